@@ -1,0 +1,16 @@
+add_library(convene $<TARGET_OBJECTS:convene_shm>)
+add_library(convene::convene ALIAS convene)
+target_compile_features(convene PUBLIC cxx_std_20)
+target_include_directories(convene
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/shm/include>
+  PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(convene PUBLIC Threads::Threads)
+set_target_properties(convene PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+if(CONVENE_PROGRAMS)
+  add_subdirectory(remote)
+  add_subdirectory(cli)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  add_subdirectory(examples)
+endif()

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <convene/objects.hpp>
+#include <functional>
+#include <string_view>
+#include <utility>
+
+namespace convene {
+
+/// A TimedLockable for memory that you manage. It is not recursive, and any thread of the holding process
+/// may unlock it. No running locker starves.
+///
+/// If the holder dies, every attempt to lock throws `owner_died`, naming it, until `repair` has succeeded.
+class CONVENE_API Mutex : public detail::Handle {
+ public:
+  static Mutex create(std::string_view name = {}, const Options& options = {});
+  static Mutex open_or_create(std::string_view name, const Options& options = {});
+  static Mutex open(std::string_view name, const Options& options = {});
+
+  /// A caller that dies while it waits affects nobody.
+  void lock() const { static_cast<void>(lock_by(detail::never)); }
+  [[nodiscard]] bool try_lock() const { return lock_by(detail::Deadline{}); }
+
+  template <class Rep, class Period>
+  [[nodiscard]] bool try_lock_for(std::chrono::duration<Rep, Period> timeout) const {
+    return lock_by(detail::deadline_after(timeout));
+  }
+
+  template <class Clock, class Duration>
+  [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Duration> time) const {
+    return lock_by(detail::deadline_at(time));
+  }
+
+  /// Throws `not_owner`, and changes nothing, unless this process holds the lock. In a child that was forked
+  /// while its parent held the lock, that one unlock does nothing.
+  void unlock() const;
+
+  /// Takes the lock, runs `fn` if a holder has died, and unlocks. Returns false, without running `fn`, if the
+  /// mutex needs no repair, as when another process was first. If `fn` throws or the caller dies inside,
+  /// the mutex still needs repair.
+  template <class Function>
+  bool repair(Function&& fn) const {
+    return repair_erased([&fn] { std::forward<Function>(fn)(); });
+  }
+
+ private:
+  using Handle::Handle;
+  [[nodiscard]] bool lock_by(detail::Deadline deadline) const;
+  bool repair_erased(const std::function<void()>& fn) const;
+};
+
+}  // namespace convene

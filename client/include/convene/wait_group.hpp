@@ -1,0 +1,116 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <convene/objects.hpp>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace convene {
+
+/// One unit of a group that this process owns. If the process dies, exits or execs first, the task is lost:
+/// counted off and recorded as a failure. A task may outlive its group's handle and move between threads.
+/// A forked child's copy does nothing.
+class CONVENE_API Task {
+ public:
+  Task() = default;
+  Task(Task&&) noexcept = default;
+  Task& operator=(Task&& other) noexcept;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+
+  /// A task that has not ended fails.
+  ~Task() {
+    if (group_) abandon();
+  }
+
+  /// Ends the task; later calls do nothing. All that was written before is visible to whoever this releases.
+  /// If the caller dies inside, the task is either ended or lost.
+  void done();
+  void fail(std::string_view reason);
+
+ private:
+  friend class WaitGroup;
+  Task(std::shared_ptr<shm::Object> group, std::uint32_t slot, std::uint32_t process)
+      : group_(std::move(group)), slot_(slot), process_(process) {}
+  void abandon() noexcept;
+
+  std::shared_ptr<shm::Object> group_;
+  std::uint32_t slot_ = 0;
+  std::uint32_t process_ = 0;
+};
+
+/// Go's WaitGroup between processes.
+///
+///   auto wg = convene::WaitGroup::create("build");
+///   for (int i = 0; i < 10; ++i) wg.spawn([i] { std::printf("%d\n", i); });
+///   wg.wait();  // throws convene::TaskFailed, naming every worker that failed or died
+class CONVENE_API WaitGroup : public detail::Handle {
+ public:
+  /// The first `count` is there before the name appears.
+  static WaitGroup create(std::string_view name = {}, std::int64_t count = 0, const Options& options = {});
+  static WaitGroup open_or_create(std::string_view name, std::int64_t count = 0, const Options& options = {});
+  static WaitGroup open(std::string_view name, const Options& options = {});
+
+  /// Adds or takes away units that belong to nobody, so no death settles them. Taking away more than were
+  /// added is `negative_count`, passing 2^31-1 is `limit_reached`, and neither changes anything.
+  /// If the caller dies inside, the change happened whole or not at all.
+  void add(std::int64_t delta = 1) const;
+  void done() const { add(-1); }
+
+  /// Adds one unit that this process owns. If the caller dies inside, there is no task or a lost one.
+  [[nodiscard]] Task start(std::string_view label = {}) const;
+
+  /// Takes over one added unit, or throws `nothing_to_claim`. If the caller dies inside, the unit is still
+  /// unclaimed or is a lost task.
+  [[nodiscard]] Task claim(std::string_view label = {}) const;
+
+  /// Runs `fn` on a new thread as a task. It succeeds by returning and fails by throwing.
+  template <class Function>
+  void go(Function fn, std::string_view label = {}) const {
+    go_erased([shared = std::make_shared<Function>(std::move(fn))] { (*shared)(); }, label);
+  }
+
+  /// The same in a forked child, whose task is owned at every instant. The child flushes the standard streams
+  /// and leaves by `_exit`. Waits on the group reap it. In a threaded program, `fn` must not need a lock that
+  /// another thread may have held at the fork.
+  template <class Function>
+  pid_t spawn(Function&& fn, std::string_view label = {}) const {
+    return spawn_erased([&fn] { std::forward<Function>(fn)(); }, label);
+  }
+
+  /// Blocks until the count is zero, even if the group is reused at once. With a failure on record it throws
+  /// `TaskFailed` as soon as no task is running. A waiter that dies affects nobody.
+  void wait(const WaitOptions& how = {}) const { static_cast<void>(wait_by(detail::never, how)); }
+
+  /// False is a timeout.
+  template <class Rep, class Period>
+  bool wait_for(std::chrono::duration<Rep, Period> timeout, const WaitOptions& how = {}) const {
+    return wait_by(detail::deadline_after(timeout), how);
+  }
+
+  template <class Clock, class Duration>
+  bool wait_until(std::chrono::time_point<Clock, Duration> time, const WaitOptions& how = {}) const {
+    return wait_by(detail::deadline_at(time), how);
+  }
+
+  /// Whether a failure is on record. Cheap enough to poll.
+  [[nodiscard]] bool failed() const;
+
+  /// Forgets the failures so far and returns exactly those (the first 64 of them). Waits under way still
+  /// report them. If the caller dies inside, all are forgotten or none.
+  std::vector<Failure> clear_failures() const;
+
+ private:
+  using Handle::Handle;
+  void go_erased(std::function<void()> fn, std::string_view label) const;
+  pid_t spawn_erased(const std::function<void()>& fn, std::string_view label) const;
+  [[nodiscard]] bool wait_by(detail::Deadline deadline, const WaitOptions& how) const;
+};
+
+}  // namespace convene

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <stop_token>
+
+namespace convene {
+
+/// A linger or timeout that never ends.
+inline constexpr std::chrono::nanoseconds forever = std::chrono::nanoseconds::max();
+
+struct Options {
+  /// Where the objects live, on a tmpfs. Empty means $CONVENE_DIR, else /dev/shm/convene-<uid>.
+  std::filesystem::path directory{};
+  /// How long a new object outlives its last user. Unset means not at all for `create`; for
+  /// `open_or_create` it means 24 h for a group and `forever` for the other kinds.
+  std::optional<std::chrono::nanoseconds> linger{};
+  /// How long `open` waits for a missing name.
+  std::chrono::nanoseconds appear_timeout{};
+};
+
+struct WaitOptions {
+  /// Throw at the first failure, while other tasks still run.
+  bool fail_fast = false;
+  /// A stop request ends the wait with `Errc::cancelled`.
+  std::stop_token stop{};
+};
+
+namespace detail {
+
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+inline constexpr Deadline never = Deadline::max();
+
+/// Saturates, so that `hours::max()` means never and does not wrap into the past.
+template <class Rep, class Period>
+Deadline deadline_after(std::chrono::duration<Rep, Period> timeout) {
+  constexpr std::chrono::duration<double> century = std::chrono::years(100);
+  if (timeout <= timeout.zero()) return Deadline{};
+  if (!(std::chrono::duration<double>(timeout) < century)) return never;
+  return Clock::now() + std::chrono::ceil<Clock::duration>(timeout);
+}
+
+/// Reads another clock once; from then on the timeout runs on the monotonic clock.
+template <class OtherClock, class Duration>
+Deadline deadline_at(std::chrono::time_point<OtherClock, Duration> time) {
+  using Wide = std::chrono::duration<long double, std::nano>;
+  return deadline_after(Wide(time.time_since_epoch()) - Wide(OtherClock::now().time_since_epoch()));
+}
+
+}  // namespace detail
+}  // namespace convene

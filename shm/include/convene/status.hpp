@@ -1,0 +1,72 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <convene/export.hpp>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace convene {
+
+/// Longer labels and reasons are cut to these many bytes, at a character boundary.
+inline constexpr std::size_t max_label_bytes = 128;
+inline constexpr std::size_t max_reason_bytes = 320;
+
+enum class Kind : std::uint32_t { wait_group = 1, cond = 2, mutex = 3, shared = 4 };
+
+/// "WaitGroup", "Cond", "Mutex" or "Shared".
+CONVENE_API std::string_view to_string(Kind kind);
+
+/// A task that did not succeed, or the holder of a Mutex that died.
+struct Failure {
+  pid_t pid = 0;  ///< As the process saw itself. 0 for a remote worker.
+  std::string label{};
+  std::string reason{};
+  bool lost = false;      ///< The worker died or its lease ran out; it did not call `fail`.
+  std::string address{};  ///< Where a remote worker called from.
+
+  bool operator==(const Failure&) const = default;
+};
+
+/// A labelled task, a lease, all unlabelled tasks of one process, or the holder of a lock.
+struct Holder {
+  pid_t pid = 0;
+  std::string label{};
+  std::int64_t tasks = 0;
+  std::string address{};
+  std::chrono::sys_seconds since{};  ///< The epoch where unknown.
+};
+
+struct Waiter {
+  pid_t pid = 0;  ///< The daemon's, for remote waiters.
+  std::chrono::sys_seconds since{};
+};
+
+/// One look at an object of any kind. The lists may lag the counts while others are at work.
+struct Status {
+  std::string name{};
+  Kind kind = Kind::wait_group;
+  std::int64_t count = 0;  ///< Unclaimed units plus running tasks.
+  std::int64_t unclaimed = 0;
+  std::int64_t waiters = 0;
+  std::vector<Holder> holders{};
+  std::vector<Failure> failures{};  ///< Oldest first, at most 64.
+  std::int64_t failure_count = 0;   ///< Also counts those beyond the 64.
+  std::vector<Waiter> waiting{};
+  std::chrono::nanoseconds linger{};
+};
+
+/// One line for people, such as `"gzip" (pid 41) was lost: killed by SIGKILL`, already `printable`.
+CONVENE_API std::string to_string(const Failure& failure);
+
+/// One line for people, such as `"gzip" (pid 41)`, already `printable`.
+CONVENE_API std::string to_string(const Holder& holder);
+
+/// Escapes control characters and invalid UTF-8, so that a user's text is safe in a log or terminal.
+CONVENE_API std::string printable(std::string_view text);
+
+}  // namespace convene
