@@ -1,0 +1,8 @@
+# Directories, processes and handshakes. Free of GoogleTest, so that benchmarks can use it too.
+add_library(convene_test_support STATIC process.cpp sync.cpp temp_dir.cpp)
+target_include_directories(convene_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(convene_test_support PUBLIC Threads::Threads)
+
+# In place of GTest::gtest_main: a check that fails in a forked process fails the test. Has expect.hpp.
+add_library(convene_test_main STATIC main.cpp)
+target_link_libraries(convene_test_main PUBLIC convene_test_support convene::convene GTest::gmock GTest::gtest)
