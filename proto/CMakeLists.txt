@@ -1,0 +1,55 @@
+find_package(Protobuf REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++)
+set_target_properties(protobuf::libprotobuf PROPERTIES IMPORTED_GLOBAL ON)
+find_program(CONVENE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
+find_path(CONVENE_GOOGLEAPIS_DIR google/rpc/error_details.proto REQUIRED
+  PATHS /usr/share/gocode/src/github.com/gogo/googleapis DOC "Holds google/rpc/*.proto")
+find_path(CONVENE_GRPC_PROTO_DIR grpc/health/v1/health.proto REQUIRED
+  PATHS /usr/share/grpc-proto DOC "Holds grpc/health/v1/health.proto")
+
+# A static library of generated code. MESSAGES and SERVICES are .proto files, relative to one of IMPORT_DIRS.
+function(convene_proto_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "IMPORT_DIRS;MESSAGES;SERVICES")
+  set(out ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${out})
+  list(TRANSFORM arg_IMPORT_DIRS PREPEND -I OUTPUT_VARIABLE imports)
+  set(own ${arg_MESSAGES} ${arg_SERVICES})
+  list(TRANSFORM own PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  file(GLOB own ${own})
+  add_library(${target} STATIC)
+  foreach(proto IN LISTS arg_MESSAGES arg_SERVICES)
+    string(REGEX REPLACE "[.]proto$" "" stem ${out}/${proto})
+    set(files ${stem}.pb.cc ${stem}.pb.h)
+    set(plugin "")
+    if(proto IN_LIST arg_SERVICES)
+      list(APPEND files ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
+      set(plugin --grpc_out=${out} --plugin=protoc-gen-grpc=${CONVENE_GRPC_PLUGIN})
+    endif()
+    add_custom_command(OUTPUT ${files} DEPENDS ${own} VERBATIM
+      COMMAND ${Protobuf_PROTOC_EXECUTABLE} ${imports} --cpp_out=${out} ${plugin} ${proto})
+    target_sources(${target} PRIVATE ${files})
+  endforeach()
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
+  target_link_libraries(${target} PUBLIC PkgConfig::GRPC protobuf::libprotobuf)
+  target_compile_options(${target} PRIVATE -w)
+  # Generated files reuse their static names, and are not ours to lint.
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF CXX_CLANG_TIDY "" EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+convene_proto_library(convene_proto
+  IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} ${CONVENE_GOOGLEAPIS_DIR}
+  MESSAGES google/rpc/status.proto google/rpc/error_details.proto
+  SERVICES convene/v1/object.proto convene/v1/wait_group.proto)
+convene_proto_library(convene_health_proto
+  IMPORT_DIRS ${CONVENE_GRPC_PROTO_DIR}
+  SERVICES grpc/health/v1/health.proto)
+
+# What the daemon and the remote client share. It uses only the exported part of the library, which whoever
+# links it supplies: `convene` or `convene_shm`.
+add_library(convene_wire STATIC wire.cpp)
+target_include_directories(convene_wire
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/shm/include>)
+target_link_libraries(convene_wire PUBLIC convene_proto)
+set_target_properties(convene_wire PROPERTIES POSITION_INDEPENDENT_CODE ON)

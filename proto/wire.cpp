@@ -1,0 +1,301 @@
+#include "proto/wire.hpp"
+
+#include <google/rpc/error_details.pb.h>
+#include <google/rpc/status.pb.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/server_credentials.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <convene/options.hpp>
+#include <fstream>
+#include <span>
+#include <utility>
+
+#include "proto/tls.hpp"
+
+namespace convene::wire {
+namespace {
+
+constexpr const char* error_domain = "convene";
+constexpr std::chrono::seconds century = std::chrono::years(100);
+constexpr std::size_t max_listed = 16'384;  // Keeps an Object under the 4 MiB that clients accept.
+
+// The first row of a status code is its meaning where the details are missing.
+constexpr auto codes = std::to_array<std::pair<Errc, grpc::StatusCode>>({
+    {Errc::task_failed, grpc::ABORTED},
+    {Errc::owner_died, grpc::ABORTED},
+    {Errc::invalid_argument, grpc::INVALID_ARGUMENT},
+    {Errc::not_found, grpc::NOT_FOUND},
+    {Errc::removed, grpc::NOT_FOUND},
+    {Errc::already_exists, grpc::ALREADY_EXISTS},
+    {Errc::incompatible, grpc::FAILED_PRECONDITION},
+    {Errc::negative_count, grpc::FAILED_PRECONDITION},
+    {Errc::nothing_to_claim, grpc::FAILED_PRECONDITION},
+    {Errc::not_owner, grpc::FAILED_PRECONDITION},
+    {Errc::wrong_kind, grpc::FAILED_PRECONDITION},
+    {Errc::lease_expired, grpc::FAILED_PRECONDITION},
+    {Errc::permission_denied, grpc::PERMISSION_DENIED},
+    {Errc::limit_reached, grpc::RESOURCE_EXHAUSTED},
+    {Errc::no_space, grpc::RESOURCE_EXHAUSTED},
+    {Errc::corrupt, grpc::DATA_LOSS},
+    {Errc::unavailable, grpc::UNAVAILABLE},
+    {Errc::cancelled, grpc::CANCELLED},
+    {Errc::incompatible, grpc::UNIMPLEMENTED},
+    {Errc::permission_denied, grpc::UNAUTHENTICATED},
+});
+
+std::string reason_of(Errc code) {
+  std::string reason(to_string(code));
+  for (char& letter : reason) letter = static_cast<char>(std::toupper(letter));
+  return reason;
+}
+
+// A status's message travels twice: percent-encoded, at up to three times its size, and inside the details,
+// which base64 grows by a third. A twelfth for the message and half for the details leave room for the rest.
+class StatusBuilder {
+ public:
+  StatusBuilder(grpc::StatusCode code, const std::string& reason, std::string message, std::size_t bytes)
+      : details_bytes_(bytes / 2) {
+    if (std::size_t end = bytes / 12; message.size() > end) {
+      while (end > 0 && (message[end] & 0xc0) == 0x80) --end;  // Not inside a character.
+      message.replace(end, std::string::npos, "...");
+    }
+    status_.set_code(code);
+    status_.set_message(std::move(message));
+    google::rpc::ErrorInfo info;
+    info.set_domain(error_domain);
+    info.set_reason(reason);
+    status_.add_details()->PackFrom(info);
+  }
+
+  /// Attaches `detail`, after filling its `list` with as many of `items` as fit.
+  template <class Detail, class List, class Item>
+  void attach(const Detail& detail, List& list, const std::vector<Item>& items) {
+    constexpr std::size_t any_overhead = 64;
+    constexpr std::size_t item_overhead = 3;
+    std::size_t used = status_.ByteSizeLong() + detail.ByteSizeLong() + any_overhead;
+    for (const Item& item : items) {
+      auto message = to_message(item);
+      used += message.ByteSizeLong() + item_overhead;
+      if (used > details_bytes_) break;
+      list.Add(std::move(message));
+    }
+    status_.add_details()->PackFrom(detail);
+  }
+
+  [[nodiscard]] grpc::Status build() const {
+    return {static_cast<grpc::StatusCode>(status_.code()), status_.message(), status_.SerializeAsString()};
+  }
+
+ private:
+  google::rpc::Status status_;
+  std::size_t details_bytes_;
+};
+
+template <class Detail>
+std::optional<Detail> find_detail(const grpc::Status& status) {
+  google::rpc::Status parsed;
+  if (!parsed.ParseFromString(status.error_details())) return std::nullopt;
+  for (const google::protobuf::Any& any : parsed.details()) {
+    if (Detail detail; any.UnpackTo(&detail)) return detail;
+  }
+  return std::nullopt;
+}
+
+template <class Message>
+auto from_messages(const google::protobuf::RepeatedPtrField<Message>& messages) {
+  std::vector<decltype(from_message(messages[0]))> values;
+  values.reserve(static_cast<std::size_t>(messages.size()));
+  for (const Message& message : messages) values.push_back(from_message(message));
+  return values;
+}
+
+template <class Message>
+void set_start_time(Message& message, std::chrono::sys_seconds since) {
+  const auto seconds = since.time_since_epoch().count();
+  if (seconds != 0) message.mutable_start_time()->set_seconds(seconds);
+}
+
+template <class Message>
+std::chrono::sys_seconds start_time_of(const Message& message) {
+  return std::chrono::sys_seconds(std::chrono::seconds(message.start_time().seconds()));
+}
+
+std::string read_pem(const std::filesystem::path& path, const std::string& role) {
+  const auto refuse = [&](const std::string& cause) {
+    throw Error(Errc::invalid_argument, "the TLS " + role + " \"" + printable(path.native()) + "\" " + cause +
+                                            "; give the path of a PEM file");
+  };
+  if (path.empty()) refuse("is missing");
+  std::ifstream file(path);
+  if (!file) refuse("cannot be read: " + std::generic_category().message(errno));
+  std::string text;
+  std::getline(file, text, '\0');
+  if (text.find("-----BEGIN ") == std::string::npos) refuse("holds no PEM");
+  return text;
+}
+
+}  // namespace
+
+google::protobuf::Duration to_message(std::chrono::nanoseconds duration) {
+  google::protobuf::Duration message;
+  message.set_seconds(duration / std::chrono::seconds(1));
+  message.set_nanos(static_cast<std::int32_t>((duration % std::chrono::seconds(1)).count()));
+  return message;
+}
+
+std::chrono::nanoseconds from_message(const google::protobuf::Duration& duration, std::string_view field) {
+  if (duration.seconds() < 0 || duration.nanos() < 0 || duration.nanos() >= std::nano::den) {
+    throw Error(Errc::invalid_argument,
+                "the " + std::string(field) + " is negative or malformed; give a duration of zero or more");
+  }
+  if (duration.seconds() >= century.count()) return forever;
+  return std::chrono::seconds(duration.seconds()) + std::chrono::nanoseconds(duration.nanos());
+}
+
+v1::Failure to_message(const Failure& failure) {
+  v1::Failure message;
+  message.set_pid(failure.pid);
+  message.set_label(failure.label);
+  message.set_reason(failure.reason);
+  message.set_lost(failure.lost);
+  message.set_address(failure.address);
+  return message;
+}
+
+Failure from_message(const v1::Failure& failure) {
+  return {failure.pid(), failure.label(), failure.reason(), failure.lost(), failure.address()};
+}
+
+v1::Holder to_message(const Holder& holder) {
+  v1::Holder message;
+  message.set_pid(holder.pid);
+  message.set_label(holder.label);
+  message.set_tasks(holder.tasks);
+  message.set_address(holder.address);
+  set_start_time(message, holder.since);
+  return message;
+}
+
+Holder from_message(const v1::Holder& holder) {
+  return {holder.pid(), holder.label(), holder.tasks(), holder.address(), start_time_of(holder)};
+}
+
+v1::Object to_message(const Status& status) {
+  v1::Object message;
+  message.set_name(status.name);
+  message.set_kind(static_cast<v1::Kind>(status.kind));
+  message.set_count(status.count);
+  message.set_unclaimed(status.unclaimed);
+  message.set_waiters(status.waiters);
+  for (const Holder& holder : std::span(status.holders.data(), std::min(status.holders.size(), max_listed))) {
+    *message.add_holders() = to_message(holder);
+  }
+  for (const Failure& failure : status.failures) *message.add_failures() = to_message(failure);
+  message.set_failure_count(status.failure_count);
+  for (const Waiter& waiter : std::span(status.waiting.data(), std::min(status.waiting.size(), max_listed))) {
+    v1::Waiter& entry = *message.add_waiting();
+    entry.set_pid(waiter.pid);
+    set_start_time(entry, waiter.since);
+  }
+  *message.mutable_linger() = to_message(status.linger);
+  return message;
+}
+
+Status from_message(const v1::Object& object) {
+  Status status{.name = object.name(),
+                .kind = static_cast<Kind>(object.kind()),
+                .count = object.count(),
+                .unclaimed = object.unclaimed(),
+                .waiters = object.waiters(),
+                .holders = from_messages(object.holders()),
+                .failures = from_messages(object.failures()),
+                .failure_count = object.failure_count(),
+                .linger = from_message(object.linger(), "linger")};
+  for (const v1::Waiter& waiter : object.waiting()) {
+    status.waiting.push_back({waiter.pid(), start_time_of(waiter)});
+  }
+  return status;
+}
+
+grpc::Status to_status(const Error& error, std::size_t bytes) {
+  const auto* row =
+      std::find_if(codes.begin(), codes.end(), [&](const auto& each) { return each.first == error.errc(); });
+  StatusBuilder status(row == codes.end() ? grpc::UNKNOWN : row->second, reason_of(error.errc()),
+                       error.what(), bytes);
+  if (const auto* failed = dynamic_cast<const TaskFailed*>(&error)) {
+    v1::TaskFailures detail;
+    detail.set_failure_count(failed->failure_count());
+    status.attach(detail, *detail.mutable_failures(), failed->failures());
+  }
+  return status.build();
+}
+
+grpc::Status to_timeout(const Status& status, std::size_t bytes) {
+  std::string message = '"' + printable(status.name) + "\": timed out with " + std::to_string(status.count) +
+                        " outstanding, " + std::to_string(status.unclaimed) + " of them unclaimed";
+  for (const Holder& holder : status.holders) {
+    if (message.size() > bytes) break;
+    message += (&holder == status.holders.data() ? "; still running: " : ", ") + to_string(holder);
+  }
+  StatusBuilder timeout(grpc::DEADLINE_EXCEEDED, "TIMEOUT", std::move(message), bytes);
+  v1::Outstanding detail;
+  detail.set_name(status.name);
+  detail.set_count(status.count);
+  detail.set_unclaimed(status.unclaimed);
+  timeout.attach(detail, *detail.mutable_holders(), status.holders);
+  return timeout.build();
+}
+
+std::optional<Errc> errc_of(const grpc::Status& status) {
+  const auto info = find_detail<google::rpc::ErrorInfo>(status);
+  if (!info || info->domain() != error_domain) return std::nullopt;
+  for (const auto& [errc, code] : codes) {
+    if (reason_of(errc) == info->reason()) return errc;
+  }
+  return std::nullopt;
+}
+
+std::optional<Status> outstanding_of(const grpc::Status& status) {
+  const auto detail = find_detail<v1::Outstanding>(status);
+  if (!detail) return std::nullopt;
+  return Status{.name = detail->name(),
+                .count = detail->count(),
+                .unclaimed = detail->unclaimed(),
+                .holders = from_messages(detail->holders())};
+}
+
+void throw_status(const grpc::Status& status, std::string_view subject) {
+  if (const auto failed = find_detail<v1::TaskFailures>(status)) {
+    throw TaskFailed(subject, from_messages(failed->failures()), failed->failure_count());
+  }
+  const std::string message = printable(status.error_message());
+  if (const auto errc = errc_of(status)) throw Error(*errc, message);
+  const auto* row = std::find_if(codes.begin(), codes.end(),
+                                 [&](const auto& each) { return each.second == status.error_code(); });
+  throw Error(row == codes.end() ? Errc::unavailable : row->first,
+              '"' + printable(subject) + "\": " + message);
+}
+
+std::shared_ptr<grpc::ServerCredentials> server_credentials(const TlsFiles& files) {
+  grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = read_pem(files.authority, "authority");
+  options.pem_key_cert_pairs.push_back(
+      {read_pem(files.key, "key"), read_pem(files.certificate, "certificate")});
+  return grpc::SslServerCredentials(options);
+}
+
+std::shared_ptr<grpc::ChannelCredentials> channel_credentials(const TlsFiles& files) {
+  if (files.empty()) return grpc::InsecureChannelCredentials();
+  grpc::SslCredentialsOptions options;
+  if (!files.authority.empty()) options.pem_root_certs = read_pem(files.authority, "authority");
+  if (!files.certificate.empty() || !files.key.empty()) {
+    options.pem_cert_chain = read_pem(files.certificate, "certificate");
+    options.pem_private_key = read_pem(files.key, "key");
+  }
+  return grpc::SslCredentials(options);
+}
+
+}  // namespace convene::wire
