@@ -6,3 +6,11 @@ target_link_libraries(convene_test_support PUBLIC Threads::Threads)
 # In place of GTest::gtest_main: a check that fails in a forked process fails the test. Has expect.hpp.
 add_library(convene_test_main STATIC main.cpp)
 target_link_libraries(convene_test_main PUBLIC convene_test_support convene::convene GTest::gmock GTest::gtest)
+
+# Starts, kills and restarts a real daemon.
+if(CONVENE_PROGRAMS)
+  add_library(convene_test_daemon STATIC daemon.cpp)
+  target_link_libraries(convene_test_daemon PUBLIC convene_test_support)
+  target_compile_definitions(convene_test_daemon PRIVATE CONVENED_PATH="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/convened")
+  add_dependencies(convene_test_daemon convened)
+endif()
