@@ -5,6 +5,7 @@ include(GNUInstallDirs)
 
 # As another project's dependency, convene builds the library alone, which needs only Boost's headers.
 option(CONVENE_PROGRAMS "Build the daemon, the command line and the gRPC client" ${PROJECT_IS_TOP_LEVEL})
+option(CONVENE_INSTALL "Add convene to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 option(CONVENE_WERROR "Treat warnings as errors" OFF)
 option(CONVENE_QUICK_BUILD "Optimise only the library, which halves the time to build the tests" OFF)
 set(CONVENE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
@@ -41,7 +42,9 @@ add_subdirectory(client)
 if(CONVENE_PROGRAMS)
   add_subdirectory(daemon)
 endif()
-add_subdirectory(deploy)
+if(CONVENE_INSTALL)
+  add_subdirectory(deploy)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()

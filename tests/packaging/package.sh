@@ -1,0 +1,63 @@
+#!/bin/bash
+# Checks the Debian package that the first case leaves in $PACKAGE_DIR.
+# Usage: package.sh CASE
+here=$(realpath "$(dirname "$0")")
+source "$here/lib.sh"
+
+IsBuiltByOneCommand() {
+  rm -rf "$PACKAGE_DIR"
+  mkdir "$PACKAGE_DIR"
+  "$SOURCE/deploy/deb" "$BUILD" "$PACKAGE_DIR"
+  dpkg-deb --fsys-tarfile "$PACKAGE_DIR"/*.deb | tar -t >contents
+  for file in usr/bin/convene{,d} usr/lib/libconvene{,_remote}.a usr/include/convene/{convene,remote}.hpp \
+    usr/include/convene/v1/wait_group.proto usr/lib/pkgconfig/convene.pc etc/convene/convened.conf \
+    lib/systemd/system/convened.service usr/lib/systemd/user/convened.service \
+    usr/share/man/man{1/convene.1,8/convened.8}.gz usr/share/bash-completion/completions/convene; do
+    grep -qxF "./$file" contents || fail "the package lacks $file"
+  done
+}
+
+HasNoLintianError() { lintian --allow-root --fail-on error "$PACKAGE_DIR"/*.deb; }
+
+ItsServiceScoresUnderTwoForExposure() {
+  dpkg-deb --extract "$PACKAGE_DIR"/*.deb root
+  systemd-analyze security --offline=true --threshold=19 root/lib/systemd/system/convened.service
+}
+
+ItsManualAndSettingsNameEveryOption() {
+  dpkg-deb --extract "$PACKAGE_DIR"/*.deb root
+  zcat root/usr/share/man/man8/convened.8.gz | tr -d "\\\\" >manual
+  root/usr/bin/convened --help | sed -nE 's/^ +(-.,)?--([a-z-]+).*/\2/p' >options
+  grep -qx listen options
+  while read -r option; do
+    grep -qe "--$option\b" manual || fail "the man page lacks --$option"
+    [[ $option =~ ^(help|version|config|dir)$ ]] || grep -q "^# $option = " root/etc/convene/convened.conf ||
+      fail "convened.conf lacks $option"
+  done <options
+}
+
+# Boots a minimal Debian with no network, in which scenario.sh installs the package and uses it.
+ServesUnderARealSystemd() {
+  ((EUID == 0)) || skip "booting a container needs root"
+  local mirror
+  mirror=$(apt-get indextargets --format "\$(REPO_URI)" 'Origin: Debian' 'Codename: bookworm' | head -n1)
+  # The package's dependencies are only downloaded, so that installing it proves them complete.
+  # shellcheck disable=SC2016 # mmdebstrap's shell expands $1.
+  mmdebstrap --quiet --variant=apt --include=systemd,dbus,libpam-systemd --skip=cleanup/apt \
+    --dpkgopt=force-unsafe-io --customize-hook='cp "$PACKAGE_DIR"/*.deb "$1/opt/convene.deb"' \
+    --customize-hook='chroot "$1" apt-get -qq --download-only install /opt/convene.deb' \
+    bookworm root "${mirror:-http://deb.debian.org/debian}"
+  cp "$here/scenario.sh" root/opt/
+  cp "$here/scenario.service" root/etc/systemd/system/
+
+  # Without a systemd on the host, there is nobody to make a scope for the container.
+  local scope=() status=0
+  [[ -d /run/systemd/system ]] || scope=(--keep-unit)
+  timeout --kill-after=30 400 systemd-nspawn --quiet --boot --directory=root --machine="convene-test-$$" \
+    --register=no "${scope[@]}" --private-network --link-journal=no --console=passive \
+    systemd.unit=scenario.service || status=$?
+  cat root/opt/scenario.log
+  ((status == 0)) && grep -qx 'all passed' root/opt/scenario.log
+}
+
+"$1"
