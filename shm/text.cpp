@@ -99,11 +99,15 @@ void shm::check_name(std::string_view name) {
   }
 }
 
-std::string shm::unique_name() {
+std::uint64_t shm::random_number() {
   std::uint64_t random = 0;
-  if (getrandom(&random, sizeof random, 0) != sizeof random) fail_errno("a new name", "draw random bytes");
+  if (getrandom(&random, sizeof random, 0) != sizeof random) fail_errno("a new object", "draw random bytes");
+  return random;
+}
+
+std::string shm::unique_name() {
   std::array<char, 20> name{};
-  std::snprintf(name.data(), name.size(), "c-%016" PRIx64, random);
+  std::snprintf(name.data(), name.size(), "c-%016" PRIx64, random_number());
   return name.data();
 }
 

@@ -2,6 +2,7 @@
 
 #include <convene/error.hpp>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,8 @@ inline constexpr std::size_t max_name_bytes = 200;
 
 /// Throws `invalid_argument` unless `name` can name an object. A valid name stays inside its directory.
 void check_name(std::string_view name);
+
+std::uint64_t random_number();
 
 /// A name that nobody else will pick.
 std::string unique_name();

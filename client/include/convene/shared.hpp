@@ -26,7 +26,6 @@ class CONVENE_API ValueGuard {
   ValueGuard(ValueGuard&& other) noexcept
       : object_(std::exchange(other.object_, nullptr)),
         keep_open_(std::move(other.keep_open_)),
-        value_(other.value_),
         process_(std::exchange(other.process_, 0)),
         exceptions_(other.exceptions_) {}
   ValueGuard& operator=(ValueGuard&& other) noexcept;
@@ -52,7 +51,6 @@ class CONVENE_API ValueGuard {
 
   shm::Object* object_;
   std::shared_ptr<shm::Object> keep_open_;
-  void* value_ = nullptr;
   std::uint32_t process_ = 0;  // Who holds the lock through this guard; 0 for nobody.
   int exceptions_ = 0;
 };

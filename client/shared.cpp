@@ -1,0 +1,63 @@
+#include <convene/shared.hpp>
+
+#include "client/opening.hpp"
+#include "shm/lock.hpp"
+
+namespace convene::detail {
+namespace {
+
+[[noreturn]] void fail_not_holding(const shm::Object* object) {
+  if (object == nullptr)
+    throw Error(Errc::not_owner, "this guard was moved from; use the one that it was moved to");
+  shm::fail(Errc::not_owner, object->name(), "this guard does not hold the lock; call lock() first");
+}
+
+}  // namespace
+
+std::shared_ptr<shm::Object> open_shared(Opening how, std::string_view name, const void* initial,
+                                         std::size_t size, std::size_t alignment, const Options& options) {
+  const shm::Identity identity{.kind = Kind::shared,
+                               .value_size = static_cast<shm::u32>(size),
+                               .value_alignment = static_cast<shm::u32>(alignment)};
+  return open_object(how, name, {.identity = identity, .value = initial}, options);
+}
+
+ValueGuard& ValueGuard::operator=(ValueGuard&& other) noexcept {
+  if (this != &other) {
+    leave();
+    object_ = std::exchange(other.object_, nullptr);
+    keep_open_ = std::move(other.keep_open_);
+    process_ = std::exchange(other.process_, 0);
+    exceptions_ = other.exceptions_;
+  }
+  return *this;
+}
+
+bool ValueGuard::owns_lock() const noexcept { return process_ == shm::this_process(); }
+
+void ValueGuard::lock() {
+  if (object_ == nullptr) fail_not_holding(object_);
+  if (owns_lock()) {
+    shm::fail(Errc::invalid_argument, object_->name(), "this guard already holds the lock; unlock it first");
+  }
+  exceptions_ = std::uncaught_exceptions();
+  shm::Lock(*object_).acquire_value();
+  process_ = shm::this_process();
+}
+
+void ValueGuard::unlock() {
+  if (process_ == 0) fail_not_holding(object_);
+  if (std::exchange(process_, 0) == shm::this_process()) shm::Lock(*object_).release(shm::Lock::clean);
+}
+
+void* ValueGuard::value() const {
+  if (!owns_lock()) fail_not_holding(object_);
+  return object_->value();
+}
+
+void ValueGuard::leave() noexcept {
+  if (std::exchange(process_, 0) != shm::this_process()) return;
+  shm::Lock(*object_).release(std::uncaught_exceptions() > exceptions_ ? shm::Lock::dirty : shm::Lock::clean);
+}
+
+}  // namespace convene::detail

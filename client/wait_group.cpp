@@ -1,0 +1,209 @@
+#include <cxxabi.h>
+#include <unistd.h>
+
+#include <convene/wait_group.hpp>
+#include <cstdio>
+#include <ctime>
+#include <iostream>
+#include <optional>
+#include <thread>
+
+#include "client/children.hpp"
+#include "client/opening.hpp"
+#include "shm/failure_records.hpp"
+#include "shm/group.hpp"
+
+namespace convene {
+namespace {
+
+using detail::Opening;
+using shm::Group;
+
+// Why `fn` failed, if it did.
+std::optional<std::string> run_task(const std::function<void()>& fn) {
+  try {
+    fn();
+    return std::nullopt;
+  } catch (const abi::__forced_unwind&) {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "it threw something that is not a std::exception";
+  }
+}
+
+// For tasks that have no caller to tell: if their group is gone, its waiters have been told.
+void end_quietly(Task& task, const std::optional<std::string>& failure) noexcept {
+  try {
+    failure ? task.fail(*failure) : task.done();
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+// False if output was lost.
+bool flush_streams() noexcept {
+  bool flushed = true;
+  for (std::streambuf* buffer : {std::cout.rdbuf(), std::clog.rdbuf()}) {
+    if (buffer != nullptr && buffer->pubsync() != 0) flushed = false;
+  }
+  for (std::wstreambuf* buffer : {std::wcout.rdbuf(), std::wclog.rdbuf()}) {
+    if (buffer != nullptr && buffer->pubsync() != 0) flushed = false;
+  }
+  return std::fflush(nullptr) == 0 && flushed;
+}
+
+[[noreturn]] void run_child(Task task, const std::function<void()>& fn) noexcept {
+  std::optional<std::string> failure = run_task(fn);
+  if (!flush_streams() && !failure) failure = "its buffered output could not be written";
+  end_quietly(task, failure);
+  _exit(failure ? 1 : 0);
+}
+
+// At most once for each tick of the coarse clock, so that polling stays cheap.
+void patrol_now_and_then(shm::Object& group) {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  const shm::i64 tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  if (group.polled_at.load() != tick && group.polled_at.exchange(tick) != tick) {
+    shm::patrol(group, shm::Urgency::routine);
+  }
+}
+
+}  // namespace
+
+Task& Task::operator=(Task&& other) noexcept {
+  if (this != &other) {
+    if (group_) abandon();
+    group_ = std::move(other.group_);
+    slot_ = other.slot_;
+    process_ = other.process_;
+  }
+  return *this;
+}
+
+void Task::done() {
+  const std::shared_ptr<shm::Object> object = std::move(group_);
+  if (!object || process_ != shm::this_process()) return;
+  Group group(*object);
+  if (slot_ != object->counter.get() || !group.try_toggle<-1>(slot_)) group.done(slot_);
+}
+
+void Task::fail(std::string_view reason) {
+  const std::shared_ptr<shm::Object> object = std::move(group_);
+  if (object && process_ == shm::this_process()) Group(*object).fail(slot_, reason);
+}
+
+void Task::abandon() noexcept {
+  end_quietly(*this, std::uncaught_exceptions() > 0 ? "an exception destroyed the task"
+                                                    : "the task was destroyed without done() or fail()");
+}
+
+WaitGroup WaitGroup::create(std::string_view name, std::int64_t count, const Options& options) {
+  return WaitGroup(detail::open_object(Opening::create, name, Group::blueprint(name, count), options));
+}
+
+WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, const Options& options) {
+  return WaitGroup(
+      detail::open_object(Opening::open_or_create, name, Group::blueprint(name, count), options));
+}
+
+WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
+  return WaitGroup(detail::open_object(Opening::open, name, Group::blueprint(name, 0), options));
+}
+
+void WaitGroup::add(std::int64_t delta) const {
+  Group group(*object());
+  if (!group.try_add(delta)) group.add(delta);
+}
+
+Task WaitGroup::start(std::string_view label) const {
+  Group group(*object());
+  shm::u32 slot = object()->counter.get();
+  if (slot == 0 || !label.empty() || !group.try_toggle<1>(slot))
+    slot = group.begin(Group::Source::start, label);
+  return {object(), slot, shm::this_process()};
+}
+
+Task WaitGroup::claim(std::string_view label) const {
+  return {object(), Group(*object()).begin(Group::Source::claim, label), shm::this_process()};
+}
+
+void WaitGroup::go_erased(std::function<void()> fn, std::string_view label) const {
+  // Shared with the thread, so that it is still ours if no thread can be had.
+  const auto task = std::make_shared<Task>(start(label));
+  try {
+    std::thread([task, fn = std::move(fn)]() mutable {
+      const std::optional<std::string> failure = run_task(fn);
+      fn = nullptr;  // What it captured may not outlive the wait.
+      const shm::ForkGuard guard;
+      end_quietly(*task, failure);
+    }).detach();
+  } catch (const std::system_error& error) {
+    task->fail("no thread could be started for it");
+    errno = error.code().value();
+    shm::fail_errno(name(), "start a thread");
+  }
+}
+
+// The child's seat and task exist before the child does. Until the child has anchored the seat, the
+// descriptor keeps it alive, so whichever of the two dies, the task is either running or lost.
+pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view label) const {
+  shm::Object& group = *object();
+  flush_streams();
+  shm::u32 slot = 0;
+  {
+    const shm::ForkGuard guard;
+    const shm::LooseSeat seat(group);
+    slot = Group(group).begin_for(seat.number, Group::Source::start, label);
+    const pid_t pid = fork();
+    if (pid < 0) {
+      const int error = errno;
+      Group(group).fail(slot, "no process could be forked for it");
+      errno = error;
+      shm::fail_errno(name(), "fork a child");
+    }
+    if (pid > 0) {
+      shm::note_child(group, slot, seat.number, pid);
+      detail::adopt_child(object(), pid, slot, seat.number);
+      return pid;
+    }
+    try {
+      // The parent may die before it does the same.
+      shm::note_child(group, slot, seat.number, getpid());
+      group.sit(seat);
+    } catch (...) {
+      _exit(1);
+    }
+  }
+  run_child(Task(object(), slot, shm::this_process()), fn);
+}
+
+bool WaitGroup::wait_by(detail::Deadline deadline, const WaitOptions& how) const {
+  Group group(*object());
+  const shm::Ticket ticket = group.enter();
+  const Group::Verdict verdict = group.wait(ticket, how, deadline);
+  detail::reap_children(*object());
+  if (verdict == Group::Verdict::failed) throw group.report(ticket);
+  if (verdict == Group::Verdict::done) return true;
+  if (how.stop.stop_requested()) {
+    shm::fail(Errc::cancelled, name(), "the wait was cancelled by its stop token; wait again if need be");
+  }
+  return false;
+}
+
+bool WaitGroup::failed() const {
+  patrol_now_and_then(*object());
+  return Group(*object()).failed();
+}
+
+std::vector<Failure> WaitGroup::clear_failures() const {
+  shm::Object& group = *object();
+  group.check_not_removed();
+  shm::recover(group, shm::Search::blockers);
+  detail::reap_children(group);
+  return shm::read_failures(group, Group(group).clear());
+}
+
+}  // namespace convene

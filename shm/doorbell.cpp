@@ -1,0 +1,79 @@
+#include "shm/doorbell.hpp"
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <sys/stat.h>
+
+#include <cstring>
+
+namespace convene::shm {
+namespace {
+
+// glibc aborts on a semaphore whose sharing mode was overwritten. The mode follows the 8-byte counter.
+bool is_intact(const sem_t& bell) {
+  sem_t sound{};
+  sem_init(&sound, 1, 0);
+  return std::memcmp(reinterpret_cast<const char*>(&bell) + 8, reinterpret_cast<const char*>(&sound) + 8,
+                     4) == 0;
+}
+
+}  // namespace
+
+void install_doorbell(const Object& object, u32 slot) {
+  disarm(object, slot);
+  sem_init(&object.slot(slot).bell, 1, 0);
+}
+
+void arm(const Object& object, u32 slot, u64 ticket) {
+  ++object.header().sleepers;
+  object.slot(slot).asleep = ticket + 1;
+}
+
+bool disarm(const Object& object, u32 slot) {
+  std::atomic<u64>& asleep = object.slot(slot).asleep;
+  if (asleep.load() == 0 || asleep.exchange(0) == 0) return false;
+  --object.header().sleepers;
+  return true;
+}
+
+void sleep_on(const Object& object, u32 slot, Deadline until) {
+  sem_t& bell = object.slot(slot).bell;
+  if (!is_intact(bell)) object.fail_corrupt("a semaphore was overwritten");
+  const i64 at = until.time_since_epoch().count();
+  const timespec time{.tv_sec = at / 1'000'000'000, .tv_nsec = at % 1'000'000'000};
+  sem_clockwait(&bell, CLOCK_MONOTONIC, &time);
+}
+
+bool ring(const Object& object, u32 slot) {
+  Slot& sleeper = object.slot(slot);
+  if (sleeper.asleep.load() == 0) return false;
+  if (const Cell cell = Cell::from(sleeper.cell.value()); cell.use == Use::watching) {
+    // A daemon stays armed, and hears of the touch through inotify. It needs no word of its own changes.
+    if (!object.is_mine(cell.seat)) utimensat(AT_FDCWD, object.path().c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+    return true;
+  }
+  if (!disarm(object, slot)) return false;
+  if (is_intact(sleeper.bell)) sem_post(&sleeper.bell);
+  return true;
+}
+
+void ring_all(const Object& object, u64 version) {
+  const u32 capacity = object.capacity();
+  for (u32 slot = 1; slot <= capacity && object.header().sleepers.load() != 0; ++slot) {
+    if (object.slot(slot).asleep.load() - 1 < version) ring(object, slot);
+  }
+}
+
+void ring_next(const Object& object) {
+  Header& header = object.header();
+  const u32 capacity = object.capacity();
+  u32 slot = header.last_woken;
+  for (u32 tried = 0; tried < capacity && header.sleepers.load() != 0; ++tried) {
+    slot = slot < capacity ? slot + 1 : 1;
+    if (object.slot(slot).asleep.load() == 0) continue;
+    header.last_woken = slot;
+    if (ring(object, slot)) return;
+  }
+}
+
+}  // namespace convene::shm

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <convene/options.hpp>
+
+#include "shm/atomic_pair.hpp"
+
+namespace convene::shm {
+
+using detail::Clock;
+using detail::Deadline;
+using detail::never;
+
+/// The monotonic clock as segments store it.
+inline i64 now_ns() { return Clock::now().time_since_epoch().count(); }
+
+/// `start` plus `length`, or `never` where that does not fit.
+inline Deadline saturating_sum(i64 start, i64 length) {
+  i64 sum = 0;
+  return __builtin_add_overflow(start, length, &sum) ? never : Deadline(Clock::duration(sum));
+}
+
+extern std::atomic<u32> fork_generation;
+
+/// Never 0, and different in a forked child: state tagged with another number was inherited.
+/// Relaxed, since it changes only while the child has one thread.
+inline u32 this_process() { return fork_generation.load(std::memory_order_relaxed); }
+
+/// Keeps other threads from forking, and from holding a ForkGuard. Held while a locked descriptor is open,
+/// since a child that inherited it would keep the lock alive, and around all of the library's global state.
+/// May be nested, and held across a fork by the same thread.
+class ForkGuard {
+ public:
+  ForkGuard();
+  ~ForkGuard();
+  ForkGuard(const ForkGuard&) = delete;
+  ForkGuard& operator=(const ForkGuard&) = delete;
+};
+
+}  // namespace convene::shm
