@@ -88,7 +88,7 @@ File Segment::build(const Directory& directory, const Blueprint& blueprint, u64 
   const u32 capacity = offsets.fill_page(1);
   Header header{};
   header.identity = blueprint.identity;
-  header.identity.id = random_number();
+  if (header.identity.id == 0) header.identity.id = random_number();
   header.identity.checksum = checksum_of(header.identity);
   header.life = life;
   header.capacity = capacity;

@@ -12,7 +12,7 @@ namespace convene::shm {
 
 /// What a new segment starts with.
 struct Blueprint {
-  Identity identity{};  // The id and checksum are filled in.
+  Identity identity{};  // The checksum is filled in, and the id if it is 0.
   u64 word = 0;
   const void* value = nullptr;
 };
