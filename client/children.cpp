@@ -67,13 +67,13 @@ bool reap_by(const Child& child, Deadline deadline) {
 std::vector<Child> take_finished(const shm::Object& group) {
   const shm::ForkGuard guard;
   std::vector<Child>& children = family().children;
-  const auto finished = std::ranges::partition(children, [&](const Child& child) {
+  const auto finished = std::partition(children.begin(), children.end(), [&](const Child& child) {
     if (child.key != &group || child.group.expired()) return true;
     const shm::Cell cell = group.cell(child.slot);
     return cell.seat == child.seat && cell.use == shm::Use::running;
   });
-  std::vector<Child> taken(finished.begin(), finished.end());
-  children.erase(finished.begin(), finished.end());
+  std::vector<Child> taken(finished, children.end());
+  children.erase(finished, children.end());
   may_have_children = !children.empty();
   return taken;
 }
