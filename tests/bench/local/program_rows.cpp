@@ -1,0 +1,138 @@
+// The rows that need the daemon or the command line.
+
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <convene/convene.hpp>
+#include <cstdlib>
+#include <optional>
+#include <thread>
+
+#include "tests/bench/local/peers.hpp"
+#include "tests/bench/local/trial.hpp"
+#include "tests/support/daemon.hpp"
+
+namespace convene::bench {
+namespace {
+
+std::string trial_directory() { return std::getenv("CONVENE_DIR"); }
+
+// From just before `kill` until a waiter that was fast asleep has returned.
+Clock::duration kill_to_return(const std::function<void()>& hold, const std::function<void()>& wait,
+                               int pause_us) {
+  const test::Scratch<Clock::time_point> killed_at;
+  const test::Handshake holding;
+  const test::Child worker([&] {
+    hold();
+    holding.post();
+    test::hang();
+  });
+  holding.wait();
+  const test::Child killer([&] {
+    std::this_thread::sleep_for(std::chrono::microseconds(pause_us));
+    *killed_at = Clock::now();
+    worker.signal(SIGKILL);
+    test::hang();
+  });
+  wait();
+  return Clock::now() - *killed_at;
+}
+
+Cost kill_with_convene(bool with_daemon) {
+  std::optional<test::Daemon> daemon;
+  if (with_daemon) daemon.emplace(trial_directory());
+  const auto group = WaitGroup::create();
+  int sample = 0;
+  return median_of(with_daemon ? 31 : 7, [&] {
+    Task task;
+    const auto wait = [&] {
+      try {
+        group.wait();
+      } catch (const TaskFailed&) {
+        return;
+      }
+      throw std::logic_error("the kill passed for success");
+    };
+    // Without the daemon, the kills are spread over the waiter's tick.
+    const auto took =
+        kill_to_return([&] { task = group.start(); }, wait, with_daemon ? 10'000 : ++sample * 8'000);
+    group.clear_failures();
+    return took;
+  });
+}
+
+Cost kill_with_undo() {
+  SystemVGroup group;
+  return median_of(
+      31, [&] { return kill_to_return([&] { group.add(1, SEM_UNDO); }, [&] { group.wait(); }, 10'000); });
+}
+
+Cost run_command(int count, std::vector<std::string> words) {
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  const test::Capture output;
+  const test::Scratch<Cost> cost;
+  test::Child runner([&] {
+    output.take_over(STDOUT_FILENO);
+    *cost = median_of(count, [&] {
+      const auto before = Clock::now();
+      pid_t pid = 0;
+      int status = -1;
+      if (posix_spawnp(&pid, arguments[0], nullptr, nullptr, arguments.data(), environ) == 0)
+        waitpid(pid, &status, 0);
+      if (status != 0) throw std::runtime_error(words[0] + " failed");
+      return Clock::now() - before;
+    });
+  });
+  if (runner.wait() != 0) throw std::runtime_error("a command of the trial failed");
+  return *cost;
+}
+
+void enter_command(const std::string& row, const std::vector<std::string>& arguments, int first_count) {
+  enter("convene " + row, "convene", [=] {
+    const auto group = WaitGroup::create("group", first_count);
+    std::vector<std::string> words{CONVENE_PATH};
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    return run_command(100, words);
+  });
+}
+
+void make_groups(int count) {
+  for (int made = 0; made < count; ++made)
+    WaitGroup::create(std::to_string(made), 1, {.linger = std::chrono::hours(1)});
+}
+
+}  // namespace
+
+void enter_program_rows() {
+  enter("SIGKILL to the waiter's return", "convene", [] { return kill_with_convene(true); });
+  enter("SIGKILL to the waiter's return", "System V", kill_with_undo);
+  enter("SIGKILL to the waiter's return, no daemon", "convene", [] { return kill_with_convene(false); });
+
+  enter_command("done", {"done", "group"}, 100);
+  enter("convene done", "flock", [] {
+    return run_command(100, {"flock", trial_directory() + "/lock", "true"});
+  });
+  enter_command("create", {"create"}, 0);
+  enter_command("wait", {"wait", "group"}, 0);
+  enter_command("go", {"go", "group", "--", "true"}, 0);
+  enter_command("run", {"run", "group", "--", "true"}, 100);
+  enter_command("status", {"status", "group"}, 0);
+  for (const int objects : {10, 1000, 100'000}) {
+    const std::string size = ", " + std::to_string(objects) + " objects";
+    enter("convene ls" + size, "convene", [=] {
+      make_groups(objects);
+      return run_command(objects > 1000 ? 1 : 11, {CONVENE_PATH, "ls"});
+    });
+    enter("daemon start" + size, "convene", [=] {
+      make_groups(objects);
+      const auto before = Clock::now();
+      const test::Daemon daemon(trial_directory());
+      return Cost{.wall = static_cast<double>((Clock::now() - before).count())};
+    });
+  }
+}
+
+}  // namespace convene::bench
