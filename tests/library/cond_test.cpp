@@ -134,6 +134,32 @@ TEST_F(Conds, ADeadWaitersSignalDoesNotGoToOneThatCameAfterIt) {
   expect_still_asleep(late, 1);
 }
 
+// Without the dead one, each signal would have found a waiter. Its place in line must not cost one of them.
+TEST_F(Conds, ADeadWaitersSignalIsNotLostWhenASecondSignalReachesItsHeirFirst) {
+  Child dead = sleeper();
+  Child heir = sleeper();
+  heir.stop();  // So that nobody notices the death before the second signal.
+  dead.kill();
+  cond().signal();
+  Child late = sleeper();
+  cond().signal();
+  heir.resume();
+  EXPECT_EQ(heir.wait(), 0);
+  EXPECT_EQ(late.wait(), 0);
+}
+
+TEST_F(Conds, ADeadWaitersSignalIsNotRevivedByASignalToOneThatCameAfterIt) {
+  Child first = sleeper();
+  first.stop();
+  cond().signal();
+  Child second = sleeper();
+  Child third = sleeper();
+  cond().signal();
+  first.kill();
+  EXPECT_EQ(second.wait(), 0);
+  expect_still_asleep(third, 1);
+}
+
 TEST_F(Conds, ASignalThatWasUsedIsNotPassedOnByALaterDeath) {
   Child first = in_line([&](auto& guard) {
     cond().wait(guard);
