@@ -1,5 +1,6 @@
 add_library(convene
-  children.cpp cond.cpp mutex.cpp objects.cpp opening.cpp shared.cpp wait_group.cpp $<TARGET_OBJECTS:convene_shm>)
+  children.cpp common.cpp cond.cpp mutex.cpp objects.cpp opening.cpp shared.cpp wait_group.cpp
+  $<TARGET_OBJECTS:convene_shm>)
 add_library(convene::convene ALIAS convene)
 target_compile_features(convene PUBLIC cxx_std_20)
 target_include_directories(convene

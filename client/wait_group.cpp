@@ -1,4 +1,3 @@
-#include <cxxabi.h>
 #include <unistd.h>
 
 #include <convene/wait_group.hpp>
@@ -9,6 +8,7 @@
 #include <thread>
 
 #include "client/children.hpp"
+#include "client/common.hpp"
 #include "client/opening.hpp"
 #include "shm/failure_records.hpp"
 #include "shm/group.hpp"
@@ -16,31 +16,10 @@
 namespace convene {
 namespace {
 
+using detail::end_quietly;
 using detail::Opening;
+using detail::run_task;
 using shm::Group;
-
-// Why `fn` failed, if it did.
-std::optional<std::string> run_task(const std::function<void()>& fn) {
-  try {
-    fn();
-    return std::nullopt;
-  } catch (const abi::__forced_unwind&) {
-    throw;
-  } catch (const std::exception& error) {
-    return error.what();
-  } catch (...) {
-    return "it threw something that is not a std::exception";
-  }
-}
-
-// For tasks that have no caller to tell: if their group is gone, its waiters have been told.
-void end_quietly(Task& task, const std::optional<std::string>& failure) noexcept {
-  try {
-    failure ? task.fail(*failure) : task.done();
-  } catch (const std::exception&) {
-    return;
-  }
-}
 
 // False if output was lost.
 bool flush_streams() noexcept {
@@ -95,10 +74,7 @@ void Task::fail(std::string_view reason) {
   if (object && process_ == shm::this_process()) Group(*object).fail(slot_, reason);
 }
 
-void Task::abandon() noexcept {
-  end_quietly(*this, std::uncaught_exceptions() > 0 ? "an exception destroyed the task"
-                                                    : "the task was destroyed without done() or fail()");
-}
+void Task::abandon() noexcept { end_quietly(*this, detail::abandon_reason()); }
 
 WaitGroup WaitGroup::create(std::string_view name, std::int64_t count, const Options& options) {
   return WaitGroup(detail::open_object(Opening::create, name, Group::blueprint(name, count), options));

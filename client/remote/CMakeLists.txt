@@ -1,0 +1,6 @@
+add_library(convene_remote address.cpp leases.cpp session.cpp wait_group.cpp)
+add_library(convene::remote ALIAS convene_remote)
+target_include_directories(convene_remote PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(convene_remote PUBLIC convene PRIVATE convene_wire)
+# One translation unit, since reading gRPC's headers takes most of the time.
+set_target_properties(convene_remote PROPERTIES EXPORT_NAME remote POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON)

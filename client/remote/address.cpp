@@ -1,0 +1,85 @@
+#include "client/remote/address.hpp"
+
+#include <sys/un.h>
+
+#include <array>
+#include <charconv>
+#include <convene/error.hpp>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "client/common.hpp"
+#include "proto/wire.hpp"
+
+namespace convene::remote {
+namespace {
+
+[[noreturn]] void refuse_address(std::string_view address, const std::string& cause) {
+  throw Error(Errc::invalid_argument, "the address \"" + printable(address) + "\" " + cause +
+                                          "; give HOST:PORT, [IPV6]:PORT, or the path of a daemon's socket");
+}
+
+// A target is a URI, in which '?', '#' and '%' mean something.
+std::string percent_encode(std::string_view path) {
+  std::string encoded;
+  for (const unsigned char byte : path) {
+    std::array<char, 4> text{};
+    std::snprintf(text.data(), text.size(), std::isalnum(byte) != 0 || byte == '/' ? "%c" : "%%%02X", byte);
+    encoded += text.data();
+  }
+  return encoded;
+}
+
+Address unix_address(const std::filesystem::path& given) {
+  std::error_code error;
+  std::filesystem::path path = std::filesystem::absolute(given, error).lexically_normal();
+  if (error || given.native().find('\0') != std::string::npos) refuse_address(given.native(), "is no path");
+  if (std::filesystem::is_directory(path, error)) path /= wire::socket_name;
+  if (path.native().size() >= sizeof(sockaddr_un::sun_path)) {
+    refuse_address(path.native(), "is longer than the 107 bytes that a socket's path may have");
+  }
+  return {printable(path.native()), "unix:" + percent_encode(path.native()), true};
+}
+
+Address parse_address(std::string_view text) {
+  if (text.starts_with("unix:")) return unix_address(text.substr(text.find(':') + 1));
+  if (text.find("://") != std::string_view::npos) refuse_address(text, "is a URL");
+  if (text.find('/') != std::string_view::npos) return unix_address(text);
+  const std::size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) refuse_address(text, "has no port");
+  const std::string_view host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (host.empty() || host.find_first_of(bracketed ? " ?#" : " ?#:") != std::string_view::npos) {
+    refuse_address(text, "has no valid host");
+  }
+  std::uint16_t port = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data() + colon + 1, end, port).ptr != end || port == 0) {
+    refuse_address(text, "has no port from 1 to 65535");
+  }
+  return {printable(text), "dns:///" + percent_encode(text), false};
+}
+
+}  // namespace
+
+std::vector<Address> parse_addresses(std::string_view list) {
+  if (const char* configured = secure_getenv("CONVENE_SERVER"); list.empty() && configured != nullptr) {
+    list = configured;
+  }
+  if (list.empty()) return {unix_address(detail::default_directory() / wire::socket_name)};
+  std::vector<Address> addresses;
+  for (std::size_t begin = 0; begin < list.size();) {
+    const std::size_t end = std::min(list.find(',', begin), list.size());
+    std::string_view item = list.substr(begin, end - begin);
+    while (item.starts_with(' ')) item.remove_prefix(1);
+    while (item.ends_with(' ')) item.remove_suffix(1);
+    if (item.empty()) refuse_address(list, "has an empty entry");
+    addresses.push_back(parse_address(item));
+    begin = end + 1;
+  }
+  return addresses;
+}
+
+}  // namespace convene::remote

@@ -1,0 +1,103 @@
+#include "client/remote/leases.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "client/remote/session.hpp"
+
+namespace convene::remote {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Spares a program that runs one short task after another a new thread for each.
+constexpr Clock::duration idle_thread_life = 2s;
+constexpr Clock::duration pause_after_failure = 20ms;
+
+Deadline due(const Lease& lease) { return lease.confirmed + lease.ttl / 3; }
+
+}  // namespace
+
+void Leases::hold(const std::shared_ptr<Session>& session, const std::shared_ptr<Lease>& lease) {
+  const Lock lock(mutex_);
+  if (!running_) std::thread([this, session] { keep_alive(*session); }).detach();
+  running_ = true;
+  held_.emplace(lease->id, lease);
+  if (due(*lease) < wake_at_) changed_.notify_one();
+}
+
+void Leases::begin_finish(Lease& lease) {
+  const Lock lock(mutex_);
+  lease.finishing = true;
+}
+
+void Leases::drop(const Lease& lease) {
+  const Lock lock(mutex_);
+  held_.erase(lease.id);
+}
+
+void Leases::keep_alive(Session& session) {
+  Lock lock(mutex_);
+  for (Deadline busy_at = Clock::now();;) {
+    const Deadline now = Clock::now();
+    if (!held_.empty()) busy_at = now;
+    if (now >= busy_at + idle_thread_life) break;
+    List overdue;
+    List batch;
+    // An attempt may not keep the thread past any lease's end, nor use up the time for another address.
+    Deadline attempt_ends = now + attempt_limit;
+    wake_at_ = held_.empty() ? busy_at + idle_thread_life : detail::never;
+    for (const auto& [id, lease] : held_) {
+      const Deadline ends = lease->confirmed + lease->ttl;
+      if (now >= ends) overdue.push_back(lease);
+      // Those that are half due come along, so that all fall into step.
+      if (now >= lease->confirmed + lease->ttl / 6 && batch.size() < wire::max_leases_per_renew) {
+        batch.push_back(lease);
+      }
+      attempt_ends = std::min({attempt_ends, ends, session.can_fail_over() ? now + lease->ttl / 4 : ends});
+      wake_at_ = std::min(wake_at_, due(*lease));
+    }
+    if (!overdue.empty()) {
+      lose(overdue, lock);
+    } else if (now < wake_at_) {
+      changed_.wait_until(lock, wake_at_);
+    } else if (!renew(session, batch, attempt_ends, lock)) {
+      changed_.wait_until(lock, std::min(attempt_ends, now + pause_after_failure));
+    }
+  }
+  running_ = false;
+}
+
+bool Leases::renew(Session& session, const List& batch, Deadline deadline, Lock& lock) {
+  lock.unlock();
+  v1::RenewRequest request;
+  for (const auto& lease : batch) request.add_leases(lease->id);
+  v1::RenewResponse response;
+  const Deadline sent = Clock::now();
+  const Answer answer = session.attempt(deadline, {}, [&](Stubs& stubs, grpc::ClientContext& context) {
+    return stubs.groups.Renew(&context, request, &response);
+  });
+  lock.lock();
+  if (!answer.status.ok()) return false;
+  for (const auto& lease : batch) lease->confirmed = sent;
+  List expired;
+  for (const std::string& id : response.expired()) {
+    if (const auto found = held_.find(id); found != held_.end()) expired.push_back(found->second);
+  }
+  lose(expired, lock);
+  return true;
+}
+
+// Callbacks run without the lock, since they may end tasks.
+void Leases::lose(const List& leases, Lock& lock) {
+  List running;
+  for (const auto& lease : leases) {
+    held_.erase(lease->id);
+    if (!lease->finishing) running.push_back(lease);
+  }
+  lock.unlock();
+  for (const auto& lease : running) lease->lost.request_stop();
+  lock.lock();
+}
+
+}  // namespace convene::remote
