@@ -1,0 +1,62 @@
+#include "client/cli/json.hpp"
+
+#include <convene/options.hpp>
+#include <nlohmann/json.hpp>
+
+namespace convene::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json unix_time(std::chrono::sys_seconds time) {
+  return time == std::chrono::sys_seconds{} ? Json() : Json(time.time_since_epoch().count());
+}
+
+// ASCII, so that no label can steer a terminal.
+std::string encode(const Status& status) {
+  Json holders = Json::array();
+  for (const Holder& holder : status.holders) {
+    holders.push_back({{"pid", holder.pid},
+                       {"label", holder.label},
+                       {"tasks", holder.tasks},
+                       {"address", holder.address},
+                       {"since", unix_time(holder.since)}});
+  }
+  Json waiting = Json::array();
+  for (const Waiter& waiter : status.waiting) {
+    waiting.push_back({{"pid", waiter.pid}, {"since", unix_time(waiter.since)}});
+  }
+  Json failures = Json::array();
+  for (const Failure& failure : status.failures) {
+    failures.push_back({{"pid", failure.pid},
+                        {"label", failure.label},
+                        {"reason", failure.reason},
+                        {"lost", failure.lost},
+                        {"address", failure.address}});
+  }
+  const double linger = std::chrono::duration<double>(status.linger).count();
+  const Json object{{"name", status.name},
+                    {"kind", to_string(status.kind)},
+                    {"count", status.count},
+                    {"unclaimed", status.unclaimed},
+                    {"waiters", status.waiters},
+                    {"failure_count", status.failure_count},
+                    {"linger", status.linger == forever ? Json() : Json(linger)},
+                    {"holders", std::move(holders)},
+                    {"waiting", std::move(waiting)},
+                    {"failures", std::move(failures)}};
+  return object.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string to_json(const Status& status) { return encode(status) + "\n"; }
+
+// One object at a time, since a tree of them all would take many times the memory of their text.
+std::string to_json(const std::vector<Status>& all) {
+  std::string text = "[";
+  for (const Status& status : all) text.append(text.size() > 1 ? "," : "").append(encode(status));
+  return text + "]\n";
+}
+
+}  // namespace convene::cli

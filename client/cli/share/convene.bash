@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Completion of convene(1). Names come from the directory, so it never blocks on a daemon.
+
+# Offers those of the candidates after $1 that begin with it. They are never expanded.
+_convene_offer() {
+  local typed=$1 candidate quoted
+  shift
+  for candidate; do
+    printf -v quoted %q "$candidate"
+    [[ $quoted == "$typed"* || $candidate == "${typed#[\"\']}"* ]] && COMPREPLY+=("$quoted")
+  done
+  return 0
+}
+
+_convene_offer_paths() {
+  compopt -o filenames 2>/dev/null
+  mapfile -t COMPREPLY < <(compgen -A "$1" -- "$2")
+}
+
+_convene() {
+  local typed=${COMP_WORDS[COMP_CWORD]} directory=${CONVENE_DIR:-/dev/shm/convene-$EUID}
+  local command='' name='' option='' word at
+  COMPREPLY=()
+  [[ $typed == = ]] && typed=''
+
+  for ((at = 1; at < COMP_CWORD; at++)); do
+    word=${COMP_WORDS[at]}
+    if [[ $word == [=:] ]]; then # Bash splits "--dir=D" and "HOST:PORT" here.
+      option=${option:-continued}
+    elif [[ $option ]]; then
+      [[ $option == --dir ]] && directory=$word
+      option=''
+    elif [[ $word == -- ]]; then
+      if ((at + 1 == COMP_CWORD)); then
+        _convene_offer_paths command "$typed"
+      else
+        _convene_offer_paths file "$typed"
+      fi
+      return
+    elif [[ $word =~ ^--(dir|server|label|count|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
+      option=$word
+    elif [[ $word != -* && ! $command ]]; then
+      command=$word
+    elif [[ $word != -* ]]; then
+      name=$word
+    fi
+  done
+
+  local options=(--help --dir --appear-timeout --server --tls-cert --tls-key --tls-ca --insecure --retry-for)
+  case $command in
+    '') options+=(--version) ;;
+    create) options+=(--count --linger --exist-ok) ;;
+    go | run) options+=(--label --ttl) ;;
+    wait) options+=(--timeout --fail-fast) ;;
+    ls | status) options+=(--json --watch) ;;
+  esac
+
+  if [[ $option == --dir ]]; then
+    _convene_offer_paths directory "$typed"
+  elif [[ $option == --tls-* ]]; then
+    _convene_offer_paths file "$typed"
+  elif [[ $option ]]; then
+    return
+  elif [[ $name && ($command == go || $command == run) && $typed != --?* ]]; then
+    COMPREPLY=(--)
+  elif [[ $typed == -* ]]; then
+    _convene_offer "$typed" "${options[@]}"
+  elif [[ ! $command || $command == help ]]; then
+    _convene_offer "$typed" create add 'done' go run wait clear ls status rm gc
+  elif [[ ! $name && $command != create && $command != ls && $command != gc ]]; then
+    for word in "$directory"/*; do
+      [[ -f $word ]] && _convene_offer "$typed" "${word##*/}"
+    done
+  fi
+  return 0
+}
+
+complete -F _convene convene
