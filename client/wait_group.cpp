@@ -179,7 +179,9 @@ std::vector<Failure> WaitGroup::clear_failures() const {
   group.check_not_removed();
   shm::recover(group, shm::Search::blockers);
   detail::reap_children(group);
-  return shm::read_failures(group, Group(group).clear());
+  std::vector<Failure> cleared;
+  Group(group).clear({}, &cleared);
+  return cleared;
 }
 
 }  // namespace convene

@@ -298,10 +298,12 @@ bool Group::failed() {
   return last > header_.cleared.stamp();
 }
 
-FailureSpan Group::clear(const Receipt& receipt) {
+FailureSpan Group::clear(const Receipt& receipt, std::vector<Failure>* cleared) {
   FailureSpan span;
   const auto plan = [&] {
-    span = {header_.cleared.load(), header_.failures.load()};
+    const FailureSpan now{header_.cleared.load(), snapshot().failures};
+    if (cleared != nullptr && now != span) *cleared = read_failures(object_, now);
+    span = now;
     return Change{Op::clear};
   };
   commit(plan, receipt);

@@ -39,6 +39,8 @@ struct Counts {
 /// The failures between two readings of a header's `failures` or `cleared`.
 struct FailureSpan {
   Pair after, through;
+
+  bool operator==(const FailureSpan&) const = default;
 };
 
 /// A remote task. Together with the object's id it names one lease, ever.
@@ -118,8 +120,8 @@ class Group {
   [[nodiscard]] TaskFailed report(const Ticket& ticket);
 
   [[nodiscard]] bool failed();
-  /// See failure_records.hpp for reading the result.
-  FailureSpan clear(const Receipt& receipt = {});
+  /// Reads the failures into `cleared` beforehand, since afterwards other clears may free their records.
+  FailureSpan clear(const Receipt& receipt = {}, std::vector<Failure>* cleared = nullptr);
 
   void settle() { settle(Word::from(header_.word.load())); }
   void recover(Probe& probe, Recoveries& done);

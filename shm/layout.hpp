@@ -69,6 +69,7 @@ struct Header {
   AtomicPair cleared;    // `failures` as it stood at the last clear.
   AtomicPair idled;      // The last end of all running tasks that was waited for. Value: `failures.stamp`.
   AtomicPair receipted;  // The last change that had a receipt.
+  AtomicPair signals;    // A Cond's last signal. Value: the first of its run, see line.cpp.
 
   // A Mutex or Shared: see lock.hpp.
   alignas(64) std::atomic<u64> lock;
@@ -160,7 +161,7 @@ class Text {
 /// and the doorbell, only its occupant writes it, and before the change that makes others read it.
 struct Slot {
   AtomicPair cell;
-  AtomicPair note;            // A Cond waiter's neighbours, or when its forwarded signal was sent.
+  AtomicPair links;           // A Cond waiter's neighbours.
   std::atomic<u64> asleep;    // 0, or 1 + the sleeper's ticket. Whoever resets it posts `bell`.
   std::atomic<u64> process;   // See Process.
   std::atomic<i64> since;     // Unix seconds, for display.

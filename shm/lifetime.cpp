@@ -146,7 +146,7 @@ std::shared_ptr<Object> try_create(const Directory& directory, std::string_view 
   for (int attempt = 0;; ++attempt) {
     {
       const ForkGuard guard;
-      File built = Segment::build(directory, blueprint, in_use);
+      File built = Segment::build(directory, path, blueprint, in_use);
       lock_open_byte(built);
       if (Directory::link(built, path)) {
         // Only a description that was opened by name tells the daemon which object it has left.

@@ -15,7 +15,8 @@ enum class LineOp : u32 {
   broadcast,
 };
 
-// A note while its slot is in line. The first's `Before` and the last's `After` are stale, and never used.
+// A slot's `links` while it is in line. The first's `Before` and the last's `After` are stale, and never
+// used.
 using Before = Bits<0, 16>;
 using After = Bits<16, 16>;
 
@@ -47,16 +48,23 @@ void Line::set_use(u32 slot, Use use, u64 version) {
 }
 
 void Line::link(u32 before, u32 after, u64 version) {
-  object_.slot(before).note.advance(
-      version, [&](u64 note) { return Before::put(Before::get(note)) | After::put(after); });
-  object_.slot(after).note.advance(
-      version, [&](u64 note) { return Before::put(before) | After::put(After::get(note)); });
+  object_.slot(before).links.advance(
+      version, [&](u64 links) { return Before::put(Before::get(links)) | After::put(after); });
+  object_.slot(after).links.advance(
+      version, [&](u64 links) { return Before::put(before) | After::put(After::get(links)); });
 }
 
-// When the signal was first sent that reached `slot` at version `signalled`.
-u64 Line::sent_at(u32 slot, u64 signalled) const {
-  const Pair note = object_.slot(slot).note.load();
-  return note.stamp == signalled ? note.value : signalled;
+// Signals form a run while each goes to a waiter that the one before could have had. When a waiter in the run
+// dies, those behind it each move up by one signal, so it is the run's last signal that is left over. Once a
+// run has ended, nobody who waited during it is in line any more.
+void Line::note_signal(u64 ticket, u64 version) {
+  const Pair last = header_.signals.load();
+  header_.signals.advance_to({ticket < last.stamp ? last.value : version, version});
+}
+
+bool Line::may_inherit(u64 ticket, u64 signalled) const {
+  const Pair last = header_.signals.load();
+  return signalled >= last.value && ticket < last.stamp;
 }
 
 // The named slot's cell is settled last. What is read from that slot before its stamp is seen to be old is
@@ -66,11 +74,9 @@ void Line::settle(const Word& word) {
   if (op == LineOp::nothing) return;
   if (op == LineOp::broadcast) return header_.released.advance_to({0, word.version});
   const Slot& slot = object_.slot(word.slot);
+  const u32 after = After::get32(slot.links.value());
   const u64 stamp = slot.cell.stamp();
   if (stamp >= word.version) return;
-  const u32 after = After::get32(slot.note.value());
-  const u64 sent = sent_at(word.slot, stamp);
-  if (slot.cell.stamp() >= word.version) return;
 
   const u32 other = Ends::from(word.state).other;
   switch (op) {
@@ -78,15 +84,13 @@ void Line::settle(const Word& word) {
       if (other != 0) link(other, word.slot, word.version);
       return set_use(word.slot, Use::queued, word.version);
     case LineOp::signal:
+      note_signal(stamp, word.version);
       return set_use(word.slot, Use::signalled, word.version);
     case LineOp::withdraw:
       if (other != 0) link(other, after, word.version);
       return set_use(word.slot, Use::idle, word.version);
     case LineOp::pass_on:
-      if (other != 0) {
-        object_.slot(other).note.advance_to({sent, word.version});
-        set_use(other, Use::signalled, word.version);
-      }
+      if (other != 0) set_use(other, Use::signalled, word.version);
       return set_use(word.slot, Use::idle, word.version);
     default:
       object_.fail_corrupt("its last change is of no known kind");
@@ -96,10 +100,10 @@ void Line::settle(const Word& word) {
 Line::Ends Line::without(const Word& word, u32 slot) const {
   const Ends ends = Ends::from(word.state);
   if (ends.first == ends.last) return {};
-  const u64 note = object_.slot(slot).note.value();
-  if (slot == ends.first) return {After::get32(note), ends.last};
-  if (slot == ends.last) return {ends.first, Before::get32(note)};
-  return {ends.first, ends.last, Before::get32(note)};
+  const u64 links = object_.slot(slot).links.value();
+  if (slot == ends.first) return {After::get32(links), ends.last};
+  if (slot == ends.last) return {ends.first, Before::get32(links)};
+  return {ends.first, ends.last, Before::get32(links)};
 }
 
 u64 Line::join(u32 slot) {
@@ -127,7 +131,7 @@ std::optional<u32> Line::pass_on(u32 slot, u64 seat) {
     Ends ends = Ends::from(word.state);
     const u32 heir = ends.first;
     ends.other = 0;
-    if (heir != 0 && object_.slot(heir).cell.stamp() < sent_at(slot, cell.stamp)) {
+    if (heir != 0 && may_inherit(object_.slot(heir).cell.stamp(), cell.stamp)) {
       ends = without(word, heir);
       ends.other = heir;
     }

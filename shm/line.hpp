@@ -9,7 +9,7 @@
 namespace convene::shm {
 
 /// The Cond in an object: a doubly linked line of slots. Its ends are in the word, and its links are settled
-/// into the slots' notes. A waiter's ticket is the version at which it joined.
+/// into the slots. A waiter's ticket is the version at which it joined.
 class Line {
  public:
   explicit Line(Object& object) : object_(object), header_(object.header()) {}
@@ -40,7 +40,8 @@ class Line {
   template <class Plan>
   std::optional<Word> commit(Plan&& plan);
   [[nodiscard]] Ends without(const Word& word, u32 slot) const;
-  [[nodiscard]] u64 sent_at(u32 slot, u64 signalled) const;
+  void note_signal(u64 ticket, u64 version);
+  [[nodiscard]] bool may_inherit(u64 ticket, u64 signalled) const;
   void settle(const Word& word);
   void set_use(u32 slot, Use use, u64 version);
   void link(u32 before, u32 after, u64 version);

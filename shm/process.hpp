@@ -21,7 +21,7 @@ inline Deadline saturating_sum(i64 start, i64 length) {
   return __builtin_add_overflow(start, length, &sum) ? never : Deadline(Clock::duration(sum));
 }
 
-extern std::atomic<u32> fork_generation;
+[[gnu::visibility("hidden")]] extern std::atomic<u32> fork_generation;
 
 /// Never 0, and different in a forked child: state tagged with another number was inherited.
 /// Relaxed, since it changes only while the child has one thread.

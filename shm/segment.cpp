@@ -83,7 +83,7 @@ struct Segment::Mapping {
   [[nodiscard]] ipc::mapping_handle_t get_mapping_handle() const { return {descriptor, false}; }
 };
 
-File Segment::build(const Directory& directory, const Blueprint& blueprint, u64 life) {
+File Segment::build(const Directory& directory, std::string_view path, const Blueprint& blueprint, u64 life) {
   const Offsets offsets(blueprint.identity);
   const u32 capacity = offsets.fill_page(1);
   Header header{};
@@ -98,7 +98,7 @@ File Segment::build(const Directory& directory, const Blueprint& blueprint, u64 
   if (ftruncate(file.descriptor(), static_cast<off_t>(offsets.end_of(max_slots))) != 0 ||
       TEMP_FAILURE_RETRY(fallocate(file.descriptor(), 0, 0, static_cast<off_t>(offsets.end_of(capacity)))) !=
           0) {
-    fail_errno(directory.path(), "make room for a new object");
+    fail_errno(path, "make room for it");
   }
   write_at(file, &header, sizeof header, 0);
   if (blueprint.value != nullptr) write_at(file, blueprint.value, header.identity.value_size, offsets.value);

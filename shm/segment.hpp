@@ -21,7 +21,7 @@ struct Blueprint {
 class Segment {
  public:
   /// A whole segment in a file that has no name yet.
-  static File build(const Directory& directory, const Blueprint& blueprint, u64 life);
+  static File build(const Directory& directory, std::string_view path, const Blueprint& blueprint, u64 life);
 
   /// Throws `corrupt` or `incompatible`.
   Segment(File& file, bool writable);
