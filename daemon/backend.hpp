@@ -40,6 +40,7 @@ struct Call {
   /// another one is `throw_reused_request_id`.
   std::uint64_t fingerprint = 0;
   detail::Deadline deadline = detail::never;  ///< When the caller stops listening.
+  std::int64_t max_objects = 0;               ///< The figure for `throw_too_many_objects`.
 };
 
 struct NewGroup {

@@ -12,10 +12,9 @@
 #include <optional>
 #include <string_view>
 
-namespace convene::wire {
+#include "proto/socket.hpp"
 
-/// The daemon's socket, within its directory.
-inline constexpr const char* socket_name = ".convened.sock";
+namespace convene::wire {
 
 /// Request metadata by which a client says how large a status it accepts (GRPC_ARG_MAX_METADATA_SIZE).
 /// 64 KiB holds 64 failures in full.

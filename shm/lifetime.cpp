@@ -132,8 +132,16 @@ bool frees_up(const std::string& path, int attempt) {
   return true;
 }
 
-Deadline next_due(Object& object) {
-  return std::min(lease_ends(object).first, linger_end(object, object.header().life));
+Tended look_ahead(Object& object, Recoveries recovered = {}) {
+  const Deadline first_lease_end = lease_ends(object).first;
+  const u64 life = object.header().life;
+  Tended tended{.recovered = std::move(recovered),
+                .next = std::min(first_lease_end, linger_end(object, life)),
+                .unused = Phase::get(life) == lingering};
+  for (u32 slot = 1; first_lease_end != never && slot <= object.capacity(); ++slot) {
+    if (object.cell(slot).use == Use::leased) ++tended.leases;
+  }
+  return tended;
 }
 
 }  // namespace
@@ -225,6 +233,8 @@ bool touch(Object& visitor) {
   if (visitor.header().identity != visitor.identity()) visitor.fail_corrupt("its header was overwritten");
   for (;;) {
     u64 seen = life;
+    // At worst its linger has yet to begin, so there is no need to probe.
+    if (Phase::get(seen) == in_use && visitor.identity().linger_ns > 0) return true;
     if (!is_within_linger(visitor, seen)) {
       const File file = visitor.reopen(O_RDONLY);
       return file && review(visitor, file);
@@ -260,7 +270,7 @@ Tended tend(const Directory& directory, std::string_view name) {
   Object reader(file, Role::reader);
   const u64 life = reader.header().life;
   if (life != life_ended && next_life(reader, file, life) == life && !has_dead(reader)) {
-    return {.next = next_due(reader)};
+    return look_ahead(reader);
   }
   // Whoever may not delete an ended object must not open it for writing again and again.
   if (life == life_ended && (directory.status().st_mode & S_ISVTX) != 0 && geteuid() != 0 &&
@@ -278,10 +288,7 @@ Tended tend(Object& object) {
   const File file = object.reopen(O_RDONLY);
   if (!file) return {.missing = true};
   if (!object.is_removed()) tended.recovered = recover(object, Search::everyone);
-  if (review(object, file)) {
-    tended.next = next_due(object);
-    return tended;
-  }
+  if (review(object, file)) return look_ahead(object, std::move(tended.recovered));
   remove(object);
   tended.missing = true;
   tended.deleted = !is_at(object.path(), object.inode());

@@ -53,6 +53,8 @@ struct Tended {
   bool missing = false;   // No living object has the name,
   bool deleted = false;   // because this call deleted an expired one.
   Deadline next = never;  // When a lease or the linger runs out, unless something happens first.
+  bool unused = false;    // Its linger is running.
+  u32 leases = 0;
 };
 
 /// Recovers after the dead, starts the linger of an abandoned object, or deletes an expired one. It opens the

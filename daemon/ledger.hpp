@@ -1,0 +1,89 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "daemon/backend.hpp"
+#include "daemon/receipts.hpp"
+#include "daemon/residence.hpp"
+#include "shm/directory.hpp"
+
+namespace convene::daemon {
+
+/// Makes calls take effect once, by giving receipts their meaning. Not thread-safe.
+class Ledger {
+ public:
+  /// What the receipt of a call is filed under.
+  struct Stub {
+    std::optional<Receipts::Key> key{};  ///< Unset for a call without a request id, which leaves no receipt.
+    std::uint64_t fingerprint = 0;
+  };
+
+  // A receipt's `version` for the changes that have none.
+  static constexpr std::uint64_t made = 0;
+  static constexpr std::uint64_t removed = ~std::uint64_t{0};
+
+  /// For `first_answer`, where ids belong to no group.
+  static constexpr std::uint64_t any_group = ~std::uint64_t{0};
+
+  /// Settles the change, if any, that the last daemon died in.
+  Ledger(const Residence& residence, const shm::Directory& directory);
+
+  /// Ids are unique within `scope`: a group's name, or a word with a leading dot.
+  [[nodiscard]] static Stub stub_of(const Call& call, std::string_view scope);
+
+  /// The first answer, if this is a repeat. `group` is the id of the object that has the name now, or 0. A
+  /// new group has new ids, but a Create or Remove is repeated to no effect whatever became of its object.
+  [[nodiscard]] std::optional<std::string_view> first_answer(const Call& call, const Stub& stub,
+                                                             std::uint64_t group) const;
+
+  /// Runs `change(draft)`, which calls `draft(group, version, answer)` before each attempt to commit, and
+  /// returns whether the last one took effect.
+  template <class Change>
+  bool transact(const Stub& stub, std::string_view name, Change change) {
+    const auto draft = [&](std::uint64_t group, std::uint64_t version, std::string_view answer) {
+      if (stub.key) receipts_.draft(*stub.key, name, {stub.fingerprint, group, version, answer});
+    };
+    try {
+      const bool changed = change(draft);
+      changed ? receipts_.commit() : receipts_.discard();
+      return changed;
+    } catch (...) {
+      receipts_.discard();
+      throw;
+    }
+  }
+
+  /// Files an answer that goes with no change.
+  void note(const Stub& stub, std::uint64_t group, std::string_view answer);
+
+  /// Files bytes that many answers share, and returns a short reference to them.
+  [[nodiscard]] std::string share(std::string_view bytes);
+  [[nodiscard]] std::optional<std::string_view> shared(std::string_view reference) const;
+
+  void tick() { receipts_.tick(); }
+
+ private:
+  Receipts receipts_;
+};
+
+// Answers as they are stored. Changing any of these changes the format of the receipts.
+
+template <class Value>
+std::string pack(const Value& value) {
+  static_assert(std::has_unique_object_representations_v<Value>);
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <class Value>
+Value unpack(std::string_view bytes) {
+  Value value{};
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
+std::string pack_failures(const std::vector<Failure>& failures, std::int64_t count);
+TaskFailed unpack_failures(std::string_view group, std::string_view bytes);
+
+}  // namespace convene::daemon
