@@ -36,8 +36,12 @@ class Place {
       line_.settle();
       return called();
     };
-    return called() || shm::Spinner::wait(called, deadline) ||
-           sleeper_.wait(called_after_settling, ticket_, deadline);
+    shm::Spinner spinner(object_, deadline);
+    if (called() || spinner.wait(called)) return true;
+    if (!sleeper_.wait(called_after_settling, ticket_, deadline)) return false;
+    if (const shm::u64 broadcast = object_.header().released.stamp(); broadcast > ticket_)
+      help_ring(object_, broadcast);
+    return true;
   }
 
   /// False if a call came first.

@@ -21,6 +21,9 @@ using detail::Opening;
 using detail::run_task;
 using shm::Group;
 
+// Out of line, so that the fast path needs no stack frame.
+[[gnu::noinline]] void add_slowly(shm::Object& group, shm::i64 delta) { Group(group).add(delta); }
+
 // False if output was lost.
 bool flush_streams() noexcept {
   bool flushed = true;
@@ -65,8 +68,7 @@ Task& Task::operator=(Task&& other) noexcept {
 void Task::done() {
   const std::shared_ptr<shm::Object> object = std::move(group_);
   if (!object || process_ != shm::this_process()) return;
-  Group group(*object);
-  if (slot_ != object->counter.get() || !group.try_toggle<-1>(slot_)) group.done(slot_);
+  if (slot_ != object->counter.get() || !Group(*object).try_toggle<-1>(slot_)) Group(*object).done(slot_);
 }
 
 void Task::fail(std::string_view reason) {
@@ -90,15 +92,14 @@ WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
 }
 
 void WaitGroup::add(std::int64_t delta) const {
-  Group group(*object());
-  if (!group.try_add(delta)) group.add(delta);
+  if (!Group(*object()).try_add(delta)) add_slowly(*object(), delta);
 }
 
 Task WaitGroup::start(std::string_view label) const {
-  Group group(*object());
-  shm::u32 slot = object()->counter.get();
-  if (slot == 0 || !label.empty() || !group.try_toggle<1>(slot))
-    slot = group.begin(Group::Source::start, label);
+  shm::Object& group = *object();
+  shm::u32 slot = group.counter.get();
+  if (slot == 0 || !label.empty() || !Group(group).try_toggle<1>(slot))
+    slot = Group(group).begin(Group::Source::start, label);
   return {object(), slot, shm::this_process()};
 }
 
@@ -130,25 +131,30 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
   flush_streams();
   shm::u32 slot = 0;
   {
-    const shm::ForkGuard guard;
-    const shm::LooseSeat seat(group);
-    slot = Group(group).begin_for(seat.number, Group::Source::start, label);
+    std::optional<shm::ForkGuard> guard(std::in_place);
+    std::optional<shm::LooseSeat> seat(std::in_place, group);
+    const shm::u64 number = seat->number;
+    slot = Group(group).begin_for(number, Group::Source::start, label);
+    const shm::ForOwnChildOnly bequest(seat->file.descriptor());
+    guard.reset();
     const pid_t pid = fork();
+    const int error = errno;
+    guard.emplace();
     if (pid < 0) {
-      const int error = errno;
       Group(group).fail(slot, "no process could be forked for it");
       errno = error;
       shm::fail_errno(name(), "fork a child");
     }
     if (pid > 0) {
-      shm::note_child(group, slot, seat.number, pid);
-      detail::adopt_child(object(), pid, slot, seat.number);
+      shm::note_child(group, slot, number, pid);
+      seat.reset();
+      detail::adopt_child(object(), pid, slot, number);
       return pid;
     }
     try {
       // The parent may die before it does the same.
-      shm::note_child(group, slot, seat.number, getpid());
-      group.sit(seat);
+      shm::note_child(group, slot, number, getpid());
+      group.sit(*seat);
     } catch (...) {
       _exit(1);
     }

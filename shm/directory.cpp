@@ -113,6 +113,13 @@ File Directory::new_file() const {
   return file;
 }
 
+bool Directory::may_delete(const File& file) const {
+  const uid_t user = geteuid();
+  const bool sticky = (status_.st_mode & S_ISVTX) != 0;
+  if (sticky && user != 0 && user != status_.st_uid && user != file.status().st_uid) return false;
+  return faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0;
+}
+
 bool Directory::link(const File& file, const std::string& path) {
   const std::string source = "/proc/thread-self/fd/" + std::to_string(file.descriptor());
   if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;

@@ -33,6 +33,8 @@ class Directory {
   /// A new file without a name, open to exactly those who may write the directory.
   [[nodiscard]] File new_file() const;
 
+  [[nodiscard]] bool may_delete(const File& file) const;
+
   /// Gives a `new_file` its `path`. False if that exists.
   [[nodiscard]] static bool link(const File& file, const std::string& path);
 

@@ -9,12 +9,27 @@
 namespace convene::shm {
 namespace {
 
+// A slot's `asleep` is 0, or 1 plus its sleeper's ticket, or this plus a daemon's seat.
+constexpr u64 watcher = u64{1} << 63;
+
 // glibc aborts on a semaphore whose sharing mode was overwritten. The mode follows the 8-byte counter.
 bool is_intact(const sem_t& bell) {
   sem_t sound{};
   sem_init(&sound, 1, 0);
   return std::memcmp(reinterpret_cast<const char*>(&bell) + 8, reinterpret_cast<const char*>(&sound) + 8,
                      4) == 0;
+}
+
+// Rings at most `limit` sleepers behind `slot` whose tickets are below `version`.
+void ring_from(const Object& object, u32 slot, u64 version, u32 limit) {
+  Header& header = object.header();
+  const u32 capacity = object.capacity();
+  while (limit > 0 && slot < capacity && header.sleepers.load() != 0) {
+    const u64 armed = object.slot(++slot).asleep;
+    if (armed - 1 >= version && (armed & watcher) == 0) continue;
+    header.last_woken.store(slot, std::memory_order_relaxed);  // A hint.
+    if (ring(object, slot)) --limit;
+  }
 }
 
 }  // namespace
@@ -28,6 +43,8 @@ void arm(const Object& object, u32 slot, u64 ticket) {
   ++object.header().sleepers;
   object.slot(slot).asleep = ticket + 1;
 }
+
+void arm_watcher(Object& object, u32 slot) { arm(object, slot, (watcher | object.seat()) - 1); }
 
 bool disarm(const Object& object, u32 slot) {
   std::atomic<u64>& asleep = object.slot(slot).asleep;
@@ -45,23 +62,26 @@ void sleep_on(const Object& object, u32 slot, Deadline until) {
 }
 
 bool ring(const Object& object, u32 slot) {
+  const u64 armed = object.slot(slot).asleep;
+  if ((armed & watcher) == 0) return dismiss(object, slot, armed);
+  // A daemon stays armed, and hears of the touch through inotify. It needs no word of its own changes.
+  if (!object.is_mine(armed & ~watcher))
+    utimensat(AT_FDCWD, object.path().c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  return true;
+}
+
+bool dismiss(const Object& object, u32 slot, u64 armed) {
   Slot& sleeper = object.slot(slot);
-  if (sleeper.asleep.load() == 0) return false;
-  if (const Cell cell = Cell::from(sleeper.cell.value()); cell.use == Use::watching) {
-    // A daemon stays armed, and hears of the touch through inotify. It needs no word of its own changes.
-    if (!object.is_mine(cell.seat)) utimensat(AT_FDCWD, object.path().c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
-    return true;
-  }
-  if (!disarm(object, slot)) return false;
+  if (armed == 0 || !sleeper.asleep.compare_exchange_strong(armed, 0)) return false;
+  --object.header().sleepers;
   if (is_intact(sleeper.bell)) sem_post(&sleeper.bell);
   return true;
 }
 
-void ring_all(const Object& object, u64 version) {
-  const u32 capacity = object.capacity();
-  for (u32 slot = 1; slot <= capacity && object.header().sleepers.load() != 0; ++slot) {
-    if (object.slot(slot).asleep.load() - 1 < version) ring(object, slot);
-  }
+void ring_all(const Object& object, u64 version) { ring_from(object, 0, version, max_slots); }
+
+void help_ring(const Object& object, u64 version) {
+  ring_from(object, object.header().last_woken, version, 2);
 }
 
 void ring_next(const Object& object) {

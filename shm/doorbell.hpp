@@ -14,6 +14,9 @@ void install_doorbell(const Object& object, u32 slot);
 /// this.
 void arm(const Object& object, u32 slot, u64 ticket);
 
+/// Asks for every ring until `disarm`, as a touch of the file.
+void arm_watcher(Object& object, u32 slot);
+
 /// Whether the slot was armed.
 bool disarm(const Object& object, u32 slot);
 
@@ -23,8 +26,14 @@ void sleep_on(const Object& object, u32 slot, Deadline until);
 /// Whether the slot was armed. Never blocks.
 bool ring(const Object& object, u32 slot);
 
+/// Disarms the slot and posts its semaphore, unless its `asleep` has changed since it was seen `armed`.
+bool dismiss(const Object& object, u32 slot, u64 armed);
+
 /// Rings everyone whose ticket is below `version`.
 void ring_all(const Object& object, u64 version = ~u64{0});
+
+/// For a waiter that `ring_all` has woken, and that may have taken the ringer's core: carries on for it.
+void help_ring(const Object& object, u64 version);
 
 /// Rings one sleeper, each in turn.
 void ring_next(const Object& object);

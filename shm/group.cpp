@@ -83,8 +83,8 @@ void Group::settle(const Word& word) {
   if (word.receipted) header_.receipted.advance_to({0, word.version});
   const Counts counts = Counts::from(word.state);
   if (!counts.waited || counts.running != 0) return;
-  // A later failure implies that this version is settled, so a late settler's value is never stored.
   const u64 last_failure = header_.failures.stamp();
+  if (last_failure > word.version) return;  // We are late: this version was settled long ago.
   if (counts.unclaimed == 0) {
     header_.released.advance_to({last_failure, word.version});
   } else if (last_failure != 0) {
@@ -209,7 +209,7 @@ void Group::fail(u32 slot, std::string_view reason) {
     try {
       change = {Op::fail_counted, object_.take_slot(), 0, -1};
       object_.slot(change.slot).counter = slot;
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       change.op = Op::fail_unrecorded;  // It must count as a failure even so.
     }
   }
@@ -262,16 +262,18 @@ Group::Verdict Group::judge(const Ticket& ticket, bool fail_fast) {
 Group::Verdict Group::wait(const Ticket& ticket, const WaitOptions& how, Deadline deadline) {
   Verdict verdict = Verdict::pending;
   const auto decided = [&] { return (verdict = judge(ticket, how.fail_fast)) != Verdict::pending; };
-  if (decided() || Spinner::wait(decided, deadline)) return verdict;
+  if (decided()) return verdict;
+  Spinner spinner(object_, deadline);
+  if (spinner.wait(decided)) return verdict;
   Sleeper sleeper(object_, how.stop);
   object_.set_use(sleeper.slot(), Use::waiting);
-  sleeper.wait(decided, ticket.version, deadline);
+  if (sleeper.wait(decided, ticket.version, deadline)) help_ring(object_, ticket.version + 1);
   return verdict;
 }
 
 Watcher::Watcher(Object& object) : object_(object), slot_(object.take_slot()) {
   set_waiters(1);
-  arm(object_, slot_, 0);
+  arm_watcher(object_, slot_);
 }
 
 Watcher::~Watcher() {

@@ -83,6 +83,8 @@ struct Header {
   std::atomic<u32> last_taken;         // Hint: where the search for a free slot starts.
   std::atomic<i64> patrolled_at;       // Hint: when a waiter last looked for the dead,
   std::atomic<i64> patrol_cost;        // and how many nanoseconds that took.
+  std::atomic<i64> yield_ban_end;      // Hint: until when waiters should not yield,
+  std::atomic<i64> yield_ban_length;   // and for how long in all.
 
   alignas(64) std::array<std::byte, 128> reserved;
 };
@@ -138,11 +140,10 @@ class Text {
   void clear() { words_[0].store(0, std::memory_order_release); }
 
   void store(std::string_view text) {
-    const std::string kept = cut(text, size);
-    for (std::size_t at = 0; at < size && at <= kept.size(); at += sizeof(u64)) {
-      u64 word = 0;
-      std::memcpy(&word, kept.data() + at, std::min(sizeof word, kept.size() - at));
-      words_[at / sizeof word].store(word, std::memory_order_release);
+    std::array<u64, size / sizeof(u64)> copy{};
+    const std::size_t length = cut_into({reinterpret_cast<char*>(copy.data()), size}, text);
+    for (std::size_t word = 0; word < copy.size() && word * sizeof(u64) <= length; ++word) {
+      words_[word].store(copy[word], std::memory_order_release);
     }
   }
 
@@ -162,7 +163,7 @@ class Text {
 struct Slot {
   AtomicPair cell;
   AtomicPair links;           // A Cond waiter's neighbours.
-  std::atomic<u64> asleep;    // 0, or 1 + the sleeper's ticket. Whoever resets it posts `bell`.
+  std::atomic<u64> asleep;    // 0, or who wants a ring: see doorbell.cpp.
   std::atomic<u64> process;   // See Process.
   std::atomic<i64> since;     // Unix seconds, for display.
   std::atomic<i64> deadline;  // Monotonic nanoseconds: a lease's end, or when a locker began to wait.

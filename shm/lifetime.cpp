@@ -45,7 +45,11 @@ u64 next_life(Object& object, const File& file, u64 life) {
   if (life == life_ended || is_within_linger(object, life)) return life;
   if (Phase::get(life) != in_use && Phase::get(life) != lingering)
     object.fail_corrupt("its life is in no known phase");
-  if (file.is_locked(open_byte) || lease_ends(object).second > Clock::now()) return life;
+  if (file.is_locked(open_byte) || lease_ends(object).second > Clock::now()) {
+    // A joiner may have stopped or died before it left its mark. No draw reaches the top bit.
+    return Phase::get(life) == in_use ? life
+                                      : in_use | Detail::put(static_cast<u64>(now_ns())) | u64{1} << 63;
+  }
   return Phase::get(life) == in_use && object.identity().linger_ns > 0 ? lingering_from_now() : life_ended;
 }
 
@@ -272,11 +276,9 @@ Tended tend(const Directory& directory, std::string_view name) {
   if (life != life_ended && next_life(reader, file, life) == life && !has_dead(reader)) {
     return look_ahead(reader);
   }
-  // Whoever may not delete an ended object must not open it for writing again and again.
-  if (life == life_ended && (directory.status().st_mode & S_ISVTX) != 0 && geteuid() != 0 &&
-      geteuid() != file.status().st_uid && geteuid() != directory.status().st_uid) {
+  // Opening it for writing in vain would raise an event, and so bring us back at once.
+  if (life == life_ended && (file.is_locked(unlink_byte) || !directory.may_delete(file)))
     return {.missing = true};
-  }
   File writable = reader.reopen(O_RDWR);
   if (!writable) return {.missing = true};
   Object visitor(writable, Role::visitor);

@@ -38,7 +38,8 @@ std::optional<u64> Lock::try_acquire(Mode mode, u32 slot) {
 std::optional<u64> Lock::acquire_slowly(Mode mode, Deadline deadline) {
   std::optional<u64> found;
   const auto acquired = [&] { return (found = try_acquire(mode, 0)).has_value(); };
-  if (acquired() || Spinner::wait(acquired, deadline)) return found;
+  Spinner spinner(object_, deadline, Spinner::Goal::lock);
+  if (acquired() || spinner.wait(acquired)) return found;
   if (deadline != Deadline{}) return sleep_for_it(mode, deadline);
   return patrol(object_, Urgency::last_chance) ? try_acquire(mode, 0) : std::nullopt;
 }

@@ -32,8 +32,9 @@ void free_dead_slots(Object& object, Probe& probe, Recoveries& done) {
     const bool waited = cell.use == Use::waiting || cell.use == Use::watching;
     if (cell.seat != suspect.seat || (!waited && cell.use != Use::idle)) continue;
     const Holder who = holder_of(object, number);
+    const u64 armed = object.slot(number).asleep;
     if (!object.free_slot(number, seen)) continue;
-    ring(object, number);  // Disarms it, and does no harm to a successor.
+    dismiss(object, number, armed);
     if (waited) done.push_back({Recovery::What::waiter, who});
   }
 }

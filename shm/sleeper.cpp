@@ -53,6 +53,7 @@ bool Sleeper::gives_up(Deadline deadline) {
   object_.check_not_removed();
   if (stop_.stop_requested()) return true;
   if (deadline == never || Clock::now() < deadline) return false;
+  object_.check_file();
   patrol(object_, Urgency::last_chance);
   return true;
 }

@@ -9,59 +9,96 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto spin_time = 2us;
+constexpr auto spin_time = 2000ns;
 constexpr u32 spins_per_clock_reading = 16;
-constexpr u32 max_spin_rest = 256;
-constexpr u32 max_yields = 32;
+constexpr u32 max_spin_rest = 64;
+constexpr u32 first_lock_gap = 8;
+constexpr u32 max_lock_gap = 128;
+
+constexpr auto awake_time = 50us;
+constexpr auto long_wait = 200us;
+constexpr u32 min_yields = 2;
+
 constexpr auto slow_yield = 500us;
-constexpr u32 max_ban_factor = 256;
+constexpr auto turn_time = 8us;
+constexpr i64 first_ban = 4;
+constexpr i64 ban_growth = 8;
+constexpr Clock::duration max_ban = 1s;
 
 struct Experience {
   u32 spin_rest = 0;       // How many waits go without spinning after a miss,
   u32 spin_rest_left = 0;  // and how many of those are left.
-  u32 ban_factor = 1;
-  Deadline yields_banned_until{};
+  bool waited_long = false;
 };
 thread_local Experience experience;
 
 }  // namespace
 
-Spinner::Spinner(Deadline deadline) : deadline_(deadline), spinning_(experience.spin_rest_left == 0) {
-  if (!spinning_) --experience.spin_rest_left;
+Spinner::Spinner(const Segment& segment, Deadline deadline, Goal goal)
+    : segment_(segment), deadline_(deadline), goal_(goal), gap_(goal == Goal::lock ? first_lock_gap : 1) {
+  if (goal == Goal::event && experience.spin_rest_left > 0) {
+    --experience.spin_rest_left;
+    phase_ = Phase::yielding;
+  }
+}
+
+Spinner::~Spinner() {
+  if (goal_ != Goal::event) return;
+  if (phase_ == Phase::spinning) experience.spin_rest = 0;
+  experience.waited_long = phase_ == Phase::sleeping && Clock::now() - began_ > long_wait;
 }
 
 bool Spinner::pause() {
   if (deadline_ == Deadline{}) return false;
-  if (!spinning_) return yield();
-  relax();
-  if (++spins_ % spins_per_clock_reading != 0) return true;
-  const Deadline now = Clock::now();
-  if (spins_ == spins_per_clock_reading) spin_end_ = now + spin_time;
-  if (now < spin_end_) return true;
-  spinning_ = false;
+  if (phase_ == Phase::spinning) {
+    spin();
+  } else if (!yield()) {
+    phase_ = Phase::sleeping;
+  }
+  return phase_ != Phase::sleeping;
+}
+
+void Spinner::spin() {
+  for (u32 spin = 0; spin < gap_; ++spin) relax();
+  unclocked_spins_ += gap_;
+  if (goal_ == Goal::lock) gap_ = std::min(2 * gap_, max_lock_gap);
+  if (unclocked_spins_ < spins_per_clock_reading) return;
+  unclocked_spins_ = 0;
+  now_ = Clock::now();
+  if (began_ == Deadline{}) began_ = now_;
+  if (now_ - began_ < spin_time) return;
+  phase_ = Phase::yielding;
+  if (goal_ != Goal::event) return;
+  experience.spin_rest_left = experience.spin_rest;
   experience.spin_rest = std::min(2 * experience.spin_rest + 1, max_spin_rest);
-  experience.spin_rest_left = experience.spin_rest / 4;
-  return true;
 }
 
 bool Spinner::yield() {
-  if (yields_ == 0) yielded_at_ = Clock::now();
-  if (++yields_ > max_yields || yielded_at_ < experience.yields_banned_until || yielded_at_ >= deadline_) {
-    return false;
-  }
+  if (began_ == Deadline{}) began_ = now_ = Clock::now();
+  const bool stays_awake = yields_ < min_yields || (!experience.waited_long && now_ - began_ < awake_time);
+  const Deadline banned_until{Clock::duration(segment_.header().yield_ban_end)};
+  const bool banned = now_ < banned_until && banned_until - now_ <= 2 * max_ban;
+  if (!stays_awake || banned || now_ >= deadline_) return false;
+  ++yields_;
   sched_yield();
-  const Deadline now = Clock::now();
-  if (const auto lost = now - yielded_at_; lost > slow_yield) {
-    const bool again = yielded_at_ < experience.yields_banned_until + 10 * lost;
-    experience.ban_factor = again ? std::min(experience.ban_factor * 4, max_ban_factor) : 4;
-    experience.yields_banned_until = now + std::min<Clock::duration>(lost * experience.ban_factor, 2s);
-  }
-  yielded_at_ = now;
+  const Deadline before = std::exchange(now_, Clock::now());
+  // A yield may rightly take one turn of every other user of the object.
+  if (now_ - before > slow_yield + turn_time * segment_.capacity()) ban_yields(now_ - before);
   return true;
 }
 
-void Spinner::succeeded() const {
-  if (spinning_) experience.spin_rest = 0;
+// A slow yield soon after a ban means that the strangers are still there.
+void Spinner::ban_yields(Clock::duration lost) const {
+  Header& header = segment_.header();
+  const i64 now = now_.time_since_epoch().count();
+  const i64 last_end = header.yield_ban_end;
+  if (now < last_end && last_end - now <= max_ban.count()) return;
+  const i64 last_length = std::clamp<i64>(header.yield_ban_length, 0, max_ban.count());
+  const bool again = last_end > now - 4 * lost.count();
+  const i64 length =
+      std::min(max_ban.count(), std::max(first_ban * lost.count(), again ? ban_growth * last_length : 0));
+  header.yield_ban_length = length;
+  header.yield_ban_end = now + length;
 }
 
 }  // namespace convene::shm

@@ -11,6 +11,8 @@
 namespace convene {
 namespace {
 
+constexpr std::string_view replacement = "\xef\xbf\xbd";  // U+FFFD
+
 struct Character {
   std::string_view bytes;
   bool valid;
@@ -111,14 +113,20 @@ std::string shm::unique_name() {
   return name.data();
 }
 
-std::string shm::cut(std::string_view text, std::size_t limit) {
-  std::string result;
+std::size_t shm::cut_into(std::span<char> space, std::string_view text) noexcept {
+  std::size_t length = 0;
   while (!text.empty()) {
     const Character next = pop_character(text);
-    const std::string_view bytes = next.valid && next.code != 0 ? next.bytes : "\xef\xbf\xbd";
-    if (result.size() + bytes.size() > limit) break;
-    result += bytes;
+    const std::string_view bytes = next.valid && next.code != 0 ? next.bytes : replacement;
+    if (length + bytes.size() > space.size()) break;
+    for (const char byte : bytes) space[length++] = byte;
   }
+  return length;
+}
+
+std::string shm::cut(std::string_view text, std::size_t limit) {
+  std::string result(std::min(limit, text.size() * replacement.size()), '\0');
+  result.resize(cut_into(result, text));
   return result;
 }
 

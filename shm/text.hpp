@@ -3,6 +3,7 @@
 #include <convene/error.hpp>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,9 @@ std::string unique_name();
 
 /// Valid UTF-8 of at most `limit` bytes: cut at a character boundary, with U+FFFD for NUL and invalid bytes.
 std::string cut(std::string_view text, std::size_t limit);
+
+/// The same without allocating. Returns the length.
+std::size_t cut_into(std::span<char> space, std::string_view text) noexcept;
 
 /// `printable`, in double quotes.
 std::string quote(std::string_view text);
