@@ -22,3 +22,34 @@ install(FILES cmake/convene-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/convene-con
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/convene.pc.in convene.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/convene.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(NOT CONVENE_PROGRAMS)
+  return()
+endif()
+
+if(BUILD_SHARED_LIBS)
+  convene_install_library(convene_remote convene-remote-targets)
+  file(RELATIVE_PATH lib_from_helper ${CMAKE_INSTALL_FULL_LIBEXECDIR}/convene ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(convene_remote PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_target_properties(convene_cli_remote PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_helper})
+else()
+  convene_install_library(convene_remote convene-remote-targets convene_wire convene_proto)
+endif()
+install(DIRECTORY ../client/remote/include/ TYPE INCLUDE)
+install(DIRECTORY ../proto/convene TYPE INCLUDE)
+
+install(TARGETS convened convene_cli)
+install(TARGETS convene_cli_remote DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/convene)
+install(FILES ../client/cli/share/convene.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES convened.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
+install(FILES ../client/cli/share/convene.bash
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME convene)
+install(FILES convened.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/convene)
+install(DIRECTORY ../docs/ TYPE DOC)
+install(FILES ../CHANGELOG.md TYPE DOC)
+
+# systemd looks under lib, whatever the directory for libraries is.
+install(FILES systemd/convened.service DESTINATION lib/systemd/system)
+install(FILES systemd/user/convened.service DESTINATION lib/systemd/user)
+install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME convene.conf)
+install(FILES systemd/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME convene.conf)
