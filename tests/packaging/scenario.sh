@@ -82,7 +82,9 @@ as alice convene wait shared --timeout 1m
 
 step "the journal names a worker that died"
 as alice convene create doomed --count 1
-exits_with 137 as bob convene run doomed --label victim -- sh -c "kill -KILL \$PPID"
+convene run doomed --label victim -- sleep 120 &
+eventually shows doomed victim
+kill -KILL $!
 eventually logged 'doomed.*victim'
 exits_with 1 as alice convene wait doomed --timeout 1m
 
@@ -110,6 +112,21 @@ eventually logged lisen
 [[ $(property ActiveState) == failed ]]
 cp settings /etc/convene/convened.conf
 systemctl start convened
+
+step "the manual's recipe orders units"
+zcat -f /usr/share/doc/convene/operations.md* |
+  awk '/^```/ { unit = "" } /^# [a-z@]+[.]service$/ { unit = "/etc/systemd/system/" $2 } unit { print > unit }'
+useradd app
+install -D /bin/true /opt/app/load
+printf '#!/bin/sh\nexec sleep 300\n' | install /dev/stdin /opt/app/serve
+systemctl daemon-reload
+systemctl start --no-block app
+systemctl start load@1
+eventually shows shards '"waiters":1'
+[[ $(systemctl is-active app || true) == activating ]]
+systemctl start load@2
+eventually systemctl is-active --quiet app
+systemctl stop app
 
 step "the user unit serves the default directory"
 loginctl enable-linger alice
