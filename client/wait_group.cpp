@@ -49,6 +49,7 @@ void patrol_now_and_then(shm::Object& group) {
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   const shm::i64 tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
   if (group.polled_at.load() != tick && group.polled_at.exchange(tick) != tick) {
+    group.check_file();
     shm::patrol(group, shm::Urgency::routine);
   }
 }
