@@ -20,9 +20,7 @@ endif()
 file(RELATIVE_PATH libexec_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR})
 target_compile_definitions(convene_cli PRIVATE CONVENE_LIBEXEC="${libexec_from_bin}/convene")
 
-if(TARGET convene_remote)
 # What `convene --server` becomes, so that local commands never load gRPC.
 add_executable(convene_cli_remote remote_main.cpp)
 set_target_properties(convene_cli_remote PROPERTIES OUTPUT_NAME convene-remote)
 target_link_libraries(convene_cli_remote PRIVATE convene_commands convene_remote convene)
-endif()

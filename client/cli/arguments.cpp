@@ -86,6 +86,9 @@ Exit codes: 0 success, 1 a task failed or died, 2 bad usage, 3 no such object,
 
 For more, see `convene COMMAND --help` and `man convene`.)";
 
+Verb verb_of(const CLI::App& command) {
+  return std::ranges::find(manuals, command.get_name(), &Manual::name)->verb;
+}
 bool runs_command(Verb verb) { return verb == Verb::go || verb == Verb::run; }
 bool needs_name(Verb verb) { return verb != Verb::create && verb != Verb::ls && verb != Verb::gc; }
 
@@ -115,6 +118,7 @@ class Parser {
   CLI::Option* add_duration(CLI::App& to, const char* option, Target& target, const char* help);
 
   void identify_command();
+  void refuse_bare_command() const;
   void take_operands(std::span<const char* const> rest);
   void choose_server();
   [[noreturn]] void refuse(const std::string& cause) const;
@@ -217,20 +221,26 @@ void Parser::refuse(const std::string& cause) const {
   throw Error(Errc::invalid_argument, printable(cause) + "; see `convene " + command + "--help`");
 }
 
-void Parser::identify_command() {
-  const auto typed = app_.get_subcommands();
-  const std::vector<std::string> unknown = app_.remaining(true);
-  if (typed.empty() && unknown.empty()) refuse("no command was given");
-  if (!typed.empty()) {
-    request_.verb = std::ranges::find(manuals, typed.front()->get_name(), &Manual::name)->verb;
+// In `go NAME ls -l` or `go NAME ls -h`, the option was not meant for us.
+void Parser::refuse_bare_command() const {
+  for (const CLI::App* command : app_.get_subcommands()) {
+    if (runs_command(verb_of(*command)) && command->count("second") > 0)
+      refuse("put -- between NAME and CMD");
   }
-  if (runs_command(request_.verb) && operands_.size() > 1) refuse("put -- between NAME and CMD");
-  if (unknown.empty()) return;
-  const std::string& word = unknown.front();
-  const char* what = word.starts_with('-') ? "unknown option"
-                     : typed.empty()       ? "unknown command"
-                                           : "unexpected";
-  refuse(what + (" \"" + word + '"'));
+}
+
+void Parser::identify_command() {
+  refuse_bare_command();
+  const auto typed = app_.get_subcommands();
+  if (const std::vector<std::string> unknown = app_.remaining(true); !unknown.empty()) {
+    const std::string& word = unknown.front();
+    const char* what = word.starts_with('-') ? "unknown option"
+                       : typed.empty()       ? "unknown command"
+                                             : "unexpected";
+    refuse(std::string(what) + " \"" + word + '"');
+  }
+  if (typed.empty()) refuse("no command was given");
+  request_.verb = verb_of(*typed.front());
 }
 
 // `rest` is what follows the first "--". It may begin with a NAME that looks like an option.
@@ -252,6 +262,7 @@ void Parser::take_operands(std::span<const char* const> rest) {
   if (!operands_.empty() && request_.name.empty()) refuse("NAME is empty, as from an unset variable");
   if (verb == Verb::add) request_.count = operands_.size() > 1 ? parse_count("N", operands_[1]) : 1;
   if (runs_command(verb) && request_.command.empty()) refuse("CMD is missing after --");
+  if (request_.ttl.count() == 0) refuse("--ttl is zero, so the task would be lost at once");
   if (label_ && !runs_command(verb)) refuse("--label names a task, and only `go` and `run` make one");
   request_.label = label_.value_or(shell_words(request_.command));
 }
@@ -277,11 +288,11 @@ std::optional<Request> Parser::parse(std::span<const char* const> words) {
   try {
     app_.parse(options);
   } catch (const CLI::CallForHelp&) {
-    // In `go NAME ls -h`, the help was not asked of us.
-    if (!app_.get_subcommands().empty()) identify_command();
+    refuse_bare_command();
     print(app_.help());
     return std::nullopt;
   } catch (const CLI::CallForVersion& version) {
+    refuse_bare_command();
     print(std::string(version.what()) + "\n");
     return std::nullopt;
   } catch (const CLI::ParseError& error) {

@@ -25,14 +25,17 @@ namespace {
 // For the likes of `>(tee log)`, which end by themselves just after the command does.
 constexpr std::chrono::seconds straggler_grace{1};
 
+constexpr pid_t any_session = -1;
+
 int milliseconds_until(detail::Deadline deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - detail::Clock::now());
   return static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, 3'600'000));
 }
 
-// The kernel's own list of children is optional. A pid that `waitid` accepts is a child of ours, and cannot
-// be reused before we reap it.
-void kill_children() {
+// Whether we have a child in `session`. The kernel's own list of children is optional, but a pid that
+// `waitid` accepts is a child of ours, and cannot be reused before we reap it.
+bool signal_children(int number, pid_t session) {
+  bool found = false;
   const int processes = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   alignas(dirent64) std::array<char, 8192> entries{};
   for (ssize_t size = 0; (size = getdents64(processes, entries.data(), entries.size())) > 0;) {
@@ -42,22 +45,25 @@ void kill_children() {
       pid_t pid = 0;
       std::from_chars(entry->d_name, entry->d_name + std::strlen(entry->d_name), pid);
       siginfo_t info{};
-      if (pid > 0 && waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT) == 0) {
-        kill(pid, SIGKILL);
-      }
+      if (pid <= 0 || waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT) != 0)
+        continue;
+      if (session != any_session && getsid(pid) != session) continue;
+      kill(pid, number);
+      found = true;
     }
   }
   close(processes);
+  return found;
 }
 
-// A subreaper inherits the children of those that it kills, so this ends with no descendant left. One that
-// may not be killed, such as the child of a `sudo`, is waited for.
-void kill_descendants() {
-  for (long pause_ns = 100'000;; pause_ns = std::min(2 * pause_ns, 200'000'000L)) {
+// A subreaper inherits the children of those that it kills, so this ends with none left in `session`. One
+// that may not be killed, such as a `sudo`, is waited for.
+void kill_descendants(pid_t session) {
+  constexpr long first_pause_ns = 100'000;
+  for (long pause_ns = first_pause_ns;; pause_ns = std::min(2 * pause_ns, 200'000'000L)) {
     pid_t reaped = 0;
-    while ((reaped = waitpid(-1, nullptr, WNOHANG)) > 0) pause_ns = 100'000;
-    if (reaped < 0) return;
-    kill_children();
+    while ((reaped = waitpid(-1, nullptr, WNOHANG)) > 0) pause_ns = first_pause_ns;
+    if (reaped < 0 || (!signal_children(SIGKILL, session) && session != any_session)) return;
     const timespec pause{0, pause_ns};
     nanosleep(&pause, nullptr);
   }
@@ -83,6 +89,7 @@ Keeper::Keeper(std::vector<std::string> command, std::chrono::nanoseconds lease)
   }
   near_ = ends[0];
   far_ = ends[1];
+  session_ = getsid(0);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   host_ = std::thread(&Keeper::host, this);
   char news = 0;
@@ -124,7 +131,7 @@ void Keeper::host() {
   int status = 0;
   if (keeper > 0 && waitpid(keeper, &status, 0) == keeper && status != 0) {
     ending_ = {.status = status, .keeper_died = true};
-    kill_descendants();
+    kill_descendants(any_session);
   }
 }
 
@@ -143,9 +150,9 @@ int Keeper::keep() {
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
-    ending_.cut_short = !watch(command, signalfd(-1, &child_ended, SFD_NONBLOCK));
+    watch(command, signalfd(-1, &child_ended, SFD_NONBLOCK));
   }
-  kill_descendants();
+  kill_descendants(doomed_session());
   return 0;
 }
 
@@ -165,8 +172,8 @@ pid_t Keeper::start_command() {
   return command;
 }
 
-// Returns when all have ended, or what remains must be killed. True if the command has ended by then.
-bool Keeper::watch(pid_t command, int children) {
+// Returns when nothing that belongs to the task remains, or what remains must be killed.
+void Keeper::watch(pid_t command, int children) {
   std::optional<detail::Deadline> grace_ends;
   for (;;) {
     int status = 0;
@@ -176,21 +183,27 @@ bool Keeper::watch(pid_t command, int children) {
       ending_.status = status;
       grace_ends = detail::Clock::now() + straggler_grace;
     }
-    ending_.left_behind = reaped == 0;
-    const int timeout = milliseconds_until(std::min(deadline_.load(), grace_ends.value_or(detail::never)));
-    if (reaped < 0 || timeout == 0) break;
+    ending_.cut_short = !grace_ends;
+    ending_.left_behind = grace_ends && reaped == 0 && signal_children(0, doomed_session());
+    const int left = milliseconds_until(std::min(deadline_.load(), grace_ends.value_or(detail::never)));
+    if (left == 0 || (grace_ends && !ending_.left_behind)) return;
 
     std::array<pollfd, 2> events{{{STDIN_FILENO, POLLIN, 0}, {children, POLLIN, 0}}};
-    poll(events.data(), events.size(), timeout);
+    // No event tells that a straggler has left the session.
+    poll(events.data(), events.size(), grace_ends ? std::min(left, 50) : left);
     signalfd_siginfo ignored{};
     if (events[1].revents != 0 && read(children, &ignored, sizeof ignored) < 0) continue;
     if (events[0].revents == 0) continue;
     unsigned char number = 0;
     const bool hung_up = read(STDIN_FILENO, &number, 1) != 1;
     if (!grace_ends) kill(command, hung_up ? SIGKILL : number);
-    if (hung_up) break;
+    if (hung_up) return;
   }
-  return grace_ends.has_value();
+}
+
+// A command that ends by itself may have started a server or another `convene go`, which leave the session.
+pid_t Keeper::doomed_session() const {
+  return ending_.cut_short || WIFSIGNALED(ending_.status) ? any_session : session_;
 }
 
 }  // namespace convene::cli

@@ -50,18 +50,21 @@ class Keeper {
   void pass_signal(int number) const;
   void kill_all() const;
 
-  /// Empty at the timeout. Else the command and all its descendants are gone.
+  /// Empty at the timeout. Else the command and its descendants are gone, but for the servers
+  /// that it started before it ended by itself.
   std::optional<Ending> wait_for(std::chrono::milliseconds timeout);
 
  private:
   void host();
   int keep();
   pid_t start_command();
-  bool watch(pid_t command, int children);
+  void watch(pid_t command, int children);
+  [[nodiscard]] pid_t doomed_session() const;
 
   std::vector<std::string> command_;
   std::vector<char*> argv_;
   sigset_t mask_{};
+  pid_t session_ = 0;
   int near_ = -1;  // The supervisor's and the keeper's ends of a socket.
   int far_ = -1;
   bool started_ = false;

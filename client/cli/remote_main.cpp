@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <convene/remote.hpp>
 
 #include "client/cli/commands.hpp"
@@ -38,7 +39,10 @@ std::unique_ptr<Backend> connect_to_daemon(const Request& request) {
                           .linger = request.linger,
                           .appear_timeout = request.appear_timeout};
   options.tls = {request.tls_certificate, request.tls_key, request.tls_authority};
-  options.retry_for = request.retry_for.value_or(options.retry_for);
+  // A short timeout also bounds the search for a daemon.
+  const auto patience =
+      std::clamp<std::chrono::nanoseconds>(request.timeout, std::chrono::seconds(2), options.retry_for);
+  options.retry_for = request.retry_for.value_or(patience);
   return std::make_unique<RemoteBackend>(request.name, request.count, request.exist_ok, std::move(options));
 }
 

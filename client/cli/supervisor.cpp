@@ -167,6 +167,8 @@ int run_in_background(const Request& request, Backend& backend) {
   backend.start(request.label);
   return supervise(request, backend, [&] {
     let_go_of(inherited);
+    setsid();  // The command stays in the caller's process group, and gets its signals first-hand.
+
     prctl(PR_SET_PDEATHSIG, 0);
     send(line[1], "", 1, MSG_NOSIGNAL);
     close(line[1]);

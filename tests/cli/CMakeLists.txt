@@ -1,0 +1,11 @@
+# Runs the real programs. Most tests run twice: in shared memory, and through a daemon.
+add_executable(cli_test
+  commands_test.cpp fixture.cpp server_test.cpp supervision_test.cpp terminal_test.cpp usage_test.cpp)
+target_link_libraries(cli_test PRIVATE convene_test_main convene_test_daemon convene_commands convene)
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_test PRIVATE
+  CONVENE_BIN_DIR="$<TARGET_FILE_DIR:convene_cli>" CONVENE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
+add_dependencies(cli_test convene_cli convene_cli_remote)
+gtest_discover_tests(cli_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)

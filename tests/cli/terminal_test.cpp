@@ -1,0 +1,140 @@
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "tests/cli/fixture.hpp"
+
+namespace convene::test {
+namespace {
+
+/// A program that leads a session on a new pseudo-terminal of 10 rows.
+class OnTerminal {
+ public:
+  explicit OnTerminal(const Words& argv) {
+    const winsize size{10, 80, 0, 0};
+    if (unlockpt(master_) != 0 || ioctl(master_, TIOCSWINSZ, &size) != 0) throw std::runtime_error("no pty");
+    process_.emplace([&] {
+      // A Child leads a process group, and a leader cannot start a session.
+      setpgid(0, getpgid(getppid()));
+      while (setsid() < 0) setpgid(0, getpgid(getppid()));
+      const int terminal = open(ptsname(master_), O_RDWR | O_CLOEXEC);
+      for (int stream = 0; stream < 3; ++stream) dup2(terminal, stream);
+      exec(argv);
+    });
+  }
+  OnTerminal(const OnTerminal&) = delete;
+  OnTerminal& operator=(const OnTerminal&) = delete;
+  ~OnTerminal() { close(master_); }
+
+  Child& process() { return *process_; }
+
+  void type(std::string_view keys) const {
+    ASSERT_EQ(write(master_, keys.data(), keys.size()), std::ssize(keys));
+  }
+
+  /// All that it has written so far.
+  const std::string& output() {
+    std::array<char, 4096> block{};
+    for (ssize_t got = 0; (got = read(master_, block.data(), block.size())) > 0;) {
+      output_.append(block.data(), static_cast<std::size_t>(got));
+    }
+    return output_;
+  }
+
+  testing::AssertionResult shows(std::string_view text) {
+    if (eventually([&] { return output().find(text) != std::string::npos; }))
+      return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "it wrote " << printable(output_);
+  }
+
+ private:
+  int master_ = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+  std::string output_;
+  std::optional<Child> process_;
+};
+
+TEST_P(CliBothWays, AWaitShowsItsProgressOnATerminalAndErasesItBeforeTheReport) {
+  const auto group = WaitGroup::create("g", 3);
+  Task first = group.claim("first");
+  Task second = group.claim("second");
+  OnTerminal waiter(convene({"wait", "g"}));
+  ASSERT_TRUE(waiter.shows("g: 0 done, 2 running, 1 unclaimed, 0 failed, "));
+  group.done();
+  ASSERT_TRUE(waiter.shows("g: 1 done, 2 running, 0 unclaimed, 0 failed, "));
+  first.fail("no luck");
+  ASSERT_TRUE(waiter.shows("g: 1 done, 1 running, 0 unclaimed, 1 failed, "));
+  second.done();
+  EXPECT_EQ(waiter.process().wait(), 1);
+  EXPECT_TRUE(waiter.shows("\r\033[Kconvene: \"g\": 1 task did not succeed"));
+}
+
+TEST_P(CliBothWays, CtrlCErasesTheProgressLineAndEndsTheScriptAroundTheWait) {
+  const auto group = WaitGroup::create("g", 1);
+  OnTerminal script({"bash", "-c", "convene wait g; touch carried-on"});
+  ASSERT_TRUE(script.shows("elapsed"));
+  script.type("\003");
+  EXPECT_EQ(script.process().wait(), 130);
+  EXPECT_THAT(script.output(), ContainsRegex("\r\033\\[K(\\^C)?$"));
+  EXPECT_FALSE(std::filesystem::exists("carried-on"));
+  await_waiters("g", 0);
+}
+
+TEST_F(Cli, ADumbTerminalGetsNoProgressLine) {
+  const auto group = WaitGroup::create("g", 1);
+  OnTerminal waiter({"env", "TERM=dumb", "convene", "wait", "g", "--timeout", "200ms"});
+  EXPECT_EQ(waiter.process().wait(), 124);
+  EXPECT_TRUE(waiter.shows("timed out"));
+  EXPECT_THAT(waiter.output(), Not(HasSubstr("\033")));
+}
+
+TEST_F(Cli, AWatchRedrawsWhatFitsTheScreen) {
+  const auto group = WaitGroup::create("g");
+  OnTerminal watch(convene({"status", "g", "--watch"}));
+  ASSERT_TRUE(watch.shows("count 0"));
+  std::array<Task, 20> tasks;
+  for (Task& task : tasks) task = group.start("busy");
+  EXPECT_TRUE(watch.shows("... and 14 more lines"));
+  watch.type("\003");
+  EXPECT_EQ(watch.process().wait(), 130);
+}
+
+TEST_P(CliBothWays, UnderRunACommandReadsTheTerminalAndGetsEachCtrlCOnce) {
+  const auto group = WaitGroup::create("g", 1);
+  OnTerminal worker(convene({"run", "g", "--", "sh", "-c", R"(
+    read -r word; trap 'echo interrupted >>log' INT; trap 'exit 0' TERM; echo "got $word"
+    for _ in $(seq 2000); do sleep 0.05; done; exit 1)"}));
+  worker.type("hello\n");
+  ASSERT_TRUE(worker.shows("got hello"));
+  // Stopped, so that a copy from the supervisor could not merge with the terminal's own signal.
+  worker.process().stop();
+  worker.type("\003");
+  await_pids("log");
+  worker.process().signal(SIGTERM);
+  worker.process().resume();
+  EXPECT_EQ(worker.process().wait(), 0);
+  EXPECT_EQ(read_file("log"), "interrupted\n");
+}
+
+TEST_F(Cli, RunCanBeSuspendedAndResumedLikeAnyJob) {
+  const auto group = WaitGroup::create("g", 1);
+  OnTerminal session({"env", "HISTFILE=", "bash", "--norc", "-i"});
+  session.type("convene run g -- sh -c 'echo >ready; read -r word; echo \"got $word\"'\n");
+  await_pids("ready");
+  session.type("\032");
+  ASSERT_TRUE(session.shows("Stopped"));
+  EXPECT_EQ(group.status().holders.size(), 1U);
+  session.type("fg\nhello\n");
+  EXPECT_TRUE(session.shows("got hello"));
+  EXPECT_TRUE(exits(0, {"wait", "g"}));
+}
+
+TEST_F(Cli, CtrlCOfAScriptAlsoEndsTheJobsThatItStarted) {
+  const auto group = WaitGroup::create("g");
+  OnTerminal script({"bash", "-c", "trap '' HUP; convene go g -- sleep 100; convene wait g; true"});
+  ASSERT_TRUE(script.shows("1 running"));
+  script.type("\003");
+  EXPECT_TRUE(exits(1, {"wait", "g"}, {"SIGINT"}));
+}
+
+}  // namespace
+}  // namespace convene::test

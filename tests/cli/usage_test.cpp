@@ -1,0 +1,150 @@
+
+#include "client/cli/quantities.hpp"
+#include "tests/cli/fixture.hpp"
+#include "tests/support/expect.hpp"
+
+namespace convene::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const Words verbs{"create", "add", "done", "clear", "go", "run", "wait", "ls", "status", "rm", "gc"};
+
+TEST(CliDurations, AreReadAsPeopleTypeThem) {
+  const std::vector<std::pair<const char*, std::chrono::nanoseconds>> cases{
+      {"30", 30s},          {"0", 0s},
+      {"0.5", 500ms},       {".25", 250ms},
+      {"200ms", 200ms},     {"5m", 5min},
+      {"1h30m", 90min},     {"2d", 48h},
+      {"1.5h", 90min},      {"1h 30min", 90min},
+      {" 5 s ", 5s},        {"10 Minutes", 10min},
+      {"7µs", 7us},         {"1d2h3m4s", 93784s},
+      {"forever", forever}, {"010", 10s}};
+  for (const auto& [text, length] : cases) EXPECT_EQ(cli::parse_duration("--timeout", text), length) << text;
+}
+
+TEST(CliDurations, AreRefusedWithTheCauseWhereUnclear) {
+  const std::vector<std::pair<const char*, const char*>> cases{{"", "empty"},
+                                                               {"-5", "negative"},
+                                                               {"1h30", "30 has no unit"},
+                                                               {"1 30", "no unit"},
+                                                               {"1:30", "colon"},
+                                                               {"1,5", "comma"},
+                                                               {"5M", "minutes or months"},
+                                                               {"3y", "not a unit"},
+                                                               {"1e3", "not a unit"},
+                                                               {"0x10", "not a unit"},
+                                                               {"1.2.3", "not a number"},
+                                                               {"nan", "not a number"},
+                                                               {"30m1h", "large to small"},
+                                                               {"1s1s", "repeat"},
+                                                               {"99999999999999999999d", "100 years"}};
+  for (const auto& refused : cases) {
+    EXPECT_TRUE(throws(Errc::invalid_argument, [&] { cli::parse_duration("--timeout", refused.first); },
+                       {"--timeout", refused.second}));
+  }
+}
+
+TEST(CliDurations, ArePrintedInTheirTwoLargestUnits) {
+  EXPECT_EQ(cli::format_duration(0s), "0s");
+  EXPECT_EQ(cli::format_duration(-3s), "0s");
+  EXPECT_EQ(cli::format_duration(200ms), "200ms");
+  EXPECT_EQ(cli::format_duration(5min), "5m");
+  EXPECT_EQ(cli::format_duration(90min + 7s), "1h30m");
+  EXPECT_EQ(cli::format_duration(forever), "forever");
+}
+
+TEST_F(Cli, BadUsageExitsWith2AndItsCauseAndChangesNothing) {
+  const auto group = WaitGroup::create("g", 1);
+  const std::vector<std::pair<Words, std::string>> cases{
+      {{}, "no command"},
+      {{"finish", "g"}, "unknown command \"finish\""},
+      {{"done"}, "NAME is missing"},
+      {{"create", ""}, "NAME is empty"},
+      {{"done", "g", "2"}, "unexpected \"2\""},
+      {{"done", "g", "--json"}, "unknown option \"--json\""},
+      {{"done", "g", "--\033[2J"}, "--\\x1b[2J"},
+      {{"done", "g", "--label", "x"}, "only `go` and `run`"},
+      {{"done", "g", "--dir", ""}, "--dir is empty"},
+      {{"done", "g", "--dir", "/a", "--server", "/b"}, "not both"},
+      {{"add", "g", "1.5"}, "not a whole number"},
+      {{"add", "g", ""}, "not a whole number"},
+      {{"add", "g", "99999999999999999999"}, "at most"},
+      {{"wait", "g", "--timeout"}, "--timeout"},
+      {{"wait", "g", "--timeout", "-1"}, "negative"},
+      {{"go", "g", "true"}, "put -- between"},
+      {{"go", "g", "ls", "-h"}, "put -- between"},
+      {{"go", "g", "ls", "--version"}, "put -- between"},
+      {{"go", "g", "--ttl", "0", "--", "true"}, "--ttl"},
+      {{"run", "g", "--"}, "CMD is missing"},
+      {{"run", "--", "true"}, "NAME is missing"}};
+  for (const auto& [arguments, cause] : cases) EXPECT_TRUE(exits(2, arguments, {cause}));
+  EXPECT_EQ(group.status().count, 1);
+  EXPECT_EQ(objects_.files(), Words{"g"});
+}
+
+TEST_F(Cli, ANameMayLookLikeACommandAnOptionOrAList) {
+  for (const std::string name : {"done", "help", "wait", "[a,b]", "two words", "é", "-2"}) {
+    EXPECT_EQ(call({"create", name}).out, name + "\n");
+    EXPECT_TRUE(exits(0, {"go", name, "--", "true"}));
+    EXPECT_TRUE(exits(0, {"wait", name}));
+  }
+  EXPECT_EQ(call({"create", "--", "-x"}).out, "-x\n");
+  EXPECT_TRUE(exits(0, {"go", "--", "-x", "--", "true"}));
+  EXPECT_TRUE(exits(0, {"wait", "--", "-x"}));
+}
+
+TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
+  EXPECT_THAT(call({"--version"}).out, testing::MatchesRegex("convene [0-9]+\\.[0-9]+\\.[0-9]+\n"));
+  const std::string overview = call({"--help"}).out;
+  EXPECT_EQ(call({"help"}).out, overview);
+  for (const std::string& verb : verbs) {
+    EXPECT_THAT(overview, HasSubstr("\n  " + verb + " "));
+    const Outcome help = call({verb, "--help"});
+    EXPECT_EQ(help.status, 0);
+    EXPECT_THAT(help.out,
+                AllOf(HasSubstr("Usage: convene " + verb), ContainsRegex("Example.*convene " + verb)));
+  }
+}
+
+TEST_F(Cli, EveryOptionInTheHelpIsInTheManualTheManPageAndTheCompletion) {
+  for (const std::string& verb : verbs) {
+    const Outcome missing = shell("verb=" + verb + " root='" CONVENE_SOURCE_DIR R"sh('
+      options=$({ convene --help; convene $verb --help; } | grep -oE '^  --[a-z-]+')
+      for option in $options; do
+        for file in docs/cli.md client/cli/share/convene.{1,bash}; do
+          tr -d '\\' <"$root/$file" | grep -qe "$option" || echo "$option $file"
+        done
+      done)sh");
+    EXPECT_EQ(missing.status, 0);
+    EXPECT_EQ(missing.out, "");
+  }
+}
+
+TEST_F(Cli, BashCompletesCommandsOptionsAndNamesWithoutRunningThem) {
+  const auto complete = [](const std::string& words) {
+    return shell("set +e; . '" CONVENE_SOURCE_DIR "/client/cli/share/convene.bash'; COMP_WORDS=(convene " +
+                 words + "); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _convene; echo \"${COMPREPLY[*]}\"")
+        .out;
+  };
+  const auto build = WaitGroup::create("build");
+  const auto odd = WaitGroup::create("$(touch ran)");
+  EXPECT_EQ(complete("r"), "run rm\n");
+  EXPECT_EQ(complete("wait build --f"), "--fail-fast\n");
+  EXPECT_EQ(complete("--server host : 1 wait --timeout = 5 b"), "build\n");
+  EXPECT_EQ(complete("wait ''"), "\\$\\(touch\\ ran\\) build\n");
+  EXPECT_EQ(complete("--dir . wait b"), "\n");
+  EXPECT_EQ(complete("go build ''"), "--\n");
+  EXPECT_THAT(complete("go build -- gzi"), HasSubstr("gzip"));
+  EXPECT_FALSE(std::filesystem::exists("ran"));
+}
+
+#ifndef __SANITIZE_ADDRESS__
+TEST_F(Cli, ALocalCommandLoadsNeitherGrpcNorTheCppRuntime) {
+  EXPECT_THAT(shell("LD_TRACE_LOADED_OBJECTS=1 convene").out,
+              AllOf(HasSubstr("libc.so"), Not(ContainsRegex("grpc|protobuf|libstdc|libconvene"))));
+}
+#endif
+
+}  // namespace
+}  // namespace convene::test
