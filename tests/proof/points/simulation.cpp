@@ -1,0 +1,189 @@
+#include "tests/proof/points/simulation.hpp"
+
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "tests/support/sync.hpp"
+
+namespace convene::proof {
+namespace {
+
+constexpr std::int64_t second = 1'000'000'000;
+constexpr std::int64_t dawn = 1000 * second;
+constexpr std::int64_t dusk = dawn + 60 * second;  // A trial that gets this far hangs.
+// Both are long, so that spinning ends after its first few turns.
+constexpr std::int64_t reading_cost = 50'000;
+constexpr std::int64_t yield_cost = 1'000'000;
+constexpr std::size_t fiber_stack_bytes = std::size_t{256} << 10;
+
+struct World {
+  std::int64_t now = dawn;
+  int unrung_sleeps = 0;
+};
+
+World* world = nullptr;
+void (*sleep_hook)() = nullptr;
+std::vector<Fiber*> fibers;
+Fiber* running_fiber = nullptr;
+
+const auto real_sem_clockwait = reinterpret_cast<decltype(&sem_clockwait)>(dlsym(RTLD_NEXT, "sem_clockwait"));
+
+std::int64_t nanoseconds_of(const timespec& time) { return time.tv_sec * second + time.tv_nsec; }
+
+// One instruction, so that a process that was stopped in here cannot turn the clock back.
+std::int64_t advance(std::int64_t time) {
+  const std::int64_t now = __atomic_add_fetch(&world->now, time, __ATOMIC_RELAXED);
+  if (now < dusk) return now;
+  ADD_FAILURE() << "process " << getpid() << " still waits after a simulated minute";
+  _exit(1);
+}
+
+void advance_clock_to(std::int64_t time) { advance(std::clamp<std::int64_t>(time - world->now, 0, dusk)); }
+
+// The real call with a deadline in the past: it goes all the way to the kernel, and comes straight back.
+bool take_ring(sem_t* bell) {
+  const timespec past{};
+  return real_sem_clockwait(bell, CLOCK_MONOTONIC, &past) == 0;
+}
+
+}  // namespace
+
+struct Scheduler {
+  static void enter() {
+    Fiber& fiber = *running_fiber;
+    try {
+      fiber.body_();
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << "a fiber threw: " << error.what();
+    }
+    fiber.ended_ = true;
+  }
+
+  static void run(Fiber& fiber) {
+    Fiber* const outer = std::exchange(running_fiber, &fiber);
+    fiber.bell_ = nullptr;
+    swapcontext(&fiber.caller_, &fiber.context_);
+    running_fiber = outer;
+  }
+
+  static bool run_a_rung_one() {
+    for (Fiber* fiber : fibers) {
+      int rings = 0;
+      if (fiber->bell_ == nullptr || sem_getvalue(fiber->bell_, &rings) != 0 || rings == 0) continue;
+      run(*fiber);
+      return true;
+    }
+    return false;
+  }
+
+  static bool run_the_next_due(std::int64_t end) {
+    Fiber* next = nullptr;
+    for (Fiber* fiber : fibers) {
+      if (fiber->bell_ != nullptr && fiber->until_ <= (next != nullptr ? next->until_ : end)) next = fiber;
+    }
+    advance_clock_to(next != nullptr ? next->until_ : end);
+    if (next != nullptr) run(*next);
+    return next != nullptr;
+  }
+
+  static bool sleep(sem_t* bell, std::int64_t until) {
+    if (take_ring(bell)) return true;
+    if (sleep_hook != nullptr) {
+      sleep_hook();
+      if (take_ring(bell)) return true;
+      ++world->unrung_sleeps;
+      advance_clock_to(until);
+    } else if (running_fiber != nullptr) {
+      running_fiber->bell_ = bell;
+      running_fiber->until_ = until;
+      swapcontext(&running_fiber->context_, &running_fiber->caller_);
+    } else {
+      do {
+        answer_rings();
+        if (take_ring(bell)) return true;
+      } while (run_the_next_due(until));
+    }
+    return take_ring(bell);
+  }
+};
+
+void start_simulation() { world = new (test::map_scratch(sizeof(World))) World; }
+std::uintptr_t clock_page() { return reinterpret_cast<std::uintptr_t>(world); }
+void before_sleeping(void (*hook)()) { sleep_hook = hook; }
+int unrung_sleeps() { return world->unrung_sleeps; }
+
+void answer_rings() {
+  while (Scheduler::run_a_rung_one()) advance(reading_cost);
+}
+
+void pass(std::chrono::nanoseconds time) {
+  const std::int64_t end = world->now + time.count();
+  do {
+    answer_rings();
+  } while (Scheduler::run_the_next_due(end));
+}
+
+Fiber::Fiber(std::function<void()> body) : body_(std::move(body)), stack_(new char[fiber_stack_bytes]) {
+  getcontext(&context_);
+  context_.uc_stack = {.ss_sp = stack_.get(), .ss_flags = 0, .ss_size = fiber_stack_bytes};
+  context_.uc_link = &caller_;
+  makecontext(&context_, Scheduler::enter, 0);
+  fibers.push_back(this);
+  Scheduler::run(*this);
+}
+
+Fiber::~Fiber() { std::erase(fibers, this); }
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved.
+#pragma GCC visibility push(default)
+extern "C" {
+
+int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  if (world == nullptr) return static_cast<int>(syscall(SYS_clock_gettime, clock, time));
+  const std::int64_t now = clock == CLOCK_THREAD_CPUTIME_ID ? 0 : advance(reading_cost);
+  *time = {now / second, now % second};
+  return 0;
+}
+
+time_t time(time_t* result) noexcept {
+  const time_t now = world == nullptr ? syscall(SYS_time, nullptr) : dawn / second;
+  if (result != nullptr) *result = now;
+  return now;
+}
+
+int nanosleep(const timespec* length, timespec* left) {
+  if (world == nullptr) return static_cast<int>(syscall(SYS_nanosleep, length, left));
+  advance(nanoseconds_of(*length));
+  return 0;
+}
+
+int poll(pollfd* descriptors, nfds_t count, int milliseconds) {
+  const long ready = syscall(SYS_poll, descriptors, count, world == nullptr ? milliseconds : 0);
+  if (world != nullptr && ready == 0) advance(milliseconds * (second / 1000));
+  return static_cast<int>(ready);
+}
+
+int sched_yield() noexcept {
+  if (world != nullptr) advance(yield_cost);
+  return 0;
+}
+
+int sched_getcpu() noexcept { return 0; }
+
+int sem_clockwait(sem_t* bell, clockid_t clock, const timespec* until) {
+  if (world == nullptr) return real_sem_clockwait(bell, clock, until);
+  return Scheduler::sleep(bell, nanoseconds_of(*until)) ? 0 : -1;
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+}  // namespace convene::proof
