@@ -33,10 +33,9 @@ gpr_timespec on_grpc_clock(Deadline deadline) {
 
 grpc::ChannelArguments channel_arguments(Clock::duration ttl) {
   grpc::ChannelArguments arguments;
-  // A cut link is noticed within two of these: soon enough to resume a wait, which the daemon keeps for 60 s.
-  const int keepalive = milliseconds_of(std::clamp<Clock::duration>(ttl / 2, 2s, 5s));
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, keepalive);
+  // A cut link is noticed within 10 s: soon enough to resume a wait, which the daemon keeps for 60 s.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds_of(std::clamp<Clock::duration>(ttl / 2, 2s, 5s)));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, milliseconds_of(5s));
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // By default, reconnecting backs off to two minutes, and a name is looked up at most twice a minute.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, milliseconds_of(100ms));

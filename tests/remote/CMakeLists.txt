@@ -1,0 +1,20 @@
+# With $CONVENE_TEST_ETCD set to etcd's endpoints, the suites whose names start with Remote run on that back end.
+add_executable(remote_peer peer.cpp)
+target_link_libraries(remote_peer PRIVATE convene::remote)
+
+add_executable(remote_test
+  client_test.cpp fixture.cpp interop_test.cpp local_test.cpp network_test.cpp outage_test.cpp suite_test.cpp)
+target_link_libraries(remote_test PRIVATE convene::remote convene_test_daemon convene_test_main)
+target_compile_definitions(remote_test PRIVATE
+  REMOTE_PEER_PATH="$<TARGET_FILE:remote_peer>" LANGUAGES_DIR="${PROJECT_BINARY_DIR}/languages")
+set_target_properties(remote_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+add_dependencies(remote_test remote_peer)
+gtest_discover_tests(remote_test TEST_FILTER -Interop.* DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+if(NOT CONVENE_SANITIZE)
+  add_test(NAME Interop.TheExamplesBuild
+    COMMAND ${PROJECT_SOURCE_DIR}/client/examples/prepare ${PROJECT_BINARY_DIR}/languages)
+  add_test(NAME Interop.PythonGoAndNodeShareGroupsWithCpp COMMAND remote_test --gtest_filter=Interop.*)
+  set_tests_properties(Interop.TheExamplesBuild PROPERTIES FIXTURES_SETUP languages TIMEOUT 600)
+  set_tests_properties(Interop.PythonGoAndNodeShareGroupsWithCpp PROPERTIES FIXTURES_REQUIRED languages TIMEOUT 240)
+endif()

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <convene/remote.hpp>
+#include <future>
+
+#include "tests/support/daemon.hpp"
+#include "tests/support/expect.hpp"
+#include "tests/support/temp_dir.hpp"
+
+namespace convene::test {
+
+using namespace std::chrono_literals;
+
+/// For leases that are meant to run out.
+inline constexpr std::chrono::seconds short_ttl{2};
+
+/// A daemon with no groups. They are kept in etcd if $CONVENE_TEST_ETCD names its endpoints.
+struct Server {
+  explicit Server(std::vector<std::string> arguments = {});
+
+  TempDir directory;
+  Daemon daemon;
+  /// With a lease and retries that outlast any overload.
+  remote::Options options;
+};
+
+remote::Options with_ttl(remote::Options options, std::chrono::nanoseconds ttl);
+
+/// Returns once the new waiter is blocked.
+std::future<bool> blocked_waiter(const remote::WaitGroup& group);
+
+/// Matches the Failure of a remote worker whose lease ran out.
+testing::Matcher<const Failure&> lost_lease(const std::string& label, const std::string& address = {});
+
+/// A running remote_peer.
+class Peer : public Program {
+ public:
+  Peer(const std::string& role, const std::string& name, const std::string& label,
+       const remote::Options& options, const std::function<void()>& prepare = {});
+
+  /// Waits until it has printed `text`.
+  testing::AssertionResult says(std::string_view text);
+  void finish() { process().signal(SIGUSR1); }
+};
+
+/// A link to a daemon's socket that can fail. It carries one connection at a time.
+class Link {
+ public:
+  explicit Link(const Server& server);
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+  /// From now on requests arrive, and answers vanish.
+  void drop_answers() { *mute_ = true; }
+  /// Breaks the connection, and refuses new ones until `restore`.
+  void cut() { relay_.reset(); }
+  void restore();
+
+ private:
+  std::string address_;
+  std::string daemon_;
+  Scratch<std::atomic<bool>> mute_;
+  std::optional<Child> relay_;
+};
+
+/// A new authority in `directory`, and a certificate from it for 127.0.0.1 and 10.0.0.1, good for either end.
+remote::Tls make_certificates(const std::filesystem::path& directory);
+
+/// The daemon's arguments for mutual TLS on a free port of `host`.
+std::vector<std::string> listen_with_tls(const std::string& host, const remote::Tls& files);
+
+/// Throws, with its output, unless the program succeeds.
+void must_run(const std::vector<std::string>& argv, const std::function<void()>& prepare = {});
+
+}  // namespace convene::test
