@@ -1,1 +1,4 @@
 add_subdirectory(local)
+if(CONVENE_PROGRAMS AND NOT CONVENE_SANITIZE)
+  add_subdirectory(remote)
+endif()

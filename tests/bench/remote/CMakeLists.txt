@@ -1,0 +1,8 @@
+pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
+
+add_executable(bench_remote main.cpp servers.cpp)
+target_link_libraries(bench_remote PRIVATE convene::remote convene_proto convene_test_daemon PkgConfig::HIREDIS)
+set_target_properties(bench_remote PROPERTIES UNITY_BUILD ON)
+
+# Only that it runs: speed is never a test.
+add_test(NAME Benchmark.ComparesTheDaemonWithItsPeers COMMAND bench_remote --quick)
