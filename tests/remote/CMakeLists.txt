@@ -8,6 +8,7 @@ target_link_libraries(remote_test PRIVATE convene::remote convene_test_daemon co
 target_compile_definitions(remote_test PRIVATE
   REMOTE_PEER_PATH="$<TARGET_FILE:remote_peer>" LANGUAGES_DIR="${PROJECT_BINARY_DIR}/languages")
 set_target_properties(remote_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(remote_test PRIVATE -O0)
 add_dependencies(remote_test remote_peer)
 gtest_discover_tests(remote_test TEST_FILTER -Interop.* DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 

@@ -76,8 +76,8 @@ testing::AssertionResult Peer::says(std::string_view text) {
   return testing::AssertionFailure() << "it said: " << out() << err();
 }
 
-Link::Link(const Server& server)
-    : address_(server.directory / ".link"), daemon_(server.directory / ".convened.sock") {
+Link::Link(const Server& server, const std::string& name)
+    : address_(server.directory / name), daemon_(server.directory / ".convened.sock") {
   restore();
 }
 

@@ -48,7 +48,7 @@ class Peer : public Program {
 /// A link to a daemon's socket that can fail. It carries one connection at a time.
 class Link {
  public:
-  explicit Link(const Server& server);
+  explicit Link(const Server& server, const std::string& name = ".link");
 
   [[nodiscard]] const std::string& address() const { return address_; }
   /// From now on requests arrive, and answers vanish.

@@ -66,8 +66,6 @@ class Interop : public testing::Test {
   std::list<Program> programs;
 };
 
-}  // namespace
-
 TEST_F(Interop, AllWaitersNameTheKilledWorkerAndTheOthersKeepTheirLeases) {
   over_tls = true;
   const auto group = WaitGroup::create("group", 5);
@@ -115,4 +113,5 @@ TEST_F(Interop, AWorkerThatCannotRenewStopsItsCommand) {
   expect_exits(workers, 1, "lease was lost");
 }
 
+}  // namespace
 }  // namespace convene::test

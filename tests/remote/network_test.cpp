@@ -74,8 +74,6 @@ class TwoHosts : public testing::Test {
   remote::Options options;
 };
 
-}  // namespace
-
 TEST_F(TwoHosts, ACutShorterThanTheLeaseIsNotADeath) {
   const auto group = WaitGroup::create("group", 1);
   Peer worker("hold", "group", "worker", options, far->enter());
@@ -134,4 +132,5 @@ TEST(MutualTls, EachEndRefusesAPeerThatTheAuthorityHasNotSigned) {
   EXPECT_EQ(remote::list(server.options).size(), 1U);
 }
 
+}  // namespace
 }  // namespace convene::test

@@ -66,8 +66,11 @@ TEST_F(RemoteOutage, ALeaseIsRenewedElsewhereWhenItsDaemonFallsSilent) {
   Link link(*this);
   options.ttl = 2 * short_ttl;
   auto task = open_at(link.address() + "," + daemon.address()).claim();
-  auto witness = open_at(link.address()).start("witness");
+  // A younger lease with nowhere else to go shows when a whole ttl has passed.
+  Link only(*this, ".only");
   link.drop_answers();
+  auto witness = open_at(only.address()).start();
+  only.cut();
   EXPECT_TRUE(eventually([&] { return witness.lost().stop_requested(); }));
   EXPECT_FALSE(task.lost().stop_requested());
   task.done();
