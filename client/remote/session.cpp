@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int status_bytes = 64 << 10;
+constexpr int status_bytes = 128 << 10;  // Holds 64 failures of the greatest length.
 // A connection that is being made cannot be cancelled, so it is awaited in slices.
 constexpr Clock::duration connect_slice = 50ms;
 constexpr Clock::duration longest_pause = 100ms;

@@ -1,3 +1,4 @@
+find_package(PkgConfig REQUIRED)
 pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
 
 add_executable(bench_remote main.cpp servers.cpp)
