@@ -17,7 +17,7 @@
 namespace convene::wire {
 
 /// Request metadata by which a client says how large a status it accepts (GRPC_ARG_MAX_METADATA_SIZE).
-/// 64 KiB holds 64 failures in full.
+/// 128 KiB holds 64 failures in full.
 inline constexpr const char* status_bytes_key = "convene-status-bytes";
 inline constexpr std::size_t default_status_bytes = 8 << 10;
 inline constexpr std::size_t max_status_bytes = 1 << 20;

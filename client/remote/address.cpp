@@ -40,7 +40,7 @@ Address unix_address(const std::filesystem::path& given) {
   if (path.native().size() >= sizeof(sockaddr_un::sun_path)) {
     refuse_address(path.native(), "is longer than the 107 bytes that a socket's path may have");
   }
-  return {printable(path.native()), "unix:" + percent_encode(path.native()), true};
+  return {printable(path.native()), "unix:" + percent_encode(path.native()), path};
 }
 
 Address parse_address(std::string_view text) {
@@ -59,7 +59,7 @@ Address parse_address(std::string_view text) {
   if (std::from_chars(text.data() + colon + 1, end, port).ptr != end || port == 0) {
     refuse_address(text, "has no port from 1 to 65535");
   }
-  return {printable(text), "dns:///" + percent_encode(text), false};
+  return {printable(text), "dns:///" + percent_encode(text), {}};
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace convene::remote {
 struct Address {
   std::string text;    ///< For messages, already `printable`.
   std::string target;  ///< For gRPC.
-  bool is_unix = false;
+  std::string socket;  ///< The path of a unix socket. Empty for TCP.
 };
 
 /// The daemons that `Options::address` names, at least one. Throws `invalid_argument`.

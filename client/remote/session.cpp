@@ -3,6 +3,7 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
@@ -54,16 +55,17 @@ grpc::ChannelArguments channel_arguments(Clock::duration ttl) {
 
 std::shared_ptr<grpc::Channel> make_channel(const Address& address, const Options& options) {
   const wire::TlsFiles files{options.tls.certificate, options.tls.key, options.tls.authority};
-  if (!address.is_unix && files.empty() != options.insecure) {
+  const bool is_unix = !address.socket.empty();
+  if (!is_unix && files.empty() != options.insecure) {
     throw Error(Errc::invalid_argument,
                 address.text + (options.insecure ? ": both TLS and insecure are asked for; choose one"
                                                  : ": TCP needs mutual TLS; give a certificate, a key and an "
                                                    "authority, or ask for insecure"));
   }
   grpc::ChannelArguments arguments = channel_arguments(options.ttl);
-  if (address.is_unix) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  return grpc::CreateCustomChannel(
-      address.target, wire::channel_credentials(address.is_unix ? wire::TlsFiles{} : files), arguments);
+  if (is_unix) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+  return grpc::CreateCustomChannel(address.target,
+                                   wire::channel_credentials(is_unix ? wire::TlsFiles{} : files), arguments);
 }
 
 // A channel makes progress only while a thread waits on it, so one that has failed is given a slice too.
@@ -75,6 +77,11 @@ bool await_connection(grpc::Channel& channel, Deadline deadline, const std::stop
     if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) break;
   }
   return state == GRPC_CHANNEL_READY;
+}
+
+// gRPC would call this UNAVAILABLE, and no repeat cures it.
+bool is_forbidden(const Address& address) {
+  return !address.socket.empty() && eaccess(address.socket.c_str(), W_OK) != 0 && errno == EACCES;
 }
 
 void check_options(const Options& options) {
@@ -209,6 +216,12 @@ Answer Session::attempt(Deadline deadline, const std::stop_token& stop, const Rp
   Stubs& daemon = daemons_[index];
   const Deadline connect_by = std::min(deadline, Clock::now() + attempt_limit);
   Answer answer{{}, await_connection(*daemon.channel, connect_by, stop)};
+  if (!answer.connected && !can_fail_over() && is_forbidden(daemon.address)) {
+    return {wire::to_status(Error(
+        Errc::permission_denied,
+        daemon.address.text +
+            ": this user may not use the daemon's socket; join the group that may write its directory"))};
+  }
   grpc::ClientContext context;
   // Without a connection the call fails at once, and its status has the cause.
   context.set_deadline(on_grpc_clock(answer.connected ? deadline : connect_by));

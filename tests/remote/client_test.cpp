@@ -40,6 +40,15 @@ TEST(ClientOptions, AMissingDaemonIsUnavailableAndNamed) {
                      {"group", (directory / ".convened.sock").native(), "start convened"}));
 }
 
+TEST(ClientOptions, AUserWhoMayNotWriteTheDirectoryIsDenied) {
+  SKIP_UNLESS_ROOT();
+  const Server server;
+  constexpr uid_t nobody = 65534;
+  ASSERT_EQ(seteuid(nobody), 0);
+  EXPECT_TRUE(throws(Errc::permission_denied, [&] { remote::list(server.options); }, {"socket"}));
+  ASSERT_EQ(seteuid(0), 0);
+}
+
 TEST(ClientOptions, OpenWaitsForADaemonThatIsNotUpYet) {
   const TempDir directory;
   const remote::Options options{.address = directory.path(), .appear_timeout = patience, .retry_for = 0s};

@@ -23,6 +23,7 @@ using detail::Clock;
 using Samples = std::vector<double>;
 
 bool quick = false;
+std::atomic<std::int64_t> requests = 0;
 
 int scaled(int full) { return quick ? std::max(1, full / 100) : full; }
 
@@ -47,7 +48,6 @@ Request named(const std::string& name) {
 
 template <class Request>
 Request once(const std::string& name) {
-  static std::atomic<std::int64_t> requests = 0;
   auto request = named<Request>(name);
   request.set_request_id("a-prefix-as-long-as-a-uuid-" + std::to_string(++requests));
   return request;
@@ -206,7 +206,7 @@ void time_every_rpc(const std::string& address, const Caller& floor) {
 
   std::vector<WaitGroup> listed;
   listed.reserve(100);
-  for (int i = 0; i < 100; ++i) listed.push_back(WaitGroup::create("a" + std::to_string(i)));
+  for (int i = 0; i < 100; ++i) listed.push_back(WaitGroup::create(std::to_string(i)));
   const auto crowded = WaitGroup::create("crowded");
   v1::RenewRequest renew_many;
   v1::StartResponse task;

@@ -45,6 +45,7 @@ void serve_floor(int port) {
   v1::WaitGroupService::AsyncService service;
   grpc::ServerBuilder builder;
   builder.AddListeningPort(loopback(port), grpc::InsecureServerCredentials()).RegisterService(&service);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);  // As in convened, where it saves time.
   const auto queue = builder.AddCompletionQueue();
   const auto server = builder.BuildAndStart();
   if (!server) throw std::runtime_error("the floor cannot listen");
