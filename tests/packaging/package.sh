@@ -36,6 +36,25 @@ ItsManualAndSettingsNameEveryOption() {
   done <options
 }
 
+# Runs the system in directory $1 until it exits.
+boot() {
+  local scope=() cgroups=() status=0 mount
+  # Without a systemd on the host, nobody makes a cgroup for the container, or removes it afterwards.
+  if [[ ! -d /run/systemd/system ]]; then
+    scope=(--keep-unit)
+    for mount in $(findmnt -rno TARGET -t cgroup2) $(findmnt -rno TARGET -t cgroup -O name=systemd); do
+      cgroups+=("$(mktemp -d "$mount/convene-test-XXXXXX")")
+    done
+  fi
+  (
+    for cgroup in "${cgroups[@]}"; do echo "$BASHPID" >"$cgroup/cgroup.procs"; done
+    exec timeout --kill-after=30 400 systemd-nspawn --quiet --boot --directory="$1" --machine="convene-test-$$" \
+      --register=no "${scope[@]}" --private-network --link-journal=no --console=read-only "${@:2}"
+  ) || status=$?
+  ((${#cgroups[@]} == 0)) || find "${cgroups[@]}" -type d -delete
+  return "$status"
+}
+
 # Boots a minimal Debian with no network, in which scenario.sh installs the package and uses it.
 ServesUnderARealSystemd() {
   ((EUID == 0)) || skip "booting a container needs root"
@@ -50,14 +69,9 @@ ServesUnderARealSystemd() {
   cp "$here/scenario.sh" root/opt/
   cp "$here/scenario.service" root/etc/systemd/system/
 
-  # Without a systemd on the host, there is nobody to make a scope for the container.
-  local scope=() status=0
-  [[ -d /run/systemd/system ]] || scope=(--keep-unit)
-  timeout --kill-after=30 400 systemd-nspawn --quiet --boot --directory=root --machine="convene-test-$$" \
-    --register=no "${scope[@]}" --private-network --link-journal=no --console=passive \
-    systemd.unit=scenario.service || status=$?
+  boot root systemd.unit=scenario.service >console 2>&1 || tail -n 20 console
   cat root/opt/scenario.log
-  ((status == 0)) && grep -qx 'all passed' root/opt/scenario.log
+  grep -qx 'all passed' root/opt/scenario.log
 }
 
 "$1"
