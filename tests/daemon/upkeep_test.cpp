@@ -1,0 +1,156 @@
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/resource.h>
+
+#include <fstream>
+#include <mutex>
+#include <thread>
+
+#include "tests/daemon/fixture.hpp"
+
+namespace convene::test {
+namespace {
+
+// Looking at an object would recover it too, so these tests read the daemon's log or the directory first.
+using DaemonUpkeep = Served;
+
+TEST_F(DaemonUpkeep, EachRecoveryIsOneLineThatNamesObjectAndProcess) {
+  const auto group = WaitGroup::create("g", 1);
+  auto mutex = Mutex::create("m");
+  Child worker = hold_task("g", "w");
+  Child locker([&] {
+    mutex.lock();
+    group.wait();
+  });
+  ASSERT_TRUE(has_waiters("g", 1));
+  const std::string locker_name = "pid " + std::to_string(locker.pid());
+  const std::string worker_line = R"("g": "w" (pid )" + std::to_string(worker.pid()) + ") died";
+  locker.kill();
+  EXPECT_TRUE(logs("\"g\": " + locker_name + " died while waiting"));
+  EXPECT_TRUE(logs("\"m\": " + locker_name + " died holding the lock"));
+  worker.kill();
+  EXPECT_TRUE(logs(worker_line));
+  EXPECT_EQ(daemon.log().find(worker_line), daemon.log().rfind(worker_line));
+}
+
+TEST_F(DaemonUpkeep, DeathsDuringAnOutageAreRecoveredAtTheNextStart) {
+  const auto group = WaitGroup::create("g");
+  Child worker = hold_task("g", "w");
+  daemon.kill();
+  worker.kill();
+  restart();
+  EXPECT_TRUE(logs(R"("g": "w")"));
+}
+
+TEST_F(DaemonUpkeep, AStartingDaemonExtendsTheLeasesThatItFinds) {
+  client.create("name: 'g'");
+  const std::string lease = client.start("name: 'g' ttl { seconds: 3 }")->lease();
+  daemon.kill();
+  std::this_thread::sleep_for(3100ms);  // The outage outlasts the lease.
+  restart();
+  EXPECT_VERDICT("OK", client.finish(field("lease", lease)));
+}
+
+TEST_F(DaemonUpkeep, ExpiredAndAbandonedObjectsAreDeletedAndOthersKept) {
+  client.create("name: 'brief' linger { nanos: 50000000 }");
+  client.create("name: 'kept'");
+  write_file(directory / "foreign", "mine");
+  Child([] {
+    const auto group = WaitGroup::create("abandoned");
+    die();
+  }).wait();
+  EXPECT_TRUE(eventually([&] { return directory.files() == std::vector<std::string>{"foreign", "kept"}; }));
+  EXPECT_TRUE(logs("\"abandoned\": it expired"));
+}
+
+TEST_F(DaemonUpkeep, AMappingThatTheDaemonKeepsDoesNotKeepAGroupAlive) {
+  std::optional group = WaitGroup::create("g", 2);
+  EXPECT_EQ(client.done("name: 'g'")->count(), 1);
+  group.reset();
+  EXPECT_VERDICT("not_found", client.done("name: 'g'"));
+}
+
+TEST_F(DaemonUpkeep, TheDaemonsOwnEventsComeToAnEnd) {
+  client.create("name: 'g'");
+  hold_task("g", "w").kill();
+  ASSERT_TRUE(logs("died"));
+  const int events = inotify_init1(IN_NONBLOCK);
+  inotify_add_watch(events, (directory / "g").c_str(), IN_OPEN);
+  EXPECT_TRUE(eventually([&] {
+    std::this_thread::sleep_for(200ms);
+    std::array<char, 4096> buffer{};
+    return read(events, buffer.data(), buffer.size()) < 0;
+  }));
+  close(events);
+}
+
+TEST_F(DaemonUpkeep, ADeathWhoseEventWasDroppedIsRecovered) {
+  int queue_length = 0;
+  std::ifstream("/proc/sys/fs/inotify/max_queued_events") >> queue_length;
+  if (queue_length > 1 << 20) GTEST_SKIP() << "the inotify queue is too long to fill";
+  const auto group = WaitGroup::create("g");
+  Child worker = hold_task("g", "w");
+  daemon.process().stop();
+  // Two names in turn, since equal neighbours merge.
+  for (int event = 0; event <= queue_length; ++event)
+    write_file(directory / (event % 2 == 0 ? ".a" : ".b"), "");
+  worker.kill();
+  daemon.process().resume();
+  EXPECT_TRUE(logs("inotify dropped events"));
+  EXPECT_TRUE(logs(R"("g": "w")"));
+}
+
+TEST_F(DaemonUpkeep, ADamagedSegmentFailsItsOwnCallersAndNoOthers) {
+  const std::vector<std::function<void(const std::filesystem::path&)>> damages{
+      [](const auto& path) { std::filesystem::resize_file(path, 0); },
+      [](const auto& path) { write_file(path, std::string(600, '\0')); },
+      [](const auto& path) { std::fstream(path) << std::string(8192, '\xff'); },
+      [](const auto& path) { std::fstream(path).seekp(64) << std::string(8192, '\xa5'); }};
+  client.create("name: 'sound'");
+  for (int round = 0; const auto& damage : damages) {
+    const std::string name = std::to_string(++round);
+    SCOPED_TRACE(name);
+    client.create(field("name", name));
+    const std::string lease = client.start(field("name", name) + "ttl { seconds: 600 }")->lease();
+    auto wait = client.begin_wait(field("name", name));
+    ASSERT_TRUE(has_waiters(name, 1));
+    daemon.process().stop();
+    damage(directory / name);
+    daemon.process().resume();
+    EXPECT_VERDICT("corrupt", wait.get());
+    EXPECT_VERDICT("corrupt", client.add(field("name", name) + "delta: 1"));
+    EXPECT_THAT(client.renew(field("leases", lease))->expired(), testing::ElementsAre(lease));
+    EXPECT_EQ(client.add("name: 'sound' delta: 1")->count(), round);
+    EXPECT_VERDICT("OK", client.list(""));
+  }
+}
+
+TEST_F(DaemonUpkeep, DamagedReceiptsStopNeitherThisDaemonNorTheNext) {
+  client.create("name: 'g' request_id: 'c'");
+  std::filesystem::resize_file(directory / ".convened.receipts", 0);
+  EXPECT_EQ(client.add("name: 'g' delta: 1 request_id: 'a'")->count(), 1);
+  daemon.kill();
+  write_file(directory / ".convened.receipts", std::string(4096, '\xff'));
+  restart();
+  EXPECT_EQ(client.add("name: 'g' delta: 1 request_id: 'b'")->count(), 2);
+  EXPECT_TRUE(logs("is damaged"));
+}
+
+TEST(DaemonScale, MoreGroupsThanItKeepsMappedWorkWithFewDescriptors) {
+  constexpr int groups = 5000;
+  const TempDir directory;
+  Daemon daemon(directory.path(), {}, [] {
+    const rlimit few{128, 128};
+    setrlimit(RLIMIT_NOFILE, &few);
+  });
+  Client client(daemon.address());
+  for (int group = 0; group < groups; ++group) {
+    WaitGroup::open_or_create(std::to_string(group), 2);
+    ASSERT_EQ(client.done(field("name", std::to_string(group)))->count(), 1);
+  }
+  EXPECT_VERDICT("OK", client.done("name: '0'"));
+  EXPECT_EQ(client.list("page_size: 9999")->objects_size(), 1000);
+}
+
+}  // namespace
+}  // namespace convene::test
