@@ -22,6 +22,9 @@ endif()
 if(CONVENE_SANITIZE)
   add_compile_options(-fsanitize=${CONVENE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${CONVENE_SANITIZE})
+  if(CONVENE_SANITIZE MATCHES address)
+    add_compile_definitions(__SANITIZE_ADDRESS__=1)  # Clang 14 does not define it.
+  endif()
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -27,6 +27,28 @@ struct Settings {
   EtcdOptions etcd;
 };
 
+// Left to itself, CLI11 reads `insecure =` as true, and reports an unknown key as a failure to parse.
+class SettingsFile final : public CLI::ConfigTOML {
+ public:
+  explicit SettingsFile(const CLI::App& app) : app_(app) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(input);
+    for (const CLI::ConfigItem& item : items) {
+      const std::string subject = "--config: \"" + (item.parents.empty() ? item.name : item.parents[0]) + '"';
+      if (!item.parents.empty()) throw CLI::ConfigError(subject + " is a section; the settings have none");
+      if (app_.get_option_no_throw("--" + item.name) == nullptr)
+        throw CLI::ConfigError(subject + " is not a setting; write an option's name, `=` and a value");
+      if (item.inputs.empty() || item.inputs.front().empty())
+        throw CLI::ConfigError(subject + " has no value; give one, or delete the line");
+    }
+    return items;
+  }
+
+ private:
+  const CLI::App& app_;
+};
+
 std::string check_address(const std::string& text) {
   const std::size_t colon = text.rfind(':');
   const std::string_view host = std::string_view(text).substr(0, colon);
@@ -54,7 +76,7 @@ void add_options(CLI::App& app, Settings& settings) {
   const CLI::Validator limit = CLI::Range(1, 1'000'000'000).description("");
   app.set_version_flag("--version", "convened " CONVENE_VERSION);
   app.set_config("--config", "", "Read options from this file, as `name = value` lines")->type_name("FILE");
-  app.allow_config_extras(CLI::config_extras_mode::error);
+  app.config_formatter(std::make_shared<SettingsFile>(app));
   app.add_option("--dir", server.directory,
                  "Where the objects live [$CONVENE_DIR, else /dev/shm/convene-<uid>]")
       ->type_name("DIR");
@@ -74,7 +96,7 @@ void add_options(CLI::App& app, Settings& settings) {
       ->check(limit)
       ->capture_default_str();
   app.add_option("--log-level", settings.log_level, "The least that is logged")
-      ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+      ->transform(CLI::IsMember({"debug", "info", "warning", "error"}, CLI::ignore_case))
       ->capture_default_str();
   CLI::Option* etcd =
       app.add_option("--etcd", settings.etcd.endpoints, "Keep the groups in etcd, not in shared memory")

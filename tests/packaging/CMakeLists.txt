@@ -15,6 +15,7 @@ function(convene_script_test name script)
 endfunction()
 
 convene_script_test(Readme.ExamplesRun readme.sh)
+convene_script_test(Settings.AreReadAsTypedOrRefusedByName settings.sh)
 
 foreach(case
     AMovedInstallationServesFindPackageAndPkgConfig

@@ -43,8 +43,9 @@ boot() {
   if [[ ! -d /run/systemd/system ]]; then
     scope=(--keep-unit)
     for mount in $(findmnt -rno TARGET -t cgroup2) $(findmnt -rno TARGET -t cgroup -O name=systemd); do
-      cgroups+=("$(mktemp -d "$mount/convene-test-XXXXXX")")
+      cgroups+=("$mount/convene-test-$$")
     done
+    mkdir "${cgroups[@]}"
   fi
   (
     for cgroup in "${cgroups[@]}"; do echo "$BASHPID" >"$cgroup/cgroup.procs"; done
