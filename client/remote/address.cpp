@@ -3,6 +3,7 @@
 #include <sys/un.h>
 
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <convene/error.hpp>
 #include <cstdint>
@@ -24,7 +25,8 @@ namespace {
 // A target is a URI, in which '?', '#' and '%' mean something.
 std::string percent_encode(std::string_view path) {
   std::string encoded;
-  for (const unsigned char byte : path) {
+  for (const char character : path) {
+    const auto byte = static_cast<unsigned char>(character);
     std::array<char, 4> text{};
     std::snprintf(text.data(), text.size(), std::isalnum(byte) != 0 || byte == '/' ? "%c" : "%%%02X", byte);
     encoded += text.data();

@@ -65,12 +65,13 @@ TEST(RemoteAddresses, EveryFormFindsTheDaemon) {
   const std::string socket = server.directory / ".convened.sock";
   const std::string odd = server.directory / ".a b?c#d%41";
   std::filesystem::create_symlink(socket, odd);
+  const std::string list = socket + ".missing, " + socket;
   const auto count_at = [](const std::string& address) {
     return remote::status("group", {.address = address, .insecure = true}).count;
   };
   for (const std::string& address :
        std::vector<std::string>{socket, "unix:" + socket, "unix://" + socket, server.directory.path(), odd,
-                                server.daemon.tcp_address(), socket + ".missing, " + socket}) {
+                                server.daemon.tcp_address(), list}) {
     EXPECT_EQ(count_at(address), 7) << address;
   }
   setenv("CONVENE_SERVER", (socket + ".missing").c_str(), 1);
@@ -81,10 +82,12 @@ TEST(RemoteAddresses, EveryFormFindsTheDaemon) {
 
 TEST_F(RemoteClient, ListCrossesPagesInOrder) {
   std::vector<std::string> names;
+  names.reserve(1010);
   for (int i = 0; i < 1010; ++i) {
     names.push_back(remote::WaitGroup::create(std::to_string(1000 + i), 0, options).name());
   }
   std::vector<std::string> listed;
+  listed.reserve(names.size());
   for (const Status& status : remote::list(options)) listed.push_back(status.name);
   EXPECT_EQ(listed, names);
 }

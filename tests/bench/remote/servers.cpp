@@ -87,6 +87,7 @@ void Client::call(const std::string& method, const Message& request, Message* re
 void Client::begin(Call& call, const std::string& method, const Message& request,
                    grpc::CompletionQueue& queue, Message* response) {
   call.context.set_deadline(std::chrono::system_clock::now() + 2 * test::patience);
+  call.method = method;
   call.reader = stub_.PrepareUnaryCall(&call.context, method, request, &queue);
   call.reader->StartCall();
   call.reader->Finish(response != nullptr ? response : &call.ignored, &call.status, &call);
@@ -96,8 +97,9 @@ void Client::finish_one(grpc::CompletionQueue& queue) {
   void* tag = nullptr;
   bool ok = false;
   queue.Next(&tag, &ok);
-  const grpc::Status& status = static_cast<Call*>(tag)->status;
-  if (!status.ok()) throw std::runtime_error("a call failed: " + status.error_message());
+  const Call& call = *static_cast<Call*>(tag);
+  if (!call.status.ok())
+    throw std::runtime_error(call.method + " at " + call.context.peer() + ": " + call.status.error_message());
 }
 
 std::string group_method(const std::string& name) { return "/convene.v1.WaitGroupService/" + name; }

@@ -20,6 +20,7 @@ using Message = google::protobuf::Message;
 class Client {
  public:
   struct Call {
+    std::string method;
     grpc::ClientContext context;
     google::protobuf::Empty ignored;
     grpc::Status status;
