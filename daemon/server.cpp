@@ -101,7 +101,7 @@ void run_server(const ServerOptions& options, Residence& residence, std::unique_
   const std::function<void()> heartbeat = [&, interval = heartbeat_interval()] {
     const Vitals vitals = backend->vitals();
     report_usage(vitals.objects, vitals.leases, handlers.blocked_calls());
-    if (vitals.turning) sd_notify(0, "WATCHDOG=1");
+    if (vitals.turning && sd_watchdog_enabled(0, nullptr) > 0) sd_notify(0, "WATCHDOG=1");
     loop.at(detail::Clock::now() + interval, heartbeat);
     residence.check();
   };
