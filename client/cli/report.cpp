@@ -120,11 +120,10 @@ std::string describe_all(const std::vector<Status>& all) {
 }
 
 std::string describe_one(const Status& status) {
-  return printable(status.name) + ": " + std::string(to_string(status.kind)) + ", " + state(status) + ", " +
-         counted(status.waiters, "waiter") + ", linger " + format_duration(status.linger) +
+  return printable(status.name) + ": " + std::string(to_string(status.kind)) + ", " + state(status) +
          section(status.kind == Kind::wait_group ? "Waiting for" : "Held by", outstanding_lines(status)) +
          section("Failed", failure_lines(status.failures, status.failure_count)) +
-         section("Waiters", waiter_lines(status)) + "\n";
+         section("Waiters", waiter_lines(status)) + "\nLinger: " + format_duration(status.linger) + "\n";
 }
 
 std::string describe_failure(const std::string& name, const TaskFailed& failed) {
@@ -142,9 +141,10 @@ std::string describe_timeout(const std::string& name, std::chrono::nanoseconds t
 }
 
 std::string Progress::update(const Status& status) {
-  const std::int64_t not_done = status.count + status.failure_count;
-  done_ += std::max<std::int64_t>(0, not_done_.value_or(0) - not_done);
-  not_done_ = not_done;
+  const std::int64_t new_failures = std::max<std::int64_t>(0, status.failure_count - failure_count_);
+  done_ += std::max<std::int64_t>(0, count_ - status.count - new_failures);
+  count_ = status.count;
+  failure_count_ = status.failure_count;
   return printable(status.name) + ": " + std::to_string(done_) + " done, " + tally(status) + ", " +
          format_duration(std::chrono::floor<seconds>(std::chrono::steady_clock::now() - began_)) + " elapsed";
 }

@@ -28,7 +28,8 @@ class Progress {
 
  private:
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
-  std::optional<std::int64_t> not_done_;
+  std::int64_t count_ = 0;
+  std::int64_t failure_count_ = 0;
   std::int64_t done_ = 0;
 };
 

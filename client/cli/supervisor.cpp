@@ -18,7 +18,9 @@
 namespace convene::cli {
 namespace {
 
-constexpr std::chrono::milliseconds task_check_interval{250};
+// Checks for a removed group grow rarer, since a thousand supervisors may be making them.
+constexpr std::chrono::milliseconds first_check{50};
+constexpr std::chrono::milliseconds slowest_check{1000};
 
 // Signals are noted in a handler and passed on from there or, before there is a keeper, once there is one.
 std::atomic<const Keeper*> signal_target{nullptr};
@@ -64,7 +66,7 @@ std::optional<std::string> failure_of(const Ending& ending, const std::string& p
   return ending.keeper_died ? "the process that watched over it ended: " + how : how;
 }
 
-Ending run_command(const Request& request, Backend& backend, const std::function<void()>& on_start) {
+Ending run_command(const Request& request, Backend& backend, const std::function<void()>& on_start) try {
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
     handle_signal(number, on_signal);
   }
@@ -74,12 +76,17 @@ Ending run_command(const Request& request, Backend& backend, const std::function
       signal_target = &keeper, [](const Keeper* /*keeper*/) { signal_target = nullptr; });
   deliver_signal();
   if (keeper.started()) on_start();
-  for (;;) {
+  for (auto pause = first_check;; pause = std::min(2 * pause, slowest_check)) {
     const std::chrono::nanoseconds lease = backend.check_task();
     keeper.extend(lease);
-    const auto pause = std::min(task_check_interval, std::chrono::ceil<std::chrono::milliseconds>(lease / 4));
-    if (const std::optional<Ending> ending = keeper.wait_for(pause)) return *ending;
+    pause = std::min(pause, std::chrono::ceil<std::chrono::milliseconds>(lease / 4));
+    const std::optional<Ending> ending = keeper.wait_for(pause);
+    if (ending && ending->cut_short) backend.check_task();  // Throws the cause, if it knows it.
+    if (ending) return *ending;
   }
+} catch (const Error& error) {
+  throw Error(error.errc(),
+              "killed \"" + printable(request.label) + "\", whose task is over: " + error.what());
 }
 
 // The task has begun.
@@ -87,7 +94,6 @@ int supervise(const Request& request, Backend& backend, const std::function<void
   const Ending ending = run_command(request, backend, on_start);
   const std::optional<std::string> failure = failure_of(ending, request.command.front());
   if (ending.start_error != 0) complain(printable(*failure));
-  if (ending.cut_short) backend.check_task();
   backend.finish(failure);
   if (ending.cut_short) {
     throw Error(Errc::lease_expired,

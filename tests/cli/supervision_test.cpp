@@ -142,6 +142,7 @@ TEST_P(CliBothWays, RemovingAGroupOrDeletingItsFileKillsItsCommands) {
     const std::vector<pid_t> pids = await_pids("pids");
     EXPECT_TRUE(behind_its_back ? std::filesystem::remove(objects_ / "g") : call({"rm", "g"}).status == 0);
     EXPECT_EQ(worker.process().wait(), GetParam() ? 4 : 3) << worker.err();
+    EXPECT_THAT(worker.err(), HasSubstr("whose task is over"));
     EXPECT_TRUE(are_gone(pids));
   }
 }

@@ -15,8 +15,7 @@ class OnTerminal {
     if (unlockpt(master_) != 0 || ioctl(master_, TIOCSWINSZ, &size) != 0) throw std::runtime_error("no pty");
     process_.emplace([&] {
       // A Child leads a process group, and a leader cannot start a session.
-      setpgid(0, getpgid(getppid()));
-      while (setsid() < 0) setpgid(0, getpgid(getppid()));
+      for (int attempt = 0; attempt < 3 && setsid() < 0; ++attempt) setpgid(0, getpgid(getppid()));
       const int terminal = open(ptsname(master_), O_RDWR | O_CLOEXEC);
       for (int stream = 0; stream < 3; ++stream) dup2(terminal, stream);
       exec(argv);
@@ -93,7 +92,7 @@ TEST_F(Cli, AWatchRedrawsWhatFitsTheScreen) {
   ASSERT_TRUE(watch.shows("count 0"));
   std::array<Task, 20> tasks;
   for (Task& task : tasks) task = group.start("busy");
-  EXPECT_TRUE(watch.shows("... and 14 more lines"));
+  EXPECT_TRUE(watch.shows("... and 15 more lines"));
   watch.type("\003");
   EXPECT_EQ(watch.process().wait(), 130);
 }
@@ -102,7 +101,7 @@ TEST_P(CliBothWays, UnderRunACommandReadsTheTerminalAndGetsEachCtrlCOnce) {
   const auto group = WaitGroup::create("g", 1);
   OnTerminal worker(convene({"run", "g", "--", "sh", "-c", R"(
     read -r word; trap 'echo interrupted >>log' INT; trap 'exit 0' TERM; echo "got $word"
-    for _ in $(seq 2000); do sleep 0.05; done; exit 1)"}));
+    while test $((turns += 1)) -lt 2000; do sleep 0.05; done; exit 1)"}));
   worker.type("hello\n");
   ASSERT_TRUE(worker.shows("got hello"));
   // Stopped, so that a copy from the supervisor could not merge with the terminal's own signal.
