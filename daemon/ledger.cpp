@@ -67,7 +67,7 @@ void Ledger::note(const Stub& stub, std::uint64_t group, std::string_view answer
 
 std::string Ledger::share(std::string_view bytes) {
   const Receipts::Key key = Receipts::key_of(".shared", bytes);
-  note({key}, 0, bytes);
+  if (!receipts_.is_fresh(key)) note({key}, 0, bytes);
   return pack(key);
 }
 

@@ -154,7 +154,8 @@ int run_daemon(int argc, char** argv) {
     run_server(settings.server, residence, make_backend(settings, directory, residence));
   } catch (const Error& error) {
     log_error(error.what());
-    return error.errc() == Errc::invalid_argument ? exit_bad_usage : EXIT_FAILURE;
+    // The threads of gRPC and of the metrics may be running, so no static destructor must.
+    std::_Exit(error.errc() == Errc::invalid_argument ? exit_bad_usage : EXIT_FAILURE);
   }
 }
 

@@ -129,6 +129,10 @@ std::optional<Receipt> Receipts::find(const Key& key) const {
   return receipt_at(found->second);
 }
 
+bool Receipts::is_fresh(const Key& key) const {
+  return find(key) && now_ - record_at(index_.at(key)).written < spare_ticks;
+}
+
 void Receipts::reserve(std::uint64_t end) {
   for (; reserved_ < end; reserved_ += block_bytes) {
     if (reserved_ + block_bytes > block_floor(begin_) + capacity_) {

@@ -52,6 +52,9 @@ class Receipts {
   /// The latest with that key. Its answer is valid until the next `tick`.
   [[nodiscard]] std::optional<Receipt> find(const Key& key) const;
 
+  /// Whether it is on file and will stay for the whole promised lifetime from now.
+  [[nodiscard]] bool is_fresh(const Key& key) const;
+
   /// Replaces the draft. Throws `limit_reached` or `no_space`, so call it before the change.
   void draft(const Key& key, std::string_view name, const Receipt& receipt);
   [[nodiscard]] std::optional<Draft> in_doubt() const;

@@ -80,7 +80,8 @@ void Residence::share(int descriptor) const {
   const struct stat directory = stat_of(directory_);
   const std::string file = path_of(descriptor);
   const bool same_group = chown(file.c_str(), directory.st_uid, directory.st_gid) == 0 ||
-                          chown(file.c_str(), static_cast<uid_t>(-1), directory.st_gid) == 0;
+                          chown(file.c_str(), static_cast<uid_t>(-1), directory.st_gid) == 0 ||
+                          stat_of(descriptor).st_gid == directory.st_gid;
   constexpr const char* acl_name = "system.posix_acl_access";
   std::array<char, 4096> acl{};
   const ssize_t acl_size = getxattr(path_of(directory_).c_str(), acl_name, acl.data(), acl.size());

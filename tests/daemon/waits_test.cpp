@@ -126,6 +126,15 @@ TEST_F(DaemonWaits, ARepeatedWaitGetsItsFirstAnswerWhateverHappenedSince) {
   }
 }
 
+TEST_F(DaemonWaits, WaitsThatFailAlikeShareOneStoredReport) {
+  const auto group = WaitGroup::create("g");
+  for (int task = 0; task < 64; ++task) group.start().fail(std::string(max_reason_bytes, 'x'));
+  for (int wait = 0; wait < 200; ++wait) {
+    EXPECT_VERDICT("task_failed", client.wait("name: 'g'" + field("request_id", std::to_string(wait))));
+  }
+  EXPECT_LT(file_size(directory / ".convened.receipts"), 1U << 20);
+}
+
 TEST_F(DaemonWaits, AClientTimesOutByItsOwnClockWhileTheDaemonIsStoppedAndLocalCallsCarryOn) {
   const auto group = WaitGroup::create("g", 1);
   auto wait = client.begin_wait("name: 'g'");
