@@ -95,6 +95,9 @@ class DaemonSteps : public Served {
   };
 
   void kill_at_every_step(const Case& each) {
+#ifdef CONVENE_SANITIZED
+    GTEST_SKIP() << "most instructions of this build are the sanitizer's";
+#endif
     int changes = 1;
     for (bool answered = false; !answered && !HasFailure() && changes < 500; ++changes) {
       SCOPED_TRACE("killed after change " + std::to_string(changes));

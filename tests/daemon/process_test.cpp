@@ -130,12 +130,15 @@ TEST(DaemonStart, BadOptionsAreRefusedByName) {
   const TempDir directory;
   const std::string config = directory / ".conf";
   write_file(config, "max-wiats = 3\n");
+  const std::string pem = directory / ".pem";
+  write_file(pem, "-----BEGIN NOTHING-----\n");
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"--config", config}, "max-wiats"},
       {{"--config", config + "-missing"}, "conf-missing"},
       {{"--listen", "127.0.0.1:0"}, "--insecure"},
       {{"--listen", "127.0.0.1:0", "--insecure", "--tls-ca", config}, "contradicts"},
       {{"--listen", "127.0.0.1:0", "--tls-ca", config, "--tls-cert", config, "--tls-key", config}, "no PEM"},
+      {{"--listen", "127.0.0.1:0", "--tls-ca", pem, "--tls-cert", pem, "--tls-key", pem}, "refused the TLS"},
       {{"--listen", "7070", "--insecure"}, "HOST:PORT"},
       {{"--metrics", "127.0.0.1:70000"}, "HOST:PORT"},
       {{"--max-waits", "0"}, "--max-waits"}};
