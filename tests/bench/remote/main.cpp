@@ -31,7 +31,7 @@ double nanoseconds_since(Clock::time_point start) {
   return static_cast<double>((Clock::now() - start).count());
 }
 
-double time_of(const Caller& call) {
+double time_of(const std::function<void()>& call) {
   const auto start = Clock::now();
   call();
   return nanoseconds_since(start);
@@ -65,7 +65,7 @@ std::vector<Caller> connect_all(const Contestants& contestants) {
   std::vector<Caller> callers;
   for (const Contestant& contestant : contestants) {
     callers.push_back(contestant.connect());
-    for (int i = 0; i < 10; ++i) callers.back()();
+    for (int i = 0; i < 3; ++i) callers.back()();
   }
   return callers;
 }
@@ -109,47 +109,66 @@ void compare_latency(const Contestants& contestants) {
   print_times("First call after an idle second", "worst of " + std::to_string(idle[0].size()), idle);
 }
 
-double calls_per_second(const std::vector<Caller>& clients) {
-  const auto start = Clock::now();
-  const auto end = start + 5ms * scaled(100);
+// Every client has one call in flight until `end`. Returns how many were made.
+using Driver = double (*)(const std::vector<Caller>& clients, Clock::time_point end);
+
+// Leaves the most time to the server.
+double drive_from_one_thread(const std::vector<Caller>& clients, Clock::time_point end) {
+  std::size_t calls = clients.size();
+  for (const Caller& client : clients) client.send();
+  for (; Clock::now() < end; calls += clients.size()) {
+    for (const Caller& client : clients) {
+      client.receive();
+      client.send();
+    }
+  }
+  for (const Caller& client : clients) client.receive();
+  return static_cast<double>(calls);
+}
+
+double drive_from_threads(const std::vector<Caller>& clients, Clock::time_point end) {
   std::vector<std::future<double>> counts;
   counts.reserve(clients.size());
   for (const Caller& client : clients) {
-    counts.push_back(std::async(std::launch::async, [&client, end] {
-      double calls = 0;
-      for (; calls == 0 || Clock::now() < end; ++calls) client();
-      return calls;
-    }));
+    counts.push_back(
+        std::async(std::launch::async, [&client, end] { return drive_from_one_thread({client}, end); }));
   }
   double calls = 0;
   for (auto& count : counts) calls += count.get();
-  return calls / nanoseconds_since(start) * 1e9;
+  return calls;
 }
 
-void compare_throughput(const Contestants& contestants) {
+void compare_throughput(const std::string& how, const Contestants& contestants, Driver drive) {
   std::vector<std::vector<Caller>> clients;
-  for (const Contestant& contestant : contestants)
+  for (const Contestant& contestant : contestants) {
     clients.push_back(connect_all(Contestants(64, contestant)));
-  std::vector<Samples> rates(clients.size());
-  for (int round = 0; round < scaled(7); ++round) {
-    for (std::size_t i = 0; i < clients.size(); ++i) rates[i].push_back(calls_per_second(clients[i]));
   }
-  print_comparison("Calls a second from 64 clients", rates, median, [](const Samples& each) {
+  std::vector<Samples> rates(clients.size());
+  for (int round = 0; round < scaled(5); ++round) {
+    for (std::size_t i = 0; i < clients.size(); ++i) {
+      const auto start = Clock::now();
+      const double calls = drive(clients[i], start + 4ms * scaled(100));
+      rates[i].push_back(calls / nanoseconds_since(start) * 1e9);
+    }
+  }
+  print_comparison("Calls a second from 64 clients, " + how, rates, median, [](const Samples& each) {
     return figure(median(each)) + " ±" + std::to_string(static_cast<int>(100 * spread(each))) + "%";
   });
 }
 
 void compare_done(const std::string& address, const Peers& peers) {
   const auto group = WaitGroup::create("counter", std::numeric_limits<std::int32_t>::max());
-  const auto by_stub = [&]() -> Caller {
-    return [client = std::make_shared<Client>(address), method = group_method("Done")] {
-      client->call(method, once<v1::DoneRequest>("counter"));
-    };
+  const auto by_stub = [&] {
+    return grpc_caller(address, group_method("Done"),
+                       [request = std::make_shared<v1::DoneRequest>()]() -> const Message& {
+                         return *request = once<v1::DoneRequest>("counter");
+                       });
   };
   // Options that differ get connections of their own.
-  auto by_library = [&, ttl = Clock::duration(10s)]() mutable -> Caller {
-    return [handle = std::make_shared<remote::WaitGroup>(remote::WaitGroup::open(
-                "counter", {.address = address, .insecure = true, .ttl = ++ttl}))] { handle->done(); };
+  auto by_library = [&, ttl = Clock::duration(10s)]() mutable {
+    const auto handle = std::make_shared<remote::WaitGroup>(
+        remote::WaitGroup::open("counter", {.address = address, .insecure = true, .ttl = ++ttl}));
+    return Caller{[] {}, [handle] { handle->done(); }};
   };
   const Contestants contestants{{"`Done` with a request id", by_stub},
                                 {"Floor", [&] { return peers.floor(); }},
@@ -160,7 +179,9 @@ void compare_done(const std::string& address, const Peers& peers) {
   for (const Contestant& contestant : contestants) heading.push_back(contestant.name);
   print_heading(heading);
   compare_latency(contestants);
-  compare_throughput(contestants);
+  // The library's calls block, so one thread cannot keep 64 in flight: its cell stays empty.
+  compare_throughput("on one thread", {contestants.begin(), contestants.end() - 1}, drive_from_one_thread);
+  compare_throughput("a thread each", contestants, drive_from_threads);
 }
 
 void time_release(const std::string& address, const Caller& floor) {
@@ -192,7 +213,7 @@ void time_every_rpc(const std::string& address, const Caller& floor) {
   Client client(address);
   std::vector<std::string> order;
   std::map<std::string, Samples> samples;
-  const auto record = [&](const std::string& row, const Caller& call) {
+  const auto record = [&](const std::string& row, const std::function<void()>& call) {
     if (!samples.contains(row)) order.push_back(row);
     samples[row].push_back(time_of(call));
   };

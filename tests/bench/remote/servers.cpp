@@ -104,6 +104,22 @@ void Client::finish_one(grpc::CompletionQueue& queue) {
 
 std::string group_method(const std::string& name) { return "/convene.v1.WaitGroupService/" + name; }
 
+Caller grpc_caller(const std::string& address, const std::string& method,
+                   const std::function<const Message&()>& request) {
+  struct State {
+    explicit State(const std::string& peer) : client(peer) {}
+    grpc::CompletionQueue queue;
+    Client client;
+    std::optional<Client::Call> call;
+  };
+  const auto state = std::make_shared<State>(address);
+  return {[=] { state->client.begin(state->call.emplace(), method, request(), state->queue); },
+          [=] {
+            Client::finish_one(state->queue);
+            state->call.reset();
+          }};
+}
+
 Peers::Peers() {
   const std::array<int, 4> ports = free_ports();
   floor_port_ = ports[0];
@@ -133,9 +149,7 @@ Peers::Peers() {
 }
 
 Caller Peers::floor() const {
-  return [client = std::make_shared<Client>(loopback(floor_port_)), method = group_method("Done")] {
-    client->call(method, v1::DoneRequest());
-  };
+  return grpc_caller(loopback(floor_port_), group_method("Done"), v1::DoneRequest::default_instance);
 }
 
 // A PutRequest is a key in field 1 and a value in field 2.
@@ -145,17 +159,22 @@ Caller Peers::etcd() const {
       *google::protobuf::Empty::GetReflection()->MutableUnknownFields(&put);
   fields.AddLengthDelimited(1, "counter");
   fields.AddLengthDelimited(2, "1");
-  return [client = std::make_shared<Client>(loopback(etcd_port_)), put] {
-    client->call("/etcdserverpb.KV/Put", put);
-  };
+  return grpc_caller(loopback(etcd_port_), "/etcdserverpb.KV/Put", [put]() -> const Message& { return put; });
 }
 
 Caller Peers::redis() const {
-  return [connection = std::shared_ptr<redisContext>(redisConnect("127.0.0.1", redis_port_), redisFree)] {
-    const std::unique_ptr<redisReply, void (*)(void*)> reply(
-        static_cast<redisReply*>(redisCommand(connection.get(), "DECR counter")), freeReplyObject);
-    if (!reply || reply->type != REDIS_REPLY_INTEGER) throw std::runtime_error("DECR failed");
-  };
+  const std::shared_ptr<redisContext> connection(redisConnect("127.0.0.1", redis_port_), redisFree);
+  return {[connection] {
+            redisAppendCommand(connection.get(), "DECR counter");
+            redisBufferWrite(connection.get(), nullptr);
+          },
+          [connection] {
+            void* reply = nullptr;
+            const bool counted = redisGetReply(connection.get(), &reply) == REDIS_OK &&
+                                 static_cast<redisReply*>(reply)->type == REDIS_REPLY_INTEGER;
+            freeReplyObject(reply);
+            if (!counted) throw std::runtime_error("DECR failed");
+          }};
 }
 
 }  // namespace convene::bench

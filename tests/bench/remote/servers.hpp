@@ -51,8 +51,20 @@ struct Convened {
   test::Daemon daemon{directory.path(), {"--listen", "127.0.0.1:0", "--insecure"}};
 };
 
-/// Makes one call each time, over one connection.
-using Caller = std::function<void()>;
+/// One connection that makes the same call again and again, one at a time.
+struct Caller {
+  std::function<void()> send;
+  std::function<void()> receive;
+
+  void operator()() const {
+    send();
+    receive();
+  }
+};
+
+/// `request` is asked anew for each call.
+Caller grpc_caller(const std::string& address, const std::string& method,
+                   const std::function<const Message&()>& request);
 
 /// The others. Make it before this process uses gRPC, since the floor is a fork of it.
 class Peers {
