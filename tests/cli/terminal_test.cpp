@@ -117,10 +117,12 @@ TEST_P(CliBothWays, UnderRunACommandReadsTheTerminalAndGetsEachCtrlCOnce) {
 TEST_F(Cli, RunCanBeSuspendedAndResumedLikeAnyJob) {
   const auto group = WaitGroup::create("g", 1);
   OnTerminal session({"env", "HISTFILE=", "bash", "--norc", "-i"});
-  session.type("convene run g -- sh -c 'echo >ready; read -r word; echo \"got $word\"'\n");
-  await_pids("ready");
+  session.type("convene run g -- sh -c 'echo $$ >ready; read -r word; echo \"got $word\"'\n");
+  const std::string stat = "/proc/" + std::to_string(await_pids("ready").at(0)) + "/stat";
   session.type("\032");
   ASSERT_TRUE(session.shows("Stopped"));
+  // Until the command has had the CPU to stop too, its read could take what is typed.
+  ASSERT_TRUE(eventually([&] { return read_file(stat).find(") T ") != std::string::npos; }));
   EXPECT_EQ(group.status().holders.size(), 1U);
   session.type("fg\nhello\n");
   EXPECT_TRUE(session.shows("got hello"));
