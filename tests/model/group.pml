@@ -1,0 +1,367 @@
+/*
+ * shm/group.cpp and group.hpp. Workers begin and end tasks in their counters, an adder adds and takes away a
+ * plain unit, a clearer clears, and waiters wait. Each failure of a task is also noted in ghost variables,
+ * which the code does not have and the assertions judge by.
+ *
+ * Checked: the cells add up to the count; each loss is counted once; `done` is said only of a zero within the
+ * wait that no failure precedes; `failed` only after a failure; nobody sleeps on after a zero; and without a
+ * fault, no waiter needs a tick.
+ */
+
+#include "common.pml"
+
+#ifndef WORKERS
+#define WORKERS 1
+#endif
+#ifndef ROUNDS
+#define ROUNDS 2 /* Tasks of each worker, one after the other. */
+#endif
+#ifndef NESTED
+#define NESTED 0 /* Whether it holds them at the same time instead. */
+#endif
+#ifndef FAILS
+#define FAILS 0 /* Whether a task may fail. */
+#endif
+#ifndef WAITERS
+#define WAITERS 1
+#endif
+#ifndef ADDERS
+#define ADDERS 0
+#endif
+#ifndef CLEARERS
+#define CLEARERS 0
+#endif
+#ifndef RECOVERERS
+#define RECOVERERS 1 /* The daemon and patrols. One more comes when all else is at rest. */
+#endif
+#define MORTALS (WORKERS + WAITERS + ADDERS + CLEARERS + RECOVERERS)
+#define FIRST_WAITER WORKERS
+
+/* `fail` stands for Op::fail_unrecorded; the other forms differ only in where the record's text is kept. */
+mtype = { nothing, hold_one, hold_none, hold_more, hold_fewer, fail, lose, clear };
+
+typedef Word {
+  byte version;
+  mtype op = nothing;
+  byte slot;
+  byte unclaimed;
+  byte running;
+  bool waited
+}
+#define copy(to, from) to.version = from.version; to.op = from.op; to.slot = from.slot; \
+  to.unclaimed = from.unclaimed; to.running = from.running; to.waited = from.waited
+#define forget(w) w.version = 0; w.op = nothing; w.slot = 0; w.unclaimed = 0; w.running = 0; w.waited = false
+#define total(w) (w.unclaimed + w.running)
+#define same_value(a, b) (a.slot == b.slot && a.unclaimed == b.unclaimed && a.running == b.running && \
+  a.waited == b.waited)
+#define same(a, b) (a.version == b.version && same_value(a, b))
+#define is_failure(op) (op == fail || op == lose)
+
+Word word;
+byte cell_count[WORKERS], cell_stamp[WORKERS];
+byte failures_tasks, failures_stamp;
+byte cleared_stamp;
+byte released_value, released_stamp;
+byte idled_value, idled_stamp;
+byte ticket_version[PROCESSES];
+
+/* Ghosts. */
+byte held[WORKERS];
+byte tasks_failed;
+bool on_record;                /* A failure was committed since the last clear. */
+bool waiting[PROCESSES];       /* From the call to its return. */
+bool blocked[PROCESSES];       /* It has been told `pending`. */
+bool may_succeed[PROCESSES];   /* The count was zero during the wait, with no failure before that. */
+bool may_fail[PROCESSES];      /* A failure was on record during the wait. */
+bool must_fail[PROCESSES];     /* One was on record while it was blocked. */
+bool must_return[PROCESSES];   /* While it was blocked, the count was zero, or all had ended after a failure. */
+hidden byte i, sum;
+
+inline observe() {
+  for (i : FIRST_WAITER .. FIRST_WAITER + WAITERS - 1) {
+    if
+    :: waiting[i] ->
+       may_fail[i] = may_fail[i] || on_record;
+       must_fail[i] = must_fail[i] || (blocked[i] && on_record);
+       may_succeed[i] = may_succeed[i] || (total(word) == 0 && !must_fail[i] && !on_record);
+       must_return[i] = must_return[i] ||
+                        (blocked[i] && (total(word) == 0 || (word.running == 0 && must_fail[i])))
+    :: else
+    fi
+  };
+  skip
+}
+
+#define LOCALS Word w; byte found, tasks, k
+
+inline settle_failure() {
+  if
+  :: cell_stamp[w.slot] >= w.version
+  :: d_step { cell_stamp[w.slot] < w.version -> tasks = (w.op == lose -> cell_count[w.slot] : 1) };
+     d_step { advance(failures_stamp, w.version, failures_tasks = failures_tasks + tasks) };
+     d_step { advance(cell_stamp[w.slot], w.version, cell_count[w.slot] = cell_count[w.slot] - tasks); tasks = 0 }
+  fi
+}
+
+#define with_tasks(count) d_step { advance(cell_stamp[w.slot], w.version, cell_count[w.slot] = count) }
+
+inline settle() {
+  if
+  :: w.op == nothing
+  :: atomic { w.op == hold_one -> with_tasks(1) }
+  :: atomic { w.op == hold_none -> with_tasks(0) }
+  :: atomic { w.op == hold_more -> with_tasks(cell_count[w.slot] + 1) }
+  :: atomic { w.op == hold_fewer -> with_tasks(cell_count[w.slot] - 1) }
+  :: is_failure(w.op) -> settle_failure()
+  :: d_step { w.op == clear -> found = failures_stamp };
+     d_step { if :: found < w.version && cleared_stamp < found -> cleared_stamp = found :: else fi; found = 0 }
+  fi;
+  if
+  :: d_step { w.waited && w.running == 0 -> found = failures_stamp };
+     d_step {
+       if
+       :: found > w.version /* We are late. */
+       :: else ->
+          if
+          :: w.unclaimed == 0 -> advance(released_stamp, w.version, released_value = found)
+          :: w.unclaimed != 0 && found != 0 -> advance(idled_stamp, w.version, idled_value = found)
+          :: else
+          fi
+       fi;
+       found = 0
+     }
+  :: else
+  fi
+}
+
+inline ring_all() {
+  k = FIRST_WAITER;
+  do
+  :: k == FIRST_WAITER + WAITERS -> k = 0; break
+  :: else ->
+     if
+     :: asleep[k] && ticket_version[k] < w.version -> ring(k)
+     :: else
+     fi;
+     k++
+  od
+}
+
+/*
+ * Group::commit. The plan reads the named cell, which is either current or makes the swap fail, so plan and
+ * swap are one step here. `add` and `change` go to the two counts.
+ */
+inline commit(next_op, next_slot, add, change, still_right) {
+  do
+  :: atomic { copy(w, word) };
+     settle();
+     if
+     :: d_step { same(w, word) && !(still_right) -> forget(w) }; break
+     :: d_step {
+          same(w, word) && (still_right);
+          sum = 0;
+          for (i : 0 .. WORKERS - 1) { sum = sum + cell_count[i]; assert(cell_count[i] == held[i]) };
+          assert(sum == word.running && failures_tasks == tasks_failed);
+          word.waited = word.waited && total(word) > 0;
+          word.op = next_op;
+          word.slot = next_slot;
+          word.unclaimed = word.unclaimed + add;
+          word.running = word.running + (change);
+          word.version++;
+          held[word.slot] = held[word.slot] + word.running - w.running;
+          if
+          :: is_failure(word.op) -> tasks_failed = tasks_failed + w.running - word.running; on_record = true
+          :: word.op == clear -> on_record = false
+          :: else
+          fi;
+          observe();
+          copy(w, word)
+        };
+        if
+        :: is_failure(w.op) || w.op == clear -> settle()
+        :: else
+        fi;
+        if
+        :: w.waited && (total(w) == 0 || is_failure(w.op) || (w.running == 0 && failures_stamp != 0)) -> ring_all()
+        :: else
+        fi;
+        atomic { forget(w) };
+        break
+     :: d_step { !same(w, word) -> forget(w) }
+     fi
+  od
+}
+
+/* The swap succeeds only on the word that was loaded, so load and swap are one step. It settles nothing. */
+#define try_toggle(from, to, change) d_step { \
+    word.op == from && word.slot == me && !word.waited; \
+    word.op = to; word.running = word.running + (change); word.version++; \
+    held[me] = held[me] + (change); observe() }
+
+#define try_add(delta) d_step { \
+    !(word.waited && (total(word) == 0 || total(word) + (delta) == 0)); \
+    word.unclaimed = word.unclaimed + (delta); observe() }
+
+/* A fast path that finds the word changed falls back on the slow one, which is therefore always an option. */
+active [WORKERS] proctype worker() provided (running_freely) {
+  LOCALS;
+  byte begun;
+  do
+  :: begun < ROUNDS && (NESTED || held[me] == 0) ->
+     if
+     :: try_toggle(hold_none, hold_one, 1)
+     :: commit((cell_count[me] > 0 -> hold_more : hold_one), me, 0, 1, true)
+     fi;
+     begun++
+  :: held[me] > 0 ->
+     if
+     :: try_toggle(hold_one, hold_none, -1)
+     :: commit((cell_count[me] == 1 -> hold_none : hold_fewer), me, 0, -1, true)
+#if FAILS
+     :: commit(fail, me, 0, -1, true)
+#endif
+     fi
+  :: begun == ROUNDS && held[me] == 0 -> break
+  od
+}
+
+inline snapshot() {
+  do
+  :: atomic { copy(w, word) };
+     if
+     :: is_failure(w.op) || w.op == clear -> settle()
+     :: else
+     fi;
+     if
+     :: d_step { failures_stamp <= w.version -> last_failure = failures_stamp }; break
+     :: d_step { failures_stamp > w.version -> forget(w) }
+     fi
+  od
+}
+
+#define counts_for_us(failure) (failure > ticket_cleared)
+
+/* Leaves the process if there is a verdict. */
+inline judge() {
+  do
+  :: snapshot();
+     if
+     :: atomic {
+          released_stamp > ticket_version[me];
+          if
+          :: counts_for_us(released_value) -> goto failed
+          :: else -> goto done
+          fi
+        }
+     :: else
+     fi;
+     atomic {
+       if
+       :: counts_for_us(last_failure) &&
+          (w.running == 0 || (idled_stamp > ticket_version[me] && counts_for_us(idled_value))) -> goto failed
+       :: else
+       fi;
+       last_failure = 0;
+       if
+       :: total(w) == 0 -> goto done
+       :: total(w) != 0 && w.waited -> forget(w); blocked[me] = true; observe(); break
+       :: else
+       fi
+     };
+     /* replace_value: only the value half is compared. */
+     d_step { word.waited = word.waited || same_value(w, word); forget(w) }
+  od
+}
+
+active [WAITERS] proctype waiter() provided (running_freely) {
+  LOCALS;
+  byte last_failure, ticket_cleared;
+  d_step { waiting[me] = true; observe() };
+  /* Group::enter */
+  snapshot();
+  atomic { ticket_cleared = cleared_stamp; last_failure = 0; forget(w) };
+  ticket_version[me] = word.version;
+  judge();
+  /* Sleeper::wait */
+  do
+  :: asleep[me] = true;
+     judge();
+     atomic { bell[me] -> bell[me] = false };
+     asleep[me] = false
+  od;
+done:
+  atomic { assert(may_succeed[me]); goto leave };
+failed:
+  assert(may_fail[me]);
+leave:
+  atomic {
+    asleep[me] = false; bell[me] = false; waiting[me] = false; blocked[me] = false; ticket_version[me] = 0;
+    may_succeed[me] = false; may_fail[me] = false; must_fail[me] = false; must_return[me] = false;
+    last_failure = 0; ticket_cleared = 0; forget(w)
+  }
+}
+
+active [ADDERS] proctype adder() provided (running_freely) {
+  LOCALS;
+  if
+  :: try_add(1)
+  :: commit(nothing, 0, 1, 0, true)
+  fi;
+  if
+  :: try_add(-1)
+  :: commit(nothing, 0, -1, 0, true)
+  :: skip /* The unit stays unclaimed. */
+  fi
+}
+
+active [CLEARERS] proctype clearer() provided (running_freely) {
+  LOCALS;
+  commit(clear, 0, 0, 0, true)
+}
+
+/* Group::recover */
+inline recover() {
+  atomic { copy(w, word) };
+  settle();
+  atomic { forget(w) };
+  do
+  :: suspect == WORKERS -> suspect = 0; break
+  :: else ->
+     if
+     :: cell_count[suspect] > 0 && dead[suspect] ->
+        commit(lose, suspect, 0, -cell_count[suspect], cell_count[suspect] > 0)
+     :: else
+     fi;
+     suspect++
+  od
+}
+
+active [RECOVERERS] proctype recoverer() provided (running_freely) {
+  LOCALS;
+  byte suspect;
+  faults > 0;
+  recover()
+}
+
+active proctype fate() {
+  byte victim;
+  strike(MORTALS)
+}
+
+/* Whenever all is at rest, there is a patrol and a tick. They must have been needless without a fault. */
+active proctype tick() {
+  LOCALS;
+  byte suspect;
+  timeout;
+  if
+  :: faults > 0 ->
+     recover();
+     atomic { for (i : FIRST_WAITER .. FIRST_WAITER + WAITERS - 1) { bell[i] = waiting[i] }; skip };
+     timeout
+  :: else
+  fi;
+  atomic {
+    for (i : 0 .. WORKERS - 1) { assert(!dead[i] || held[i] == 0) };
+    for (i : FIRST_WAITER .. FIRST_WAITER + WAITERS - 1) { assert(halted[i] || !must_return[i]) }
+  }
+}
