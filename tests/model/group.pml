@@ -4,8 +4,8 @@
  * which the code does not have and the assertions judge by.
  *
  * Checked: the cells add up to the count; each loss is counted once; `done` is said only of a zero within the
- * wait that no failure precedes; `failed` only after a failure; nobody sleeps on after a zero; and without a
- * fault, no waiter needs a tick.
+ * wait that no failure precedes; `failed` only once no task runs after a failure; nobody sleeps on after
+ * either; and without a fault, no waiter needs a tick.
  */
 
 #include "common.pml"
@@ -72,8 +72,9 @@ bool on_record;                /* A failure was committed since the last clear. 
 bool waiting[PROCESSES];       /* From the call to its return. */
 bool blocked[PROCESSES];       /* It has been told `pending`. */
 bool may_succeed[PROCESSES];   /* The count was zero during the wait, with no failure before that. */
-bool may_fail[PROCESSES];      /* A failure was on record during the wait. */
-bool must_fail[PROCESSES];     /* One was on record while it was blocked. */
+bool saw_failure[PROCESSES];   /* A failure was on record during the wait, */
+bool may_fail[PROCESSES];      /* and then or later no task ran. */
+bool must_fail[PROCESSES];     /* A failure was on record while it was blocked. */
 bool must_return[PROCESSES];   /* While it was blocked, the count was zero, or all had ended after a failure. */
 hidden byte i, sum;
 
@@ -81,7 +82,8 @@ inline observe() {
   for (i : FIRST_WAITER .. FIRST_WAITER + WAITERS - 1) {
     if
     :: waiting[i] ->
-       may_fail[i] = may_fail[i] || on_record;
+       saw_failure[i] = saw_failure[i] || on_record;
+       may_fail[i] = may_fail[i] || (saw_failure[i] && word.running == 0);
        must_fail[i] = must_fail[i] || (blocked[i] && on_record);
        may_succeed[i] = may_succeed[i] || (total(word) == 0 && !must_fail[i] && !on_record);
        must_return[i] = must_return[i] ||
@@ -297,7 +299,7 @@ leave:
   atomic {
     asleep[me] = false; bell[me] = false; waiting[me] = false; blocked[me] = false; ticket_version[me] = 0;
     may_succeed[me] = false; may_fail[me] = false; must_fail[me] = false; must_return[me] = false;
-    last_failure = 0; ticket_cleared = 0; forget(w)
+    saw_failure[me] = false; last_failure = 0; ticket_cleared = 0; forget(w)
   }
 }
 

@@ -146,6 +146,8 @@ inline plan(next_op, target) {
      word.last_ = word.slot;
      line[word.slot] = word.version
   :: word.op == signal ->
+     /* If an earlier signal that this waiter could have had is passed on, it is as young as this one. */
+     for (i : 1 .. WAITERS) { sent_at[i] = (line[word.slot] < sent_at[i] -> word.version : sent_at[i]) };
      without(word.slot);
      called[word.slot] = true;
      sent_at[word.slot] = word.version;
@@ -161,11 +163,7 @@ inline plan(next_op, target) {
         called[heir] = true;
         sent_at[heir] = sent_at[word.slot]
      :: else ->
-        /* The signal is dropped. Nobody in line waited for it, or for a later one that made up for it. */
-        for (i : 1 .. WAITERS) {
-          assert(heir == 0 || line[heir] > sent_at[word.slot]);
-          assert(heir == 0 || ticket_of[i] == 0 || ticket_of[i] > sent_at[word.slot] || line[heir] > sent_at[i])
-        };
+        assert(heir == 0 || line[heir] > sent_at[word.slot]); /* Nobody in line is owed it. */
         unspent--
      fi;
      sent_at[word.slot] = 0

@@ -222,6 +222,32 @@ TEST(GroupPoints, AWaiterMissesNoFailure) {
   at_every_point([](Stage& stage) { wait_for_task(stage, true); });
 }
 
+// The victim may go on to settle a word that stood, with no task running, before the failure.
+TEST(GroupPoints, ALateSettlerReportsNoFailureWhileATaskRuns) {
+  at_every_point([](Stage& stage) {
+    const auto group = WaitGroup::create("g", 1);
+    const GroupWait wait(group);
+    group.start().done();
+    stage.cast([&] {
+      mark();
+      Task task = group.start();
+      mark();
+      task.done();
+    });
+    stage.interrupt();
+    Task running = group.start();
+    group.start().fail("the reason");
+    stage.resume();
+    pass(a_while);
+    EXPECT_FALSE(wait.fiber.ended());
+    running.done();
+    answer_rings();
+    EXPECT_TRUE(wait.fiber.ended());
+    group.done();
+    expect_reusable(group);
+  });
+}
+
 TEST(GroupPoints, ClearingForgetsAllFailuresOrNoneAndReturnsEachOnce) {
   at_every_point([](Stage& stage) {
     const auto group = WaitGroup::create("g");
