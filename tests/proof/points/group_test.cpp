@@ -288,13 +288,17 @@ TEST(GroupPoints, RecoveryReportsEachLostTaskOnce) {
     EXPECT_TRUE(wait.fiber.ended());
     EXPECT_EQ(wait.failures.size(), 2U);
     expect_lost(wait.failures, dead, "");
-    // The victim may still mean to recover a slot that these reuse.
     expect_no_leak("g");
-    std::array<Task, 4> successors;
+    // The victim may still mean to recover a slot, so we push its record out and fill the table anew.
+    for (int failure = 0; failure < 64; ++failure) group.start("old").fail("the reason");
+    group.clear_failures();
+    group.start("old").fail("the reason");
+    group.clear_failures();
+    std::array<Task, 100> successors;
     for (Task& task : successors) task = group.start("ours");
     stage.resume();
-    EXPECT_EQ(group.status().count, 4);
-    EXPECT_EQ(group.status().failure_count, 2);
+    EXPECT_EQ(group.status().count, 100);
+    EXPECT_EQ(group.status().failure_count, 0);
     for (Task& task : successors) task.done();
     expect_reusable(group);
   });
