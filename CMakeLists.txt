@@ -20,7 +20,8 @@ if(CONVENE_QUICK_BUILD)
   add_compile_options($<$<NOT:$<IN_LIST:$<TARGET_PROPERTY:NAME>,convene$<SEMICOLON>convene_shm>>:-O0>)
 endif()
 if(CONVENE_SANITIZE)
-  add_compile_options(-fsanitize=${CONVENE_SANITIZE} -fno-sanitize-recover=all)
+  # The vptr check opens a pipe, and so reports falsely in a process that has run out of descriptors.
+  add_compile_options(-fsanitize=${CONVENE_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${CONVENE_SANITIZE})
   if(CONVENE_SANITIZE MATCHES address)
     add_compile_definitions(__SANITIZE_ADDRESS__=1)  # Clang 14 does not define it.

@@ -54,7 +54,7 @@ std::string check_address(const std::string& text) {
   const std::string_view host = std::string_view(text).substr(0, colon);
   const char* end = text.data() + text.size();
   std::uint16_t port = 0;
-  const auto parsed = std::from_chars(text.data() + colon + 1, end, port);
+  const auto parsed = std::from_chars(text.data() + (colon + 1), end, port);
   const bool valid = colon != std::string::npos && parsed.ec == std::errc() && parsed.ptr == end &&
                      (host.find(':') == std::string::npos || (host.starts_with('[') && host.ends_with(']')));
   return valid ? "" : '"' + text + "\" is not HOST:PORT, such as 127.0.0.1:7070 or [::1]:7070";
