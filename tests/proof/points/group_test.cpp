@@ -190,6 +190,8 @@ TEST(GroupPoints, FailingOneOfTwoTasksIsNeverASuccess) { ending({.fails = true, 
 void wait_for_task(Stage& stage, bool fails) {
   const auto group = WaitGroup::create("g");
   Task task = group.start("ours");
+  // The victim prints the task's pid, so its path would vary with the number of digits.
+  shm::open(shm::Directory::find({}), "g", shm::Object::Role::member)->slot(1).process = 1;
   stage.cast([&] {
     mark();
     const std::vector<Failure> failures = test::failures_of([&] { group.wait(); });
