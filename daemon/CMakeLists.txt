@@ -8,10 +8,12 @@ find_library(CONVENE_GRPC_REFLECTION grpc++_reflection REQUIRED)
 add_library(convened_records STATIC receipts.cpp report.cpp)
 target_link_libraries(convened_records PUBLIC convene_shm PRIVATE spdlog::spdlog PkgConfig::CONVENED_NEEDS)
 
+add_subdirectory(etcd)
+
 add_executable(convened
   backend.cpp bus_guard.cpp clerk.cpp doorman.cpp handlers.cpp ledger.cpp main.cpp residence.cpp server.cpp
   shm_backend.cpp steward.cpp waits.cpp)
 target_compile_definitions(convened PRIVATE CONVENE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convened PRIVATE
-  convened_records convene_shm convene_wire convene_health_proto ${CONVENE_GRPC_REFLECTION} CLI11::CLI11
-  PkgConfig::CONVENED_NEEDS)
+  convene_etcd convened_records convene_shm convene_wire convene_health_proto ${CONVENE_GRPC_REFLECTION}
+  CLI11::CLI11 PkgConfig::CONVENED_NEEDS)

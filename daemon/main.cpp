@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "daemon/doorman.hpp"
+#include "daemon/etcd/etcd_backend.hpp"
 #include "daemon/report.hpp"
 #include "daemon/server.hpp"
 #include "daemon/shm_backend.hpp"
@@ -13,12 +14,6 @@ namespace convene::daemon {
 namespace {
 
 constexpr int exit_bad_usage = 2;
-
-struct EtcdOptions {
-  std::vector<std::string> endpoints;
-  std::string prefix = "/convene/";
-  wire::TlsFiles tls;
-};
 
 struct Settings {
   ServerOptions server;
@@ -125,8 +120,7 @@ void check_security(const Settings& settings) {
 
 std::unique_ptr<Backend> make_backend(const Settings& settings, const shm::Directory& directory,
                                       const Residence& residence) {
-  if (!settings.etcd.endpoints.empty())
-    throw Error(Errc::invalid_argument, "this build has no etcd back end");
+  if (!settings.etcd.endpoints.empty()) return make_etcd_backend(settings.etcd);
   return make_shm_backend(directory, residence);
 }
 

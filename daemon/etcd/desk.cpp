@@ -1,0 +1,173 @@
+#include "daemon/etcd/desk.hpp"
+
+#include <charconv>
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr std::chrono::milliseconds pause_after_trouble{100};
+constexpr int losses_before_asking = 2;
+constexpr std::chrono::microseconds longest_turn_given = std::chrono::milliseconds(200);
+
+bool is_answered(const Job& job) { return job.caller && job.caller->answered(); }
+
+// Replaces what was known by what the failure branch read after the group.
+void note_reads(const api::TxnRequest& request, const api::TxnResponse& response, Known& known) {
+  for (int index = 1; index < request.failure_size(); ++index) {
+    if (!request.failure(index).has_request_range()) continue;
+    const std::string& key = request.failure(index).request_range().key();
+    known.erase(key);
+    if (const api::KeyValue* entry = entry_at(response, index)) known.emplace(key, *entry);
+  }
+}
+
+// How long another daemon has asked this one to hold back, from the last operation of the success branch.
+std::chrono::microseconds turn_asked_for(const api::TxnResponse& response) {
+  const auto& requests = response.responses().rbegin()->response_delete_range().prev_kvs();
+  i64 microseconds = 0;
+  for (const api::KeyValue& request : requests) {
+    std::from_chars(request.value().data(), request.value().data() + request.value().size(), microseconds);
+  }
+  return std::min(std::chrono::microseconds(microseconds), longest_turn_given);
+}
+
+// Nobody can tell any more whether these took effect.
+void give_up_unrepeatable(const std::vector<Job>& batch) {
+  for (const Job& job : batch) {
+    if (!job.caller || job.repeatable) continue;
+    job.caller->fail(Errc::unavailable,
+                     "etcd's answer was lost, so the call may or may not have taken effect; give calls a "
+                     "request_id, and they are repeated safely");
+  }
+}
+
+}  // namespace
+
+void Desk::submit(Job job) {
+  queue_.push_back(std::move(job));
+  if (!std::exchange(busy_, true)) store_.loop.spawn(work());
+}
+
+void Desk::learn(const Sight& sight) {
+  if (sight.revision > sight_.revision) sight_ = sight;
+}
+
+Async<> Desk::work() {
+  while (!queue_.empty()) {
+    Batch batch = take_batch();
+    try {
+      co_await commit(batch);
+      continue;
+    } catch (const Trouble& trouble) {
+      store_.leases.forget_lasting();  // One of them may be the cause.
+      for (const Job& job : batch) {
+        if (job.caller) job.caller->fail(trouble.code, trouble.what());
+      }
+    }
+    put_back(batch, 0);
+    std::erase_if(queue_, is_answered);
+    co_await store_.loop.sleep(pause_after_trouble);
+  }
+  busy_ = false;
+}
+
+Desk::Batch Desk::take_batch() {
+  Batch batch;
+  for (int keys = 0; !queue_.empty(); queue_.pop_front()) {
+    keys += queue_.front().keys;
+    if (keys > Job::most_keys && !batch.empty()) break;
+    batch.push_back(std::move(queue_.front()));
+  }
+  return batch;
+}
+
+void Desk::put_back(Batch& batch, std::size_t from) {
+  for (; batch.size() > from; batch.pop_back()) queue_.push_front(std::move(batch.back()));
+}
+
+std::vector<Effect> Desk::draft_all(Batch& batch, Draft& draft) {
+  std::erase_if(batch, is_answered);
+  std::vector<Effect> effects;
+  for (const Job& job : batch) {
+    try {
+      effects.push_back(job.draft(draft));
+    } catch (const Error&) {
+      effects.emplace_back([caller = job.caller, error = std::current_exception()](const Sight&) {
+        if (caller) caller->fail(error);
+      });
+    }
+    // `not_found` writes nothing, so it could not fence off a stray copy of this transaction.
+    if (draft.made_group()) break;
+  }
+  put_back(batch, effects.size());
+  return effects;
+}
+
+// A busy daemon has its next transaction under way before a slower one has heard of the last, and so would
+// win every time. One that keeps losing leaves a note, and the next winner holds back for two of its round
+// trips.
+void Desk::add_turn_taking(api::TxnRequest& request, i64 lease) const {
+  const std::string key = store_.keys.turn(name_);
+  api::DeleteRangeRequest& take_note = *request.add_success()->mutable_request_delete_range();
+  take_note.set_key(key);
+  take_note.set_prev_kv(true);
+  if (lease == 0) return;
+  const auto turn = std::chrono::ceil<std::chrono::microseconds>(2 * round_trip_);
+  add_put(*request.mutable_failure(), key, std::to_string(turn.count()), lease);
+}
+
+// A transaction whose answer is lost may still commit, but only on the revision of the group that it
+// compared. Every call writes the group, even one that is refused, so no such stray can follow an answer to a
+// repeat.
+Async<> Desk::commit(Batch& batch) {
+  Known known;
+  for (int losses = 0;;) {
+    Draft draft(store_, name_, sight_, known);
+    const std::vector<Effect> effects = draft_all(batch, draft);
+    const bool asking = draft.writes() && losses >= losses_before_asking;
+    const i64 note_lease = asking ? draft.lease_lasting(receipt_ttl) : 0;
+    if (const std::optional<std::chrono::seconds> ttl = draft.missing_lease()) {
+      co_await store_.leases.provide(*ttl);
+      continue;
+    }
+    if (draft.short_of_leases()) {
+      co_await store_.loop.sleep(pause_after_trouble);  // The heartbeat is granting them.
+      continue;
+    }
+
+    api::TxnRequest request = draft.request();
+    if (draft.writes()) add_turn_taking(request, note_lease);
+    std::chrono::microseconds hold_back{};
+    Sight outcome = sight_;
+    if (request.compare_size() + request.success_size() > 0) {
+      const Deadline sent = Clock::now();
+      bool resent = false;
+      const api::TxnResponse response = co_await store_.client.txn(request, &resent);
+      round_trip_ = Clock::now() - sent;
+      const i64 revision = response.header().revision();
+      outcome = response.succeeded() ? draft.outcome(revision) : Sight::of(entry_at(response, 0), revision);
+      // Straight to the cache, whose revision may be from before the cluster was restored from a backup.
+      if (!response.succeeded()) sight_ = outcome;
+      if (response.succeeded() && draft.writes() && !asking) hold_back = turn_asked_for(response);
+      if (!response.succeeded() && !draft.wrote(outcome)) {
+        note_reads(request, response, known);
+        if (outcome.changed == draft.based_on()) continue;
+        ++losses;
+        if (resent && draft.writes()) give_up_unrepeatable(batch);
+        continue;
+      }
+      if (request.compare_size() > 0) {
+        store_.groups_made += (outcome.changed != 0 ? 1 : 0) - (draft.based_on() != 0 ? 1 : 0);
+        learn(outcome);
+        on_commit(outcome);
+      }
+    }
+    for (const Effect& effect : effects) {
+      if (effect) effect(outcome);
+    }
+    if (hold_back.count() > 0) co_await store_.loop.sleep(hold_back);
+    co_return;
+  }
+}
+
+}  // namespace convene::daemon::etcd

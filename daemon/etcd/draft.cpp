@@ -1,0 +1,140 @@
+#include "daemon/etcd/draft.hpp"
+
+#include "shm/text.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+api::Compare& require_revision(api::TxnRequest& request, const std::string& key, i64 revision) {
+  api::Compare& compare = *request.add_compare();
+  compare.set_key(key);
+  compare.set_target(api::Compare::MOD);
+  compare.set_mod_revision(revision);
+  return compare;
+}
+
+}  // namespace
+
+Sight Sight::of(const api::KeyValue* entry, i64 revision) {
+  Sight sight{.revision = revision};
+  if (entry == nullptr) return sight;
+  sight.changed = entry->mod_revision();
+  try {
+    sight.group = decode<stored::Group>(entry->key(), entry->value());
+  } catch (const Error&) {
+    sight.error = std::current_exception();
+  }
+  return sight;
+}
+
+Draft::Draft(Store& store, const std::string& name, const Sight& sight, const Known& known)
+    : store_(store), name_(name), base_(sight), known_(known), group_(sight.group) {}
+
+stored::Group* Draft::find_group() {
+  read_group_ = true;
+  if (base_.error) std::rethrow_exception(base_.error);
+  return group_ ? &*group_ : nullptr;
+}
+
+stored::Group& Draft::group() {
+  if (find_group() == nullptr) throw_no_such_group(name_);
+  return *group_;
+}
+
+stored::Group& Draft::make_group() {
+  group_.emplace().set_id(shm::random_number());
+  return *group_;
+}
+
+void Draft::erase_group() { group_.reset(); }
+
+const api::KeyValue* Draft::get(const std::string& key) {
+  if (const auto written = writes_.find(key); written != writes_.end()) {
+    return written->second ? &*written->second : nullptr;
+  }
+  reads_.insert(key);
+  const auto found = known_.find(key);
+  return found != known_.end() ? &found->second : nullptr;
+}
+
+bool Draft::any_under(const std::string& prefix) {
+  if (known_.contains(prefix)) return true;  // Whoever asks is safe if this has become untrue.
+  read_prefixes_.insert(prefix);
+  return false;
+}
+
+void Draft::put(const std::string& key, std::string value, i64 lease) {
+  api::KeyValue& entry = writes_[key].emplace();
+  entry.set_key(key);
+  entry.set_value(std::move(value));
+  entry.set_lease(lease);
+}
+
+i64 Draft::lease_lasting(std::chrono::seconds ttl) {
+  const i64 lease = store_.leases.lasting(ttl);
+  if (lease == 0) missing_lease_ = ttl;
+  return own_lease(lease);
+}
+
+i64 Draft::own_lease(i64 lease) {
+  if (lease == 0) short_of_leases_ = true;
+  return lease;
+}
+
+bool Draft::group_changed() const {
+  if (group_ && base_.group) return group_->version() != base_.group->version();
+  return group_ || base_.group;
+}
+
+api::TxnRequest Draft::request() {
+  api::TxnRequest request;
+  if (read_group_ || !reads_.empty() || !read_prefixes_.empty()) {
+    require_revision(request, keys().group(name_), base_.changed);
+    add_get(*request.mutable_failure(), keys().group(name_));
+  }
+  for (const std::string& key : reads_) {
+    const auto found = known_.find(key);
+    require_revision(request, key, found != known_.end() ? found->second.mod_revision() : 0);
+    add_get(*request.mutable_failure(), key);
+  }
+  for (const std::string& prefix : read_prefixes_) {
+    require_revision(request, prefix, 0).set_range_end(end_of(prefix));
+    add_get_under(*request.mutable_failure(), prefix, 1);
+  }
+
+  if (group_changed() && group_) {
+    group_->set_commit(shm::random_number());
+    put(keys().group(name_), encode(*group_));
+  } else if (group_changed()) {
+    erase(keys().group(name_));
+    for (const std::string& prefix : {keys().tasks(name_), keys().timer(name_)}) {
+      api::DeleteRangeRequest& deletion = *request.add_success()->mutable_request_delete_range();
+      deletion.set_key(prefix);
+      deletion.set_range_end(end_of(prefix));
+    }
+  }
+  for (const auto& [key, entry] : writes_) {
+    if (entry) {
+      add_put(*request.mutable_success(), key, entry->value(), entry->lease());
+    } else {
+      request.add_success()->mutable_request_delete_range()->set_key(key);
+    }
+  }
+  return request;
+}
+
+bool Draft::wrote(const Sight& sight) const {
+  return group_changed() && group_ && sight.group && sight.group->commit() == group_->commit();
+}
+
+Sight Draft::outcome(i64 revision) const {
+  if (!group_changed()) return {revision, base_.changed, base_.group, base_.error};
+  return {.revision = revision, .changed = group_ ? revision : 0, .group = group_};
+}
+
+void throw_no_such_group(const std::string& name) {
+  shm::fail(Errc::not_found, name,
+            "there is no such object in etcd; create it first, or check the name and --etcd-prefix");
+}
+
+}  // namespace convene::daemon::etcd

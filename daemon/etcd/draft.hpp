@@ -1,0 +1,84 @@
+#pragma once
+
+#include <set>
+
+#include "daemon/etcd/store.hpp"
+
+namespace convene::daemon::etcd {
+
+/// A group's key as of one revision.
+struct Sight {
+  i64 revision = 0;
+  i64 changed = 0;  ///< The key's mod_revision. 0 if there is none.
+  std::optional<stored::Group> group{};
+  std::exception_ptr error{};  ///< The key holds something else.
+
+  /// `entry` is null for a missing key.
+  static Sight of(const api::KeyValue* entry, i64 revision);
+};
+
+/// What earlier attempts at a transaction have read. A key that is not here is guessed to be missing.
+using Known = std::map<std::string, api::KeyValue>;
+
+/// One transaction on one group, worked out from a cached group and guesses about the other keys. It commits
+/// only if all that it read was right. Otherwise it returns the truth, for the next draft.
+class Draft {
+ public:
+  Draft(Store& store, const std::string& name, const Sight& sight, const Known& known);
+
+  [[nodiscard]] const Keys& keys() const { return store_.keys; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// Null if it is missing. Is written back if its version changes.
+  stored::Group* find_group();
+  /// Makes the transaction check the cached group, whatever that holds.
+  void confirm_group() { read_group_ = true; }
+  /// Throws `not_found`.
+  stored::Group& group();
+  stored::Group& make_group();
+  void erase_group();
+  [[nodiscard]] bool made_group() const { return group_ && !base_.group; }
+
+  /// Null if it is missing. Sees this draft's own `put` and `erase`.
+  const api::KeyValue* get(const std::string& key);
+  bool any_under(const std::string& prefix);
+  void put(const std::string& key, std::string value, i64 lease = 0);
+  void erase(const std::string& key) { writes_[key].reset(); }
+
+  /// These return 0 and leave the draft `short_of_leases` if the daemon has none at hand.
+  i64 lease_lasting(std::chrono::seconds ttl);
+  i64 own_lease(i64 lease);
+  [[nodiscard]] bool short_of_leases() const { return short_of_leases_; }
+  [[nodiscard]] std::optional<std::chrono::seconds> missing_lease() const { return missing_lease_; }
+
+  /// Ends the drafting. The first operation of the failure branch reads the group, if any is read at all.
+  api::TxnRequest request();
+  [[nodiscard]] bool writes() const { return group_changed() || !writes_.empty(); }
+  /// Whether `sight` shows this very draft's write.
+  [[nodiscard]] bool wrote(const Sight& sight) const;
+  /// The group, if it committed at `revision`.
+  [[nodiscard]] Sight outcome(i64 revision) const;
+  [[nodiscard]] i64 based_on() const { return base_.changed; }
+
+  /// How many waits will have begun to block, if this commits.
+  i64 new_waiters = 0;
+
+ private:
+  [[nodiscard]] bool group_changed() const;
+
+  Store& store_;
+  const std::string& name_;
+  const Sight base_;
+  const Known& known_;
+  std::optional<stored::Group> group_;
+  bool read_group_ = false;
+  std::set<std::string> reads_;
+  std::set<std::string> read_prefixes_;
+  std::map<std::string, std::optional<api::KeyValue>> writes_;  // etcd allows one write to a key.
+  bool short_of_leases_ = false;
+  std::optional<std::chrono::seconds> missing_lease_;
+};
+
+[[noreturn]] void throw_no_such_group(const std::string& name);
+
+}  // namespace convene::daemon::etcd

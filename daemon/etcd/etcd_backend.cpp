@@ -1,0 +1,240 @@
+#include "daemon/etcd/etcd_backend.hpp"
+
+#include "daemon/etcd/calls.hpp"
+#include "daemon/etcd/heartbeat.hpp"
+#include "daemon/etcd/looks.hpp"
+#include "daemon/etcd/reaper.hpp"
+#include "daemon/etcd/waits.hpp"
+
+namespace convene::daemon {
+namespace etcd {
+namespace {
+
+constexpr std::chrono::seconds room_sweep_interval{10};
+constexpr std::chrono::seconds first_contact_limit{3};
+constexpr std::size_t tasks_per_renewal = 64;
+
+bool is_refusal(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Error& known) {
+    return known.errc() != Errc::unavailable;
+  }
+}
+
+// Each method hands its call to the loop's thread, where the rest happens.
+class EtcdBackend final : public Backend {
+ public:
+  explicit EtcdBackend(const EtcdOptions& options)
+      : store_(options),
+        reaper_(store_, [this](const std::string& key) { reap(key); }),
+        heartbeat_(store_, [this](const Trouble& trouble) {
+          for (auto& entry : rooms_) entry.second.waits.fail_all(trouble);
+        }) {
+    sweep_rooms();
+    store_.loop.start();
+    heartbeat_.await_first(first_contact_limit);
+  }
+  ~EtcdBackend() override { store_.loop.stop(); }
+
+  void create(const Call& call, const NewGroup& group, Reply<std::string> reply) override {
+    submit(call, std::move(reply), [group](const auto& answer) { return create_job(answer, group); });
+  }
+
+  void add(const Call& call, i64 delta, Reply<i64> reply) override {
+    submit(call, std::move(reply), [delta](const auto& answer) { return add_job(answer, delta); });
+  }
+
+  void wait(const Call& call, bool fail_fast, Reply<Nothing> reply) override {
+    store_.loop.post([=, this] { room(call.name).waits.wait(call, fail_fast, cancellable(call, reply)); });
+  }
+
+  void await_name(const Call& call, Reply<Nothing> reply) override {
+    store_.loop.post([=, this] { room(call.name).waits.await_name(call, cancellable(call, reply)); });
+  }
+
+  void cancel(std::uint64_t call_id) override {
+    store_.loop.post([this, call_id] {
+      if (const auto found = blocked_.find(call_id); found != blocked_.end()) found->second->cancel(call_id);
+    });
+  }
+
+  void start(const Call& call, const NewTask& task, Reply<Lease> reply) override {
+    store_.loop.post([=, this] {
+      const auto lease = std::make_shared<Token>(Token{0, call.name});
+      const auto answer = owe<Lease>(call, [this, lease, reply](const Outcome<Lease>& outcome) {
+        const bool unused = outcome.index() == 0 ? std::get<0>(outcome).token != lease->text()
+                                                 : is_refusal(std::get<1>(outcome));
+        if (unused && lease->lease != 0) store_.client.revoke(lease->lease);
+        reply(outcome);
+      });
+      run(answer, grant_and_start(answer, task, lease));
+    });
+  }
+
+  void renew(const Call& call, std::vector<std::string> leases,
+             Reply<std::vector<std::string>> reply) override {
+    const auto renewal = std::make_shared<Renewal>();
+    for (std::size_t index = 0; index < leases.size(); ++index) {
+      if (index % tasks_per_renewal == 0) renewal->parts.emplace_back();
+      renewal->parts.back().push_back(Token::parse(leases[index]));
+    }
+    if (leases.empty()) return reply(std::move(leases));
+    renewal->ended.resize(renewal->parts.size());
+    store_.loop.post([=, this] {
+      renewal->answer = owe(call, reply);
+      for (std::size_t part = 0; part < renewal->parts.size(); ++part) {
+        run(renewal->answer, renew_part(renewal, part));
+      }
+    });
+  }
+
+  void finish(const Call& call, const std::string& lease, const std::string& error,
+              Reply<Nothing> reply) override {
+    const Token token = Token::parse(lease);
+    Call named = call;
+    named.name = token.name;
+    submit(named, std::move(reply),
+           [this, token, error](const auto& answer) { return finish_job(store_, answer, token, error); });
+  }
+
+  void clear_failures(const Call& call, Reply<std::vector<Failure>> reply) override {
+    submit(call, std::move(reply), clear_job);
+  }
+
+  void status(const Call& call, Reply<Status> reply) override {
+    store_.loop.post([=, this] { describe_soon(owe(call, reply), true); });
+  }
+
+  void list(const Call& call, const std::string& after, std::size_t limit, Reply<Page> reply) override {
+    store_.loop.post([=, this] {
+      const Owed<Page> answer = owe(call, reply);
+      run(answer, list_page(answer, after, limit));
+    });
+  }
+
+  void remove(const Call& call, Reply<Nothing> reply) override { submit(call, std::move(reply), remove_job); }
+
+  Vitals vitals() override { return heartbeat_.vitals(); }
+
+ private:
+  // What the daemon has in memory for one name. It holds nothing that is not in etcd, but for its callers.
+  struct Room {
+    Room(Store& store, const std::string& name) : desk(store, name), waits(store, desk) {}
+    Desk desk;
+    Waits waits;
+    bool used = true;
+  };
+
+  struct Renewal {
+    Owed<std::vector<std::string>> answer;
+    std::vector<std::vector<Token>> parts;
+    std::vector<std::vector<std::string>> ended;
+    std::size_t parts_done = 0;
+  };
+
+  Room& room(const std::string& name) {
+    Room& found = rooms_.try_emplace(name, store_, name).first->second;
+    found.used = true;
+    return found;
+  }
+
+  void sweep_rooms() {
+    for (auto entry = rooms_.begin(); entry != rooms_.end();) {
+      Room& each = entry->second;
+      const bool keep = std::exchange(each.used, false) || each.desk.busy() || !each.waits.empty();
+      entry = keep ? std::next(entry) : rooms_.erase(entry);
+    }
+    store_.loop.at(Clock::now() + room_sweep_interval, [this] { sweep_rooms(); });
+  }
+
+  void reap(const std::string& key) { room(store_.keys.holder(key)).desk.submit(reap_job(store_, key)); }
+
+  template <class Value>
+  Owed<Value> owe(const Call& call, Reply<Value> reply) {
+    return std::make_shared<Answer<Value>>(store_.loop, call, std::move(reply));
+  }
+
+  template <class Value, class MakeJob>
+  void submit(const Call& call, Reply<Value> reply, MakeJob make_job) {
+    store_.loop.post([this, call, reply = std::move(reply), make_job] {
+      room(call.name).desk.submit(make_job(owe(call, reply)));
+    });
+  }
+
+  Reply<Nothing> cancellable(const Call& call, Reply<Nothing> reply) {
+    blocked_[call.id] = &room(call.name).waits;
+    return [this, id = call.id, reply = std::move(reply)](const Outcome<Nothing>& outcome) {
+      blocked_.erase(id);
+      reply(outcome);
+    };
+  }
+
+  void run(std::shared_ptr<Caller> caller, Async<> work) {
+    store_.loop.spawn(report_trouble(std::move(caller), std::move(work)));
+  }
+
+  static Async<> report_trouble(std::shared_ptr<Caller> caller, Async<> work) {
+    try {
+      co_await std::move(work);
+    } catch (const Trouble& trouble) {
+      caller->fail(trouble.code, trouble.what());
+    }
+  }
+
+  Async<> grant_and_start(Owed<Lease> answer, NewTask task, std::shared_ptr<Token> token) {
+    const auto ttl = std::chrono::ceil<std::chrono::seconds>(task.ttl);
+    const api::LeaseGrantResponse granted = co_await store_.client.grant(ttl);
+    token->lease = granted.id();
+    room(token->name).desk.submit(start_job(answer, task, granted));
+  }
+
+  Async<> renew_part(std::shared_ptr<Renewal> renewal, std::size_t part) {
+    std::vector<std::string> ended = co_await renew_tasks(store_, renewal->parts[part]);
+    renewal->ended[part] = std::move(ended);
+    if (++renewal->parts_done < renewal->parts.size()) co_return;
+    std::vector<std::string> all;
+    for (const auto& some : renewal->ended) all.insert(all.end(), some.begin(), some.end());
+    renewal->answer->give(std::move(all));
+  }
+
+  // After the jobs that are in line, so that a wait which has been answered no longer shows.
+  void describe_soon(const Owed<Status>& answer, bool recover) {
+    room(answer->call().name).desk.submit({answer, 0, true, [this, answer, recover](Draft&) -> Effect {
+                                             return [this, answer, recover](const Sight&) {
+                                               run(answer, describe_now(answer, recover));
+                                             };
+                                           }});
+  }
+
+  Async<> describe_now(Owed<Status> answer, bool recover) {
+    const std::vector<std::string> names(1, answer->call().name);
+    std::vector<Look> looks = co_await look_at(store_, names);
+    if (recover && !looks[0].lost.empty()) {
+      for (const std::string& key : looks[0].lost) reap(key);
+      describe_soon(answer, false);
+    } else {
+      answer->give(std::move(looks[0].status));
+    }
+  }
+
+  Async<> list_page(Owed<Page> answer, std::string after, std::size_t limit) {
+    Page page = co_await list_groups(store_, after, limit);
+    answer->give(std::move(page));
+  }
+
+  Store store_;
+  std::unordered_map<std::string, Room> rooms_;
+  std::unordered_map<std::uint64_t, Waits*> blocked_;
+  Reaper reaper_;
+  Heartbeat heartbeat_;
+};
+
+}  // namespace
+}  // namespace etcd
+
+std::unique_ptr<Backend> make_etcd_backend(const EtcdOptions& options) {
+  return std::make_unique<etcd::EtcdBackend>(options);
+}
+
+}  // namespace convene::daemon

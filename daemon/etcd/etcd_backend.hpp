@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/backend.hpp"
+#include "proto/tls.hpp"
+
+namespace convene::daemon {
+
+struct EtcdOptions {
+  std::vector<std::string> endpoints{};  ///< [http[s]://]HOST:PORT, or unix:PATH.
+  std::string prefix = "/convene/";
+  wire::TlsFiles tls{};
+};
+
+/// Keeps the groups in etcd, where any number of daemons share them. etcd need not be up yet.
+std::unique_ptr<Backend> make_etcd_backend(const EtcdOptions& options);
+
+}  // namespace convene::daemon

@@ -1,0 +1,76 @@
+#include "daemon/etcd/heartbeat.hpp"
+
+#include "daemon/report.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr unsigned beats_per_count = 10;  // etcd counts keys one by one.
+constexpr i64 long_history = 100'000;
+
+}  // namespace
+
+Heartbeat::Heartbeat(Store& store, std::function<void(const Trouble&)> on_outage)
+    : store_(store), on_outage_(std::move(on_outage)) {
+  store_.loop.spawn(run());
+}
+
+Vitals Heartbeat::vitals() const {
+  return {store_.loop.turning(), serving_, others_groups_ + store_.groups_made, tasks_};
+}
+
+Async<> Heartbeat::run() {
+  bool complained = false;
+  for (std::uint64_t beats = 0;; ++beats) {
+    try {
+      co_await beat(beats % beats_per_count == 0 || !serving_);
+      serving_ = true;
+      if (std::exchange(complained, false)) log_info("etcd serves again");
+    } catch (const Trouble& trouble) {
+      serving_ = false;
+      if (!std::exchange(complained, true)) log_warning(trouble.what());
+      on_outage_(trouble);
+    }
+    if (beats == 0) first_.set_value();
+    co_await store_.loop.sleep(std::chrono::seconds(1));
+  }
+}
+
+Async<> Heartbeat::beat(bool count) {
+  api::TxnRequest request;
+  Branch& reads = *request.mutable_success();
+  if (count) {
+    add_get_under(reads, store_.keys.groups(), 0).set_count_only(true);
+    add_get_under(reads, store_.keys.tasks(), 0).set_count_only(true);
+  } else {
+    add_get(reads, store_.keys.groups());
+  }
+  const i64 made = store_.groups_made;
+  const api::TxnResponse response = co_await store_.client.txn(request);
+  if (count) {
+    others_groups_ = range_at(response, 0).count() - made;
+    tasks_ = range_at(response, 1).count() / 2;
+  }
+  const bool kept = co_await store_.leases.keep();
+  if (!kept)
+    throw Trouble(Errc::unavailable, "the daemon was out of touch with etcd for too long; try again");
+  if (response.header().revision() > long_history && !std::exchange(checked_compaction_, true)) {
+    co_await check_compaction();
+  }
+}
+
+// Compacting is for the cluster's owner, since it reaches every user of the cluster.
+Async<> Heartbeat::check_compaction() {
+  api::TxnRequest request;
+  add_get(*request.mutable_success(), store_.keys.groups()).set_revision(1);
+  try {
+    co_await store_.client.txn(request);
+  } catch (const Trouble&) {
+    co_return;
+  }
+  log_warning(
+      "etcd has never compacted its history, and will fill up unless it runs with "
+      "--auto-compaction-retention");
+}
+
+}  // namespace convene::daemon::etcd

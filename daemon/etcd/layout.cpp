@@ -1,0 +1,71 @@
+#include "daemon/etcd/layout.hpp"
+
+#include <array>
+#include <charconv>
+#include <cinttypes>
+#include <cstdio>
+
+#include "daemon/backend.hpp"
+#include "shm/text.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr std::string_view token_start = "etcd/";
+constexpr std::size_t hex_digits = 16;
+
+// As etcdctl shows a lease.
+std::string hex(std::int64_t number) {
+  std::array<char, hex_digits + 1> text{};
+  std::snprintf(text.data(), text.size(), "%016" PRIx64, static_cast<std::uint64_t>(number));
+  return text.data();
+}
+
+}  // namespace
+
+std::string Token::text() const { return std::string(token_start) + hex(lease) + '/' + name; }
+
+Token Token::parse(std::string_view text) {
+  constexpr std::size_t name_start = token_start.size() + hex_digits + 1;
+  if (text.size() <= name_start) throw_not_a_lease(text);
+  Token token{.name = std::string(text.substr(name_start))};
+  std::from_chars(text.begin() + token_start.size(), text.begin() + name_start, token.lease, 16);
+  try {
+    shm::check_name(token.name);
+  } catch (const Error&) {
+    throw_not_a_lease(text);
+  }
+  if (token.text() != text) throw_not_a_lease(text);
+  return token;
+}
+
+Keys::Keys(std::string prefix)
+    : prefix_(std::move(prefix)), daemon_(hex(static_cast<std::int64_t>(shm::random_number()))) {
+  if (!prefix_.ends_with('/')) prefix_ += '/';
+}
+
+std::string Keys::task(const Token& token) const { return tasks(token.name) + hex(token.lease); }
+
+std::string Keys::finished(const Token& token) const {
+  return prefix_ + "finished/" + token.name + '/' + hex(token.lease);
+}
+
+std::string Keys::holder(const std::string& key) const {
+  const std::size_t start = key.find('/', held().size()) + 1;
+  return key.substr(start, key.find('/', start) - start);
+}
+
+void decode_into(google::protobuf::MessageLite& record, const std::string& key, const std::string& value) {
+  stored::Header header;
+  if (header.ParseFromString(value) && header.format() > stored_format) {
+    shm::fail(Errc::incompatible, key,
+              "this etcd key has format " + std::to_string(header.format()) +
+                  " and the daemon knows format " + std::to_string(stored_format) + "; upgrade convened");
+  }
+  if (header.format() == 0 || !record.ParseFromString(value)) {
+    shm::fail(Errc::corrupt, key,
+              "this etcd key is damaged or not convene's; delete it, or use another --etcd-prefix");
+  }
+}
+
+}  // namespace convene::daemon::etcd

@@ -1,0 +1,79 @@
+#pragma once
+
+// The keys in etcd, and how records.proto's values are read and written. Part of the stored format.
+
+#include <records.pb.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace convene::daemon::etcd {
+
+inline constexpr std::uint32_t stored_format = 1;
+
+/// What a client holds for a task: "etcd/<lease>/<group's name>".
+struct Token {
+  std::int64_t lease = 0;
+  std::string name{};
+
+  [[nodiscard]] std::string text() const;
+  static Token parse(std::string_view text);
+};
+
+/// A name has no slash, so no group's keys are among another's.
+///
+/// A task or timer is a pair under `held`: a record, which stays until a daemon deletes it, and right after
+/// it a pulse, which etcd deletes when its lease runs out. So a record without a pulse is work for any
+/// daemon.
+class Keys {
+ public:
+  explicit Keys(std::string prefix);
+
+  [[nodiscard]] std::string groups() const { return prefix_ + "groups/"; }
+  [[nodiscard]] std::string group(const std::string& name) const { return groups() + name; }
+
+  [[nodiscard]] std::string held() const { return prefix_ + "held/"; }
+  [[nodiscard]] std::string tasks() const { return held() + "tasks/"; }
+  [[nodiscard]] std::string tasks(const std::string& name) const { return tasks() + name + '/'; }
+  [[nodiscard]] std::string task(const Token& token) const;
+  [[nodiscard]] std::string timer(const std::string& name) const { return held() + "timers/" + name + '/'; }
+  static std::string pulse(const std::string& record) { return record + '+'; }
+  static bool is_pulse(std::string_view key) { return key.ends_with('+'); }
+  /// Whose key under `held` this is.
+  [[nodiscard]] std::string holder(const std::string& key) const;
+
+  [[nodiscard]] std::string waiting(const std::string& name) const {
+    return prefix_ + "waiting/" + name + '/';
+  }
+  [[nodiscard]] std::string waiting_here(const std::string& name) const { return waiting(name) + daemon_; }
+
+  [[nodiscard]] std::string receipt(const std::string& name, const std::string& request_id) const {
+    return prefix_ + "receipts/" + name + '/' + request_id;
+  }
+  [[nodiscard]] std::string finished(const Token& token) const;
+  [[nodiscard]] std::string turn(const std::string& name) const { return prefix_ + "turns/" + name; }
+
+ private:
+  std::string prefix_;
+  std::string daemon_;
+};
+
+/// Throws `corrupt` or `incompatible`, naming the key.
+void decode_into(google::protobuf::MessageLite& record, const std::string& key, const std::string& value);
+
+template <class Record>
+Record decode(const std::string& key, const std::string& value) {
+  Record record;
+  decode_into(record, key, value);
+  return record;
+}
+
+template <class Record>
+std::string encode(Record record) {
+  record.set_format(stored_format);
+  return record.SerializeAsString();
+}
+
+}  // namespace convene::daemon::etcd

@@ -1,0 +1,47 @@
+#include "daemon/etcd/leases.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr std::chrono::seconds presence_ttl{10};
+// etcd serves nothing else while it deletes the keys of a lease.
+constexpr int max_keys_per_lease = 4096;
+
+}  // namespace
+
+i64 Leases::lasting(std::chrono::seconds ttl) {
+  const auto found = lasting_.find(ttl);
+  if (found == lasting_.end()) return 0;
+  Shared& shared = found->second;
+  return Clock::now() < shared.offered_until && ++shared.keys <= max_keys_per_lease ? shared.id : 0;
+}
+
+Async<> Leases::provide(std::chrono::seconds ttl) {
+  const std::chrono::seconds slack = std::max(std::chrono::seconds(1), ttl / 4);
+  const api::LeaseGrantResponse granted = co_await client_.grant(ttl + slack);
+  const Deadline now = Clock::now();
+  std::erase_if(lasting_, [now](const auto& entry) { return entry.second.offered_until < now; });
+  // The other half is for the time that this answer and the next commit are under way.
+  lasting_[ttl] = {.id = granted.id(), .offered_until = now + Clock::duration(slack) / 2};
+}
+
+Async<bool> Leases::keep() {
+  std::vector<i64> held;
+  for (const i64 lease : {presence_, tickets_}) {
+    if (lease != 0) held.push_back(lease);
+  }
+  const std::vector<i64> gone = co_await client_.keep_alive(held);
+  for (const i64 lease : gone) (lease == presence_ ? presence_ : tickets_) = 0;
+  if (!gone.empty()) co_return false;
+  if (presence_ == 0) {
+    const api::LeaseGrantResponse granted = co_await client_.grant(presence_ttl);
+    presence_ = granted.id();
+  }
+  if (tickets_ == 0) {
+    const api::LeaseGrantResponse granted = co_await client_.grant(receipt_lifetime + presence_ttl);
+    tickets_ = granted.id();
+  }
+  co_return true;
+}
+
+}  // namespace convene::daemon::etcd

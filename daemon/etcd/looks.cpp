@@ -1,0 +1,119 @@
+#include "daemon/etcd/looks.hpp"
+
+#include <algorithm>
+
+#include "daemon/etcd/draft.hpp"
+#include "daemon/etcd/reaper.hpp"
+#include "daemon/etcd/rules.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr i64 max_listed = 16'384;
+constexpr int reads_per_look = 3;
+constexpr std::size_t looks_per_transaction = max_operations / reads_per_look;
+
+std::chrono::sys_seconds unix_time(i64 count) {
+  return std::chrono::sys_seconds(std::chrono::seconds(count));
+}
+
+Status describe(const std::string& name, const api::TxnResponse& response, int first) {
+  const api::KeyValue* entry = entry_at(response, first);
+  if (entry == nullptr) throw_no_such_group(name);
+  const auto group = decode<stored::Group>(entry->key(), entry->value());
+  Status status{.name = name,
+                .count = count_of(group),
+                .unclaimed = group.unclaimed(),
+                .failures = to_failures(failures_between(group, group.cleared(), group.failed())),
+                .failure_count = group.failed() - group.cleared(),
+                .linger = std::chrono::nanoseconds(group.linger_ns())};
+  for (const api::KeyValue& held : range_at(response, first + 1).kvs()) {
+    if (Keys::is_pulse(held.key()) || std::ssize(status.holders) == max_listed) continue;
+    const auto task = decode<stored::Task>(held.key(), held.value());
+    if (task.group() != group.id()) continue;
+    status.holders.push_back(
+        {.label = task.label(), .tasks = 1, .address = task.address(), .since = unix_time(task.since())});
+  }
+  for (const api::KeyValue& daemon : range_at(response, first + 2).kvs()) {
+    const auto waiting = decode<stored::Waiting>(daemon.key(), daemon.value());
+    status.waiters += waiting.count();
+    status.waiting.push_back({waiting.pid(), unix_time(waiting.since())});
+  }
+  return status;
+}
+
+Look look_in(const std::string& name, const api::TxnResponse& response, int first) {
+  try {
+    return {describe(name, response, first), without_pulse(range_at(response, first + 1))};
+  } catch (const Error&) {
+    return {std::current_exception()};
+  }
+}
+
+}  // namespace
+
+Async<std::vector<Look>> look_at(Store& store, const std::vector<std::string>& names) {
+  api::TxnRequest request;
+  for (const std::string& name : names) {
+    add_get(*request.mutable_success(), store.keys.group(name));
+    add_get_under(*request.mutable_success(), store.keys.tasks(name), 2 * max_listed);
+    add_get_under(*request.mutable_success(), store.keys.waiting(name), max_listed);
+  }
+  const api::TxnResponse response = co_await store.client.txn(request);
+  std::vector<Look> looks;
+  looks.reserve(names.size());
+  for (const std::string& name : names) {
+    looks.push_back(look_in(name, response, static_cast<int>(looks.size()) * reads_per_look));
+  }
+  co_return looks;
+}
+
+Async<Page> list_groups(Store& store, const std::string& after, std::size_t limit) {
+  api::TxnRequest request;
+  api::RangeRequest& range =
+      add_get_under(*request.mutable_success(), store.keys.groups(), static_cast<i64>(limit));
+  range.set_key(store.keys.group(after) + '\0');
+  range.set_keys_only(true);
+  const api::TxnResponse response = co_await store.client.txn(request);
+  const api::RangeResponse& found = range_at(response, 0);
+
+  Page page;
+  auto next = found.kvs().begin();
+  for (i64 holders = 0; next != found.kvs().end() && holders < max_listed;) {
+    std::vector<std::string> names;
+    for (; next != found.kvs().end() && names.size() < looks_per_transaction; ++next) {
+      names.push_back(next->key().substr(store.keys.groups().size()));
+    }
+    std::vector<Look> looks = co_await look_at(store, names);
+    for (Look& look : looks) {
+      if (look.status.index() != 0) continue;
+      holders += std::ssize(page.objects.emplace_back(std::get<0>(std::move(look.status))).holders);
+    }
+    page.resume_after = names.back();
+  }
+  if (next == found.kvs().end() && !found.more()) page.resume_after.clear();
+  co_return page;
+}
+
+// The read comes first. It proves that there is a quorum, which a renewal does not, and that the lease is a
+// running task's and not one that another user of the cluster holds.
+Async<std::vector<std::string>> renew_tasks(Store& store, const std::vector<Token>& tasks) {
+  api::TxnRequest request;
+  for (const Token& task : tasks) add_get(*request.mutable_success(), Keys::pulse(store.keys.task(task)));
+  const api::TxnResponse response = co_await store.client.txn(request);
+  std::vector<i64> running;
+  for (int index = 0; index < response.responses_size(); ++index) {
+    if (const api::KeyValue* pulse = entry_at(response, index)) running.push_back(pulse->lease());
+  }
+  const std::vector<i64> gone = co_await store.client.keep_alive(running);
+  std::vector<std::string> ended;
+  int index = 0;
+  for (const Token& task : tasks) {
+    if (entry_at(response, index++) == nullptr || std::ranges::count(gone, task.lease) != 0) {
+      ended.push_back(task.text());
+    }
+  }
+  co_return ended;
+}
+
+}  // namespace convene::daemon::etcd

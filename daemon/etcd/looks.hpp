@@ -1,0 +1,23 @@
+#pragma once
+
+// The calls that write no key. All throw Trouble.
+
+#include "daemon/etcd/store.hpp"
+
+namespace convene::daemon::etcd {
+
+struct Look {
+  Outcome<Status> status;
+  std::vector<std::string>
+      lost{};  ///< The keys of tasks that are counted still, but whose lease has run out.
+};
+
+/// One consistent look at each group.
+Async<std::vector<Look>> look_at(Store& store, const std::vector<std::string>& names);
+
+Async<Page> list_groups(Store& store, const std::string& after, std::size_t limit);
+
+/// Renews at most `max_operations` tasks. Returns those that have ended.
+Async<std::vector<std::string>> renew_tasks(Store& store, const std::vector<Token>& tasks);
+
+}  // namespace convene::daemon::etcd

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "daemon/etcd/store.hpp"
+
+namespace convene::daemon::etcd {
+
+/// Finds the tasks and timers whose lease has run out: those from before by a scan, the rest by one watch.
+class Reaper {
+ public:
+  /// `on_suspect` gets the key of a record that may have no pulse.
+  Reaper(Store& store, std::function<void(const std::string&)> on_suspect);
+
+ private:
+  Async<> scan();
+  void on_deletions(const api::WatchResponse& response) const;
+
+  Store& store_;
+  std::function<void(const std::string&)> on_suspect_;
+};
+
+/// The records among sorted entries under `Keys::held` that are not followed by their pulse.
+std::vector<std::string> without_pulse(const api::RangeResponse& held);
+
+}  // namespace convene::daemon::etcd

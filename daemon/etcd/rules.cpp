@@ -1,0 +1,124 @@
+#include "daemon/etcd/rules.hpp"
+
+#include <algorithm>
+
+#include "shm/text.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr std::int64_t max_count = 0x7fff'ffff;
+constexpr std::int64_t max_running = 1'048'575;
+constexpr int max_failures = 64;
+constexpr int max_zeros = 16;
+
+// The first zero since the ticket, but for its version.
+const stored::Mark* zero_since(const stored::Group& group, const stored::Ticket& ticket) {
+  for (const stored::Mark& zero : group.zeros()) {
+    if (zero.version() >= ticket.version()) return &zero;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void note_use(stored::Group& group) {
+  group.set_version(group.version() + 1);
+  if (group.running() != 0) return;
+  stored::Mark now;
+  now.set_version(group.version());
+  now.set_failed(group.failed());
+  if (group.failed() != 0) *group.mutable_idle() = now;
+  if (group.unclaimed() != 0) return;
+  auto& zeros = *group.mutable_zeros();
+  if (!zeros.empty() && zeros.rbegin()->failed() == now.failed()) zeros.RemoveLast();
+  if (zeros.size() == max_zeros) zeros.erase(zeros.begin());
+  zeros.Add(std::move(now));
+}
+
+void change_counts(stored::Group& group, const std::string& name, std::int64_t unclaimed,
+                   std::int64_t running) {
+  if (group.unclaimed() + unclaimed < 0) {
+    if (running > 0) {
+      shm::fail(Errc::nothing_to_claim, name,
+                "no added unit is left to claim; add one first, or start a task");
+    }
+    shm::fail(Errc::negative_count, name,
+              "that takes away more than the " + std::to_string(group.unclaimed()) +
+                  " added units that are left; call done once for each unit added");
+  }
+  if (count_of(group) + unclaimed + running > max_count) {
+    shm::fail(Errc::limit_reached, name, "the count would pass the limit of 2147483647; add less");
+  }
+  if (group.running() + running > max_running) {
+    shm::fail(Errc::limit_reached, name, "the limit of 1048575 running tasks is reached; let some end first");
+  }
+  group.set_unclaimed(group.unclaimed() + unclaimed);
+  group.set_running(group.running() + running);
+  note_use(group);
+}
+
+void fail_task(stored::Group& group, const stored::Task& task, const std::string& reason, bool lost) {
+  group.set_running(group.running() - 1);
+  group.set_failed(group.failed() + 1);
+  if (group.failed() - group.cleared() <= max_failures) {
+    stored::Failure& failure = *group.add_failures();
+    failure.set_number(group.failed());
+    failure.set_label(task.label());
+    failure.set_address(task.address());
+    failure.set_reason(reason);
+    failure.set_lost(lost);
+  }
+  note_use(group);
+}
+
+Failures clear_failures(stored::Group& group) {
+  Failures on_record = failures_between(group, group.cleared(), group.failed());
+  group.set_cleared(group.failed());
+  // The rest stay for the waits that saw them on record.
+  group.mutable_failures()->DeleteSubrange(0, std::max(0, group.failures_size() - max_failures));
+  note_use(group);
+  return on_record;
+}
+
+Failures failures_between(const stored::Group& group, std::int64_t after, std::int64_t through) {
+  Failures found;
+  for (const stored::Failure& failure : group.failures()) {
+    if (failure.number() > after && failure.number() <= through && found.size() < max_failures) {
+      *found.Add() = failure;
+    }
+  }
+  return found;
+}
+
+std::vector<Failure> to_failures(const Failures& failures) {
+  std::vector<Failure> result;
+  for (const stored::Failure& each : failures) {
+    result.push_back(
+        {.label = each.label(), .reason = each.reason(), .lost = each.lost(), .address = each.address()});
+  }
+  return result;
+}
+
+stored::Ticket enter(const stored::Group& group) {
+  stored::Ticket ticket;
+  ticket.set_version(group.version());
+  ticket.set_cleared(group.cleared());
+  return ticket;
+}
+
+Verdict judge(const stored::Group& group, const stored::Ticket& ticket, bool fail_fast) {
+  if (const stored::Mark* zero = zero_since(group, ticket)) {
+    return zero->failed() > ticket.cleared() ? Verdict::failed : Verdict::done;
+  }
+  const bool idled = group.idle().version() >= ticket.version() && group.idle().failed() > ticket.cleared();
+  return idled || (fail_fast && group.failed() > ticket.cleared()) ? Verdict::failed : Verdict::pending;
+}
+
+TaskFailed report(const stored::Group& group, const std::string& name, const stored::Ticket& ticket) {
+  const stored::Mark* zero = zero_since(group, ticket);
+  const std::int64_t through = zero != nullptr ? zero->failed() : group.failed();
+  return {name, to_failures(failures_between(group, ticket.cleared(), through)), through - ticket.cleared()};
+}
+
+}  // namespace convene::daemon::etcd

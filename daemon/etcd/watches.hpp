@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+
+#include "daemon/etcd/client.hpp"
+
+namespace convene::daemon::etcd {
+
+struct Watch {
+  std::string key{};
+  bool deletions_under = false;  ///< `key` is a prefix, and only deletions matter.
+  i64 seen = 0;                  ///< The revision up to which the watcher knows everything.
+  /// In the order of their revisions, and each revision whole. The last one seen may come again.
+  std::function<void(const api::WatchResponse&)> on_events{};
+  /// The history was compacted. The watch has ended, and its owner must read afresh.
+  std::function<void()> on_gap{};
+};
+
+/// All watches, on one stream that follows the client from member to member.
+class Watches {
+ public:
+  Watches(EventLoop& loop, Client& client);
+
+  /// Returns a number for `drop`, never 0.
+  i64 add(Watch watch);
+  void drop(i64 id);
+
+ private:
+  struct Stream {
+    explicit Stream(EventLoop& loop) : context(loop) {}
+    EventLoop::Context context;
+    std::unique_ptr<grpc::ClientAsyncReaderWriter<api::WatchRequest, api::WatchResponse>> call;
+    std::deque<api::WatchRequest> outbox;  // The first is being written.
+    bool open = false;
+  };
+
+  Async<> run();
+  static Async<> flush(std::shared_ptr<Stream> stream);
+  void send(api::WatchRequest request);
+  void create(i64 id, i64 first_revision);
+  [[nodiscard]] bool deliver(const api::WatchResponse& response);
+
+  EventLoop& loop_;
+  Client& client_;
+  std::map<i64, Watch> watches_;
+  i64 watches_made_ = 0;
+  std::weak_ptr<Stream> stream_;
+};
+
+}  // namespace convene::daemon::etcd
