@@ -1,4 +1,5 @@
 add_subdirectory(local)
 if(CONVENE_PROGRAMS AND NOT CONVENE_SANITIZE)
+  add_subdirectory(etcd)
   add_subdirectory(remote)
 endif()

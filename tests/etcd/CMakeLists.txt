@@ -1,0 +1,11 @@
+# Starts real etcd members. The benchmark uses it too.
+add_library(convene_test_etcd STATIC cluster.cpp)
+target_link_libraries(convene_test_etcd PUBLIC convene_test_daemon convene_etcd_proto)
+
+add_executable(etcd_test calls_test.cpp faults_test.cpp ../daemon/fixture.cpp)
+target_link_libraries(etcd_test PRIVATE convene::remote convene_test_etcd convene_test_main convene_wire)
+target_compile_definitions(etcd_test PRIVATE REMOTE_TEST_PATH="$<TARGET_FILE:remote_test>")
+target_compile_options(etcd_test PRIVATE -O0)
+set_target_properties(etcd_test PROPERTIES UNITY_BUILD ON)  # Reads gRPC's headers once.
+add_dependencies(etcd_test remote_test)
+gtest_discover_tests(etcd_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)

@@ -7,6 +7,7 @@
 
 #include "tests/support/daemon.hpp"
 #include "tests/support/expect.hpp"
+#include "tests/support/network.hpp"
 #include "tests/support/temp_dir.hpp"
 
 namespace convene::test {
@@ -45,32 +46,13 @@ class Peer : public Program {
   void finish() { process().signal(SIGUSR1); }
 };
 
-/// A link to a daemon's socket that can fail. It carries one connection at a time.
-class Link {
- public:
-  explicit Link(const Server& server, const std::string& name = ".link");
-
-  [[nodiscard]] const std::string& address() const { return address_; }
-  /// From now on requests arrive, and answers vanish.
-  void drop_answers() { *mute_ = true; }
-  /// Breaks the connection, and refuses new ones until `restore`.
-  void cut() { relay_.reset(); }
-  void restore();
-
- private:
-  std::string address_;
-  std::string daemon_;
-  Scratch<std::atomic<bool>> mute_;
-  std::optional<Child> relay_;
-};
+/// A link to a daemon's socket that can fail.
+Link link_to(const Server& server, const std::string& name = ".link");
 
 /// A new authority in `directory`, and a certificate from it for 127.0.0.1 and 10.0.0.1, good for either end.
 remote::Tls make_certificates(const std::filesystem::path& directory);
 
 /// The daemon's arguments for mutual TLS on a free port of `host`.
 std::vector<std::string> listen_with_tls(const std::string& host, const remote::Tls& files);
-
-/// Throws, with its output, unless the program succeeds.
-void must_run(const std::vector<std::string>& argv, const std::function<void()>& prepare = {});
 
 }  // namespace convene::test

@@ -17,7 +17,7 @@ struct RemoteOutage : testing::Test, Server {
 };
 
 TEST_F(RemoteOutage, AWaiterWhoseLinkDropsLearnsThatItsOwnRoundEnded) {
-  Link link(*this);
+  Link link = link_to(*this);
   const auto linked = open_at(link.address());
   auto waiter = blocked_waiter(linked);
   link.cut();
@@ -29,7 +29,7 @@ TEST_F(RemoteOutage, AWaiterWhoseLinkDropsLearnsThatItsOwnRoundEnded) {
 }
 
 TEST_F(RemoteOutage, ACallWhoseAnswerIsLostTakesEffectOnce) {
-  Link link(*this);
+  Link link = link_to(*this);
   const auto linked = open_at(link.address());
   const auto answer_lost = [&](const std::function<void()>& call, std::int64_t count, std::int64_t failures) {
     const auto took_effect = [&] {
@@ -53,7 +53,7 @@ TEST_F(RemoteOutage, ACallWhoseAnswerIsLostTakesEffectOnce) {
 }
 
 TEST_F(RemoteOutage, WaitsAndTasksMoveToTheNextAddress) {
-  Link link(*this);
+  Link link = link_to(*this);
   const auto either = open_at(link.address() + "," + daemon.address());
   auto task = either.claim();
   auto waiter = blocked_waiter(either);
@@ -63,11 +63,11 @@ TEST_F(RemoteOutage, WaitsAndTasksMoveToTheNextAddress) {
 }
 
 TEST_F(RemoteOutage, ALeaseIsRenewedElsewhereWhenItsDaemonFallsSilent) {
-  Link link(*this);
+  Link link = link_to(*this);
   options.ttl = 2 * short_ttl;
   auto task = open_at(link.address() + "," + daemon.address()).claim();
   // A younger lease with nowhere else to go shows when a whole ttl has passed.
-  Link only(*this, ".only");
+  Link only = link_to(*this, ".only");
   link.drop_answers();
   auto witness = open_at(only.address()).start();
   only.cut();

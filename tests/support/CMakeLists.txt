@@ -1,5 +1,5 @@
 # Directories, processes and handshakes. Free of GoogleTest, so that benchmarks can use it too.
-add_library(convene_test_support STATIC process.cpp sync.cpp temp_dir.cpp)
+add_library(convene_test_support STATIC network.cpp process.cpp sync.cpp temp_dir.cpp)
 target_include_directories(convene_test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(convene_test_support PUBLIC Threads::Threads)
 
