@@ -6,7 +6,9 @@ target_link_libraries(daemon_test PRIVATE
 # The time goes into compiling, not running.
 set_target_properties(daemon_test PROPERTIES UNITY_BUILD ON)
 target_compile_options(daemon_test PRIVATE -O0)
-target_compile_definitions(daemon_test PRIVATE $<$<BOOL:${CONVENE_SANITIZE}>:CONVENE_SANITIZED>)
+if(CONVENE_SANITIZE)
+  target_compile_definitions(daemon_test PRIVATE CONVENE_SANITIZED)
+endif()
 gtest_discover_tests(daemon_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 add_executable(receipts_test receipts_test.cpp)
