@@ -36,6 +36,9 @@ struct Call {
   std::uint64_t id = 0;      ///< Never reused by this process. For `cancel`.
   std::string name{};        ///< Valid. Empty in `renew`, `finish` and `list`.
   std::string request_id{};  ///< Empty means that no receipt is kept. Only successes leave receipts.
+  /// The id is a random UUID, so its receipt belongs to the name: a repeat gets the first answer, and a wait
+  /// that had none gets `removed`, even if the name has been made again. Other ids belong to one group.
+  bool id_is_unique = false;
   /// Stands for the method and its arguments, the same in every version and on every machine. A receipt with
   /// another one is `throw_reused_request_id`.
   std::uint64_t fingerprint = 0;

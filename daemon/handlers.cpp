@@ -30,6 +30,18 @@ std::string address_of(const Exchange& rpc) {
   return peer;
 }
 
+// Version 4 or 7, in the text form of RFC 9562.
+bool is_random_uuid(std::string_view id) {
+  constexpr std::string_view shape = "xxxxxxxx-xxxx-Mxxx-Nxxx-xxxxxxxxxxxx";
+  return std::equal(id.begin(), id.end(), shape.begin(), shape.end(), [](char found, char place) {
+    const std::string_view allowed = place == 'x'   ? "0123456789abcdefABCDEF"
+                                     : place == 'M' ? "47"
+                                     : place == 'N' ? "89abAB"
+                                                    : "-";
+    return allowed.find(found) != std::string_view::npos;
+  });
+}
+
 void fill_page(v1::ListObjectsResponse& response, const Page& page) {
   response.set_next_page_token(page.resume_after);
   std::size_t bytes = 0;
@@ -89,6 +101,7 @@ Call Handlers::call_of(const Exchange& rpc, const std::string& name, const std::
   Call call = call_of(rpc);
   call.name = name;
   call.request_id = request_id;
+  call.id_is_unique = is_random_uuid(request_id);
   call.fingerprint = XXH3_64bits(spelled.data(), spelled.size());
   return call;
 }
