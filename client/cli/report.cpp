@@ -129,7 +129,8 @@ std::string describe_one(const Status& status) {
 std::string describe_failure(const std::string& name, const TaskFailed& failed) {
   return quoted_name(name) + ": " + counted(failed.failure_count(), "task") +
          " did not succeed:" + failure_lines(failed.failures(), failed.failure_count()) +
-         "\nTo use the group again, run: convene clear " + printable(shell_words({name}));
+         "\nTo use the group again, run: convene clear " + (name.starts_with('-') ? "-- " : "") +
+         printable(shell_words({name}));
 }
 
 std::string describe_timeout(const std::string& name, std::chrono::nanoseconds timeout,

@@ -92,6 +92,8 @@ TEST_F(Cli, ANameMayLookLikeACommandAnOptionOrAList) {
   EXPECT_EQ(call({"create", "--", "-x"}).out, "-x\n");
   EXPECT_TRUE(exits(0, {"go", "--", "-x", "--", "true"}));
   EXPECT_TRUE(exits(0, {"wait", "--", "-x"}));
+  EXPECT_TRUE(exits(0, {"go", "--", "-x", "--", "false"}));
+  EXPECT_TRUE(exits(1, {"wait", "--", "-x"}, {"convene clear -- -x"}));
 }
 
 TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
