@@ -84,7 +84,7 @@ class Storm : public testing::Test {
     }
     EXPECT_EQ(objects_.group.clear_failures(), failures);
     audit_stock(*books, consumer);
-    Worker(objects_, *books, crew_size, 0).use_mutex();
+    Worker(objects_, *books, crew_size, 0).use_mutex(true);
     repairs_ += static_cast<std::uint64_t>(books->repairs);
     audit_slots();
   }

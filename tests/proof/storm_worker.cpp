@@ -41,7 +41,7 @@ void Worker::make_a_call() {
   const auto choice = random_() % 100;
   if (choice < 50) return tasks_.size() > random_() % 3 ? end_task(one_in(100)) : begin_task();
   if (choice < 64) return change_units(account_.units > 0 ? -1 : 2);
-  if (choice < 74) return use_mutex();
+  if (choice < 74) return use_mutex(one_in(2));
   if (choice < 85) return produce_token();
   if (choice < 96) return take_token(false);
   if (choice < 98) return wait_for_group();
@@ -97,13 +97,13 @@ void Worker::wait_for_group() {
   }
 }
 
-void Worker::use_mutex() {
+void Worker::use_mutex(bool patient) {
   Account holding = account_;
   holding.locked = 1;
   Account free = account_;
   ledger_.after = holding;
   try {
-    if (one_in(2)) {
+    if (patient) {
       objects_.mutex.lock();
     } else if (!objects_.mutex.try_lock_for(brief)) {
       ledger_.after = free;

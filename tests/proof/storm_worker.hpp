@@ -69,7 +69,7 @@ class Worker {
   void finish();
   /// Takes tokens, in waits without a timeout, until the round closes.
   void consume();
-  void use_mutex();
+  void use_mutex(bool patient);
 
  private:
   template <class Call>

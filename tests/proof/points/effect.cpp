@@ -65,7 +65,7 @@ Effect Decoder::effect_at(const user_regs_struct& registers) {
                                   value_of(operand.mem.base, registers) +
                                   value_of(operand.mem.index, registers) * operand.mem.scale +
                                   static_cast<std::uint64_t>(operand.mem.disp.value);
-    if (!is_shared(address, std::max(operand.size / 8, 1))) continue;
+    if (!is_shared(address, std::max(operand.size / 8U, 1U))) continue;
     const bool writes = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
     effect = std::max(effect, writes && address - clock_page() >= 4096 ? Effect::changes : Effect::reads);
   }
