@@ -78,8 +78,8 @@ constexpr const char* overview = R"(Example:
   for f in *.log; do convene go "$g" -- gzip "$f"; done
   convene wait "$g" --timeout 5m
 
-Options may come before or after the command. A duration D is like 30 (seconds), 0.5,
-200ms, 5m, 1h30m, 2d or forever.
+The options above may come before or after the command. A duration D is like
+30 (seconds), 0.5, 200ms, 5m, 1h30m, 2d or forever.
 
 Exit codes: 0 success, 1 a task failed or died, 2 bad usage, 3 no such object,
 4 another error, 124 timeout, 130 interrupted.
