@@ -22,8 +22,8 @@ using namespace std::chrono_literals;
 
 constexpr std::int64_t first_count = 1'000'000'000;
 
-/// Takes one off a counter, over a connection of its own.
-using Decrement = std::function<void()>;
+/// Takes one off a counter, over a connection of its own. It may give up once a stop is requested.
+using Decrement = std::function<void(const std::stop_token&)>;
 
 struct Contender {
   std::string name;
@@ -51,8 +51,8 @@ Response call(Stub& stub, grpc::Status (Stub::*method)(grpc::ClientContext*, con
 Decrement swap_directly(const std::string& endpoint) {
   using Kv = etcdserverpb::KV::Stub;
   return [stub = std::make_shared<Kv>(test::own_channel(endpoint)), count = first_count,
-          revision = std::int64_t{0}]() mutable {
-    for (const auto give_up = Clock::now() + test::patience; Clock::now() < give_up;) {
+          revision = std::int64_t{0}](const std::stop_token& stop) mutable {
+    while (!stop.stop_requested()) {
       etcdserverpb::TxnRequest swap;
       etcdserverpb::Compare& unchanged = *swap.add_compare();
       unchanged.set_key("counter");
@@ -72,7 +72,6 @@ Decrement swap_directly(const std::string& endpoint) {
       count = std::stoll(now.value());
       revision = now.mod_revision();
     }
-    throw std::runtime_error("a client starved");
   };
 }
 
@@ -87,7 +86,8 @@ void create(Groups& stub, const std::string& name, std::int64_t count) {
 
 Decrement done_through(const test::EtcdDaemon& daemon, const std::string& name, bool with_id) {
   static std::atomic<std::int64_t> ids = 0;
-  return [stub = std::make_shared<Groups>(test::own_channel(daemon.daemon.tcp_address())), name, with_id] {
+  return [stub = std::make_shared<Groups>(test::own_channel(daemon.daemon.tcp_address())), name,
+          with_id](const std::stop_token&) {
     v1::DoneRequest request;
     request.set_name(name);
     if (with_id) request.set_request_id(std::to_string(++ids));
@@ -96,17 +96,17 @@ Decrement done_through(const test::EtcdDaemon& daemon, const std::string& name, 
 }
 
 // The contenders take turns, so that a slow spell of the disk hits them all.
-void measure_latency(std::vector<Contender>& contenders, int turns) {
+void measure_latency(std::vector<Contender>& contenders, Clock::duration length) {
   constexpr int calls_per_turn = 20;
   std::vector<Decrement> clients;
   clients.reserve(contenders.size());
   for (const Contender& contender : contenders) clients.push_back(contender.connect(0));
-  for (int turn = 0; turn < turns; ++turn) {
+  for (const Clock::time_point end = Clock::now() + length; Clock::now() < end;) {
     for (std::size_t each = 0; each < contenders.size(); ++each) {
-      clients[each]();
+      clients[each]({});
       for (int i = 0; i < calls_per_turn; ++i) {
         const Clock::time_point start = Clock::now();
-        clients[each]();
+        clients[each]({});
         contenders[each].latencies.push_back(nanoseconds_since(start));
       }
     }
@@ -115,12 +115,12 @@ void measure_latency(std::vector<Contender>& contenders, int turns) {
 
 double calls_per_second(const Contender& contender, int clients, Clock::duration length) {
   std::atomic<std::int64_t> calls = 0;
-  std::atomic<bool> stop = false;
+  std::stop_source stop;
   std::vector<std::future<void>> threads;
   threads.reserve(static_cast<std::size_t>(clients));
   for (int client = 0; client < clients; ++client) {
     threads.push_back(std::async(std::launch::async, [&, decrement = contender.connect(client)] {
-      for (; !stop; ++calls) decrement();
+      for (; !stop.stop_requested(); ++calls) decrement(stop.get_token());
     }));
   }
   std::this_thread::sleep_for(length / 4);
@@ -128,7 +128,7 @@ double calls_per_second(const Contender& contender, int clients, Clock::duration
   const Clock::time_point start = Clock::now();
   std::this_thread::sleep_for(length);
   const double rate = static_cast<double>(calls - before) * 1e9 / nanoseconds_since(start);
-  stop = true;
+  stop.request_stop();
   for (auto& thread : threads) thread.get();
   return rate;
 }
@@ -175,7 +175,7 @@ void measure_waiters(const test::Cluster& cluster, const std::array<const test::
   const double new_watches = watches() - watches_before;
 
   const Clock::time_point start = Clock::now();
-  last_done();
+  last_done({});
   bool released = blocked;
   for (std::size_t i = 0; i < waiters.size(); ++i) {
     void* tag = nullptr;
@@ -206,7 +206,7 @@ void run(bool quick) {
       {"The same, clients split over 2 daemons",
        [&](int client) { return done_through(client % 2 == 0 ? first : second, "counter", true); }}};
   const int clients = quick ? 4 : 64;
-  measure_latency(contenders, quick ? 1 : 50);
+  measure_latency(contenders, quick ? 100ms : 10s);
   for (int repetition = 0; repetition < (quick ? 1 : 3); ++repetition) {
     for (Contender& each : contenders)
       each.rates.push_back(calls_per_second(each, clients, quick ? 100ms : 1500ms));
