@@ -11,8 +11,10 @@ namespace etcd {
 namespace {
 
 constexpr std::chrono::seconds room_sweep_interval{10};
-constexpr std::chrono::seconds first_contact_limit{3};
+constexpr std::chrono::seconds first_contact_limit{2};
 constexpr std::size_t tasks_per_renewal = 64;
+// etcd renews one lease at a time. With thousands under way at once, every attempt would time out.
+constexpr std::size_t renewals_at_once = 8;
 
 bool is_refusal(const std::exception_ptr& error) {
   try {
@@ -83,8 +85,8 @@ class EtcdBackend final : public Backend {
     renewal->ended.resize(renewal->parts.size());
     store_.loop.post([=, this] {
       renewal->answer = owe(call, reply);
-      for (std::size_t part = 0; part < renewal->parts.size(); ++part) {
-        run(renewal->answer, renew_part(renewal, part));
+      for (std::size_t worker = 0; worker < std::min(renewals_at_once, renewal->parts.size()); ++worker) {
+        run(renewal->answer, renew_parts(renewal));
       }
     });
   }
@@ -130,6 +132,7 @@ class EtcdBackend final : public Backend {
     Owed<std::vector<std::string>> answer;
     std::vector<std::vector<Token>> parts;
     std::vector<std::vector<std::string>> ended;
+    std::size_t parts_begun = 0;
     std::size_t parts_done = 0;
   };
 
@@ -189,10 +192,16 @@ class EtcdBackend final : public Backend {
     room(token->name).desk.submit(start_job(answer, task, granted));
   }
 
-  Async<> renew_part(std::shared_ptr<Renewal> renewal, std::size_t part) {
-    std::vector<std::string> ended = co_await renew_tasks(store_, renewal->parts[part]);
-    renewal->ended[part] = std::move(ended);
-    if (++renewal->parts_done < renewal->parts.size()) co_return;
+  // Goes on after the caller has given up, since the last leases in its list would otherwise never be
+  // renewed.
+  Async<> renew_parts(std::shared_ptr<Renewal> renewal) {
+    while (renewal->parts_begun < renewal->parts.size()) {
+      const std::size_t part = renewal->parts_begun++;
+      std::vector<std::string> ended = co_await renew_tasks(store_, renewal->parts[part]);
+      renewal->ended[part] = std::move(ended);
+      ++renewal->parts_done;
+    }
+    if (renewal->parts_done < renewal->parts.size()) co_return;
     std::vector<std::string> all;
     for (const auto& some : renewal->ended) all.insert(all.end(), some.begin(), some.end());
     renewal->answer->give(std::move(all));

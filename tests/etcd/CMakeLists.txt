@@ -8,4 +8,8 @@ target_compile_definitions(etcd_test PRIVATE REMOTE_TEST_PATH="$<TARGET_FILE:rem
 target_compile_options(etcd_test PRIVATE -O0)
 set_target_properties(etcd_test PROPERTIES UNITY_BUILD ON)  # Reads gRPC's headers once.
 add_dependencies(etcd_test remote_test)
-gtest_discover_tests(etcd_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)
+set(filter *)
+if(CONVENE_SANITIZE)
+  set(filter EtcdCalls.*:EtcdCompaction.*)  # The others run the same code, and mostly wait for etcd.
+endif()
+gtest_discover_tests(etcd_test TEST_FILTER ${filter} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 240)

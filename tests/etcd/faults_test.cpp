@@ -267,7 +267,7 @@ TEST(EtcdCompaction, WaitersEndRightlyThoughTheHistoryThatTheyMissedIsGone) {
 
 TEST(EtcdSuite, TheRemoteClientsTestsPassOnThisBackEnd) {
   const Cluster cluster;
-  constexpr int shards = 3;  // They mostly wait.
+  constexpr int shards = 4;  // They mostly wait.
   std::deque<Program> runs;
   for (int shard = 0; shard < shards; ++shard) {
     runs.emplace_back(std::vector<std::string>{
