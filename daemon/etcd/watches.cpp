@@ -17,7 +17,7 @@ Watches::Watches(EventLoop& loop, Client& client) : loop_(loop), client_(client)
 
 i64 Watches::add(Watch watch) {
   const i64 id = ++watches_made_;
-  create(id, watches_.emplace(id, std::move(watch)).first->second.seen + 1);
+  create(id, watches_.emplace(id, std::move(watch)).first->second);
   return id;
 }
 
@@ -28,13 +28,13 @@ void Watches::drop(i64 id) {
   send(std::move(request));
 }
 
-void Watches::create(i64 id, i64 first_revision) {
-  const Watch& watch = watches_.at(id);
+void Watches::create(i64 id, const Watch& watch) {
   api::WatchRequest request;
   api::WatchCreateRequest& wanted = *request.mutable_create_request();
   wanted.set_watch_id(id);
   wanted.set_key(watch.key);
-  wanted.set_start_revision(first_revision);
+  // Not from the next one: compacting at a revision drops its deletions, and yet a watch may start there.
+  wanted.set_start_revision(watch.seen);
   if (watch.deletions_under) {
     wanted.set_range_end(end_of(watch.key));
     wanted.add_filters(api::WatchCreateRequest::NOPUT);
@@ -64,9 +64,7 @@ Async<> Watches::run() {
     Signal step;
     stream->call = client_.member().watch->AsyncWatch(&stream->context, loop_.queue(), &step);
     stream->open = co_await step.fired();
-    // From the revision already seen, not the next: compacting at a revision drops its deletions, and yet a
-    // watch may start there.
-    for (const auto& [id, watch] : watches_) create(id, watch.seen);
+    for (const auto& [id, watch] : watches_) create(id, watch);
     for (api::WatchResponse response; stream->open;) {
       stream->call->Read(&response, &step);
       const bool ok = co_await step.fired();

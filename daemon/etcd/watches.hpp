@@ -37,7 +37,7 @@ class Watches {
   Async<> run();
   static Async<> flush(std::shared_ptr<Stream> stream);
   void send(api::WatchRequest request);
-  void create(i64 id, i64 first_revision);
+  void create(i64 id, const Watch& watch);
   [[nodiscard]] bool deliver(const api::WatchResponse& response);
 
   EventLoop& loop_;
