@@ -9,15 +9,18 @@ namespace {
 
 constexpr auto as_visitor = shm::Object::Role::visitor;
 
-// Passes over files that are not ours to use, and objects that end meanwhile.
+// Passes over files that are not ours to use, and objects that end meanwhile. If all are closed to us, an
+// empty result would mislead, so that is an error.
 template <class Visit>
 void for_each_name(const shm::Directory& directory, Visit visit) {
   std::vector<std::string> names = directory.names();
   std::ranges::sort(names);
+  std::size_t denied = 0;
   for (const std::string& name : names) {
     try {
       visit(name);
     } catch (const Error& error) {
+      if (error.errc() == Errc::permission_denied && ++denied == names.size()) throw;
       if (error.errc() == Errc::limit_reached || error.errc() == Errc::unavailable) throw;
     }
   }

@@ -181,13 +181,14 @@ bool WaitGroup::failed() const {
   return Group(*object()).failed();
 }
 
-std::vector<Failure> WaitGroup::clear_failures() const {
+std::vector<Failure> WaitGroup::clear_failures(std::int64_t* count) const {
   shm::Object& group = *object();
   group.check_not_removed();
   shm::recover(group, shm::Search::blockers);
   detail::reap_children(group);
   std::vector<Failure> cleared;
-  Group(group).clear({}, &cleared);
+  const shm::FailureSpan span = Group(group).clear({}, &cleared);
+  if (count != nullptr) *count = shm::count_failures(span);
   return cleared;
 }
 

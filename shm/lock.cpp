@@ -25,9 +25,9 @@ std::optional<u64> Lock::try_acquire(Mode mode, u32 slot) {
   u64 found = header_.lock;
   if (Seat::get(found) != 0) return std::nullopt;
   if (mode == Mode::refuse_dirty && Dirty::get(found) != 0) {
-    fail(
-        Errc::owner_died, object_.name(),
-        "its holder, pid " + std::to_string(Pid::get(found)) + ", died; mend what it guards inside repair()");
+    fail(Errc::owner_died, object_.name(),
+         "its holder, pid " + std::to_string(Pid::get(found)) +
+             ", died or dropped its last handle; mend what it guards inside repair()");
   }
   if (is_reserved_against(slot) || !header_.lock.compare_exchange_strong(found, held(mode, found))) {
     return std::nullopt;

@@ -281,6 +281,8 @@ std::optional<Request> Parser::parse(std::span<const char* const> words) {
   // CMD is never shown to the option parser.
   const auto mark = std::ranges::find(words, std::string_view("--"));
   std::vector<std::string> options(std::make_reverse_iterator(mark), words.rend());
+  // CLI11 would take it for the end of a subcommand, and drop it.
+  if (std::ranges::count(options, "++") != 0) refuse("\"++\" is ambiguous here; as a name it goes after --");
   if (!options.empty() && options.back() == "help") {
     options.pop_back();
     options.insert(options.begin(), "--help");

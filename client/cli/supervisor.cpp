@@ -59,6 +59,7 @@ int shell_code(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status)
 std::optional<std::string> failure_of(const Ending& ending, const std::string& program) {
   if (ending.start_error != 0) return "cannot run \"" + program + "\": " + std::strerror(ending.start_error);
   if (ending.cut_short) return "its supervisor fell silent for longer than the lease";
+  if (ending.status == 0 && ending.left_behind) return "what it left running was killed";
   if (ending.status == 0) return std::nullopt;
   const std::string how = WIFSIGNALED(ending.status)
                               ? "killed by " + signal_name(WTERMSIG(ending.status))
@@ -105,7 +106,7 @@ int supervise(const Request& request, Backend& backend, const std::function<void
              "\" left running; to let it finish, wait for it there");
   }
   if (saw_ctrl_c && WIFSIGNALED(ending.status) && WTERMSIG(ending.status) == SIGINT) die_of_interrupt();
-  return shell_code(ending.status);
+  return failure && ending.status == 0 ? 1 : shell_code(ending.status);
 }
 
 std::vector<int> inherited_descriptors() {

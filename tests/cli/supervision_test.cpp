@@ -149,13 +149,14 @@ TEST_P(CliBothWays, RemovingAGroupOrDeletingItsFileKillsItsCommands) {
 
 TEST_F(Cli, WhatACommandLeavesRunningIsKilledButAServerThatItStartedIsNot) {
   const auto group = WaitGroup::create("g", 1);
-  EXPECT_TRUE(exits(0,
+  EXPECT_TRUE(exits(1,
                     {"run", "g", "--", "sh", "-c",
                      "sleep 100 & echo $! $(setsid sh -c 'echo $$; exec sleep 100 >/dev/null' &) >pids"},
                     {"left running"}));
   const std::vector<pid_t> pids = await_pids("pids");
   EXPECT_TRUE(are_gone({pids.at(0)}));
   EXPECT_EQ(kill(pids.at(1), SIGKILL), 0);
+  EXPECT_TRUE(exits(1, {"wait", "g"}, {"what it left running was killed"}));
 }
 
 TEST_P(CliBothWays, ATaskCanStartTasksThatOutliveIt) {

@@ -100,8 +100,8 @@ TEST_F(Cli, AWatchRedrawsWhatFitsTheScreen) {
 TEST_P(CliBothWays, UnderRunACommandReadsTheTerminalAndGetsEachCtrlCOnce) {
   const auto group = WaitGroup::create("g", 1);
   OnTerminal worker(convene({"run", "g", "--", "sh", "-c", R"(
-    read -r word; trap 'echo interrupted >>log' INT; trap 'exit 0' TERM; echo "got $word"
-    while test $((turns += 1)) -lt 2000; do sleep 0.05; done; exit 1)"}));
+    read -r word; trap 'echo interrupted >>log' INT; trap 'exit 0' TERM; turns=$(seq 2000)
+    echo "got $word"; for turn in $turns; do sleep 0.05; done; exit 1)"}));
   worker.type("hello\n");
   ASSERT_TRUE(worker.shows("got hello"));
   // Stopped, so that a copy from the supervisor could not merge with the terminal's own signal.

@@ -143,6 +143,13 @@ TEST_F(Groups, AnExecLosesTheTaskWhileTheProcessLives) {
   EXPECT_TRUE(worker.running());
 }
 
+TEST_F(Groups, AClearCountsTheFailuresThatItCannotList) {
+  for (int i = 0; i < 70; ++i) group().start().fail("why");
+  std::int64_t count = 0;
+  EXPECT_EQ(group().clear_failures(&count).size(), 64U);
+  EXPECT_EQ(count, 70);
+}
+
 TEST_F(Groups, EveryTaskOfADeadProcessIsCountedOffButNoAddedUnit) {
   Child worker = keeping([&] {
     group().add(4);

@@ -102,9 +102,9 @@ class CONVENE_API WaitGroup : public detail::Handle {
   /// Whether a failure is on record. Cheap enough to poll.
   [[nodiscard]] bool failed() const;
 
-  /// Forgets the failures so far and returns exactly those (the first 64 of them). Waits under way still
-  /// report them. If the caller dies inside, all are forgotten or none.
-  std::vector<Failure> clear_failures() const;
+  /// Forgets the failures so far and returns exactly those (the first 64; `count` gets how many in all).
+  /// Waits under way still report them. If the caller dies inside, all are forgotten or none.
+  std::vector<Failure> clear_failures(std::int64_t* count = nullptr) const;
 
  private:
   using Handle::Handle;

@@ -94,7 +94,7 @@ class CONVENE_API Task {
 /// share a connection. A handle is only a name: it does not keep its group alive, and after a `remove` its
 /// calls are `not_found`, or reach the next group of that name.
 ///
-///   auto wg = convene::remote::WaitGroup::open("build", {.address = "head:7433", .tls = files});
+///   auto wg = convene::remote::WaitGroup::open("build", {.address = "head:7070", .tls = files});
 ///   auto task = wg.claim("worker 3");
 ///   work(task.lost());
 ///   task.done();
