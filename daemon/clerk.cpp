@@ -1,51 +1,85 @@
 #include "daemon/clerk.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "daemon/group_cache.hpp"
 #include "daemon/steward.hpp"
+#include "shm/text.hpp"
 
 namespace convene::daemon {
+namespace {
 
-Clerk::Clerk(shm::Directory directory)
-    : directory_(std::move(directory)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+void check_queue(std::string_view subject, std::size_t queued, std::size_t limit, const char* what) {
+  if (queued < limit) return;
+  shm::fail(Errc::limit_reached, subject,
+            "the daemon has reached its limit of " + std::to_string(limit) + " queued " + what +
+                "; try again later");
+}
+
+}  // namespace
+
+Clerk::Clerk(shm::Directory directory, std::function<void(const std::string&)> before_look)
+    : directory_(std::move(directory)),
+      before_look_(std::move(before_look)),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Clerk::status(const Call& call, Reply<Status> reply) {
-  enqueue(call, std::move(reply), [this, name = call.name] { return status_of(name); });
-}
-
-void Clerk::list(const Call& call, const std::string& after, std::size_t limit, Reply<Page> reply) {
-  enqueue(call, std::move(reply), [this, after, limit] { return page(after, limit); });
-}
-
-template <class Value, class Look>
-void Clerk::enqueue(const Call& call, Reply<Value> reply, Look look) {
   const std::scoped_lock lock(mutex_);
-  jobs_.push_back([reply = std::move(reply), look = std::move(look), deadline = call.deadline] {
-    Outcome<Value> outcome;
-    try {
-      if (detail::Clock::now() > deadline) throw Error(Errc::unavailable, "the daemon is busy; try again");
-      outcome = look();
-    } catch (const std::exception&) {
-      outcome = std::current_exception();
-    }
-    reply(std::move(outcome));
-  });
+  check_queue(call.name, status_callers_, max_statuses, "requests for a status");
+  statuses_[call.name].push_back({call.deadline, std::move(reply)});
+  ++status_callers_;
   work_.notify_one();
 }
 
+void Clerk::list(const Call& call, const std::string& after, std::size_t limit, Reply<Page> reply) {
+  const std::scoped_lock lock(mutex_);
+  check_queue("ListObjects", pages_.size(), max_pages, "listings");
+  pages_.push_back({after, limit, {call.deadline, std::move(reply)}});
+  work_.notify_one();
+}
+
+template <class Value, class Look>
+void Clerk::answer(const std::vector<Caller<Value>>& callers, Look look) {
+  const auto listens = [now = detail::Clock::now()](const Caller<Value>& caller) {
+    return now <= caller.deadline;
+  };
+  const Outcome<Value> too_late =
+      std::make_exception_ptr(Error(Errc::unavailable, "the daemon is busy; try again"));
+  Outcome<Value> outcome;
+  try {
+    if (std::any_of(callers.begin(), callers.end(), listens)) outcome = look();
+  } catch (const std::exception&) {
+    outcome = std::current_exception();
+  }
+  for (const Caller<Value>& caller : callers) caller.reply(listens(caller) ? outcome : too_late);
+}
+
+// Callers leave the queue before their look begins, so none gets a status that is older than its call.
 void Clerk::run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (work_.wait(lock, stop, [&] { return !jobs_.empty(); }) && !stop.stop_requested()) {
-    const std::function<void()> job = std::move(jobs_.front());
-    jobs_.pop_front();
+  while (work_.wait(lock, stop, [&] { return !statuses_.empty() || !pages_.empty(); }) &&
+         !stop.stop_requested()) {
+    const auto statuses = std::exchange(statuses_, {});
+    status_callers_ = 0;
+    std::optional<PageJob> job;
+    if (!pages_.empty()) {
+      job = std::move(pages_.front());
+      pages_.pop_front();
+    }
     lock.unlock();
-    job();
+    for (const auto& asked : statuses) {
+      if (stop.stop_requested()) return;
+      answer(asked.second, [&] { return status_of(asked.first); });
+    }
+    if (job) answer<Page>({job->caller}, [&] { return page(job->after, job->limit); });
     lock.lock();
   }
 }
 
 Status Clerk::status_of(const std::string& name) const {
+  before_look_(name);
   const std::shared_ptr<shm::Object> object = shm::open(directory_, name, shm::Object::Role::visitor);
   report_recoveries(name, shm::recover(*object, shm::Search::everyone));
   Status status = shm::describe(*object);

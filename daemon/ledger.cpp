@@ -10,19 +10,27 @@ namespace convene::daemon {
 namespace {
 
 constexpr const char* receipts_name = ".convened.receipts";
+// Further values of a receipt's `version`.
 constexpr std::uint64_t no_change =
     Ledger::removed - 1;  // A `note`, which its writer may as well not have made.
+constexpr std::uint64_t undecided = Ledger::removed - 2;  // Its daemon died, and then its group went.
+
+enum class Effect { none, taken, unknown };
+
+Effect effect_if(bool taken) { return taken ? Effect::taken : Effect::none; }
 
 // Opens the file as it is: its leases have not been extended yet, so it may only seem to have expired.
-bool took_effect(const shm::Directory& directory, const Receipts::Draft& draft) {
+Effect effect_of(const shm::Directory& directory, const Receipts::Draft& draft) {
   const Receipt& receipt = draft.receipt;
-  if (receipt.version == no_change) return false;
+  if (receipt.version == no_change) return Effect::none;
   shm::File file = shm::File::open(directory.path_of(draft.name), O_RDWR);
-  if (!file) return receipt.version == Ledger::removed;
-  shm::Object object(file, shm::Object::Role::visitor);
-  const bool same = object.identity().id == receipt.group;
-  if (receipt.version == Ledger::removed) return !same || object.is_removed();
-  return same && (receipt.version == Ledger::made || shm::Group(object).took_effect(receipt.version));
+  std::optional<shm::Object> object;
+  if (file) object.emplace(file, shm::Object::Role::visitor);
+  const bool same = object && object->identity().id == receipt.group;
+  if (receipt.version == Ledger::removed) return effect_if(!same || object->is_removed());
+  if (receipt.version == Ledger::made) return effect_if(same);
+  if (!same || receipt.version == undecided) return Effect::unknown;
+  return effect_if(shm::Group(*object).took_effect(receipt.version));
 }
 
 }  // namespace
@@ -31,7 +39,9 @@ Ledger::Ledger(const Residence& residence, const shm::Directory& directory)
     : receipts_(residence.open_file(receipts_name), residence.path() / receipts_name) {
   const std::optional<Receipts::Draft> draft = receipts_.in_doubt();
   try {
-    if (draft && took_effect(directory, *draft)) receipts_.commit();
+    const Effect effect = draft ? effect_of(directory, *draft) : Effect::none;
+    if (effect == Effect::unknown) receipts_.amend(undecided);
+    if (effect != Effect::none) receipts_.commit();
   } catch (const Error& error) {
     if (error.errc() == Errc::limit_reached) throw;  // We cannot tell yet, and must not guess.
     log_warning(error.what());
@@ -44,18 +54,21 @@ Ledger::Stub Ledger::stub_of(const Call& call, std::string_view scope) {
   return {Receipts::key_of(scope, call.request_id), call.fingerprint};
 }
 
-std::optional<std::string_view> Ledger::first_answer(const Call& call, const Stub& stub,
-                                                     std::uint64_t group) const {
+std::optional<Receipt> Ledger::first_answer(const Call& call, const Stub& stub, std::uint64_t group) const {
   const std::optional<Receipt> receipt = stub.key ? receipts_.find(*stub.key) : std::nullopt;
   if (!receipt) return std::nullopt;
-  const bool same_group = receipt->group == group || group == any_group;
+  const bool in_scope = call.id_is_unique || receipt->group == group || group == any_group;
   if (receipt->fingerprint != stub.fingerprint) {
-    if (same_group) throw_reused_request_id(call);
+    if (in_scope) throw_reused_request_id(call);
     return std::nullopt;
   }
-  if (same_group || group == 0 || receipt->version == made || receipt->version == removed)
-    return receipt->answer;
-  return std::nullopt;
+  if (!in_scope && group != 0 && receipt->version != made && receipt->version != removed) return std::nullopt;
+  if (receipt->version == undecided) {
+    shm::fail(Errc::removed, call.name,
+              "the daemon died during this call and the group has gone since, so the call may have taken "
+              "effect; see what the group's waiter reported");
+  }
+  return receipt;
 }
 
 void Ledger::note(const Stub& stub, std::uint64_t group, std::string_view answer) {

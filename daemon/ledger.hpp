@@ -18,6 +18,7 @@ class Ledger {
   struct Stub {
     std::optional<Receipts::Key> key{};  ///< Unset for a call without a request id, which leaves no receipt.
     std::uint64_t fingerprint = 0;
+    Receipts::Room room = Receipts::Room::ordinary;
   };
 
   // A receipt's `version` for the changes that have none.
@@ -33,17 +34,18 @@ class Ledger {
   /// Ids are unique within `scope`: a group's name, or a word with a leading dot.
   [[nodiscard]] static Stub stub_of(const Call& call, std::string_view scope);
 
-  /// The first answer, if this is a repeat. `group` is the id of the object that has the name now, or 0. A
-  /// new group has new ids, but a Create or Remove is repeated to no effect whatever became of its object.
-  [[nodiscard]] std::optional<std::string_view> first_answer(const Call& call, const Stub& stub,
-                                                             std::uint64_t group) const;
+  /// The first attempt's receipt, if this is a repeat. `group` is the id of the object that has the name now,
+  /// or 0. A new group starts afresh with ids that are not unique, but a Create or Remove is repeated to no
+  /// effect whatever became of its object. Throws `removed` if nobody can tell what the first attempt did.
+  [[nodiscard]] std::optional<Receipt> first_answer(const Call& call, const Stub& stub,
+                                                    std::uint64_t group) const;
 
   /// Runs `change(draft)`, which calls `draft(group, version, answer)` before each attempt to commit, and
   /// returns whether the last one took effect.
   template <class Change>
   bool transact(const Stub& stub, std::string_view name, Change change) {
     const auto draft = [&](std::uint64_t group, std::uint64_t version, std::string_view answer) {
-      if (stub.key) receipts_.draft(*stub.key, name, {stub.fingerprint, group, version, answer});
+      if (stub.key) receipts_.draft(*stub.key, name, {stub.fingerprint, group, version, answer}, stub.room);
     };
     try {
       const bool changed = change(draft);

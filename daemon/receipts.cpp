@@ -103,6 +103,7 @@ void Receipts::load() {
   for (std::uint64_t position = begin_; position < end_; position += record_at(position).size()) {
     index_[record_at(position).key] = position;
   }
+  refill_headroom();
 }
 
 Receipts::Key Receipts::key_of(std::string_view scope, std::string_view request_id) {
@@ -145,6 +146,14 @@ void Receipts::reserve(std::uint64_t end) {
   }
 }
 
+void Receipts::refill_headroom() {
+  try {
+    reserve(end_ + headroom());
+  } catch (const Error&) {
+    return;  // The next ordinary draft reports it.
+  }
+}
+
 void Receipts::release(std::uint64_t begin, std::uint64_t end) const {
   for (std::uint64_t block = block_floor(begin); block < block_floor(end); block += block_bytes) {
     fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
@@ -152,10 +161,10 @@ void Receipts::release(std::uint64_t begin, std::uint64_t end) const {
   }
 }
 
-void Receipts::draft(const Key& key, std::string_view name, const Receipt& receipt) {
+void Receipts::draft(const Key& key, std::string_view name, const Receipt& receipt, Room room) {
   discard();
   if (receipt.answer.size() > UINT16_MAX) shm::fail(Errc::limit_reached, name, "the answer exceeds 64 KiB");
-  reserve(end_ + Record::size_with(receipt.answer.size()));
+  reserve(end_ + Record::size_with(receipt.answer.size()) + (room == Room::reserved ? 0 : headroom()));
   Record& record = record_at(end_);
   record = {key,
             receipt.fingerprint,
@@ -175,6 +184,10 @@ std::optional<Receipts::Draft> Receipts::in_doubt() const {
   if (!drafted_) return std::nullopt;
   const std::string_view name(header_->name.data(), header_->name.size());
   return Draft{std::string(name.substr(0, header_->name_bytes)), receipt_at(end_)};
+}
+
+void Receipts::amend(std::uint64_t version) {
+  std::atomic_ref(record_at(end_).version).store(version, std::memory_order_release);
 }
 
 void Receipts::commit() {
@@ -203,10 +216,12 @@ void Receipts::tick() {
     if (latest != index_.end() && latest->second == begin_) index_.erase(latest);
     begin_ = std::min(begin_ + record.size(), end_);
   }
-  if (begin_ == old_begin) return;
-  if (begin_ == end_) decltype(index_)().swap(index_);
-  header_->begin.store(begin_, std::memory_order_release);
-  release(old_begin, begin_);
+  if (begin_ != old_begin) {
+    if (begin_ == end_) decltype(index_)().swap(index_);
+    header_->begin.store(begin_, std::memory_order_release);
+    release(old_begin, begin_);
+  }
+  refill_headroom();
 }
 
 }  // namespace convene::daemon

@@ -37,6 +37,10 @@ class Receipts {
     Receipt receipt;
   };
 
+  /// Some room is kept allocated beyond the end, which only the receipts that end tasks may take. So a full
+  /// ring or tmpfs refuses new work, and not work that is done.
+  enum class Room { ordinary, reserved };
+
   /// A receipt lives this many ticks longer than promised, so one that must stay is rewritten that often.
   static constexpr std::uint32_t spare_ticks = 10;
   static constexpr std::size_t default_capacity = std::size_t{256} << 20;
@@ -56,8 +60,10 @@ class Receipts {
   [[nodiscard]] bool is_fresh(const Key& key) const;
 
   /// Replaces the draft. Throws `limit_reached` or `no_space`, so call it before the change.
-  void draft(const Key& key, std::string_view name, const Receipt& receipt);
+  void draft(const Key& key, std::string_view name, const Receipt& receipt, Room room = Room::ordinary);
   [[nodiscard]] std::optional<Draft> in_doubt() const;
+  /// Changes the draft's `version`, in one step. There must be a draft.
+  void amend(std::uint64_t version);
   /// Both do nothing without a draft.
   void commit();
   void discard();
@@ -74,6 +80,8 @@ class Receipts {
 
   void load();
   void reserve(std::uint64_t end);
+  void refill_headroom();
+  [[nodiscard]] std::uint64_t headroom() const { return capacity_ / 256; }
   void release(std::uint64_t begin, std::uint64_t end) const;
   [[nodiscard]] Record& record_at(std::uint64_t position) const;
   [[nodiscard]] Receipt receipt_at(std::uint64_t position) const;

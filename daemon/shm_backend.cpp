@@ -12,7 +12,6 @@
 #include "daemon/ledger.hpp"
 #include "daemon/steward.hpp"
 #include "daemon/waits.hpp"
-#include "shm/failure_records.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -26,8 +25,8 @@ class ShmBackend final : public Backend {
         ledger_(residence, directory),
         groups_(directory),
         waits_(directory, ledger_),
-        clerk_(directory),
-        steward_(directory, hooks()) {
+        steward_(directory, hooks()),
+        clerk_(directory, [this](const std::string& name) { before_look(name); }) {
     steward_.start();
   }
 
@@ -35,8 +34,8 @@ class ShmBackend final : public Backend {
     const std::scoped_lock lock(mutex_);
     const auto stub = Ledger::stub_of(call, group.name_is_generated ? ".generated" : call.name);
     if (group.name_is_generated) {
-      if (const auto name = ledger_.first_answer(call, stub, Ledger::any_group))
-        return reply(std::string(*name));
+      if (const auto first = ledger_.first_answer(call, stub, Ledger::any_group))
+        return reply(std::string(first->answer));
     }
     // Again only if others keep making and ending the group between our two looks.
     for (int tries = 0; tries < 100; ++tries) {
@@ -84,12 +83,11 @@ class ShmBackend final : public Backend {
   void clear_failures(const Call& call, Reply<std::vector<Failure>> reply) override {
     const std::scoped_lock lock(mutex_);
     const std::string failures = change_once(call, [&](shm::Object& group, const auto& receipt_for) {
-      const auto answer = [&](const shm::FailureSpan& span) {
-        return pack_failures(shm::read_failures(group, span), 0);
-      };
       recover(group);
-      return answer(shm::Group(group).clear(
-          receipt_for([&](const shm::Outcome& outcome) { return answer(outcome.cleared); })));
+      std::vector<Failure> cleared;
+      shm::Group(group).clear(receipt_for([&](const shm::Outcome&) { return pack_failures(cleared, 0); }),
+                              &cleared);
+      return pack_failures(cleared, 0);
     });
     reply(unpack_failures(call.name, failures).failures());
   }
@@ -107,12 +105,13 @@ class ShmBackend final : public Backend {
     reply(std::move(expired));
   }
 
-  void finish(const Call& call, const std::string& lease, const std::string& error,
+  void finish(const Call& /*call*/, const std::string& lease, const std::string& error,
               Reply<Nothing> reply) override {
     const LeaseToken token = LeaseToken::parse(lease);
-    const Ledger::Stub stub{Receipts::key_of(".lease", token.text())};
+    const Ledger::Stub stub{.key = Receipts::key_of(".lease", token.text()),
+                            .room = Receipts::Room::reserved};
     const std::scoped_lock lock(mutex_);
-    if (ledger_.first_answer(call, stub, token.group)) return reply(Nothing{});
+    if (ledger_.first_answer({.name = token.name}, stub, token.group)) return reply(Nothing{});
     const bool finished = with_lease(token, [&](shm::Group group) {
       return ledger_.transact(stub, token.name, [&](const auto& draft) {
         return group.finish(token.lease,
@@ -133,9 +132,7 @@ class ShmBackend final : public Backend {
 
   void wait(const Call& call, bool fail_fast, Reply<Nothing> reply) override {
     const std::scoped_lock lock(mutex_);
-    const std::shared_ptr<shm::Object> group = find(call.name);
-    if (group) shm::check_kind(*group, {});
-    waits_.wait(call, group, fail_fast, std::move(reply));
+    waits_.wait(call, find(call.name), fail_fast, std::move(reply));
   }
 
   void await_name(const Call& call, Reply<Nothing> reply) override {
@@ -200,6 +197,12 @@ class ShmBackend final : public Backend {
     return groups_.find(name, use);
   }
 
+  void before_look(const std::string& name) {
+    if (!steward_.is_starting()) return;
+    const std::scoped_lock lock(mutex_);
+    extend_leases(name);
+  }
+
   // Once for each group. Opening it in the usual way might end it, for the very leases that we are to extend.
   void extend_leases(const std::string& name) {
     try {
@@ -225,8 +228,8 @@ class ShmBackend final : public Backend {
     const bool made = ledger_.transact(stub, call.name, [&](const auto& draft) {
       draft(blueprint.identity.id, Ledger::made, call.name);
       // The directory afresh, whose permissions the file takes.
-      return shm::try_create(shm::Directory::find(directory_.path()), call.name, blueprint, group.linger) !=
-             nullptr;
+      return shm::try_create(shm::Directory::find(directory_.path()), call.name, blueprint, group.linger,
+                             shm::Patience::brief) != nullptr;
     });
     if (made) steward_.look_soon(call.name);
     return made;
@@ -238,7 +241,7 @@ class ShmBackend final : public Backend {
   std::string change_once(const Call& call, Change change) {
     const Ledger::Stub stub = Ledger::stub_of(call, call.name);
     const std::shared_ptr<shm::Object> group = find(call.name);
-    if (const auto first = ledger_.first_answer(call, stub, id_of(group))) return std::string(*first);
+    if (const auto first = ledger_.first_answer(call, stub, id_of(group))) return std::string(first->answer);
     if (!group) shm::fail_not_found(directory_, call.name);
     shm::check_kind(*group, {});
     std::string result;
@@ -290,8 +293,9 @@ class ShmBackend final : public Backend {
   GroupCache groups_;
   Waits waits_;
   std::unordered_set<std::uint64_t> extended_;
+  // Last, so that their threads end first. The clerk's asks the steward.
+  Steward steward_;
   Clerk clerk_;
-  Steward steward_;  // Last, so that its thread ends first.
 };
 
 }  // namespace

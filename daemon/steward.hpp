@@ -90,7 +90,7 @@ class Steward {
   std::vector<std::string> unswept_;
   Deadline sweep_due_{};
   detail::Clock::duration sweep_cost_{};
-  Deadline tick_due_{};
+  Deadline tick_due_ = detail::Clock::now() + std::chrono::seconds(1);  // Restarts must not add ticks.
   Deadline churn_since_{};
   int churn_ = 0;
 

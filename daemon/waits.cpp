@@ -26,11 +26,12 @@ std::exception_ptr removed_under(std::string_view name) {
 void Waits::wait(const Call& call, const std::shared_ptr<shm::Object>& group, bool fail_fast,
                  Reply<Nothing> reply) {
   Wait wait{{}, Ledger::stub_of(call, call.name), std::move(reply)};
-  const std::optional<std::string_view> earlier = ledger_.first_answer(call, wait.stub, id_of(group));
-  if (earlier && !earlier->starts_with(wait_pending)) return replay(call, *earlier, wait.reply);
-  if (!group && earlier) std::rethrow_exception(removed_under(call.name));
+  const std::optional<Receipt> earlier = ledger_.first_answer(call, wait.stub, id_of(group));
+  if (earlier && !earlier->answer.starts_with(wait_pending)) return replay(call, earlier->answer, wait.reply);
+  if (earlier && earlier->group != id_of(group)) std::rethrow_exception(removed_under(call.name));
   if (!group) shm::fail_not_found(directory_, call.name);
-  wait.ticket = earlier ? unpack<shm::Ticket>(earlier->substr(1)) : shm::Group(*group).enter();
+  shm::check_kind(*group, {});
+  wait.ticket = earlier ? unpack<shm::Ticket>(earlier->answer.substr(1)) : shm::Group(*group).enter();
   ledger_.note(wait.stub, id_of(group), wait_pending + pack(wait.ticket));
   if (Report report; try_end(*group, wait, fail_fast, report)) return;
 

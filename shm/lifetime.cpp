@@ -114,9 +114,9 @@ std::shared_ptr<Object> enrol(std::unique_ptr<Object> joined) {
 }
 
 // Whether the name can now be taken. Waits briefly for what is about to go.
-bool frees_up(const std::string& path, int attempt) {
+bool frees_up(const std::string& path, int attempt, Patience patience) {
   constexpr int lock_release_attempts = 4;  // The locks of a dead process can outlive it by a millisecond.
-  constexpr int unlink_attempts = 40;
+  const int unlink_attempts = patience == Patience::brief ? lock_release_attempts : 40;
   {
     const ForkGuard guard;
     File file = File::open(path, O_RDWR);
@@ -151,7 +151,7 @@ Tended look_ahead(Object& object, Recoveries recovered = {}) {
 }  // namespace
 
 std::shared_ptr<Object> try_create(const Directory& directory, std::string_view name, Blueprint blueprint,
-                                   std::chrono::nanoseconds linger) {
+                                   std::chrono::nanoseconds linger, Patience patience) {
   const std::string path = directory.path_of(name);
   if (linger < linger.zero()) fail(Errc::invalid_argument, name, "the linger is negative; give 0 or more");
   blueprint.identity.linger_ns = linger.count();
@@ -170,7 +170,7 @@ std::shared_ptr<Object> try_create(const Directory& directory, std::string_view 
         return enrol(std::make_unique<Object>(file, Role::member));
       }
     }
-    if (!frees_up(path, attempt)) return nullptr;
+    if (!frees_up(path, attempt, patience)) return nullptr;
   }
 }
 

@@ -16,10 +16,17 @@ namespace convene::shm {
 /// The default for groups that `open_or_create`, the command line or gRPC make.
 inline constexpr std::chrono::hours group_linger{24};
 
+/// How long to wait for another process that is deleting the last object of a name, before `unavailable`.
+enum class Patience {
+  full,   ///< Over a second.
+  brief,  ///< About 2 ms, for a thread that others depend on.
+};
+
 /// Makes the object and joins it. Null if the name belongs to a living object. A process has one member for
 /// each object, which all its handles share.
 [[nodiscard]] std::shared_ptr<Object> try_create(const Directory& directory, std::string_view name,
-                                                 Blueprint blueprint, std::chrono::nanoseconds linger);
+                                                 Blueprint blueprint, std::chrono::nanoseconds linger,
+                                                 Patience patience = Patience::full);
 
 /// Null if there is no living object of this name. `role` is `member` or `visitor`.
 [[nodiscard]] std::shared_ptr<Object> try_open(const Directory& directory, std::string_view name,

@@ -1,8 +1,10 @@
 # The generated stubs against a real convened.
 add_executable(daemon_test
-  calls_test.cpp crash_test.cpp fixture.cpp process_test.cpp upkeep_test.cpp waits_test.cpp)
+  calls_test.cpp crash_test.cpp fixture.cpp process_test.cpp repeats_test.cpp upkeep_test.cpp waits_test.cpp)
 target_link_libraries(daemon_test PRIVATE
   convene_test_main convene_test_daemon convene_wire convene_health_proto)
+target_compile_definitions(daemon_test PRIVATE REMOTE_PEER_PATH="$<TARGET_FILE:remote_peer>")
+add_dependencies(daemon_test remote_peer)
 # The time goes into compiling, not running.
 set_target_properties(daemon_test PROPERTIES UNITY_BUILD ON)
 target_compile_options(daemon_test PRIVATE -O0)
@@ -11,6 +13,6 @@ if(CONVENE_SANITIZE)
 endif()
 gtest_discover_tests(daemon_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
-add_executable(receipts_test receipts_test.cpp)
+add_executable(receipts_test clerk_test.cpp receipts_test.cpp)
 target_link_libraries(receipts_test PRIVATE convened_records convene_shm convene_test_support GTest::gtest_main)
 gtest_discover_tests(receipts_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

@@ -92,6 +92,8 @@ class DaemonSteps : public Served {
     std::function<void()> prepare;
     std::function<grpc::Status()> call;
     std::function<void()> check;
+    /// Runs between the kill and the restart, and returns the verdicts that the repeat may get.
+    std::function<std::vector<std::string>()> meanwhile = [] { return std::vector<std::string>{"OK"}; };
   };
 
   void kill_at_every_step(const Case& each) {
@@ -112,8 +114,9 @@ class DaemonSteps : public Served {
       answered = !step_through(changes, first);
       daemon.process().signal(SIGKILL);
       first.wait();
+      const std::vector<std::string> allowed = each.meanwhile();
       restart();
-      EXPECT_EQ(verdict(each.call()), "OK");
+      EXPECT_THAT(verdict(each.call()), testing::AnyOfArray(allowed));
       each.check();
     }
     EXPECT_THAT(changes, testing::AllOf(testing::Gt(5), testing::Lt(500)));
@@ -202,6 +205,16 @@ TEST_F(DaemonSteps, FinishRecordsOneFailure) {
   kill_at_every_step({[&] { lease = client.claim("name: 'g' ttl { seconds: 600 }")->lease(); },
                       [&] { return client.finish(field("lease", lease) + "error: 'broke'").status; },
                       [] { expect_counts(4, 4, 1); }});
+}
+
+TEST_F(DaemonSteps, AFinishThatCountedIsNotCalledLostThoughItsGroupHasGone) {
+  kill_at_every_step({[&] { lease = client.claim("name: 'g' ttl { seconds: 600 }")->lease(); },
+                      [&] { return client.finish(field("lease", lease)).status; }, [] {},
+                      [] {
+                        const bool counted = status("g").count == 4;
+                        remove("g");
+                        return std::vector<std::string>{counted ? "OK" : "lease_expired", "removed"};
+                      }});
 }
 
 TEST_F(DaemonSteps, ClearFailuresReturnsWhatItCleared) {

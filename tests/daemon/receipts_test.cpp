@@ -84,7 +84,7 @@ TEST_F(ReceiptLog, TheRingWrapsAndReturnsItsMemory) {
   EXPECT_LE(file.st_blocks * 512, 128 << 10);
 }
 
-TEST_F(ReceiptLog, AFullRingRefusesAndForgetsNothingEarly) {
+TEST_F(ReceiptLog, AFullRingRefusesAllButTheEndsOfTasksAndForgetsNothingEarly) {
   const std::string answer(1000, 'x');
   int written = 0;
   try {
@@ -93,6 +93,8 @@ TEST_F(ReceiptLog, AFullRingRefusesAndForgetsNothingEarly) {
   } catch (const Error& error) {
     EXPECT_EQ(error.errc(), Errc::limit_reached);
   }
+  log->draft(key(-1), "g", {.answer = answer}, Receipts::Room::reserved);
+  log->commit();
   EXPECT_EQ(read(0), answer);
   tick(100);
   write(written, answer);

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "shm/layout.hpp"
 #include "tests/daemon/fixture.hpp"
 
 namespace convene::test {
@@ -49,6 +50,34 @@ TEST_F(DaemonUpkeep, AStartingDaemonExtendsTheLeasesThatItFinds) {
   std::this_thread::sleep_for(3100ms);  // The outage outlasts the lease.
   restart();
   EXPECT_VERDICT("OK", client.finish(field("lease", lease)));
+}
+
+TEST_F(DaemonUpkeep, ALookDuringALongFirstSweepLosesNoLease) {
+  client.create("name: 'a'");
+  client.start("name: 'a' ttl { seconds: 3 }");
+  daemon.kill();
+  const auto lease_over = std::chrono::steady_clock::now() + 3100ms;
+  // The sweep comes to these first.
+  write_file(directory / "foreign", "mine");
+  for (int link = 0; link < 100'000; ++link)
+    std::filesystem::create_hard_link(directory / "foreign", directory / ("z" + std::to_string(link)));
+  std::this_thread::sleep_until(lease_over);
+  restart();
+  const auto look = client.get("name: 'a'");
+  EXPECT_VERDICT("OK", look);
+  EXPECT_EQ(wire::from_message(look.response).failure_count, 0);
+}
+
+TEST_F(DaemonUpkeep, ACreateIsUnavailableWhileSomebodyIsStuckDeletingTheLastOfItsName) {
+  std::optional group = WaitGroup::create("g");
+  const int file = open((directory / "g").c_str(), O_RDWR | O_CLOEXEC);
+  const flock lock{
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = shm::unlink_byte, .l_len = 1, .l_pid = 0};
+  ASSERT_EQ(fcntl(file, F_OFD_SETLK, &lock), 0);
+  group.reset();
+  EXPECT_VERDICT("unavailable", client.create("name: 'g'"));
+  close(file);
+  EXPECT_TRUE(eventually([&] { return client.create("name: 'g'").status.ok(); }));
 }
 
 TEST_F(DaemonUpkeep, ExpiredAndAbandonedObjectsAreDeletedAndOthersKept) {

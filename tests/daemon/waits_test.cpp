@@ -127,12 +127,13 @@ TEST_F(DaemonWaits, ARepeatedWaitGetsItsFirstAnswerWhateverHappenedSince) {
 }
 
 TEST_F(DaemonWaits, WaitsThatFailAlikeShareOneStoredReport) {
+  const auto size_at_rest = file_size(directory / ".convened.receipts");
   const auto group = WaitGroup::create("g");
   for (int task = 0; task < 64; ++task) group.start().fail(std::string(max_reason_bytes, 'x'));
   for (int wait = 0; wait < 200; ++wait) {
     EXPECT_VERDICT("task_failed", client.wait("name: 'g'" + field("request_id", std::to_string(wait))));
   }
-  EXPECT_LT(file_size(directory / ".convened.receipts"), 1U << 20);
+  EXPECT_LT(file_size(directory / ".convened.receipts") - size_at_rest, 1U << 20);
 }
 
 TEST_F(DaemonWaits, AClientTimesOutByItsOwnClockWhileTheDaemonIsStoppedAndLocalCallsCarryOn) {
