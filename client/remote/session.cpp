@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/uuid/random_generator.hpp>
+#include <boost/uuid/uuid_io.hpp>
 #include <map>
-#include <random>
 #include <thread>
 
 #include "proto/tls.hpp"
@@ -131,6 +132,8 @@ void refuse_forked_child(std::string_view subject) {
                                      "exec first, or fork before the first remote call");
 }
 
+std::string new_request_id() { return boost::uuids::to_string(boost::uuids::random_generator()()); }
+
 bool Answer::unsettled() const {
   if (status.ok()) return false;
   if (const auto errc = wire::errc_of(status)) return errc == Errc::unavailable || errc == Errc::cancelled;
@@ -161,7 +164,8 @@ class Session::Outage {
       pause_ = std::min(2 * pause_, longest_pause);
     }
     // Read after the pause, and for a first round too: a process that was stopped may not repeat a call late.
-    if (Clock::now() - since_ < (failures_ < daemons ? max_retry_for : patience_)) return;
+    const Clock::duration first_round = std::max<Clock::duration>(patience_, max_retry_for);
+    if (Clock::now() - since_ < (failures_ < daemons ? first_round : patience_)) return;
     std::string addresses;
     for (const Stubs& daemon : session_->daemons_) {
       addresses += (addresses.empty() ? "" : ", ") + daemon.address.text;
@@ -203,13 +207,7 @@ std::shared_ptr<Session> Session::get(const Options& options) {
 Session::Session(const std::vector<Address>& addresses, const Options& options)
     : ttl_(options.ttl), retry_for_(options.retry_for) {
   for (const Address& address : addresses) daemons_.emplace_back(address, make_channel(address, options));
-  std::random_device device("/dev/urandom");
-  std::uniform_int_distribution<int> letter('a', 'z');
-  constexpr int letters_for_112_bits = 24;
-  for (int i = 0; i < letters_for_112_bits; ++i) request_prefix_ += static_cast<char>(letter(device));
 }
-
-std::string Session::new_request_id() { return request_prefix_ + std::to_string(++requests_); }
 
 Answer Session::attempt(Deadline deadline, const std::stop_token& stop, const Rpc& rpc) {
   std::size_t index = current_;
@@ -254,9 +252,10 @@ grpc::Status Session::block(std::string_view subject, Deadline deadline, const s
     if (!answer.unsettled()) return answer.status;
     if (stop.stop_requested()) return grpc::Status::CANCELLED;
     if (now >= deadline) return {grpc::DEADLINE_EXCEEDED, ""};
-    // A daemon that keeps saying that it cannot serve is no better than none.
+    // A daemon that keeps saying that it cannot serve is no better than none, even if it is slow to say so.
     const bool broke = !wire::errc_of(answer.status) && now - began >= connect_slice;
-    if (answer.connected && (broke || now - began >= retry_for_)) outage = Outage(*this, retry_for_);
+    const bool was_served = now - began >= std::max<Clock::duration>(retry_for_, proof_of_service);
+    if (answer.connected && (broke || was_served)) outage = Outage(*this, retry_for_);
     outage.endure(subject, answer);
   }
 }

@@ -12,6 +12,7 @@
 
 #include "client/remote/address.hpp"
 #include "client/remote/leases.hpp"
+#include "client/remote/vigil.hpp"
 #include "proto/wire.hpp"
 
 namespace convene::remote {
@@ -24,6 +25,9 @@ bool in_forked_child() noexcept;
 
 /// Throws `unavailable` if `in_forked_child`.
 void refuse_forked_child(std::string_view subject);
+
+/// A random UUID, which a daemon remembers even if the group is made again.
+std::string new_request_id();
 
 struct Stubs {
   Stubs(Address where, const std::shared_ptr<grpc::Channel>& connection)
@@ -56,7 +60,6 @@ class Session {
   [[nodiscard]] Clock::duration retry_for() const { return retry_for_; }
   [[nodiscard]] bool can_fail_over() const { return daemons_.size() > 1; }
   Leases& leases() { return leases_; }
-  std::string new_request_id();
 
   /// Asks the current daemon once. If that settles nothing, the next one becomes current.
   Answer attempt(Deadline deadline, const std::stop_token& stop, const Rpc& rpc);
@@ -77,8 +80,6 @@ class Session {
   std::atomic<std::size_t> current_ = 0;
   Clock::duration ttl_;
   Clock::duration retry_for_;
-  std::string request_prefix_;
-  std::atomic<std::uint64_t> requests_ = 0;
   Leases leases_;
 };
 

@@ -14,6 +14,8 @@ using grpc::ClientContext;
 // How long after a wait's timeout the daemon may still answer it.
 constexpr Clock::duration timeout_grace = 2s;
 constexpr Clock::duration longest_poll = 100ms;
+// How long a daemon remembers that a task was finished.
+constexpr Clock::duration finish_memory = 60s;
 
 [[noreturn]] void fail_on(Errc code, std::string_view name, const std::string& cause_and_cure) {
   throw Error(code, '"' + printable(name) + "\": " + cause_and_cure);
@@ -34,9 +36,9 @@ Request request_for(std::string_view name) {
 }
 
 template <class Request>
-Request once_for(Session& session, std::string_view name) {
+Request once_for(std::string_view name) {
   auto request = request_for<Request>(name);
-  request.set_request_id(session.new_request_id());
+  request.set_request_id(new_request_id());
   return request;
 }
 
@@ -62,7 +64,7 @@ std::string create_group(Session& session, std::string_view name, std::int64_t c
   auto request = name.empty() && !exist_ok ? v1::CreateRequest() : request_for<v1::CreateRequest>(name);
   request.set_count(count);
   request.set_exist_ok(exist_ok);
-  request.set_request_id(session.new_request_id());
+  request.set_request_id(new_request_id());
   if (options.linger) *request.mutable_linger() = wire::to_message(*options.linger);
   return ask(session, &Groups::Create, request, name).name();
 }
@@ -76,7 +78,7 @@ template <class Request, class Response>
 std::shared_ptr<Lease> acquire(const std::shared_ptr<Session>& session,
                                grpc::Status (Groups::*method)(ClientContext*, const Request&, Response*),
                                const std::string& name, std::string_view label) {
-  auto request = once_for<Request>(*session, name);
+  auto request = once_for<Request>(name);
   request.set_label(detail::cut(label, max_label_bytes));
   *request.mutable_ttl() = wire::to_message(session->ttl());
   const Deadline sent = Clock::now();
@@ -96,6 +98,29 @@ std::shared_ptr<Lease> acquire(const std::shared_ptr<Session>& session,
   }
   session->leases().hold(session, lease);
   return lease;
+}
+
+// One attempt at a wait. It wakes now and then, only to show `vigil` that the process runs.
+grpc::Status attempt_wait(Groups& groups, ClientContext& context, const v1::WaitRequest& request,
+                          Vigil& vigil) {
+  if (!vigil.may_attempt(Clock::now())) {
+    fail_on(Errc::unavailable, request.name(),
+            "this process was stopped for too long to resume its wait, and may have missed the end of its "
+            "round; check the group's status, or wait again");
+  }
+  grpc::CompletionQueue queue;
+  v1::WaitResponse response;
+  grpc::Status status;
+  const auto call = groups.AsyncWait(&context, request, &queue);
+  call->Finish(&response, &status, &status);
+  const gpr_timespec interval = gpr_time_from_seconds(Vigil::interval.count(), GPR_TIMESPAN);
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue.AsyncNext(&tag, &ok, gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), interval)) ==
+         grpc::CompletionQueue::TIMEOUT) {
+    vigil.still_blocked(Clock::now());
+  }
+  return status;
 }
 
 }  // namespace
@@ -133,12 +158,19 @@ void Task::finish(const std::string& error) {
   request.set_error(error);
   v1::FinishResponse response;
   // An outage shorter than the lease is not a death, whatever `retry_for` says.
-  const auto patience = std::clamp<Clock::duration>(lease->ttl, session->retry_for(), max_retry_for);
+  const Clock::duration patience = std::max(lease->ttl, session->retry_for());
+  const Deadline began = Clock::now();
   session->leases().begin_finish(*lease);
   try {
     session->call(lease->group, patience, [&](Stubs& stubs, ClientContext& context) {
       return stubs.groups.Finish(&context, request, &response);
     });
+  } catch (const Error& refusal) {
+    session->leases().drop(*lease);
+    if (refusal.errc() != Errc::lease_expired || Clock::now() - began <= finish_memory) throw;
+    fail_on(Errc::unavailable, lease->group,
+            "no daemon answered for over 60 s, and the lease has ended since, so ending the task may have "
+            "taken effect; see the group's failures");
   } catch (...) {
     session->leases().drop(*lease);
     throw;
@@ -183,14 +215,16 @@ Session& WaitGroup::session() const {
 Status WaitGroup::status() const { return status_of(session(), name_); }
 
 void WaitGroup::add(std::int64_t delta) const {
-  auto request = once_for<v1::AddRequest>(session(), name_);
+  Session& daemons = session();
+  auto request = once_for<v1::AddRequest>(name_);
   request.set_delta(delta);
-  ask(*session_, &Groups::Add, request, name_);
+  ask(daemons, &Groups::Add, request, name_);
 }
 
 void WaitGroup::done() const {
-  const auto request = once_for<v1::DoneRequest>(session(), name_);
-  ask(*session_, &Groups::Done, request, name_);
+  Session& daemons = session();
+  const auto request = once_for<v1::DoneRequest>(name_);
+  ask(daemons, &Groups::Done, request, name_);
 }
 
 Task WaitGroup::start(std::string_view label) const {
@@ -212,15 +246,16 @@ void WaitGroup::go_erased(std::function<void(const std::stop_token&)> fn, std::s
 }
 
 bool WaitGroup::wait_by(Deadline deadline, const WaitOptions& how) const {
-  auto request = once_for<v1::WaitRequest>(session(), name_);
+  Session& daemons = session();
+  auto request = once_for<v1::WaitRequest>(name_);
   request.set_fail_fast(how.fail_fast);
-  v1::WaitResponse response;
+  Vigil vigil(Clock::now());
   const bool timed = deadline != detail::never;
   const Deadline give_up = timed ? std::max(deadline, Clock::now()) + timeout_grace : deadline;
   const grpc::Status status =
-      session_->block(name_, give_up, how.stop, [&](Stubs& stubs, ClientContext& context) {
+      daemons.block(name_, give_up, how.stop, [&](Stubs& stubs, ClientContext& context) {
         if (timed) *request.mutable_timeout() = wire::to_message(std::max(deadline - Clock::now(), 0ns));
-        return stubs.groups.Wait(&context, request, &response);
+        return attempt_wait(stubs.groups, context, request, vigil);
       });
   if (status.ok()) return true;
   if (status.error_code() == grpc::DEADLINE_EXCEEDED) return false;
@@ -231,8 +266,9 @@ bool WaitGroup::wait_by(Deadline deadline, const WaitOptions& how) const {
 }
 
 std::vector<Failure> WaitGroup::clear_failures() const {
-  const auto request = once_for<v1::ClearFailuresRequest>(session(), name_);
-  const v1::ClearFailuresResponse response = ask(*session_, &Groups::ClearFailures, request, name_);
+  Session& daemons = session();
+  const auto request = once_for<v1::ClearFailuresRequest>(name_);
+  const v1::ClearFailuresResponse response = ask(daemons, &Groups::ClearFailures, request, name_);
   std::vector<Failure> failures;
   for (const v1::Failure& failure : response.failures()) failures.push_back(wire::from_message(failure));
   return failures;
@@ -240,7 +276,7 @@ std::vector<Failure> WaitGroup::clear_failures() const {
 
 void remove(std::string_view name, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
-  ask(*session, &Objects::RemoveObject, once_for<v1::RemoveObjectRequest>(*session, name), name);
+  ask(*session, &Objects::RemoveObject, once_for<v1::RemoveObjectRequest>(name), name);
 }
 
 Status status(std::string_view name, const Options& options) {

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "client/remote/vigil.hpp"
 #include "tests/remote/fixture.hpp"
 
 namespace convene::test {
@@ -50,6 +51,20 @@ TEST_F(RemoteOutage, ACallWhoseAnswerIsLostTakesEffectOnce) {
   answer_lost([&] { task = linked.start(); }, 5, 0);
   answer_lost([&] { task.fail("why"); }, 4, 1);
   answer_lost([&] { EXPECT_EQ(linked.clear_failures().size(), 1U); }, 4, 0);
+}
+
+TEST_F(RemoteOutage, ARepeatLeavesTheNextGroupOfThatNameAlone) {
+  Link link = link_to(*this);
+  const auto linked = open_at(link.address());
+  link.drop_answers();
+  auto caller = std::async(std::launch::async, [&] { linked.done(); });
+  EXPECT_TRUE(group.wait_for(patience));
+  link.cut();
+  remote::remove("group", options);
+  group = remote::WaitGroup::create("group", 1, options);
+  link.restore();
+  caller.get();
+  EXPECT_EQ(group.status().count, 1);
 }
 
 TEST_F(RemoteOutage, WaitsAndTasksMoveToTheNextAddress) {
@@ -138,6 +153,23 @@ TEST_F(RemoteOutage, AWaitIsUnavailableOnceTheDaemonStaysAway) {
   daemon.kill();
   EXPECT_ERRC(unavailable, waiter.get());
   EXPECT_ERRC(unavailable, impatient.done());
+}
+
+TEST(StoppedWaiter, RepeatsItsWaitOnlyWhileADaemonMustRememberIt) {
+  // The seconds at which the blocked waiter ran, and at which it wants to repeat the call.
+  const auto may_repeat = [](std::initializer_list<int> awake, int repeat) {
+    const auto at = [](int second) { return detail::Deadline(std::chrono::seconds(second)); };
+    remote::Vigil vigil(at(0));
+    EXPECT_TRUE(vigil.may_attempt(at(0)));
+    for (const int second : awake) vigil.still_blocked(at(second));
+    return vigil.may_attempt(at(repeat));
+  };
+  EXPECT_TRUE(may_repeat({10, 20, 30, 40, 50, 60, 70}, 71));
+  EXPECT_TRUE(may_repeat({5}, 40));
+  EXPECT_FALSE(may_repeat({5}, 70));
+  EXPECT_FALSE(may_repeat({5, 70, 75}, 79));
+  EXPECT_FALSE(may_repeat({5, 35, 65}, 66));
+  EXPECT_TRUE(may_repeat({5, 70, 75, 80, 85}, 86));
 }
 
 // A server with gRPC's defaults hangs up at the fourth ping, and this client does not try again.

@@ -3,15 +3,14 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/hex"
 	"log"
 	"os"
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -61,10 +60,7 @@ func Retry(deadline time.Time, call func(context.Context) error) error {
 	}
 }
 
-// RequestID returns an id that nobody else will pick.
+// RequestID returns a random UUID, which the daemon remembers even if the group is made again.
 func RequestID() string {
-	id := make([]byte, 16)
-	_, err := rand.Read(id)
-	Check(err)
-	return hex.EncodeToString(id)
+	return uuid.New().String()
 }

@@ -70,7 +70,8 @@ class CONVENE_API Task {
   ~Task() { abandon(); }
 
   /// Ends the task; later calls do nothing. Throws `lease_expired` if it was lost first.
-  /// If the caller dies inside, the task is either ended or lost.
+  /// While no daemon answers it keeps trying for as long as the lease may last; after `unavailable`, or if
+  /// the caller dies inside, the task is either ended or lost.
   void done();
   void fail(std::string_view reason);
 
