@@ -91,12 +91,11 @@ Receipts::Receipts(Draft& draft, const Call& call, bool shared_ids)
   const api::KeyValue* entry = call.request_id.empty() ? nullptr : draft.get(key_);
   if (entry == nullptr) return;
   auto receipt = decode<stored::Receipt>(key_, entry->value());
-  // Ids are unique per group, so the next group of that name may use them afresh.
+  // An id need only be unique per group, so the next group of that name may use it afresh.
   const bool same_group = shared_ids || (group != nullptr && group->id() == receipt.group());
-  const bool unfinished_wait = receipt.has_ticket() && !receipt.released();
   if (receipt.fingerprint() != call.fingerprint) {
     if (same_group) throw_reused_request_id(call);
-  } else if (same_group || group == nullptr || receipt.outlasts_group() || unfinished_wait) {
+  } else if (same_group || group == nullptr || receipt.outlasts_group() || call.id_is_unique) {
     first_ = std::move(receipt);
   }
 }

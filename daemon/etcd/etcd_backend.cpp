@@ -34,6 +34,7 @@ class EtcdBackend final : public Backend {
           for (auto& entry : rooms_) entry.second.waits.fail_all(trouble);
         }) {
     sweep_rooms();
+    refile_tickets();
     store_.loop.start();
     heartbeat_.await_first(first_contact_limit);
   }
@@ -149,6 +150,11 @@ class EtcdBackend final : public Backend {
       entry = keep ? std::next(entry) : rooms_.erase(entry);
     }
     store_.loop.at(Clock::now() + room_sweep_interval, [this] { sweep_rooms(); });
+  }
+
+  void refile_tickets() {
+    for (auto& entry : rooms_) entry.second.waits.refile_tickets();
+    store_.loop.at(Clock::now() + receipt_lifetime / 2, [this] { refile_tickets(); });
   }
 
   void reap(const std::string& key) { room(store_.keys.holder(key)).desk.submit(reap_job(store_, key)); }

@@ -5,13 +5,14 @@
 namespace convene::daemon::etcd {
 namespace {
 
-constexpr unsigned beats_per_count = 10;  // etcd counts keys one by one.
+constexpr std::chrono::seconds count_interval{10};
 constexpr i64 long_history = 100'000;
 
 }  // namespace
 
 Heartbeat::Heartbeat(Store& store, std::function<void(const Trouble&)> on_outage)
     : store_(store), on_outage_(std::move(on_outage)) {
+  store_.loop.spawn(count());
   store_.loop.spawn(run());
 }
 
@@ -21,9 +22,9 @@ Vitals Heartbeat::vitals() const {
 
 Async<> Heartbeat::run() {
   bool complained = false;
-  for (std::uint64_t beats = 0;; ++beats) {
+  for (bool first = true;; first = false) {
     try {
-      co_await beat(beats % beats_per_count == 0 || !serving_);
+      co_await beat();
       serving_ = true;
       if (std::exchange(complained, false)) log_info("etcd serves again");
     } catch (const Trouble& trouble) {
@@ -31,26 +32,33 @@ Async<> Heartbeat::run() {
       if (!std::exchange(complained, true)) log_warning(trouble.what());
       on_outage_(trouble);
     }
-    if (beats == 0) first_.set_value();
+    if (first) first_.set_value();
     co_await store_.loop.sleep(std::chrono::seconds(1));
   }
 }
 
-Async<> Heartbeat::beat(bool count) {
+// Apart from the beat, since etcd counts keys one by one, which may take longer than an attempt has.
+Async<> Heartbeat::count() {
   api::TxnRequest request;
-  Branch& reads = *request.mutable_success();
-  if (count) {
-    add_get_under(reads, store_.keys.groups(), 0).set_count_only(true);
-    add_get_under(reads, store_.keys.tasks(), 0).set_count_only(true);
-  } else {
-    add_get(reads, store_.keys.groups());
+  add_get_under(*request.mutable_success(), store_.keys.groups(), 0).set_count_only(true);
+  add_get_under(*request.mutable_success(), store_.keys.tasks(), 0).set_count_only(true);
+  for (;;) {
+    try {
+      const i64 made = store_.groups_made;
+      const api::TxnResponse response = co_await store_.client.txn(request);
+      others_groups_ = range_at(response, 0).count() - made;
+      tasks_ = range_at(response, 1).count() / 2;
+    } catch (const Trouble&) {
+      // The last counts stand.
+    }
+    co_await store_.loop.sleep(count_interval);
   }
-  const i64 made = store_.groups_made;
+}
+
+Async<> Heartbeat::beat() {
+  api::TxnRequest request;
+  add_get(*request.mutable_success(), store_.keys.groups());
   const api::TxnResponse response = co_await store_.client.txn(request);
-  if (count) {
-    others_groups_ = range_at(response, 0).count() - made;
-    tasks_ = range_at(response, 1).count() / 2;
-  }
   const bool kept = co_await store_.leases.keep();
   if (!kept)
     throw Trouble(Errc::unavailable, "the daemon was out of touch with etcd for too long; try again");

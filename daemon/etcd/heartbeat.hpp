@@ -19,7 +19,8 @@ class Heartbeat {
 
  private:
   Async<> run();
-  Async<> beat(bool count);
+  Async<> beat();
+  Async<> count();
   Async<> check_compaction();
 
   Store& store_;

@@ -101,6 +101,21 @@ void Waits::announce(Draft& draft) const {
   draft.put(key, encode(waiting), draft.own_lease(store_.leases.presence()));
 }
 
+void Waits::refile_tickets() {
+  for (const Pointer& wait : all()) {
+    if (wait->for_name || wait->blocked_since == 0 || wait->answer->call().request_id.empty()) continue;
+    desk_.submit({.keys = 1, .draft = [this, wait](Draft& draft) {
+                    const stored::Group* group = draft.find_group();
+                    if (!wait->answer->answered() && group != nullptr &&
+                        group->id() == wait->receipt.group()) {
+                      draft.put(draft.keys().receipt(draft.name(), wait->answer->call().request_id),
+                                encode(wait->receipt), draft.own_lease(store_.leases.tickets()));
+                    }
+                    return Effect();
+                  }});
+  }
+}
+
 // Judging
 
 void Waits::watch_from(i64 revision) {

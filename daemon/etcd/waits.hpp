@@ -18,6 +18,9 @@ class Waits {
   void wait(const Call& call, bool fail_fast, Reply<Nothing> reply);
   void await_name(const Call& call, Reply<Nothing> reply);
   void cancel(std::uint64_t call_id);
+  /// Takes back the tickets of the blocked waits, which a late attempt in another daemon may have left to run
+  /// out.
+  void refile_tickets();
   void fail_all(const Trouble& trouble);
   [[nodiscard]] bool empty() const { return live_.empty(); }
 

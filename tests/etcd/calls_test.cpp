@@ -56,6 +56,16 @@ TEST_F(EtcdCalls, ARepeatSentToAnotherDaemonGetsTheFirstAnswer) {
   EXPECT_EQ(b.done(group + "request_id: 'done'")->count(), 0);
 }
 
+TEST_F(EtcdCalls, ARepeatWithARandomUuidSparesTheNextGroupOfThatName) {
+  const std::string done = "name: 'g' request_id: '3f2b8c1e-7a54-4d09-9b6e-5c0d1a2e4f78'";
+  a.create("name: 'g' count: 3");
+  EXPECT_EQ(a.done(done)->count(), 2);
+  b.remove("name: 'g'");
+  b.create("name: 'g' count: 1");
+  EXPECT_EQ(b.done(done)->count(), 2);
+  EXPECT_EQ(b.get("name: 'g'")->count(), 1);
+}
+
 TEST_F(EtcdCalls, CallsThatRaceThroughBothDaemonsTakeEffectOnceAndShareTransactions) {
   constexpr std::size_t pairs = 16;
   constexpr std::size_t calls = 25;
