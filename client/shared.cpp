@@ -1,3 +1,5 @@
+#include <cxxabi.h>
+
 #include <convene/shared.hpp>
 
 #include "client/opening.hpp"
@@ -5,6 +7,18 @@
 
 namespace convene::detail {
 namespace {
+
+// std::uncaught_exceptions, without its two calls into the runtime, which cost a third as much as the lock.
+// The Itanium C++ ABI fixes this layout, and the address is the same for a thread's whole life.
+int uncaught_exceptions() {
+  struct Globals {
+    void* caught;
+    unsigned uncaught;
+  };
+  thread_local const Globals* globals = nullptr;
+  if (globals == nullptr) globals = reinterpret_cast<const Globals*>(abi::__cxa_get_globals());
+  return static_cast<int>(globals->uncaught);
+}
 
 [[noreturn]] void fail_not_holding(const shm::Object* object) {
   if (object == nullptr)
@@ -40,7 +54,7 @@ void ValueGuard::lock() {
   if (owns_lock()) {
     shm::fail(Errc::invalid_argument, object_->name(), "this guard already holds the lock; unlock it first");
   }
-  exceptions_ = std::uncaught_exceptions();
+  exceptions_ = uncaught_exceptions();
   shm::Lock(*object_).acquire_value();
   process_ = shm::this_process();
 }
@@ -57,7 +71,7 @@ void* ValueGuard::value() const {
 
 void ValueGuard::leave() noexcept {
   if (std::exchange(process_, 0) != shm::this_process()) return;
-  shm::Lock(*object_).release(std::uncaught_exceptions() > exceptions_ ? shm::Lock::dirty : shm::Lock::clean);
+  shm::Lock(*object_).release(uncaught_exceptions() > exceptions_ ? shm::Lock::dirty : shm::Lock::clean);
 }
 
 }  // namespace convene::detail

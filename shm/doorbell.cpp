@@ -81,7 +81,8 @@ bool dismiss(const Object& object, u32 slot, u64 armed) {
 void ring_all(const Object& object, u64 version) { ring_from(object, 0, version, max_slots); }
 
 void help_ring(const Object& object, u64 version) {
-  ring_from(object, object.header().last_woken, version, 2);
+  constexpr u32 share = 64;  // Each of them helps in turn.
+  ring_from(object, object.header().last_woken, version, share);
 }
 
 void ring_next(const Object& object) {

@@ -102,10 +102,12 @@ void Object::make_room() {
     return free;
   };
   if (count_free() > size / 4) return;
+  const auto grew = [&] { return size < max_slots && (grow(size + size / 2 + 1) || grow(size + 1)); };
+  // The kernel takes longer for each probe the more seats there are, so look at a few first.
+  if (!has_dead_seats(*this, size / 32 + 1) && grew()) return;
   recover(*this, Search::everyone);
   const u32 free = count_free();
-  if (free > size / 4) return;
-  if (size < max_slots && (grow(size + size / 2 + 1) || grow(size + 1))) return;
+  if (free > size / 4 || grew()) return;
   if (free > 0) return;
   if (size < max_slots) {
     fail(Errc::no_space, name(), "its tmpfs is full; free space there, for example with `convene gc`");

@@ -60,13 +60,19 @@ Recoveries recover(Object& object, Search search) {
   return done;
 }
 
-bool has_dead(Object& object) {
+bool has_dead_seats(Object& object, u32 stride) {
   Probe probe(object);
-  for (u32 number = 1; number <= object.capacity(); ++number) {
+  for (u32 number = 1; number <= object.capacity(); number += stride) {
     const Cell cell = object.cell(number);
     if (cell.needs_seat() && probe.is_dead(cell.seat)) return true;
   }
+  return false;
+}
+
+bool has_dead(Object& object) {
+  if (has_dead_seats(object)) return true;
   if (object.kind() == Kind::wait_group) return Group(object).lease_ends().first <= Clock::now();
+  Probe probe(object);
   return Lock(object).has_dead_holder(probe);
 }
 

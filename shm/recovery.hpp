@@ -28,6 +28,9 @@ Recoveries recover(Object& object, Search search);
 /// Whether `recover` would find anything. Works for a reader.
 [[nodiscard]] bool has_dead(Object& object);
 
+/// Whether the seat of any slot is dead, among every `stride`th.
+[[nodiscard]] bool has_dead_seats(Object& object, u32 stride = 1);
+
 /// Brings the side cells up to date with the word.
 void settle(Object& object);
 

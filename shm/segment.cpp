@@ -67,9 +67,10 @@ Identity read_identity(File& file) {
   return identity;
 }
 
-void write_at(const File& file, const void* bytes, std::size_t size, std::size_t offset) {
+void write_at(const File& file, std::string_view path, const void* bytes, std::size_t size,
+              std::size_t offset) {
   if (pwrite(file.descriptor(), bytes, size, static_cast<off_t>(offset)) != static_cast<ssize_t>(size)) {
-    fail_errno(file.path(), "write a new object");
+    fail_errno(path, "make room for it");
   }
 }
 
@@ -95,13 +96,15 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
   header.word.replace_value(0, blueprint.word);
 
   File file = directory.new_file();
+  const auto used = static_cast<off_t>(offsets.end_of(capacity));
+  // Writing the header reserves the first page.
   if (ftruncate(file.descriptor(), static_cast<off_t>(offsets.end_of(max_slots))) != 0 ||
-      TEMP_FAILURE_RETRY(fallocate(file.descriptor(), 0, 0, static_cast<off_t>(offsets.end_of(capacity)))) !=
-          0) {
+      (used > 4096 && TEMP_FAILURE_RETRY(fallocate(file.descriptor(), 0, 0, used)) != 0)) {
     fail_errno(path, "make room for it");
   }
-  write_at(file, &header, sizeof header, 0);
-  if (blueprint.value != nullptr) write_at(file, blueprint.value, header.identity.value_size, offsets.value);
+  write_at(file, path, &header, sizeof header, 0);
+  if (blueprint.value != nullptr)
+    write_at(file, path, blueprint.value, header.identity.value_size, offsets.value);
   return file;
 }
 

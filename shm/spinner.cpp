@@ -9,20 +9,23 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto spin_time = 2000ns;
+// A hand-off between two running processes takes well under this.
+constexpr auto spin_time = 2us;
 constexpr u32 spins_per_clock_reading = 16;
 constexpr u32 max_spin_rest = 64;
 constexpr u32 first_lock_gap = 8;
 constexpr u32 max_lock_gap = 128;
 
+// Outlasts the wake-up of an idle core, or two processes that once slept would keep each other sleeping.
 constexpr auto awake_time = 50us;
 constexpr auto long_wait = 200us;
 constexpr u32 min_yields = 2;
 
+// A busy stranger keeps the core for a time slice, a millisecond or more; a fellow waiter, for microseconds.
 constexpr auto slow_yield = 500us;
 constexpr auto turn_time = 8us;
-constexpr i64 first_ban = 4;
-constexpr i64 ban_growth = 8;
+// A ban lasts this many times what the yield lost, or the last ban, so finding out costs ever less.
+constexpr i64 ban_factor = 8;
 constexpr Clock::duration max_ban = 1s;
 
 struct Experience {
@@ -95,8 +98,7 @@ void Spinner::ban_yields(Clock::duration lost) const {
   if (now < last_end && last_end - now <= max_ban.count()) return;
   const i64 last_length = std::clamp<i64>(header.yield_ban_length, 0, max_ban.count());
   const bool again = last_end > now - 4 * lost.count();
-  const i64 length =
-      std::min(max_ban.count(), std::max(first_ban * lost.count(), again ? ban_growth * last_length : 0));
+  const i64 length = std::min(max_ban.count(), ban_factor * std::max(lost.count(), again ? last_length : 0));
   header.yield_ban_length = length;
   header.yield_ban_end = now + length;
 }
