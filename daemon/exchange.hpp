@@ -138,7 +138,9 @@ void serve(const Loop& loop, const char* name, Service& service,
                                  grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*),
            Handle handle, bool may_block = false) {
   using Served = Method<Base, Request, Response>;
-  Served::serve(std::make_shared<const Served>(Served{name, &service, request, handle, may_block}), loop);
+  const auto method = std::make_shared<const Served>(Served{name, &service, request, handle, may_block});
+  // gRPC matches a burst of calls faster to requests that are already posted.
+  for (int ahead = 0; ahead < 32; ++ahead) Served::serve(method, loop);
 }
 
 }  // namespace convene::daemon

@@ -233,18 +233,22 @@ void check_kind(const Object& object, const Identity& wanted) {
 
 bool touch(Object& visitor) {
   std::atomic<u64>& life = visitor.header().life;
-  if (visitor.is_removed() || !is_at(visitor.path(), visitor.inode())) return false;
-  if (visitor.header().identity != visitor.identity()) visitor.fail_corrupt("its header was overwritten");
+  if (visitor.is_removed()) return false;
+  if (visitor.header().identity != visitor.identity()) {
+    if (!is_at(visitor.path(), visitor.inode())) return false;
+    visitor.fail_corrupt("its header was overwritten");
+  }
   for (;;) {
     u64 seen = life;
     // At worst its linger has yet to begin, so there is no need to probe.
-    if (Phase::get(seen) == in_use && visitor.identity().linger_ns > 0) return true;
+    if (Phase::get(seen) == in_use && visitor.identity().linger_ns > 0) break;
     if (!is_within_linger(visitor, seen)) {
       const File file = visitor.reopen(O_RDONLY);
       return file && review(visitor, file);
     }
-    if (life.compare_exchange_strong(seen, lingering_from_now())) return true;
+    if (life.compare_exchange_strong(seen, lingering_from_now())) break;
   }
+  return is_at(visitor.path(), visitor.inode());
 }
 
 void mark_in_use(Object& object) {
