@@ -2,6 +2,7 @@
 #include <charconv>
 #include <csignal>
 #include <iostream>
+#include <sstream>
 
 #include "daemon/doorman.hpp"
 #include "daemon/etcd/etcd_backend.hpp"
@@ -28,7 +29,11 @@ class SettingsFile final : public CLI::ConfigTOML {
   explicit SettingsFile(const CLI::App& app) : app_(app) {}
 
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(input);
+    // With only carriage returns between its lines, a file that starts with a comment would be one comment.
+    std::string text(std::istreambuf_iterator<char>(input), {});
+    std::ranges::replace(text, '\r', '\n');
+    std::istringstream lines(text);
+    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(lines);
     for (const CLI::ConfigItem& item : items) {
       const std::string subject = "--config: \"" + (item.parents.empty() ? item.name : item.parents[0]) + '"';
       if (!item.parents.empty()) throw CLI::ConfigError(subject + " is a section; the settings have none");
@@ -68,7 +73,12 @@ void add_tls_options(CLI::App& app, const std::string& prefix, wire::TlsFiles& f
 void add_options(CLI::App& app, Settings& settings) {
   ServerOptions& server = settings.server;
   const CLI::Validator address(check_address, "");
-  const CLI::Validator limit = CLI::Range(1, 1'000'000'000).description("");
+  const CLI::Validator decimal(
+      [](const std::string& text) {
+        return text.starts_with('0') ? "write a positive number with no leading 0" : "";
+      },
+      "");
+  const CLI::Validator limit = (decimal & CLI::Range(1, 1'000'000'000)).description("");
   app.set_version_flag("--version", "convened " CONVENE_VERSION);
   app.set_config("--config", "", "Read options from this file, as `name = value` lines")->type_name("FILE");
   app.config_formatter(std::make_shared<SettingsFile>(app));

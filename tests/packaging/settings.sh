@@ -18,6 +18,8 @@ log_has serving "$(<"$SOURCE/deploy/convened.conf")"
 log_has 'with metrics' '# Windows\r\nmetrics = "127.0.0.1:0"\r\nlog-level = INFO # the default\r'
 log_has '"lisen" is not a setting' 'lisen = "127.0.0.1:0"'
 log_has '"max-waits: 5" is not a setting' 'max-waits: 5'
+log_has '"lisen" is not a setting' '# old line ends\rlisen = 1\r'
+log_has 'no leading 0' 'max-waits = 010'
 log_has '"convened" is a section' '[convened]\nmax-waits = 5'
 log_has '"insecure" has no value' 'listen = "127.0.0.1:0"\ninsecure ='
 log_has '"insecure" has no value' 'listen = "127.0.0.1:0"\ninsecure = ""'

@@ -68,7 +68,7 @@ Cost rounds(int workers, std::chrono::nanoseconds work) {
       finished.wait();
     };
     if (index == 0) {
-      while (round < warm_up) lead();
+      for (std::size_t warming = 0; warming < warm_up; ++warming) lead();
       watch.repeat(lead);
       *over = true;
       return gates[round % 2].done();
