@@ -30,6 +30,7 @@ void ring_from(const Object& object, u32 slot, u64 version, u32 limit) {
     header.last_woken.store(slot, std::memory_order_relaxed);  // A hint.
     if (ring(object, slot)) --limit;
   }
+  if (slot == capacity) header.last_woken.store(slot, std::memory_order_relaxed);  // Spares helpers the tail.
 }
 
 }  // namespace

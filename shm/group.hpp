@@ -193,7 +193,10 @@ bool Group::try_toggle(u32 counter) {
   const Pair seen = header_.word.load();
   const Word word = Word::from(seen);
   const Counts counts = Counts::from(word.state);
-  if (word.op != u32(from) || word.slot != counter || counts.waited || object_.is_removed()) return false;
+  if (word.op != u32(from) || word.slot != counter || object_.is_removed()) return false;
+  // Waiters care about the end of the only running task, if it makes a zero or a failure is to be reported.
+  const bool only_task = counts.running == (change > 0 ? 0 : 1);
+  if (counts.waited && only_task && (counts.unclaimed == 0 || header_.failures.stamp() != 0)) return false;
   if constexpr (change > 0) {
     if (counts.running == max_running || counts.total() >= max_count) return false;
     // Relaxed: for display only.

@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::chrono::milliseconds quick_tick{60};
 constexpr std::chrono::milliseconds slow_tick{1500};
-// Whoever patrols keeps the quick tick. The others slow down in a crowd, which together wakes this often.
+// Whoever patrolled last keeps the quick tick. The others slow down in a crowd, which together wakes this
+// often.
 constexpr std::chrono::microseconds crowd_interval{1500};
 // Waking an idle core costs more than a tick does, so a crowd wakes in batches.
 constexpr std::chrono::milliseconds crowd_beat{100};
@@ -47,7 +48,9 @@ void Sleeper::sleep(Deadline until) {
   const Clock::duration in_crowd = crowd_interval * object_.header().sleepers.load();
   disarm(object_, slot_);
   object_.check_file();
-  const bool patrolled = patrol(object_, Urgency::routine);
+  const std::atomic<i64>& patrolled_at = object_.header().patrolled_at;
+  if (patrol(object_, Urgency::routine)) own_patrol_ = patrolled_at;
+  const bool patrolled = own_patrol_ == patrolled_at;
   const auto tick = patrolled ? quick_tick : std::clamp<Clock::duration>(in_crowd, quick_tick, slow_tick);
   next_tick_ = now + tick;
   if (tick > 2 * crowd_beat) next_tick_ -= next_tick_.time_since_epoch() % crowd_beat;

@@ -26,6 +26,7 @@ constexpr auto slow_yield = 500us;
 constexpr auto turn_time = 8us;
 // A ban lasts this many times what the yield lost, or the last ban, so finding out costs ever less.
 constexpr i64 ban_factor = 8;
+constexpr Clock::duration time_slice = 4ms;  // A longer loss, as when a crowd starts up, counts as this.
 constexpr Clock::duration max_ban = 1s;
 
 struct Experience {
@@ -34,6 +35,16 @@ struct Experience {
   bool waited_long = false;
 };
 thread_local Experience experience;
+
+// A yield may rightly take one turn of every other waiter. Those that have ever slept keep a slot.
+bool is_explained(const Segment& segment, Clock::duration yield_time) {
+  Clock::duration unexplained = yield_time - slow_yield;
+  for (u32 slot = 1; unexplained > 0ns && slot <= segment.capacity(); ++slot) {
+    const Cell cell = segment.cell(slot);
+    if (cell.needs_seat() && cell.use != Use::running) unexplained -= turn_time;
+  }
+  return unexplained <= 0ns;
+}
 
 }  // namespace
 
@@ -85,8 +96,7 @@ bool Spinner::yield() {
   ++yields_;
   sched_yield();
   const Deadline before = std::exchange(now_, Clock::now());
-  // A yield may rightly take one turn of every other user of the object.
-  if (now_ - before > slow_yield + turn_time * segment_.capacity()) ban_yields(now_ - before);
+  if (!is_explained(segment_, now_ - before)) ban_yields(now_ - before);
   return true;
 }
 
@@ -98,7 +108,8 @@ void Spinner::ban_yields(Clock::duration lost) const {
   if (now < last_end && last_end - now <= max_ban.count()) return;
   const i64 last_length = std::clamp<i64>(header.yield_ban_length, 0, max_ban.count());
   const bool again = last_end > now - 4 * lost.count();
-  const i64 length = std::min(max_ban.count(), ban_factor * std::max(lost.count(), again ? last_length : 0));
+  const i64 length = std::min(
+      max_ban.count(), ban_factor * std::max(std::min(lost, time_slice).count(), again ? last_length : 0));
   header.yield_ban_length = length;
   header.yield_ban_end = now + length;
 }

@@ -34,6 +34,53 @@ TEST_F(DaemonUpkeep, EachRecoveryIsOneLineThatNamesObjectAndProcess) {
   EXPECT_EQ(daemon.log().find(worker_line), daemon.log().rfind(worker_line));
 }
 
+TEST_F(DaemonUpkeep, AClientStoppedInTheMiddleOfItsCallsHoldsUpNobodyOnThatGroup) {
+  const auto group = WaitGroup::create("g");
+  const Scratch<std::atomic<long>> rounds;
+  const Child busy([&] {
+    for (; *rounds < 1'000'000'000; ++*rounds) {
+      group.start("busy").done();
+      group.start().done();
+      static_cast<void>(group.status());
+    }
+  });
+  for (int stop = 0; stop < 20; ++stop) {
+    const long before = *rounds;
+    ASSERT_TRUE(eventually([&] { return *rounds > before; }));
+    busy.stop();
+    const std::string label = "victim " + std::to_string(stop);
+    EXPECT_VERDICT("OK", client.add("name: 'g' delta: 1"));
+    EXPECT_VERDICT("OK", client.finish(field("lease", client.claim("name: 'g'")->lease())));
+    hold_task("g", label).kill();
+    EXPECT_VERDICT("task_failed", client.wait("name: 'g' fail_fast: true"));
+    const auto cleared = client.clear("name: 'g'");
+    ASSERT_EQ(cleared->failures_size(), 1);
+    EXPECT_EQ(cleared->failures(0).label(), label);
+    busy.resume();
+  }
+}
+
+TEST_F(DaemonUpkeep, AStoppedLocalHolderOutlastsALeaseAndCountsOnce) {
+  const auto group = WaitGroup::create("g");
+  const Handshake started, finish;
+  Child worker([&] {
+    Task task = group.start("stopped");
+    started.post();
+    finish.wait();
+    task.done();
+  });
+  started.wait();
+  worker.stop();
+  client.start("name: 'g' label: 'silent' ttl { seconds: 1 }");
+  EXPECT_VERDICT("task_failed", client.wait("name: 'g' fail_fast: true"));
+  EXPECT_THAT(group.clear_failures(), testing::ElementsAre(testing::Field(&Failure::label, "silent")));
+  EXPECT_EQ(group.status().count, 1);
+  finish.post();
+  worker.resume();
+  EXPECT_VERDICT("OK", client.wait("name: 'g'"));
+  EXPECT_EQ(worker.wait(), 0);
+}
+
 TEST_F(DaemonUpkeep, DeathsDuringAnOutageAreRecoveredAtTheNextStart) {
   const auto group = WaitGroup::create("g");
   Child worker = hold_task("g", "w");

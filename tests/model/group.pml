@@ -196,7 +196,8 @@ inline commit(next_op, next_slot, add, change, still_right) {
 
 /* The swap succeeds only on the word that was loaded, so load and swap are one step. It settles nothing. */
 #define try_toggle(from, to, change) d_step { \
-    word.op == from && word.slot == me && !word.waited; \
+    word.op == from && word.slot == me && \
+    !(word.waited && word.running == (from == hold_one) && (word.unclaimed == 0 || failures_stamp != 0)); \
     word.op = to; word.running = word.running + (change); word.version++; \
     held[me] = held[me] + (change); observe() }
 

@@ -15,6 +15,7 @@ struct ConveneGroup {
   void done() const { group.done(); }
   void wait() const { group.wait(); }
   void start_and_done() const { group.start().done(); }
+  void claim_and_done() const { group.claim().done(); }
 
   WaitGroup group = WaitGroup::create();
 };
@@ -23,6 +24,7 @@ struct ConveneGroup {
 struct BareGroup {
   void add(int delta) const { *count += delta; }
   void done() const { add(-1); }
+  void claim_and_done() const { done(); }
   void wait() const {
     while (*count != 0) {
     }
@@ -51,9 +53,20 @@ Cost start_and_done(int processes, bool threaded) {
   });
 }
 
+// An added unit keeps the waiter blocked throughout.
+template <class Group>
+Cost start_and_done_with_a_waiter() {
+  Group group;
+  group.add(1);
+  const test::Child waiter([&] { group.wait(); });
+  const Cost cost = run_alone([&] { group.start_and_done(); });
+  group.done();
+  return cost;
+}
+
 // The leader opens a gate and waits for all workers. Two gates take turns, so that one is always shut.
 template <class Group>
-Cost rounds(int workers, std::chrono::nanoseconds work) {
+Cost rounds(int workers, std::chrono::nanoseconds work, bool owned = false) {
   std::array<Group, 2> gates;
   Group finished;
   const test::Scratch<std::atomic<bool>> over;
@@ -76,7 +89,7 @@ Cost rounds(int workers, std::chrono::nanoseconds work) {
     for (gates[0].wait(); !*over; gates[++round % 2].wait()) {
       if (round == warm_up - 1) watch.start();
       if (work > 0ns) work_for(work);
-      finished.done();
+      owned ? finished.claim_and_done() : finished.done();
     }
   });
 }
@@ -109,6 +122,8 @@ void enter_group_rows() {
   enter("add + done", "Go", in_go("add"));
   enter("add + done", "bare", add_and_done<BareGroup>);
   enter_groups("start + done", []<class Group>() { return start_and_done<Group>(1, false); });
+  enter_groups("start + done, with a waiter",
+               []<class Group>() { return start_and_done_with_a_waiter<Group>(); });
   enter_groups("start + done, threaded program",
                []<class Group>() { return start_and_done<Group>(1, true); });
   enter_groups("start + done, 2 processes", []<class Group>() { return start_and_done<Group>(2, false); });
@@ -118,6 +133,11 @@ void enter_group_rows() {
     const std::string row = enter_rounds(workers, 0us, Surroundings::idle);
     enter(row, "Go", in_go("round", workers));
     if (workers == 1) enter(row, "bare", [] { return rounds<BareGroup>(1, 0ns); });
+  }
+  for (const int workers : {1, 8}) {
+    enter_groups(
+        "round of claimed tasks, " + std::to_string(workers) + (workers == 1 ? " worker" : " workers"),
+        [=]<class Group>() { return rounds<Group>(workers, 0ns, true); });
   }
   for (const int workers : {1, 5}) {
     for (const auto work : {1us, 30us, 1000us}) enter_rounds(workers, work, Surroundings::idle);

@@ -77,6 +77,7 @@ class LockedGroup {
     add(1);
     done();
   }
+  void claim_and_done() { done(); }
 
  private:
   struct State {
@@ -106,7 +107,7 @@ class SystemVGroup {
     add(1, SEM_UNDO);
     add(-1, SEM_UNDO);
   }
-  [[nodiscard]] int waiters() const { return semctl(id_, 0, GETZCNT); }
+  void claim_and_done() { done(); }
 
  private:
   int id_ = semget(IPC_PRIVATE, 1, 0600);

@@ -112,9 +112,9 @@ void enter_program_rows() {
   enter("SIGKILL to the waiter's return, no daemon", "convene", [] { return kill_with_convene(false); });
 
   enter_command("done", {"done", "group"}, 100);
-  enter("convene done", "flock", [] {
-    return run_command(100, {"flock", trial_directory() + "/lock", "true"});
-  });
+  for (const char* row : {"convene done", "convene run"}) {
+    enter(row, "flock", [] { return run_command(100, {"flock", trial_directory() + "/lock", "true"}); });
+  }
   enter_command("create", {"create"}, 0);
   enter_command("wait", {"wait", "group"}, 0);
   enter_command("go", {"go", "group", "--", "true"}, 0);
@@ -126,7 +126,7 @@ void enter_program_rows() {
       make_groups(objects);
       return run_command(objects > 1000 ? 1 : 11, {CONVENE_PATH, "ls"});
     });
-    enter("daemon start" + size, "convene", [=] {
+    enter("daemon ready" + size, "convene", [=] {
       make_groups(objects);
       const auto before = Clock::now();
       const test::Daemon daemon(trial_directory());
