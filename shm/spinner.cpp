@@ -23,7 +23,7 @@ constexpr u32 min_yields = 2;
 
 // A busy stranger keeps the core for a time slice, a millisecond or more; a fellow waiter, for microseconds.
 constexpr auto slow_yield = 500us;
-constexpr auto turn_time = 8us;
+constexpr auto turn_time = 16us;
 // A ban lasts this many times what the yield lost, or the last ban, so finding out costs ever less.
 constexpr i64 ban_factor = 8;
 constexpr Clock::duration time_slice = 4ms;  // A longer loss, as when a crowd starts up, counts as this.
