@@ -9,7 +9,7 @@ set format y "%g"
 set grid
 set key top left
 set xlabel "Worker processes"
-set ylabel "One round, in microseconds (lower is better)"
+set ylabel "Microseconds for one round"
 
 rounds = "< grep -E '^[|] round, [0-9]+ workers? [|]' " . ARG1
 workers(cell) = real(word(cell, 2))
@@ -18,4 +18,4 @@ microseconds(cell) = real(word(cell, 1)) * unit(word(cell, 2))
 
 array names[5] = ["convene", "Boost", "pthread", "System V", "Go, in one process"]
 plot for [tool = 1:5] rounds using (workers(strcol(2))):(microseconds(strcol(tool + 2))) \
-  with linespoints linewidth (tool == 1 ? 3 : 1.5) dashtype (tool == 5 ? 2 : 1) title names[tool]
+  with linespoints linewidth (tool == 1 ? 3 : 1.5) title names[tool]
