@@ -23,7 +23,7 @@ constexpr u32 min_yields = 2;
 
 // A busy stranger keeps the core for a time slice, a millisecond or more; a fellow waiter, for microseconds.
 constexpr auto slow_yield = 500us;
-constexpr auto turn_time = 16us;
+constexpr auto turn_time = 22us;
 // A ban lasts this many times what the yield lost, or the last ban, so finding out costs ever less.
 constexpr i64 ban_factor = 8;
 constexpr Clock::duration time_slice = 4ms;  // A longer loss, as when a crowd starts up, counts as this.
@@ -94,20 +94,21 @@ bool Spinner::yield() {
   const bool banned = now_ < banned_until && banned_until - now_ <= 2 * max_ban;
   if (!stays_awake || banned || now_ >= deadline_) return false;
   ++yields_;
+  const u64 draws = segment_.header().draws;
   sched_yield();
   const Deadline before = std::exchange(now_, Clock::now());
-  if (!is_explained(segment_, now_ - before)) ban_yields(now_ - before);
+  if (!is_explained(segment_, now_ - before)) ban_yields(now_ - before, segment_.header().draws != draws);
   return true;
 }
 
-// A slow yield soon after a ban means that the strangers are still there.
-void Spinner::ban_yields(Clock::duration lost) const {
+// A slow yield soon after a ban means that the strangers are still there, unless newcomers took the time.
+void Spinner::ban_yields(Clock::duration lost, bool newcomers) const {
   Header& header = segment_.header();
   const i64 now = now_.time_since_epoch().count();
   const i64 last_end = header.yield_ban_end;
   if (now < last_end && last_end - now <= max_ban.count()) return;
   const i64 last_length = std::clamp<i64>(header.yield_ban_length, 0, max_ban.count());
-  const bool again = last_end > now - 4 * lost.count();
+  const bool again = !newcomers && last_end > now - 4 * lost.count();
   const i64 length = std::min(
       max_ban.count(), ban_factor * std::max(std::min(lost, time_slice).count(), again ? last_length : 0));
   header.yield_ban_length = length;
