@@ -41,16 +41,17 @@ class GroupCache {
       forget(name);
     }
     std::shared_ptr<shm::Object> object = shm::try_open(directory_, name, shm::Object::Role::visitor);
-    if (!object || (use == Use::prolonging && !shm::touch(*object))) return nullptr;
+    if (!object || (use == Use::prolonging && !shm::touch(*object, probe_))) return nullptr;
     if (recent_.size() == capacity) forget(recent_.back()->name());
     recent_.push_front(object);
     by_name_.emplace(name, recent_.begin());
     return object;
   }
 
-  /// Lets go of a mapping, which would keep a deleted file's memory.
+  /// Lets go of the mapping and the descriptor, which would keep a deleted file's memory.
   void forget(const std::string& name) {
     if (const auto cached = by_name_.extract(name)) recent_.erase(cached.mapped());
+    probe_ = {};
   }
 
  private:
@@ -58,9 +59,9 @@ class GroupCache {
   static constexpr std::size_t capacity = 4096;  // At up to two mappings each.
 
   // Whatever is wrong with a mapping, opening the file afresh tells best.
-  static bool is_current(shm::Object& object, Use use) {
+  bool is_current(shm::Object& object, Use use) {
     try {
-      if (use == Use::prolonging) return shm::touch(object);
+      if (use == Use::prolonging) return shm::touch(object, probe_);
       object.check_file();
       return true;
     } catch (const Error&) {
@@ -69,6 +70,7 @@ class GroupCache {
   }
 
   shm::Directory directory_;
+  shm::File probe_;
   Recent recent_;
   std::unordered_map<std::string, Recent::iterator> by_name_;
 };

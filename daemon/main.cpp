@@ -151,7 +151,7 @@ int run_daemon(int argc, char** argv) {
   block_stop_signals();
   std::signal(SIGPIPE, SIG_IGN);
   start_log(settings.log_level);
-  adopt_library_logs();
+  prepare_libraries();
   try {
     const shm::Directory directory = shm::Directory::make(settings.server.directory);
     Residence residence(directory.path());

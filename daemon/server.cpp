@@ -1,5 +1,6 @@
 #include "daemon/server.hpp"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
@@ -66,7 +67,9 @@ std::chrono::microseconds heartbeat_interval() {
 
 }  // namespace
 
-void adopt_library_logs() {
+void prepare_libraries() {
+  // Debian's Abseil records the order of gRPC's locks unless told not to, at a tenth of each call's time.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   gpr_set_log_function([](gpr_log_func_args* entry) { log_warning("gRPC: " + printable(entry->message)); });
   google::protobuf::SetLogHandler(
       [](google::protobuf::LogLevel, const char*, int, const std::string& message) {

@@ -8,8 +8,8 @@
 
 namespace convene::daemon {
 
-/// Passes what gRPC and Protobuf log to the daemon's log. Call before using either.
-void adopt_library_logs();
+/// Tunes gRPC, and passes what it and Protobuf log to the daemon's log. Call before using either.
+void prepare_libraries();
 
 /// Serves until SIGTERM or SIGINT, and then ends the process. Throws if it cannot start.
 [[noreturn]] void run_server(const ServerOptions& options, Residence& residence,

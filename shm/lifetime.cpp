@@ -231,7 +231,7 @@ void check_kind(const Object& object, const Identity& wanted) {
   }
 }
 
-bool touch(Object& visitor) {
+bool touch(Object& visitor, File& probe) {
   std::atomic<u64>& life = visitor.header().life;
   if (visitor.is_removed()) return false;
   if (visitor.header().identity != visitor.identity()) {
@@ -243,8 +243,9 @@ bool touch(Object& visitor) {
     // At worst its linger has yet to begin, so there is no need to probe.
     if (Phase::get(seen) == in_use && visitor.identity().linger_ns > 0) break;
     if (!is_within_linger(visitor, seen)) {
-      const File file = visitor.reopen(O_RDONLY);
-      return file && review(visitor, file);
+      const bool at_hand = probe && Inode::of(probe.status()) == visitor.inode();
+      if (!at_hand || !is_at(visitor.path(), visitor.inode())) probe = visitor.reopen(O_RDONLY);
+      return probe && review(visitor, probe);
     }
     if (life.compare_exchange_strong(seen, lingering_from_now())) break;
   }

@@ -44,7 +44,8 @@ void check_kind(const Object& object, const Identity& wanted);
 
 /// For a visitor, counts as opening and closing the object: its linger starts again. False if the object has
 /// ended or expired, or its name is gone.
-[[nodiscard]] bool touch(Object& visitor);
+/// `probe` may be left open on its file, which saves the next call for that object from opening it.
+[[nodiscard]] bool touch(Object& visitor, File& probe);
 
 /// Keeps whoever is deciding on expiry from ending the object. Throws `removed` if that is too late.
 void mark_in_use(Object& object);

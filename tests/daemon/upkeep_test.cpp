@@ -146,6 +146,18 @@ TEST_F(DaemonUpkeep, AMappingThatTheDaemonKeepsDoesNotKeepAGroupAlive) {
   EXPECT_VERDICT("not_found", client.done("name: 'g'"));
 }
 
+TEST_F(DaemonUpkeep, EachCallJudgesTheFileThatNowHasTheName) {
+  const auto other = WaitGroup::create("other", 9);
+  const auto first = WaitGroup::create("g", 9);
+  EXPECT_EQ(client.done("name: 'g'")->count(), 8);
+  std::filesystem::remove(directory / "g");
+  std::optional second = WaitGroup::create("g", 5);
+  EXPECT_EQ(client.done("name: 'g'")->count(), 4);
+  EXPECT_EQ(client.done("name: 'other'")->count(), 8);
+  second.reset();
+  EXPECT_VERDICT("not_found", client.done("name: 'g'"));
+}
+
 TEST_F(DaemonUpkeep, TheDaemonsOwnEventsComeToAnEnd) {
   client.create("name: 'g'");
   hold_task("g", "w").kill();

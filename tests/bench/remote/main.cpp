@@ -1,6 +1,7 @@
 // Times the daemon's gRPC beside a bare gRPC server, etcd and Redis, which take turns within each row.
 // Usage: bench_remote [--quick]. A quick run only shows that the benchmark works.
 
+#include <absl/synchronization/mutex.h>
 #include <convene/v1/wait_group.pb.h>
 
 #include <convene/convene.hpp>
@@ -209,20 +210,18 @@ void time_release(const std::string& address, const Caller& floor) {
   print_times("Last local `done` to a remote waiter's return", "p99", {released, busy, paused});
 }
 
-void time_every_rpc(const std::string& address, const Caller& floor) {
+void time_every_rpc(const std::string& address) {
   Client client(address);
   std::vector<std::string> order;
   std::map<std::string, Samples> samples;
-  const auto record = [&](const std::string& row, const std::function<void()>& call) {
-    if (!samples.contains(row)) order.push_back(row);
-    samples[row].push_back(time_of(call));
-  };
   const auto time = [&](const std::string& method, const Message& request, Message* response = nullptr,
                         const std::string& size = {}) {
     const std::string path = method.find("Object") == std::string::npos
                                  ? group_method(method)
                                  : "/convene.v1.ObjectService/" + method;
-    record('`' + method + '`' + size, [&] { client.call(path, request, response); });
+    const std::string row = '`' + method + '`' + size;
+    if (!samples.contains(row)) order.push_back(row);
+    samples[row].push_back(time_of([&] { client.call(path, request, response); }));
   };
 
   std::vector<WaitGroup> listed;
@@ -246,8 +245,6 @@ void time_every_rpc(const std::string& address, const Caller& floor) {
       request.set_error(error);
       time("Finish", request);
     };
-    floor();
-    record("Floor", floor);
     time("Create", once<v1::CreateRequest>(name));
     for (const char* use : {", a group's first", ""}) {
       auto add = once<v1::AddRequest>(name);
@@ -273,10 +270,9 @@ void time_every_rpc(const std::string& address, const Caller& floor) {
     time("GetObject", named<v1::GetObjectRequest>("crowded"), nullptr, ", 1,000 holders");
     time("ListObjects", v1::ListObjectsRequest(), nullptr, ", 100 groups");
   }
-  print_heading({"Call", "Median", "p99", "Median ÷ floor"});
+  print_heading({"Call", "Median", "p99"});
   for (const std::string& row : order) {
-    print_row({row, median_and_spread(samples[row]), duration_text(percentile(samples[row], 0.99)),
-               ratio(median(samples[row]), median(samples["Floor"]))});
+    print_row({row, median_and_spread(samples[row]), duration_text(percentile(samples[row], 0.99))});
   }
 }
 
@@ -338,13 +334,15 @@ void hold_waiters(std::size_t group_count) {
 }
 
 void run_all() {
+  // As in convened. The floor inherits it, and the clients leave more of the time to the servers.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   {
     const Peers peers;
     const Convened server;
     const std::string& address = server.daemon.tcp_address();
     compare_done(address, peers);
     time_release(address, peers.floor());
-    time_every_rpc(address, peers.floor());
+    time_every_rpc(address);
   }
   print_heading({"Remote waiters over groups", "Daemon's threads", "Resident memory", "Share of a core, idle",
                  "All released in"});
