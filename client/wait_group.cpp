@@ -184,7 +184,7 @@ bool WaitGroup::failed() const {
 std::vector<Failure> WaitGroup::clear_failures(std::int64_t* count) const {
   shm::Object& group = *object();
   group.check_not_removed();
-  shm::patrol(group, shm::Urgency::last_chance);
+  shm::recover(group, shm::Search::blockers);
   detail::reap_children(group);
   std::vector<Failure> cleared;
   const shm::FailureSpan span = Group(group).clear({}, &cleared);

@@ -41,7 +41,10 @@ class GroupCache {
       forget(name);
     }
     std::shared_ptr<shm::Object> object = shm::try_open(directory_, name, shm::Object::Role::visitor);
-    if (!object || (use == Use::prolonging && !shm::touch(*object, probe_))) return nullptr;
+    if (!object || (use == Use::prolonging && !shm::touch(*object, probe_))) {
+      forget(name);
+      return nullptr;
+    }
     if (recent_.size() == capacity) forget(recent_.back()->name());
     recent_.push_front(object);
     by_name_.emplace(name, recent_.begin());

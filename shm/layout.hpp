@@ -81,6 +81,7 @@ struct Header {
 
   alignas(64) std::atomic<u64> draws;  // The source of seat numbers.
   std::atomic<u32> last_taken;         // Hint: where the search for a free slot starts.
+  std::atomic<u32> lookout;            // Hint: the slot of the sleeper that keeps the quick tick in a crowd.
   std::atomic<i64> patrolled_at;       // Hint: when a waiter last looked for the dead,
   std::atomic<i64> patrol_cost;        // and how many nanoseconds that took.
   std::atomic<i64> yield_ban_end;      // Hint: until when waiters should not yield,

@@ -83,8 +83,8 @@ void settle(Object& object) {
 
 bool patrol(Object& object, Urgency urgency) {
   Header& header = object.header();
-  const i64 now = now_ns();
   i64 last = header.patrolled_at;
+  i64 now = now_ns();
   const i64 cost = std::clamp<i64>(header.patrol_cost, 0, patrol_interval_ns);
   const i64 rest = urgency == Urgency::routine ? std::max(patrol_interval_ns, cost * routine_rest)
                                                : cost * last_chance_rest;
@@ -95,8 +95,11 @@ bool patrol(Object& object, Urgency urgency) {
   try {
     recover(object, Search::blockers);
   } catch (const Error& error) {
+    // Others may be able to look where this process cannot, so it gives its turn back.
+    header.patrolled_at.compare_exchange_strong(now, last);
     // A process that is out of descriptors or memory for a moment tries again at its next tick.
     if (error.errc() != Errc::limit_reached) throw;
+    return false;
   }
   header.patrol_cost = cpu_time_ns() - began;
   return true;
@@ -128,7 +131,7 @@ Status describe(Object& object) {
     const Holder who = holder_of(object, number);
     if (waits) {
       status.waiters += cell.use == Use::watching ? cell.count : 1;
-      status.waiting.push_back({who.pid, who.since});
+      status.waiting.push_back({who.pid, who.since, cell.use == Use::watching});
     } else if (const Cell now = object.cell(number);
                now.seat == cell.seat && now.holds_tasks() && who.tasks > 0) {
       status.holders.push_back(who);

@@ -10,8 +10,8 @@ namespace {
 
 constexpr std::chrono::milliseconds quick_tick{60};
 constexpr std::chrono::milliseconds slow_tick{1500};
-// Whoever patrolled last keeps the quick tick. The others slow down in a crowd, which together wakes this
-// often.
+// The sleeper that patrolled last is the lookout, and keeps the quick tick. The others slow down in a crowd,
+// which together wakes this often.
 constexpr std::chrono::microseconds crowd_interval{1500};
 // Waking an idle core costs more than a tick does, so a crowd wakes in batches.
 constexpr std::chrono::milliseconds crowd_beat{100};
@@ -29,6 +29,7 @@ Sleeper::Sleeper(Object& object, const std::stop_token& stop)
 Sleeper::~Sleeper() {
   on_stop_.reset();
   if (process_ != this_process()) return;  // A predicate or a signal handler forked.
+  if (next_tick_ != Deadline{} && object_.header().lookout == slot_) object_.header().lookout = 0;
   try {
     disarm(object_, slot_);
     if (object_.cell(slot_).use != Use::idle) object_.set_use(slot_, Use::idle);
@@ -48,10 +49,10 @@ void Sleeper::sleep(Deadline until) {
   const Clock::duration in_crowd = crowd_interval * object_.header().sleepers.load();
   disarm(object_, slot_);
   object_.check_file();
-  const std::atomic<i64>& patrolled_at = object_.header().patrolled_at;
-  if (patrol(object_, Urgency::routine)) own_patrol_ = patrolled_at;
-  const bool patrolled = own_patrol_ == patrolled_at;
-  const auto tick = patrolled ? quick_tick : std::clamp<Clock::duration>(in_crowd, quick_tick, slow_tick);
+  std::atomic<u32>& lookout = object_.header().lookout;
+  if (patrol(object_, Urgency::routine) || lookout == 0) lookout = slot_;
+  const auto tick =
+      lookout == slot_ ? quick_tick : std::clamp<Clock::duration>(in_crowd, quick_tick, slow_tick);
   next_tick_ = now + tick;
   if (tick > 2 * crowd_beat) next_tick_ -= next_tick_.time_since_epoch() % crowd_beat;
 }

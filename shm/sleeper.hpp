@@ -55,7 +55,6 @@ class Sleeper {
   u32 slot_;
   u32 process_ = this_process();
   Deadline next_tick_{};
-  i64 own_patrol_ = -1;
   std::optional<std::stop_callback<Ring>> on_stop_;
 };
 

@@ -292,6 +292,26 @@ TEST_F(Surroundings, RunningOutOfDescriptorsIsAnErrorAndNeverAFalseDeath) {
   EXPECT_THAT(group.status().holders, ElementsAre(holder(worker.pid(), "alive", 1)));
 }
 
+TEST_F(Surroundings, APollerWithNoDescriptorsKeepsNoOtherWaiterFromNoticingADeath) {
+  const auto group = WaitGroup::create("group");
+  Child worker = keeping([&] { return group.start("dies"); });
+  const Handshake polling;
+  const Child poller([&] {
+    EXPECT_FALSE(group.wait_for(1ms));
+    const rlimit none{0, 0};
+    must(::setrlimit(RLIMIT_NOFILE, &none));
+    polling.post();
+    for (int poll = 0; poll < 1'000'000; ++poll) {
+      if (throws(Errc::task_failed, [&] { group.wait_for(1ms); })) return;
+    }
+  });
+  polling.wait();
+  worker.kill();
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  EXPECT_ERRC(task_failed, group.wait_until(deadline));
+  EXPECT_LT(std::chrono::steady_clock::now(), deadline) << "only the last look before the timeout found it";
+}
+
 // A handler without SA_RESTART runs every millisecond from now on.
 void start_interruptions() {
   struct sigaction action {};

@@ -150,6 +150,20 @@ TEST_F(Groups, AClearCountsTheFailuresThatItCannotList) {
   EXPECT_EQ(count, 70);
 }
 
+TEST_F(Groups, AClearTakesAnEarlierDeathHoweverRecentlyItLooked) {
+  std::vector<Child> crowd;  // Makes each look costly.
+  crowd.reserve(300);
+  for (int i = 0; i < 300; ++i) crowd.push_back(holding("lives"));
+  for (int round = 0; round < 10; ++round) {
+    const auto witness = WaitGroup::create();
+    Child worker = keeping([&] { return std::array{group().start("dies"), witness.start()}; });
+    group().clear_failures();
+    worker.kill();
+    ASSERT_TRUE(eventually([&] { return witness.status().count == 0; }));  // Locks can outlive `waitpid`.
+    ASSERT_THAT(group().clear_failures(), ElementsAre(lost(worker.pid(), "dies")));
+  }
+}
+
 TEST_F(Groups, EveryTaskOfADeadProcessIsCountedOffButNoAddedUnit) {
   Child worker = keeping([&] {
     group().add(4);

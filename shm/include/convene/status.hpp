@@ -42,8 +42,9 @@ struct Holder {
 };
 
 struct Waiter {
-  pid_t pid = 0;  ///< The daemon's, for remote waiters.
+  pid_t pid = 0;
   std::chrono::sys_seconds since{};
+  bool daemon = false;  ///< The process is a daemon, which waits for one or more remote callers.
 };
 
 /// One look at an object of any kind. The lists may lag the counts while others are at work.
