@@ -43,18 +43,6 @@ Doorman::Admit add_entrance(grpc::ServerBuilder& builder,
   };
 }
 
-// gRPC tells of a bad key only where it listens by itself, so a server with no services tries them first.
-std::shared_ptr<grpc::ServerCredentials> tried_credentials(const wire::TlsFiles& files) {
-  std::shared_ptr<grpc::ServerCredentials> credentials = wire::server_credentials(files);
-  grpc::ServerBuilder trial;
-  const std::unique_ptr<grpc::ServerCompletionQueue> queue = trial.AddCompletionQueue();
-  if (!trial.AddListeningPort("unix-abstract:" + shm::unique_name(), credentials).BuildAndStart()) {
-    shm::fail(Errc::invalid_argument, files.key.native(),
-              "gRPC refused the TLS files; check that the key is unencrypted and belongs to the certificate");
-  }
-  return credentials;
-}
-
 std::string with_port(const std::string& address, int port) {
   return address.substr(0, address.rfind(':') + 1) + std::to_string(port);
 }
@@ -90,7 +78,8 @@ void run_server(const ServerOptions& options, Residence& residence, std::unique_
   std::string addresses;
   if (!options.listen.empty()) {
     const bool plain = options.tls.empty();
-    const auto credentials = plain ? grpc::InsecureServerCredentials() : tried_credentials(options.tls);
+    const auto credentials =
+        plain ? grpc::InsecureServerCredentials() : wire::server_credentials(options.tls);
     const std::string bound =
         with_port(options.listen, doorman.attend_tcp(options.listen, add_entrance(builder, credentials)));
     serving += ", also on " + printable(bound) + (plain ? " in plain text" : " with mutual TLS");

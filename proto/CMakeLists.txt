@@ -1,6 +1,6 @@
 find_package(Protobuf REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++ openssl)
 set_target_properties(protobuf::libprotobuf PROPERTIES IMPORTED_GLOBAL ON)
 find_program(CONVENE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_path(CONVENE_GOOGLEAPIS_DIR google/rpc/error_details.proto REQUIRED
@@ -48,7 +48,7 @@ convene_proto_library(convene_health_proto
 
 # What the daemon and the remote client share. It uses only the exported part of the library, which whoever
 # links it supplies: `convene` or `convene_shm`.
-add_library(convene_wire STATIC wire.cpp)
+add_library(convene_wire STATIC tls.cpp wire.cpp)
 target_include_directories(convene_wire
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/shm/include>)
 target_link_libraries(convene_wire PUBLIC convene_proto)

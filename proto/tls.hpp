@@ -10,7 +10,7 @@ class ServerCredentials;
 
 namespace convene::wire {
 
-/// PEM files. One that cannot be read, or that holds no PEM, is `invalid_argument`.
+/// PEM files. One that cannot be read or used is `invalid_argument`.
 struct TlsFiles {
   std::filesystem::path certificate{};
   std::filesystem::path key{};

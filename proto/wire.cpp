@@ -2,18 +2,13 @@
 
 #include <google/rpc/error_details.pb.h>
 #include <google/rpc/status.pb.h>
-#include <grpcpp/security/credentials.h>
-#include <grpcpp/security/server_credentials.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <convene/options.hpp>
-#include <fstream>
 #include <span>
 #include <utility>
-
-#include "proto/tls.hpp"
 
 namespace convene::wire {
 namespace {
@@ -123,20 +118,6 @@ std::chrono::sys_seconds start_time_of(const Message& message) {
   return std::chrono::sys_seconds(std::chrono::seconds(message.start_time().seconds()));
 }
 
-std::string read_pem(const std::filesystem::path& path, const std::string& role) {
-  const auto refuse = [&](const std::string& cause) {
-    throw Error(Errc::invalid_argument, "the TLS " + role + " \"" + printable(path.native()) + "\" " + cause +
-                                            "; give the path of a PEM file");
-  };
-  if (path.empty()) refuse("is missing");
-  std::ifstream file(path);
-  if (!file) refuse("cannot be read: " + std::generic_category().message(errno));
-  std::string text;
-  std::getline(file, text, '\0');
-  if (text.find("-----BEGIN ") == std::string::npos) refuse("holds no PEM");
-  return text;
-}
-
 }  // namespace
 
 google::protobuf::Duration to_message(std::chrono::nanoseconds duration) {
@@ -198,6 +179,7 @@ v1::Object to_message(const Status& status) {
   for (const Waiter& waiter : std::span(status.waiting.data(), std::min(status.waiting.size(), max_listed))) {
     v1::Waiter& entry = *message.add_waiting();
     entry.set_pid(waiter.pid);
+    entry.set_daemon(waiter.daemon);
     set_start_time(entry, waiter.since);
   }
   *message.mutable_linger() = to_message(status.linger);
@@ -215,7 +197,7 @@ Status from_message(const v1::Object& object) {
                 .failure_count = object.failure_count(),
                 .linger = from_message(object.linger(), "linger")};
   for (const v1::Waiter& waiter : object.waiting()) {
-    status.waiting.push_back({waiter.pid(), start_time_of(waiter)});
+    status.waiting.push_back({waiter.pid(), start_time_of(waiter), waiter.daemon()});
   }
   return status;
 }
@@ -277,25 +259,6 @@ void throw_status(const grpc::Status& status, std::string_view subject) {
                                  [&](const auto& each) { return each.second == status.error_code(); });
   throw Error(row == codes.end() ? Errc::unavailable : row->first,
               '"' + printable(subject) + "\": " + message);
-}
-
-std::shared_ptr<grpc::ServerCredentials> server_credentials(const TlsFiles& files) {
-  grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = read_pem(files.authority, "authority");
-  options.pem_key_cert_pairs.push_back(
-      {read_pem(files.key, "key"), read_pem(files.certificate, "certificate")});
-  return grpc::SslServerCredentials(options);
-}
-
-std::shared_ptr<grpc::ChannelCredentials> channel_credentials(const TlsFiles& files) {
-  if (files.empty()) return grpc::InsecureChannelCredentials();
-  grpc::SslCredentialsOptions options;
-  if (!files.authority.empty()) options.pem_root_certs = read_pem(files.authority, "authority");
-  if (!files.certificate.empty() || !files.key.empty()) {
-    options.pem_cert_chain = read_pem(files.certificate, "certificate");
-    options.pem_private_key = read_pem(files.key, "key");
-  }
-  return grpc::SslCredentials(options);
 }
 
 }  // namespace convene::wire

@@ -138,7 +138,7 @@ TEST(DaemonStart, BadOptionsAreRefusedByName) {
       {{"--listen", "127.0.0.1:0"}, "--insecure"},
       {{"--listen", "127.0.0.1:0", "--insecure", "--tls-ca", config}, "contradicts"},
       {{"--listen", "127.0.0.1:0", "--tls-ca", config, "--tls-cert", config, "--tls-key", config}, "no PEM"},
-      {{"--listen", "127.0.0.1:0", "--tls-ca", pem, "--tls-cert", pem, "--tls-key", pem}, "refused the TLS"},
+      {{"--listen", "127.0.0.1:0", "--tls-ca", pem, "--tls-cert", pem, "--tls-key", pem}, "no certificate"},
       {{"--listen", "7070", "--insecure"}, "HOST:PORT"},
       {{"--metrics", "127.0.0.1:70000"}, "HOST:PORT"},
       {{"--max-waits", "0"}, "--max-waits"}};

@@ -89,5 +89,21 @@ TEST(MutualTls, EachEndRefusesAPeerThatTheAuthorityHasNotSigned) {
   EXPECT_EQ(remote::list(server.options).size(), 1U);
 }
 
+TEST(MutualTls, FilesThatCannotWorkAreRefusedWithTheirCause) {
+  const TempDir directory;
+  const remote::Tls good = make_certificates(directory.path());
+  const std::string locked = directory / "locked.key";
+  ASSERT_EQ(run({"openssl", "pkey", "-in", good.key, "-aes128", "-passout", "pass:x", "-out", locked}).status,
+            0);
+  const auto refused = [](const remote::Tls& files, std::string_view cause) {
+    return throws(Errc::invalid_argument, [&] { remote::list({.address = "127.0.0.1:1", .tls = files}); },
+                  {cause});
+  };
+  EXPECT_TRUE(refused({good.certificate, directory / "ca.key", good.authority}, "does not belong"));
+  EXPECT_TRUE(refused({good.key, good.certificate, good.authority}, "swapped"));
+  EXPECT_TRUE(refused({good.certificate, locked, good.authority}, "passphrase"));
+  EXPECT_TRUE(refused({good.certificate, good.key, good.key}, "no certificate"));
+}
+
 }  // namespace
 }  // namespace convene::test

@@ -1,0 +1,108 @@
+#include "proto/tls.hpp"
+
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/server_credentials.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+
+#include <convene/error.hpp>
+#include <convene/status.hpp>
+#include <fstream>
+
+// gRPC tells of a bad file only in its log, and only once it connects. So OpenSSL, which it uses, looks
+// first.
+
+namespace convene::wire {
+namespace {
+
+template <class Value, class Free>
+auto own(Value* value, Free free) {
+  return std::unique_ptr<Value, Free>(value, free);
+}
+
+class PemFile {
+ public:
+  PemFile(std::filesystem::path path, const char* role) : path_(std::move(path)), role_(role) {
+    const std::string cure = "; give the path of a PEM file";
+    if (path_.empty()) refuse("is missing" + cure);
+    std::ifstream file(path_);
+    if (!file) refuse("cannot be read: " + std::generic_category().message(errno) + cure);
+    std::getline(file, text_, '\0');
+    if (text_.find("-----BEGIN ") == std::string::npos) refuse("holds no PEM" + cure);
+  }
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+  [[nodiscard]] auto certificate() const {
+    auto parsed = own(PEM_read_bio_X509_AUX(stream().get(), nullptr, no_password, nullptr), X509_free);
+    if (!parsed) refuse("holds no certificate; check that the TLS files are not swapped");
+    return parsed;
+  }
+
+  [[nodiscard]] auto key() const {
+    auto parsed = own(PEM_read_bio_PrivateKey(stream().get(), nullptr, no_password, nullptr), EVP_PKEY_free);
+    if (!parsed) refuse("holds no unencrypted private key; give one that has no passphrase");
+    return parsed;
+  }
+
+  [[noreturn]] void refuse(const std::string& cause) const {
+    ERR_clear_error();
+    throw Error(Errc::invalid_argument,
+                "the TLS " + role_ + " \"" + printable(path_.native()) + "\" " + cause);
+  }
+
+ private:
+  static int no_password(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+  [[nodiscard]] std::unique_ptr<BIO, decltype(&BIO_free)> stream() const {
+    return own(BIO_new_mem_buf(text_.c_str(), -1), BIO_free);
+  }
+
+  std::filesystem::path path_;
+  std::string role_;
+  std::string text_;
+};
+
+std::string read_authority(const TlsFiles& files) {
+  const PemFile authority(files.authority, "authority");
+  static_cast<void>(authority.certificate());
+  return authority.text();
+}
+
+grpc::SslServerCredentialsOptions::PemKeyCertPair read_pair(const TlsFiles& files) {
+  const PemFile certificate(files.certificate, "certificate");
+  const PemFile key(files.key, "key");
+  const auto context = own(SSL_CTX_new(TLS_method()), SSL_CTX_free);
+  const auto parsed = certificate.certificate();
+  if (!context || SSL_CTX_use_certificate(context.get(), parsed.get()) != 1) {
+    certificate.refuse("is refused by OpenSSL; make one with a stronger key and signature");
+  }
+  if (X509_check_private_key(parsed.get(), key.key().get()) != 1) {
+    key.refuse("does not belong to the certificate; give the key that was made with it");
+  }
+  return {key.text(), certificate.text()};
+}
+
+}  // namespace
+
+std::shared_ptr<grpc::ServerCredentials> server_credentials(const TlsFiles& files) {
+  grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = read_authority(files);
+  options.pem_key_cert_pairs.push_back(read_pair(files));
+  return grpc::SslServerCredentials(options);
+}
+
+std::shared_ptr<grpc::ChannelCredentials> channel_credentials(const TlsFiles& files) {
+  if (files.empty()) return grpc::InsecureChannelCredentials();
+  grpc::SslCredentialsOptions options;
+  if (!files.authority.empty()) options.pem_root_certs = read_authority(files);
+  if (!files.certificate.empty() || !files.key.empty()) {
+    const auto pair = read_pair(files);
+    options.pem_cert_chain = pair.cert_chain;
+    options.pem_private_key = pair.private_key;
+  }
+  return grpc::SslCredentials(options);
+}
+
+}  // namespace convene::wire
