@@ -73,13 +73,13 @@ void add_tls_options(CLI::App& app, const std::string& prefix, wire::TlsFiles& f
 void add_options(CLI::App& app, Settings& settings) {
   ServerOptions& server = settings.server;
   const CLI::Validator address(check_address, "");
-  const CLI::Validator decimal(
-      [](const std::string& text) {
-        return text.starts_with('0') ? "write a positive number with no leading 0" : "";
+  const CLI::Range range(1, 1'000'000'000);
+  const CLI::Validator limit(
+      [range](const std::string& text) {
+        return text.starts_with('0') ? "write a positive number with no leading 0" : range(text);
       },
       "");
-  const CLI::Validator limit = (decimal & CLI::Range(1, 1'000'000'000)).description("");
-  app.set_version_flag("--version", "convened " CONVENE_VERSION);
+  app.set_version_flag("-V,--version", "convened " CONVENE_VERSION);
   app.set_config("--config", "", "Read options from this file, as `name = value` lines")->type_name("FILE");
   app.config_formatter(std::make_shared<SettingsFile>(app));
   app.add_option("--dir", server.directory,

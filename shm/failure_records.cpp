@@ -34,7 +34,7 @@ std::string cause_of_loss(const Slot& slot, bool remote) {
   }
   if (ending >= Process::exited) {
     return "its process exited with status " + std::to_string(ending - Process::exited) +
-           " before the task ended";
+           " before the task ended, or after an exec";
   }
   return "its process died, exited or called exec";
 }

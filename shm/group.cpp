@@ -27,7 +27,7 @@ Counts Group::apply(Counts counts, const Change& change) const {
   if (change.unclaimed < -counts.unclaimed) {
     if (change.running > 0) {
       shm::fail(Errc::nothing_to_claim, object_.name(),
-                "no added unit is left to claim; add one first, or start a task");
+                "no added unit is left to claim; add one first, or use go or start, which need none");
     }
     shm::fail(Errc::negative_count, object_.name(),
               "that takes away more than the " + std::to_string(counts.unclaimed) +

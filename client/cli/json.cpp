@@ -24,7 +24,7 @@ std::string encode(const Status& status) {
   }
   Json waiting = Json::array();
   for (const Waiter& waiter : status.waiting) {
-    waiting.push_back({{"pid", waiter.pid}, {"since", unix_time(waiter.since)}});
+    waiting.push_back({{"pid", waiter.pid}, {"since", unix_time(waiter.since)}, {"daemon", waiter.daemon}});
   }
   Json failures = Json::array();
   for (const Failure& failure : status.failures) {

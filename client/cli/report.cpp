@@ -38,7 +38,9 @@ std::string outstanding_lines(const Status& status) {
 std::string waiter_lines(const Status& status) {
   std::string text;
   for (const Waiter& waiter : status.waiting) {
-    text += "\n  " + with_age(waiter.pid != 0 ? "pid " + std::to_string(waiter.pid) : "remote", waiter.since);
+    const std::string pid = "pid " + std::to_string(waiter.pid);
+    text += "\n  " +
+            with_age(waiter.daemon ? "a remote caller, through the daemon (" + pid + ")" : pid, waiter.since);
   }
   const std::int64_t unlisted = status.waiters - std::ssize(status.waiting);
   return unlisted > 0 ? text + "\n  and " + std::to_string(unlisted) + " more through a daemon" : text;

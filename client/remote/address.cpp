@@ -34,11 +34,13 @@ std::string percent_encode(std::string_view path) {
   return encoded;
 }
 
-Address unix_address(const std::filesystem::path& given) {
+Address unix_address(const std::filesystem::path& given, bool missing_is_directory = false) {
   std::error_code error;
   std::filesystem::path path = std::filesystem::absolute(given, error).lexically_normal();
   if (error || given.native().find('\0') != std::string::npos) refuse_address(given.native(), "is no path");
-  if (std::filesystem::is_directory(path, error)) path /= wire::socket_name;
+  const std::filesystem::file_status found = std::filesystem::status(path, error);
+  const bool missing = found.type() == std::filesystem::file_type::not_found;
+  if (missing ? missing_is_directory : is_directory(found)) path /= wire::socket_name;
   if (path.native().size() >= sizeof(sockaddr_un::sun_path)) {
     refuse_address(path.native(), "is longer than the 107 bytes that a socket's path may have");
   }
@@ -48,7 +50,7 @@ Address unix_address(const std::filesystem::path& given) {
 Address parse_address(std::string_view text) {
   if (text.starts_with("unix:")) return unix_address(text.substr(text.find(':') + 1));
   if (text.find("://") != std::string_view::npos) refuse_address(text, "is a URL");
-  if (text.find('/') != std::string_view::npos) return unix_address(text);
+  if (text.find('/') != std::string_view::npos) return unix_address(text, !text.ends_with(".sock"));
   const std::size_t colon = text.rfind(':');
   if (colon == std::string_view::npos) refuse_address(text, "has no port");
   const std::string_view host = text.substr(0, colon);

@@ -158,6 +158,7 @@ class Session::Outage {
 
   /// Returns when the next attempt may start, or throws.
   void endure(std::string_view subject, const Answer& answer) {
+    reached_ = reached_ || answer.connected;
     const std::size_t daemons = session_->daemons_.size();
     if (++failures_ > daemons) {
       std::this_thread::sleep_for(pause_);
@@ -170,10 +171,13 @@ class Session::Outage {
     for (const Stubs& daemon : session_->daemons_) {
       addresses += (addresses.empty() ? "" : ", ") + daemon.address.text;
     }
-    throw Error(Errc::unavailable, (subject.empty() ? "" : '"' + printable(subject) + "\": ") +
-                                       "no daemon serves it at " + addresses + " (" +
-                                       printable(answer.status.error_message()) +
-                                       "); start convened, or check the address, permissions and TLS files");
+    const std::string where = addresses + " (" + printable(answer.status.error_message()) + "); ";
+    const std::string story =
+        reached_ ? "the request was sent, but no daemon settled it at " + where +
+                       "a change may have taken effect, so look at the status before you repeat one"
+                 : "no daemon serves it at " + where +
+                       "start convened, or check the address, permissions and TLS files";
+    throw Error(Errc::unavailable, (subject.empty() ? "" : '"' + printable(subject) + "\": ") + story);
   }
 
  private:
@@ -181,6 +185,7 @@ class Session::Outage {
   Clock::duration patience_;
   Deadline since_ = Clock::now();
   std::size_t failures_ = 0;
+  bool reached_ = false;
   Clock::duration pause_ = 1ms;
 };
 

@@ -5,6 +5,7 @@
 #include "daemon/etcd/looks.hpp"
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/waits.hpp"
+#include "daemon/report.hpp"
 
 namespace convene::daemon {
 namespace etcd {
@@ -249,6 +250,9 @@ class EtcdBackend final : public Backend {
 }  // namespace etcd
 
 std::unique_ptr<Backend> make_etcd_backend(const EtcdOptions& options) {
+  std::string members;
+  for (const std::string& endpoint : options.endpoints) members += (members.empty() ? "" : ", ") + endpoint;
+  log_info(printable("keeping the groups in etcd at " + members + ", under " + options.prefix));
   return std::make_unique<etcd::EtcdBackend>(options);
 }
 

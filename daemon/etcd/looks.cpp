@@ -37,7 +37,7 @@ Status describe(const std::string& name, const api::TxnResponse& response, int f
   for (const api::KeyValue& daemon : range_at(response, first + 2).kvs()) {
     const auto waiting = decode<stored::Waiting>(daemon.key(), daemon.value());
     status.waiters += waiting.count();
-    status.waiting.push_back({waiting.pid(), unix_time(waiting.since())});
+    status.waiting.push_back({waiting.pid(), unix_time(waiting.since()), true});
   }
   return status;
 }

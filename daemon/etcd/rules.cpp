@@ -41,7 +41,7 @@ void change_counts(stored::Group& group, const std::string& name, std::int64_t u
   if (group.unclaimed() + unclaimed < 0) {
     if (running > 0) {
       shm::fail(Errc::nothing_to_claim, name,
-                "no added unit is left to claim; add one first, or start a task");
+                "no added unit is left to claim; add one first, or use go or start, which need none");
     }
     shm::fail(Errc::negative_count, name,
               "that takes away more than the " + std::to_string(group.unclaimed()) +

@@ -50,12 +50,13 @@ TEST(ClientOptions, AUserWhoMayNotWriteTheDirectoryIsDenied) {
 }
 
 TEST(ClientOptions, OpenWaitsForADaemonThatIsNotUpYet) {
-  const TempDir directory;
-  const remote::Options options{.address = directory.path(), .appear_timeout = patience, .retry_for = 0s};
+  const TempDir parent;
+  const std::filesystem::path directory = parent / "made by the daemon";
+  const remote::Options options{.address = directory, .appear_timeout = patience, .retry_for = 0s};
   auto opened = std::async(std::launch::async, [&] { return remote::WaitGroup::open("group", options); });
   EXPECT_EQ(opened.wait_for(200ms), std::future_status::timeout);
-  const Daemon daemon(directory.path());
-  remote::WaitGroup::create("group", 3, {.address = directory.path(), .retry_for = patience});
+  const Daemon daemon(directory);
+  remote::WaitGroup::create("group", 3, {.address = directory, .retry_for = patience});
   EXPECT_EQ(opened.get().status().count, 3);
 }
 

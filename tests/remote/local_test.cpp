@@ -46,6 +46,18 @@ TEST_F(LocalAndRemote, ARoundThatEndsWhileTheDaemonIsDeadReleasesItsRemoteWaiter
   EXPECT_TRUE(waiter.get());
 }
 
+TEST_F(LocalAndRemote, AStatusMarksTheDaemonThatWaitsForARemoteCaller) {
+  const auto local = WaitGroup::create("waited", 1);
+  const auto handle = remote::WaitGroup::open("waited", options);
+  auto waiter = blocked_waiter(handle);
+  const auto only_the_daemon =
+      testing::ElementsAre(testing::FieldsAre(daemon.process().pid(), testing::_, true));
+  EXPECT_THAT(local.status().waiting, only_the_daemon);
+  EXPECT_THAT(handle.status().waiting, only_the_daemon);
+  local.done();
+  EXPECT_TRUE(waiter.get());
+}
+
 TEST_F(LocalAndRemote, OtherKindsCanBeSeenAndRemovedButNotOpened) {
   auto mutex = Mutex::create("mutex");
   EXPECT_ERRC(wrong_kind, remote::WaitGroup::open("mutex", options));

@@ -53,6 +53,17 @@ TEST_F(RemoteOutage, ACallWhoseAnswerIsLostTakesEffectOnce) {
   answer_lost([&] { EXPECT_EQ(linked.clear_failures().size(), 1U); }, 4, 0);
 }
 
+TEST_F(RemoteOutage, AnErrorSaysThatAnUnansweredCallMayHaveTakenEffect) {
+  Link link = link_to(*this);
+  options.retry_for = 200ms;
+  const auto linked = open_at(link.address());
+  link.drop_answers();
+  auto caller = std::async(std::launch::async, [&] { linked.done(); });
+  EXPECT_TRUE(eventually([&] { return group.status().count == 0; }));
+  link.cut();
+  EXPECT_TRUE(throws(Errc::unavailable, [&] { caller.get(); }, {"may have taken effect"}));
+}
+
 TEST_F(RemoteOutage, ARepeatLeavesTheNextGroupOfThatNameAlone) {
   Link link = link_to(*this);
   const auto linked = open_at(link.address());

@@ -13,9 +13,13 @@ from convene.v1.wait_group_pb2_grpc import WaitGroupServiceStub
 T = TypeVar("T")
 
 
+def setting(name: str) -> str:
+    return os.environ.get(name) or sys.exit(f"set {name}")
+
+
 def connect() -> WaitGroupServiceStub:
     """$CONVENE_SERVER is unix:PATH, or HOST:PORT with mutual TLS."""
-    target = os.environ["CONVENE_SERVER"]
+    target = setting("CONVENE_SERVER")
     options = [
         ("grpc.keepalive_time_ms", 5000),
         ("grpc.keepalive_timeout_ms", 5000),
@@ -26,7 +30,7 @@ def connect() -> WaitGroupServiceStub:
     if target.startswith("unix:"):
         return WaitGroupServiceStub(grpc.insecure_channel(target, options))
     ca, key, cert = (
-        Path(os.environ[f"CONVENE_TLS_{name}"]).read_bytes()
+        Path(setting(f"CONVENE_TLS_{name}")).read_bytes()
         for name in ("CA", "KEY", "CERT")
     )
     tls = grpc.ssl_channel_credentials(ca, key, cert)
