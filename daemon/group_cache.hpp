@@ -42,7 +42,7 @@ class GroupCache {
     }
     std::shared_ptr<shm::Object> object = shm::try_open(directory_, name, shm::Object::Role::visitor);
     if (!object || (use == Use::prolonging && !shm::touch(*object, probe_))) {
-      forget(name);
+      probe_ = {};
       return nullptr;
     }
     if (recent_.size() == capacity) forget(recent_.back()->name());

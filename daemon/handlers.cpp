@@ -3,15 +3,15 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <limits>
 
+#include "shm/count_limits.hpp"
 #include "shm/text.hpp"
 
 namespace convene::daemon {
 namespace {
 
 constexpr std::size_t max_request_id_bytes = 128;
-constexpr std::int64_t max_count = std::numeric_limits<std::int32_t>::max();
+using shm::max_count;
 constexpr std::chrono::hours default_linger{24};
 constexpr std::chrono::seconds default_ttl{10};
 constexpr std::chrono::hours max_ttl{24};

@@ -15,29 +15,12 @@ u64 with_tasks(u64 value, u32 tasks) {
 
 u64 one_task_fewer(u64 value) { return with_tasks(value, Cell::from(value).count - 1); }
 
-[[noreturn]] void fail_count_limit(std::string_view name) {
-  fail(Errc::limit_reached, name, "the count would pass the limit of 2147483647; add less");
-}
-
 }  // namespace
 
 // Committing and settling
 
 Counts Group::apply(Counts counts, const Change& change) const {
-  if (change.unclaimed < -counts.unclaimed) {
-    if (change.running > 0) {
-      shm::fail(Errc::nothing_to_claim, object_.name(),
-                "no added unit is left to claim; add one first, or use go or start, which need none");
-    }
-    shm::fail(Errc::negative_count, object_.name(),
-              "that takes away more than the " + std::to_string(counts.unclaimed) +
-                  " added units that are left; call done once for each unit added");
-  }
-  if (change.unclaimed > max_count - counts.total() - change.running) fail_count_limit(object_.name());
-  if (counts.running + change.running > max_running) {
-    shm::fail(Errc::limit_reached, object_.name(),
-              "the limit of 1048575 running tasks is reached; let some end first");
-  }
+  check_counts(object_.name(), counts.unclaimed, counts.running, change.unclaimed, change.running);
   return {counts.unclaimed + change.unclaimed, counts.running + change.running,
           counts.waited && counts.total() > 0};
 }
@@ -150,7 +133,7 @@ bool Group::took_effect(u64 version) {
 
 Blueprint Group::blueprint(std::string_view name, i64 count) {
   if (count < 0) shm::fail(Errc::invalid_argument, name, "the first count is negative; give 0 or more");
-  if (count > max_count) fail_count_limit(name);
+  check_counts(name, 0, 0, count, 0);
   return {.identity = {.kind = Kind::wait_group}, .word = Counts{.unclaimed = count}.pack()};
 }
 

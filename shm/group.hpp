@@ -9,13 +9,11 @@
 #include <utility>
 
 #include "shm/commit.hpp"
+#include "shm/count_limits.hpp"
 #include "shm/object.hpp"
 #include "shm/recovery.hpp"
 
 namespace convene::shm {
-
-inline constexpr i64 max_count = 0x7fff'ffff;
-inline constexpr i64 max_running = Cell::Count::max;
 
 /// A group's part of the word.
 struct Counts {

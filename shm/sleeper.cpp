@@ -29,7 +29,7 @@ Sleeper::Sleeper(Object& object, const std::stop_token& stop)
 Sleeper::~Sleeper() {
   on_stop_.reset();
   if (process_ != this_process()) return;  // A predicate or a signal handler forked.
-  if (next_tick_ != Deadline{} && object_.header().lookout == slot_) object_.header().lookout = 0;
+  if (object_.header().lookout == slot_) object_.header().lookout = 0;
   try {
     disarm(object_, slot_);
     if (object_.cell(slot_).use != Use::idle) object_.set_use(slot_, Use::idle);

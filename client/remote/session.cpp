@@ -27,6 +27,10 @@ std::atomic<bool> forked = false;
 
 int milliseconds_of(Clock::duration duration) { return static_cast<int>(duration / 1ms); }
 
+[[noreturn]] void fail_unavailable(std::string_view subject, const std::string& story) {
+  throw Error(Errc::unavailable, (subject.empty() ? "" : '"' + printable(subject) + "\": ") + story);
+}
+
 gpr_timespec on_grpc_clock(Deadline deadline) {
   if (deadline == detail::never) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
   const std::chrono::nanoseconds left = deadline - Clock::now();
@@ -127,9 +131,9 @@ bool in_forked_child() noexcept { return forked; }
 
 void refuse_forked_child(std::string_view subject) {
   if (!forked) return;
-  throw Error(Errc::unavailable, (subject.empty() ? "" : '"' + printable(subject) + "\": ") +
-                                     "gRPC does not work in a forked child of a process that has used it; "
-                                     "exec first, or fork before the first remote call");
+  fail_unavailable(subject,
+                   "gRPC does not work in a forked child of a process that has used it; "
+                   "exec first, or fork before the first remote call");
 }
 
 std::string new_request_id() { return boost::uuids::to_string(boost::uuids::random_generator()()); }
@@ -172,12 +176,13 @@ class Session::Outage {
       addresses += (addresses.empty() ? "" : ", ") + daemon.address.text;
     }
     const std::string where = addresses + " (" + printable(answer.status.error_message()) + "); ";
-    const std::string story =
-        reached_ ? "the request was sent, but no daemon settled it at " + where +
-                       "a change may have taken effect, so look at the status before you repeat one"
-                 : "no daemon serves it at " + where +
-                       "start convened, or check the address, permissions and TLS files";
-    throw Error(Errc::unavailable, (subject.empty() ? "" : '"' + printable(subject) + "\": ") + story);
+    if (reached_) {
+      fail_unavailable(subject,
+                       "the request was sent, but no daemon settled it at " + where +
+                           "a change may have taken effect, so look at the status before you repeat one");
+    }
+    fail_unavailable(subject, "no daemon serves it at " + where +
+                                  "start convened, or check the address, permissions and TLS files");
   }
 
  private:

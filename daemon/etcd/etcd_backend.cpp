@@ -1,5 +1,7 @@
 #include "daemon/etcd/etcd_backend.hpp"
 
+#include <boost/algorithm/string/join.hpp>
+
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/heartbeat.hpp"
 #include "daemon/etcd/looks.hpp"
@@ -250,8 +252,7 @@ class EtcdBackend final : public Backend {
 }  // namespace etcd
 
 std::unique_ptr<Backend> make_etcd_backend(const EtcdOptions& options) {
-  std::string members;
-  for (const std::string& endpoint : options.endpoints) members += (members.empty() ? "" : ", ") + endpoint;
+  const std::string members = boost::algorithm::join(options.endpoints, ", ");
   log_info(printable("keeping the groups in etcd at " + members + ", under " + options.prefix));
   return std::make_unique<etcd::EtcdBackend>(options);
 }

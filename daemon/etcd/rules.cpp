@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
-#include "shm/text.hpp"
+#include "shm/count_limits.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
-constexpr std::int64_t max_count = 0x7fff'ffff;
-constexpr std::int64_t max_running = 1'048'575;
 constexpr int max_failures = 64;
 constexpr int max_zeros = 16;
 
@@ -38,21 +36,7 @@ void note_use(stored::Group& group) {
 
 void change_counts(stored::Group& group, const std::string& name, std::int64_t unclaimed,
                    std::int64_t running) {
-  if (group.unclaimed() + unclaimed < 0) {
-    if (running > 0) {
-      shm::fail(Errc::nothing_to_claim, name,
-                "no added unit is left to claim; add one first, or use go or start, which need none");
-    }
-    shm::fail(Errc::negative_count, name,
-              "that takes away more than the " + std::to_string(group.unclaimed()) +
-                  " added units that are left; call done once for each unit added");
-  }
-  if (count_of(group) + unclaimed + running > max_count) {
-    shm::fail(Errc::limit_reached, name, "the count would pass the limit of 2147483647; add less");
-  }
-  if (group.running() + running > max_running) {
-    shm::fail(Errc::limit_reached, name, "the limit of 1048575 running tasks is reached; let some end first");
-  }
+  shm::check_counts(name, group.unclaimed(), group.running(), unclaimed, running);
   group.set_unclaimed(group.unclaimed() + unclaimed);
   group.set_running(group.running() + running);
   note_use(group);
