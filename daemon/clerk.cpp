@@ -6,16 +6,16 @@
 
 #include "daemon/group_cache.hpp"
 #include "daemon/steward.hpp"
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
 
 void check_queue(std::string_view subject, std::size_t queued, std::size_t limit, const char* what) {
   if (queued < limit) return;
-  shm::fail(Errc::limit_reached, subject,
-            "the daemon has reached its limit of " + std::to_string(limit) + " queued " + what +
-                "; try again later");
+  shm::throw_error(Errc::limit_reached, subject,
+                   "the daemon has reached its limit of " + std::to_string(limit) + " queued " + what +
+                       "; try again later");
 }
 
 }  // namespace

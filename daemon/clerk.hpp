@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "daemon/backend.hpp"
-#include "shm/directory.hpp"
+#include "shm/segment/directory.hpp"
 
 namespace convene::daemon {
 

@@ -14,7 +14,7 @@
 #include <utility>
 
 #include "daemon/report.hpp"
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -69,7 +69,7 @@ Doorman::Doorman() {
 
   const sigset_t signals = stop_signals();
   const int signal_descriptor = signalfd(-1, &signals, SFD_CLOEXEC);
-  if (signal_descriptor < 0) shm::fail_errno("convened", "wait for signals");
+  if (signal_descriptor < 0) shm::throw_errno("convened", "wait for signals");
   attend(signal_descriptor, {});
 }
 
@@ -88,8 +88,8 @@ int Doorman::attend_tcp(const std::string& address, const Admit& admit) {
   addrinfo* found = nullptr;
   if (const int error =
           getaddrinfo(host.empty() ? nullptr : host.c_str(), &address[colon + 1], &hints, &found)) {
-    shm::fail(Errc::unavailable, address,
-              std::string("cannot listen: ") + gai_strerror(error) + "; check --listen");
+    shm::throw_error(Errc::unavailable, address,
+                     std::string("cannot listen: ") + gai_strerror(error) + "; check --listen");
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   std::vector<std::string> bound;  // /etc/hosts may name an address twice.
@@ -108,9 +108,9 @@ int Doorman::attend_tcp(const std::string& address, const Admit& admit) {
     }
   }
   if (bound.empty() || error == EADDRINUSE) {
-    shm::fail(Errc::unavailable, address,
-              "cannot listen: " + std::generic_category().message(error) +
-                  "; give a free port on this host's address");
+    shm::throw_error(Errc::unavailable, address,
+                     "cannot listen: " + std::generic_category().message(error) +
+                         "; give a free port on this host's address");
   }
   return ntohs(port);
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "shm/lifetime.hpp"
+#include "shm/objects/lifetime.hpp"
 
 namespace convene::daemon {
 
@@ -16,7 +16,7 @@ inline std::uint64_t id_of(const std::shared_ptr<shm::Object>& object) {
 
 /// Call between reading a segment and trusting the result: a truncated file reads as a count of zero.
 inline void check_intact(const shm::Object& object) {
-  if (object.header().identity != object.identity()) object.fail_corrupt("its header was overwritten");
+  if (object.header().identity != object.identity()) object.throw_corrupt("its header was overwritten");
 }
 
 /// The mappings of the objects that were used last. They are visitors, so they keep nothing alive.

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "shm/count_limits.hpp"
-#include "shm/text.hpp"
+#include "shm/base/limits.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -94,8 +94,9 @@ Call Handlers::call_of(const Exchange& rpc, const std::string& name, const std::
                        const std::string& arguments) {
   shm::check_name(name);
   if (request_id.size() > max_request_id_bytes) {
-    shm::fail(Errc::invalid_argument, name,
-              "the request_id is " + std::to_string(request_id.size()) + " bytes long; use at most 128");
+    shm::throw_error(
+        Errc::invalid_argument, name,
+        "the request_id is " + std::to_string(request_id.size()) + " bytes long; use at most 128");
   }
   const std::string spelled = std::string(rpc.method()) + ' ' + arguments;
   Call call = call_of(rpc);
@@ -109,9 +110,9 @@ Call Handlers::call_of(const Exchange& rpc, const std::string& name, const std::
 void Handlers::block(Exchange& rpc, Call call, std::chrono::nanoseconds timeout,
                      std::chrono::nanoseconds appear_timeout, Blocking::Attempt attempt) {
   if (blocked_calls_ >= limits_.waits) {
-    shm::fail(Errc::limit_reached, call.name,
-              "the daemon has reached its limit of " + std::to_string(limits_.waits) +
-                  " waits in flight; try again later, or raise --max-waits");
+    shm::throw_error(Errc::limit_reached, call.name,
+                     "the daemon has reached its limit of " + std::to_string(limits_.waits) +
+                         " waits in flight; try again later, or raise --max-waits");
   }
   ++blocked_calls_;
   std::make_shared<Blocking>(loop_, backend_, rpc, std::move(call), std::move(attempt))
@@ -131,8 +132,9 @@ void Handlers::create(Unary<v1::CreateRequest, v1::CreateResponse>& rpc) {
               std::to_string(group.count) + ' ' + std::to_string(group.linger.count()) +
                   (group.exist_ok ? " exist_ok" : ""));
   if (group.count < 0 || group.count > max_count) {
-    shm::fail(group.count < 0 ? Errc::invalid_argument : Errc::limit_reached, call.name,
-              "the count is " + std::to_string(group.count) + "; use 0 to " + std::to_string(max_count));
+    shm::throw_error(
+        group.count < 0 ? Errc::invalid_argument : Errc::limit_reached, call.name,
+        "the count is " + std::to_string(group.count) + "; use 0 to " + std::to_string(max_count));
   }
   backend_.create(call, group,
                   rpc.reply<std::string>([](auto& response, const auto& name) { response.set_name(name); }));
@@ -167,8 +169,8 @@ void Handlers::start(Rpc& rpc, bool claim) {
   Call call =
       call_of(rpc, request.name(), request.request_id(), std::to_string(task.ttl.count()) + ' ' + task.label);
   if (task.ttl > max_ttl) {
-    shm::fail(Errc::invalid_argument, call.name,
-              "the ttl is over 24 h; use a shorter one and renew the lease");
+    shm::throw_error(Errc::invalid_argument, call.name,
+                     "the ttl is over 24 h; use a shorter one and renew the lease");
   }
   const auto appear_timeout = wire::from_message(request.appear_timeout(), "appear_timeout");
   auto reply = rpc.template reply<Lease>([](auto& response, const Lease& lease) {
@@ -184,7 +186,7 @@ void Handlers::start(Rpc& rpc, bool claim) {
 void Handlers::renew(Unary<v1::RenewRequest, v1::RenewResponse>& rpc) {
   const auto& leases = rpc.request.leases();
   if (leases.size() > wire::max_leases_per_renew) {
-    shm::fail(
+    shm::throw_error(
         Errc::limit_reached, "Renew",
         "the limit is " + std::to_string(wire::max_leases_per_renew) + " leases a call; split the list");
   }
@@ -211,12 +213,12 @@ void Handlers::list(Unary<v1::ListObjectsRequest, v1::ListObjectsResponse>& rpc)
   const int asked = rpc.request.page_size();
   const std::string& after = rpc.request.page_token();
   if (asked < 0)
-    shm::fail(Errc::invalid_argument, "ListObjects", "the page_size is negative; use zero or more");
+    shm::throw_error(Errc::invalid_argument, "ListObjects", "the page_size is negative; use zero or more");
   try {
     if (!after.empty()) shm::check_name(after);
   } catch (const Error&) {
-    shm::fail(Errc::invalid_argument, "ListObjects",
-              "the page_token is malformed; use the next_page_token of the page before");
+    shm::throw_error(Errc::invalid_argument, "ListObjects",
+                     "the page_token is malformed; use the next_page_token of the page before");
   }
   const int size = asked == 0 ? default_page_size : std::min(asked, max_page_size);
   backend_.list(call_of(rpc), after, static_cast<std::size_t>(size), rpc.reply<Page>(fill_page));

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "daemon/backend.hpp"
-#include "shm/group.hpp"
+#include "shm/kinds/group.hpp"
 
 namespace convene::daemon {
 

@@ -4,7 +4,7 @@
 
 #include "daemon/report.hpp"
 #include "proto/wire.hpp"
-#include "shm/group.hpp"
+#include "shm/kinds/group.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -64,9 +64,10 @@ std::optional<Receipt> Ledger::first_answer(const Call& call, const Stub& stub, 
   }
   if (!in_scope && group != 0 && receipt->version != made && receipt->version != removed) return std::nullopt;
   if (receipt->version == undecided) {
-    shm::fail(Errc::removed, call.name,
-              "the daemon died during this call and the group has gone since, so the call may have taken "
-              "effect; see what the group's waiter reported");
+    shm::throw_error(
+        Errc::removed, call.name,
+        "the daemon died during this call and the group has gone since, so the call may have taken "
+        "effect; see what the group's waiter reported");
   }
   return receipt;
 }
@@ -99,7 +100,8 @@ std::string pack_failures(const std::vector<Failure>& failures, std::int64_t cou
 TaskFailed unpack_failures(std::string_view group, std::string_view bytes) {
   v1::TaskFailures message;
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    shm::fail(Errc::corrupt, group, "the receipt of this call is damaged; call again with a new request_id");
+    shm::throw_error(Errc::corrupt, group,
+                     "the receipt of this call is damaged; call again with a new request_id");
   }
   std::vector<Failure> failures;
   for (const v1::Failure& failure : message.failures()) failures.push_back(wire::from_message(failure));

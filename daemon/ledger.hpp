@@ -7,7 +7,7 @@
 #include "daemon/backend.hpp"
 #include "daemon/receipts.hpp"
 #include "daemon/residence.hpp"
-#include "shm/directory.hpp"
+#include "shm/segment/directory.hpp"
 
 namespace convene::daemon {
 

@@ -9,7 +9,7 @@
 #include "daemon/report.hpp"
 #include "daemon/server.hpp"
 #include "daemon/shm_backend.hpp"
-#include "shm/directory.hpp"
+#include "shm/segment/directory.hpp"
 
 namespace convene::daemon {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "daemon/backend.hpp"
 #include "daemon/report.hpp"
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -62,7 +62,7 @@ Receipts::Receipts(int descriptor, std::string path, std::size_t capacity)
   memory_ = static_cast<char*>(memory);
   if (memory == MAP_FAILED || mmap(memory_ + block_bytes + capacity_, capacity_, access,
                                    MAP_SHARED | MAP_FIXED, descriptor_, block_bytes) == MAP_FAILED) {
-    shm::fail_errno(path_, "map it");
+    shm::throw_errno(path_, "map it");
   }
   header_ = static_cast<Header*>(memory);
   load();
@@ -74,11 +74,11 @@ Receipts::~Receipts() {
 }
 
 void Receipts::load() {
-  if (fallocate(descriptor_, 0, 0, sizeof(Header)) != 0) shm::fail_errno(path_, "reserve memory");
+  if (fallocate(descriptor_, 0, 0, sizeof(Header)) != 0) shm::throw_errno(path_, "reserve memory");
   const bool ours = header_->magic == receipts_magic;
   if (ours && header_->format > receipts_format) {
-    shm::fail(Errc::incompatible, path_,
-              "a newer convened wrote this file; run that version, or delete the file");
+    shm::throw_error(Errc::incompatible, path_,
+                     "a newer convened wrote this file; run that version, or delete the file");
   }
   struct stat file {};
   fstat(descriptor_, &file);
@@ -91,7 +91,7 @@ void Receipts::load() {
     if (header_->magic != 0)
       log_warning(shm::quote(path_) + " is damaged; earlier request ids are forgotten");
     if (ftruncate(descriptor_, 0) != 0 || fallocate(descriptor_, 0, 0, sizeof(Header)) != 0) {
-      shm::fail_errno(path_, "reserve memory");
+      shm::throw_errno(path_, "reserve memory");
     }
     header_->format = receipts_format;
     header_->magic.store(receipts_magic, std::memory_order_release);
@@ -137,12 +137,12 @@ bool Receipts::is_fresh(const Key& key) const {
 void Receipts::reserve(std::uint64_t end) {
   for (; reserved_ < end; reserved_ += block_bytes) {
     if (reserved_ + block_bytes > block_floor(begin_) + capacity_) {
-      shm::fail(Errc::limit_reached, path_,
-                "the limit of " + std::to_string(capacity_ >> 20) +
-                    " MiB of request ids within a minute is reached; try again later");
+      shm::throw_error(Errc::limit_reached, path_,
+                       "the limit of " + std::to_string(capacity_ >> 20) +
+                           " MiB of request ids within a minute is reached; try again later");
     }
     const auto offset = static_cast<off_t>(block_bytes + reserved_ % capacity_);
-    if (fallocate(descriptor_, 0, offset, block_bytes) != 0) shm::fail_errno(path_, "reserve memory");
+    if (fallocate(descriptor_, 0, offset, block_bytes) != 0) shm::throw_errno(path_, "reserve memory");
   }
 }
 
@@ -163,7 +163,8 @@ void Receipts::release(std::uint64_t begin, std::uint64_t end) const {
 
 void Receipts::draft(const Key& key, std::string_view name, const Receipt& receipt, Room room) {
   discard();
-  if (receipt.answer.size() > UINT16_MAX) shm::fail(Errc::limit_reached, name, "the answer exceeds 64 KiB");
+  if (receipt.answer.size() > UINT16_MAX)
+    shm::throw_error(Errc::limit_reached, name, "the answer exceeds 64 KiB");
   reserve(end_ + Record::size_with(receipt.answer.size()) + (room == Room::reserved ? 0 : headroom()));
   Record& record = record_at(end_);
   record = {key,

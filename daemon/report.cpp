@@ -16,7 +16,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -100,8 +100,8 @@ int start_metrics(const std::string& address) {
   try {
     metrics = new Metrics(address);
   } catch (const std::runtime_error&) {
-    shm::fail(Errc::unavailable, address,
-              "cannot serve metrics there; give a free port on this host's address");
+    shm::throw_error(Errc::unavailable, address,
+                     "cannot serve metrics there; give a free port on this host's address");
   }
   return metrics.load()->exposer.GetListeningPorts().at(0);
 }

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "proto/socket.hpp"
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -30,14 +30,15 @@ struct stat stat_of(int descriptor) {
 
 Residence::Residence(std::filesystem::path directory)
     : path_(std::move(directory)), directory_(open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
-  if (directory_ < 0) shm::fail_errno(path_.native(), "open the directory");
+  if (directory_ < 0) shm::throw_errno(path_.native(), "open the directory");
   umask(S_IRWXG | S_IRWXO);  // What is made here is private until `share` has decided.
   lock_ = open_file(".convened.lock");
   // The lock of a daemon that was just killed can outlive it for a moment.
   for (int tries = 50; flock(lock_, LOCK_EX | LOCK_NB) != 0; --tries) {
     if (tries == 0) {
-      shm::fail(Errc::already_exists, path_.native(),
-                "another convened is already running on this directory; stop it, or choose another --dir");
+      shm::throw_error(
+          Errc::already_exists, path_.native(),
+          "another convened is already running on this directory; stop it, or choose another --dir");
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -48,9 +49,10 @@ int Residence::open_file(const char* name) const {
   constexpr int flags = O_RDWR | O_NOFOLLOW | O_CLOEXEC;
   int file = openat(directory_, name, flags);
   if (file < 0 && errno == ENOENT) file = openat(directory_, name, flags | O_CREAT, S_IRUSR | S_IWUSR);
-  if (file < 0) shm::fail_errno((path_ / name).native(), "open it");
+  if (file < 0) shm::throw_errno((path_ / name).native(), "open it");
   if (const struct stat status = stat_of(file); !S_ISREG(status.st_mode) || status.st_nlink != 1) {
-    shm::fail(Errc::corrupt, (path_ / name).native(), "this is not a plain file of the daemon's; delete it");
+    shm::throw_error(Errc::corrupt, (path_ / name).native(),
+                     "this is not a plain file of the daemon's; delete it");
   }
   share(file);
   return file;
@@ -64,14 +66,14 @@ int Residence::listen() {
   unlink_socket();
   const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (listener < 0 || bind(listener, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) {
-    shm::fail_errno(shown, "make the socket");
+    shm::throw_errno(shown, "make the socket");
   }
   socket_file_ = openat(directory_, wire::socket_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
   if (const struct stat status = stat_of(socket_file_); !S_ISSOCK(status.st_mode) || status.st_nlink != 1) {
-    shm::fail(Errc::unavailable, shown, "somebody replaced the socket; start again");
+    shm::throw_error(Errc::unavailable, shown, "somebody replaced the socket; start again");
   }
   share(socket_file_);
-  if (::listen(listener, SOMAXCONN) != 0) shm::fail_errno(shown, "listen");
+  if (::listen(listener, SOMAXCONN) != 0) shm::throw_errno(shown, "listen");
   return listener;
 }
 
@@ -97,7 +99,8 @@ void Residence::share(int descriptor) const {
 
 void Residence::check() const {
   if (stat_of(lock_).st_nlink == 0 || stat_of(socket_file_).st_nlink == 0) {
-    shm::fail(Errc::removed, path_.native(), "the daemon's socket or lock was deleted; start it again");
+    shm::throw_error(Errc::removed, path_.native(),
+                     "the daemon's socket or lock was deleted; start it again");
   }
   share(socket_file_);
 }

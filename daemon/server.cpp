@@ -14,7 +14,7 @@
 #include "daemon/doorman.hpp"
 #include "daemon/handlers.hpp"
 #include "daemon/health.hpp"
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {

@@ -51,7 +51,7 @@ class ShmBackend final : public Backend {
       if (group.may_make && try_make(call, stub, group)) return reply(call.name);
       if (!group.exist_ok) break;
     }
-    shm::fail_already_exists(directory_, call.name);
+    shm::throw_already_exists(directory_, call.name);
   }
 
   void add(const Call& call, std::int64_t delta, Reply<std::int64_t> reply) override {
@@ -120,7 +120,7 @@ class ShmBackend final : public Backend {
       });
     });
     if (!finished) {
-      shm::fail(
+      shm::throw_error(
           Errc::lease_expired, token.name,
           "the lease ran out or its group is gone, so the task counts as lost; renew more often, or ask "
           "for a longer ttl");
@@ -151,7 +151,7 @@ class ShmBackend final : public Backend {
     const Ledger::Stub stub = Ledger::stub_of(call, call.name);
     const std::shared_ptr<shm::Object> object = find(call.name, GroupCache::Use::looking);
     if (ledger_.first_answer(call, stub, id_of(object))) return reply(Nothing{});
-    if (!object) shm::fail_not_found(directory_, call.name);
+    if (!object) shm::throw_not_found(directory_, call.name);
     ledger_.transact(stub, call.name, [&](const auto& draft) {
       draft(id_of(object), Ledger::removed, {});
       shm::remove(*object);
@@ -242,7 +242,7 @@ class ShmBackend final : public Backend {
     const Ledger::Stub stub = Ledger::stub_of(call, call.name);
     const std::shared_ptr<shm::Object> group = find(call.name);
     if (const auto first = ledger_.first_answer(call, stub, id_of(group))) return std::string(first->answer);
-    if (!group) shm::fail_not_found(directory_, call.name);
+    if (!group) shm::throw_not_found(directory_, call.name);
     shm::check_kind(*group, {});
     std::string result;
     ledger_.transact(stub, call.name, [&](const auto& draft) {

@@ -70,9 +70,9 @@ Steward::Steward(shm::Directory directory, Hooks hooks)
       bell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd") {
   constexpr auto mask = IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE;
   if (!events_ || !bell_ || inotify_add_watch(events_.descriptor(), directory_.path().c_str(), mask) < 0) {
-    shm::fail(Errc::limit_reached, directory_.path(),
-              "cannot watch it: " + std::generic_category().message(errno) +
-                  "; check fs.inotify.max_user_instances and max_user_watches");
+    shm::throw_error(Errc::limit_reached, directory_.path(),
+                     "cannot watch it: " + std::generic_category().message(errno) +
+                         "; check fs.inotify.max_user_instances and max_user_watches");
   }
 }
 

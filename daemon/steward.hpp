@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "daemon/backend.hpp"
-#include "shm/lifetime.hpp"
+#include "shm/objects/lifetime.hpp"
 
 namespace convene::daemon {
 

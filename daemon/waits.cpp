@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/group_cache.hpp"
-#include "shm/lifetime.hpp"
+#include "shm/objects/lifetime.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -29,7 +29,7 @@ void Waits::wait(const Call& call, const std::shared_ptr<shm::Object>& group, bo
   const std::optional<Receipt> earlier = ledger_.first_answer(call, wait.stub, id_of(group));
   if (earlier && !earlier->answer.starts_with(wait_pending)) return replay(call, earlier->answer, wait.reply);
   if (earlier && earlier->group != id_of(group)) std::rethrow_exception(removed_under(call.name));
-  if (!group) shm::fail_not_found(directory_, call.name);
+  if (!group) shm::throw_not_found(directory_, call.name);
   shm::check_kind(*group, {});
   wait.ticket = earlier ? unpack<shm::Ticket>(earlier->answer.substr(1)) : shm::Group(*group).enter();
   ledger_.note(wait.stub, id_of(group), wait_pending + pack(wait.ticket));
@@ -44,7 +44,8 @@ void Waits::wait(const Call& call, const std::shared_ptr<shm::Object>& group, bo
 void Waits::replay(const Call& call, std::string_view answer, const Reply<Nothing>& reply) const {
   if (answer.starts_with(wait_done)) return reply(Nothing{});
   const auto failures = answer.starts_with(wait_failed) ? ledger_.shared(answer.substr(1)) : std::nullopt;
-  if (!failures) shm::fail(Errc::task_failed, call.name, "a task did not succeed; see the group's status");
+  if (!failures)
+    shm::throw_error(Errc::task_failed, call.name, "a task did not succeed; see the group's status");
   throw unpack_failures(call.name, *failures);
 }
 
@@ -55,9 +56,9 @@ Waits::Room& Waits::room_for(const Call& call, const std::shared_ptr<shm::Object
     fail_all(call.name, removed_under(call.name));
   }
   if (rooms_.size() >= max_groups) {
-    shm::fail(Errc::limit_reached, call.name,
-              "the limit of " + std::to_string(max_groups) +
-                  " groups with remote waiters is reached; try again later");
+    shm::throw_error(Errc::limit_reached, call.name,
+                     "the limit of " + std::to_string(max_groups) +
+                         " groups with remote waiters is reached; try again later");
   }
   auto member = shm::try_open(directory_, call.name, shm::Object::Role::member);
   return rooms_.try_emplace(call.name, group, std::move(member)).first->second;

@@ -9,7 +9,7 @@
 
 #include "daemon/backend.hpp"
 #include "daemon/ledger.hpp"
-#include "shm/group.hpp"
+#include "shm/kinds/group.hpp"
 
 namespace convene::daemon {
 

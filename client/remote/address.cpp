@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "client/common.hpp"
+#include "client/local/common.hpp"
 #include "proto/wire.hpp"
 
 namespace convene::remote {

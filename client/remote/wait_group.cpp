@@ -2,7 +2,7 @@
 #include <convene/remote.hpp>
 #include <thread>
 
-#include "client/common.hpp"
+#include "client/local/common.hpp"
 #include "client/remote/session.hpp"
 
 namespace convene::remote {

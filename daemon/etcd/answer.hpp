@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/etcd/client.hpp"
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {
 

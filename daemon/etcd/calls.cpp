@@ -120,8 +120,8 @@ Job create_job(const Owed<std::string>& answer, const NewGroup& wanted) {
       return [answer, name = receipts.first()->name()](const Sight&) { answer->give(name); };
     const bool missing = draft.find_group() == nullptr;
     if (!missing && !wanted.exist_ok) {
-      shm::fail(Errc::already_exists, call.name,
-                "it already exists in etcd; open it, remove it or use another name");
+      shm::throw_error(Errc::already_exists, call.name,
+                       "it already exists in etcd; open it, remove it or use another name");
     }
     if (missing) {
       if (!wanted.may_make) throw_too_many_objects(call);

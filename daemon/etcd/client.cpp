@@ -5,7 +5,7 @@
 
 #include <charconv>
 
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
@@ -25,15 +25,16 @@ std::string target_of(const std::string& endpoint) {
   if (colon == std::string_view::npos || colon == 0 ||
       address.find_first_of("/ ") != std::string_view::npos ||
       std::from_chars(address.begin() + colon + 1, address.end(), port).ptr != address.end() || port == 0) {
-    shm::fail(Errc::invalid_argument, endpoint,
-              "this is not an etcd endpoint; use HOST:PORT, such as etcd1:2379");
+    shm::throw_error(Errc::invalid_argument, endpoint,
+                     "this is not an etcd endpoint; use HOST:PORT, such as etcd1:2379");
   }
   return "dns:///" + std::string(address);
 }
 
 std::shared_ptr<grpc::Channel> connect_to(const std::string& endpoint, const wire::TlsFiles& tls) {
   if (endpoint.starts_with("http://") && !tls.empty()) {
-    shm::fail(Errc::invalid_argument, endpoint, "http:// contradicts the TLS options for etcd; use https://");
+    shm::throw_error(Errc::invalid_argument, endpoint,
+                     "http:// contradicts the TLS options for etcd; use https://");
   }
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);

@@ -1,6 +1,6 @@
 #include "daemon/etcd/draft.hpp"
 
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
@@ -133,8 +133,8 @@ Sight Draft::outcome(i64 revision) const {
 }
 
 void throw_no_such_group(const std::string& name) {
-  shm::fail(Errc::not_found, name,
-            "there is no such object in etcd; create it first, or check the name and --etcd-prefix");
+  shm::throw_error(Errc::not_found, name,
+                   "there is no such object in etcd; create it first, or check the name and --etcd-prefix");
 }
 
 }  // namespace convene::daemon::etcd

@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "daemon/backend.hpp"
-#include "shm/text.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
@@ -58,13 +58,14 @@ std::string Keys::holder(const std::string& key) const {
 void decode_into(google::protobuf::MessageLite& record, const std::string& key, const std::string& value) {
   stored::Header header;
   if (header.ParseFromString(value) && header.format() > stored_format) {
-    shm::fail(Errc::incompatible, key,
-              "this etcd key has format " + std::to_string(header.format()) +
-                  " and the daemon knows format " + std::to_string(stored_format) + "; upgrade convened");
+    shm::throw_error(Errc::incompatible, key,
+                     "this etcd key has format " + std::to_string(header.format()) +
+                         " and the daemon knows format " + std::to_string(stored_format) +
+                         "; upgrade convened");
   }
   if (header.format() == 0 || !record.ParseFromString(value)) {
-    shm::fail(Errc::corrupt, key,
-              "this etcd key is damaged or not convene's; delete it, or use another --etcd-prefix");
+    shm::throw_error(Errc::corrupt, key,
+                     "this etcd key is damaged or not convene's; delete it, or use another --etcd-prefix");
   }
 }
 

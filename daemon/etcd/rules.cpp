@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shm/count_limits.hpp"
+#include "shm/base/limits.hpp"
 
 namespace convene::daemon::etcd {
 namespace {

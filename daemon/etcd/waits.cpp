@@ -58,7 +58,7 @@ Effect Waits::draft_entry(Draft& draft, const Pointer& wait) {
   stored::Receipt receipt = receipts.first().value_or(receipts.blank());
   if (receipt.released()) return [wait](const Sight&) { wait->answer->give(Nothing{}); };
   if (receipts.first() && receipt.group() != receipts.blank().group()) {
-    shm::fail(Errc::removed, draft.name(), removed_during_wait);
+    shm::throw_error(Errc::removed, draft.name(), removed_during_wait);
   }
   if (!receipts.first()) *receipt.mutable_ticket() = enter(draft.group());
 

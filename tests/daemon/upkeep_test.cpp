@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "shm/layout.hpp"
+#include "shm/segment/layout.hpp"
 #include "tests/daemon/fixture.hpp"
 
 namespace convene::test {

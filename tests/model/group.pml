@@ -1,5 +1,5 @@
 /*
- * shm/group.cpp and group.hpp. Workers begin and end tasks in their counters, an adder adds and takes away a
+ * shm/kinds/group.cpp and group.hpp. Workers begin and end tasks in their counters, an adder adds and takes away a
  * plain unit, a clearer clears, and waiters wait. Each failure of a task is also noted in ghost variables,
  * which the code does not have and the assertions judge by.
  *

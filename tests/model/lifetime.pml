@@ -1,5 +1,5 @@
 /*
- * shm/lifetime.cpp for one object whose creator has just died: members open and leave while reviewers decide
+ * shm/objects/lifetime.cpp for one object whose creator has just died: members open and leave while reviewers decide
  * on expiry. The linger may run out at any step.
  *
  * Checked: the object never ends while a member has it open, and it ends once nobody has.

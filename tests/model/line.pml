@@ -1,5 +1,5 @@
 /*
- * shm/line.cpp, with client/cond.cpp's use of it. Waiters join and may time out; callers signal or broadcast.
+ * shm/kinds/cond_queue.cpp, with client/cond.cpp's use of it. Waiters join and may time out; callers signal or broadcast.
  * The ghost `line` is the plain queue that the linked one must equal.
  *
  * Checked: a signal goes to the longest waiter; nobody wakes without one; there are never more wake-ups than

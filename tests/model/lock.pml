@@ -1,5 +1,5 @@
 /*
- * shm/lock.cpp and lock.hpp, as a Shared uses them, with a value of two halves.
+ * shm/kinds/lock.cpp and lock.hpp, as a Shared uses them, with a value of two halves.
  *
  * `release` has no fence, so its load of `wake_wanted` may come before its store. With UNFENCED, the model lets
  * it. Time is a choice: patience and grace may run out at any step.

@@ -12,8 +12,8 @@
 #include <ctime>
 #include <thread>
 
-#include "shm/group.hpp"
-#include "shm/lifetime.hpp"
+#include "shm/kinds/group.hpp"
+#include "shm/objects/lifetime.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/temp_dir.hpp"

@@ -6,12 +6,12 @@
 #include <filesystem>
 #include <functional>
 
-#include "shm/failure_records.hpp"
-#include "shm/group.hpp"
-#include "shm/lifetime.hpp"
-#include "shm/line.hpp"
-#include "shm/lock.hpp"
-#include "shm/sleeper.hpp"
+#include "shm/kinds/cond_queue.hpp"
+#include "shm/kinds/failure_records.hpp"
+#include "shm/kinds/group.hpp"
+#include "shm/kinds/lock.hpp"
+#include "shm/objects/lifetime.hpp"
+#include "shm/wait/sleeper.hpp"
 #include "tests/support/temp_dir.hpp"
 
 namespace convene::shm {

@@ -13,7 +13,7 @@
 #include <span>
 #include <thread>
 
-#include "shm/lifetime.hpp"
+#include "shm/objects/lifetime.hpp"
 #include "tests/proof/storm_worker.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/process.hpp"

@@ -56,16 +56,20 @@ class CONVENE_API Error : public std::system_error {
 /// Thrown by a wait on a group with a failure on record.
 class CONVENE_API TaskFailed : public Error {
  public:
-  TaskFailed(std::string_view group, std::vector<Failure> failures, std::int64_t failure_count);
+  TaskFailed(std::string_view group, std::vector<Failure> failures, std::int64_t failure_count,
+             std::int64_t unclaimed = 0);
 
   /// Oldest first, at most 64.
   [[nodiscard]] const std::vector<Failure>& failures() const noexcept { return *failures_; }
   /// Also counts those beyond the 64.
   [[nodiscard]] std::int64_t failure_count() const noexcept { return failure_count_; }
+  /// How many units had not been claimed when the wait ended: work that never ran.
+  [[nodiscard]] std::int64_t unclaimed() const noexcept { return unclaimed_; }
 
  private:
   std::shared_ptr<const std::vector<Failure>> failures_;
   std::int64_t failure_count_;
+  std::int64_t unclaimed_;
 };
 
 }  // namespace convene

@@ -25,6 +25,9 @@ struct WaitOptions {
   bool fail_fast = false;
   /// A stop request ends the wait with `Errc::cancelled`.
   std::stop_token stop{};
+  /// Never give up on unclaimed units. Otherwise a wait with a failure on record gives up on them after 2 s
+  /// in which no task has run.
+  bool keep_going = false;
 };
 
 namespace detail {

@@ -1,11 +1,11 @@
-#include "shm/group.hpp"
+#include "shm/kinds/group.hpp"
 
 #include <gmock/gmock.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shm/lifetime.hpp"
+#include "shm/objects/lifetime.hpp"
 #include "tests/proof/points/stage.hpp"
 
 namespace convene::proof {

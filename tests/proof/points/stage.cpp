@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "shm/lifetime.hpp"
+#include "shm/objects/lifetime.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/temp_dir.hpp"
 

@@ -13,7 +13,7 @@
 #include <system_error>
 #include <unordered_map>
 
-#include "shm/file.hpp"
+#include "shm/segment/file.hpp"
 #include "tests/proof/points/effect.hpp"
 #include "tests/proof/points/simulation.hpp"
 

@@ -1,0 +1,113 @@
+#include "client/local/children.hpp"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "shm/kinds/failure_records.hpp"
+
+namespace convene::detail {
+namespace {
+
+constexpr std::chrono::milliseconds exit_patience{500};
+
+struct Child {
+  std::weak_ptr<shm::Object> group;
+  const shm::Object* key;
+  pid_t pid;
+  shm::u32 slot;
+  shm::u64 seat;
+  bool overdue = false;  // It has outlasted our patience once.
+};
+
+// Under a ForkGuard.
+struct Family {
+  shm::u32 parent = shm::this_process();
+  std::vector<Child> children;
+  std::size_t sweep_at = 0;
+};
+
+std::atomic<bool> may_have_children{false};
+
+Family& family() {
+  static auto& ours = *new Family;  // Never destroyed, since threads may outlive `main`.
+  if (ours.parent != shm::this_process()) ours = {};
+  return ours;
+}
+
+// Whether the child is gone, which includes that somebody else has reaped it.
+bool try_reap(const Child& child) {
+  int status = 0;
+  const pid_t reaped = waitpid(child.pid, &status, WNOHANG);
+  if (reaped != child.pid) return reaped != 0;
+  if (const auto group = child.group.lock()) {
+    const int ending = WIFSIGNALED(status) ? int{shm::Process::killed} + WTERMSIG(status)
+                                           : int{shm::Process::exited} + WEXITSTATUS(status);
+    shm::note_child(*group, child.slot, child.seat, child.pid, static_cast<shm::u32>(ending));
+  }
+  return true;
+}
+
+bool reap_by(const Child& child, Deadline deadline) {
+  if (try_reap(child)) return true;
+  if (child.overdue) return false;
+  const shm::File process(static_cast<int>(syscall(SYS_pidfd_open, child.pid, 0)), {});
+  pollfd exited{process.descriptor(), POLLIN, 0};
+  for (Deadline now = Clock::now(); process && now < deadline; now = Clock::now()) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now);
+    if (poll(&exited, 1, static_cast<int>(left.count())) > 0) break;
+  }
+  return try_reap(child);
+}
+
+std::vector<Child> take_finished(const shm::Object& group) {
+  const shm::ForkGuard guard;
+  std::vector<Child>& children = family().children;
+  const auto finished = std::partition(children.begin(), children.end(), [&](const Child& child) {
+    if (child.key != &group || child.group.expired()) return true;
+    const shm::Cell cell = group.cell(child.slot);
+    return cell.seat == child.seat && cell.use == shm::Use::running;
+  });
+  std::vector<Child> taken(finished, children.end());
+  children.erase(finished, children.end());
+  may_have_children = !children.empty();
+  return taken;
+}
+
+void remember(Child child) {
+  const shm::ForkGuard guard;
+  Family& ours = family();
+  // Also reaps for groups that nobody waits on any more, at a constant cost for each child.
+  if (ours.children.size() >= ours.sweep_at) {
+    std::erase_if(ours.children, try_reap);
+    ours.sweep_at = 2 * ours.children.size() + 8;
+  }
+  ours.children.push_back(std::move(child));
+  may_have_children = true;
+}
+
+}  // namespace
+
+void adopt_child(const std::shared_ptr<shm::Object>& group, pid_t pid, shm::u32 slot, shm::u64 seat) {
+  remember({group, group.get(), pid, slot, seat});
+}
+
+void reap_children(const shm::Object& group) noexcept {
+  if (!may_have_children) return;
+  try {
+    const Deadline deadline = Clock::now() + exit_patience;
+    for (Child& child : take_finished(group)) {
+      if (reap_by(child, deadline)) continue;
+      child.overdue = true;
+      remember(std::move(child));
+    }
+  } catch (const std::exception&) {
+    return;  // The segment is damaged, which the next call reports.
+  }
+}
+
+}  // namespace convene::detail

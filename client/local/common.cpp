@@ -1,0 +1,34 @@
+#include "client/local/common.hpp"
+
+#include <cxxabi.h>
+
+#include "shm/base/text.hpp"
+#include "shm/segment/directory.hpp"
+
+namespace convene::detail {
+
+void check_name(std::string_view name) { shm::check_name(name); }
+
+std::string cut(std::string_view text, std::size_t limit) { return shm::cut(text, limit); }
+
+std::filesystem::path default_directory() { return shm::Directory::find({}).path(); }
+
+std::optional<std::string> run_task(const std::function<void()>& fn) {
+  try {
+    fn();
+    return std::nullopt;
+  } catch (const abi::__forced_unwind&) {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "it threw something that is not a std::exception";
+  }
+}
+
+const char* abandon_reason() noexcept {
+  return std::uncaught_exceptions() > 0 ? "an exception destroyed the task"
+                                        : "the task was destroyed without done() or fail()";
+}
+
+}  // namespace convene::detail

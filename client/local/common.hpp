@@ -1,0 +1,38 @@
+#pragma once
+
+// What the remote client has in common with the local one. Exported, since a shared build hides shm.
+
+#include <convene/export.hpp>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace convene::detail {
+
+/// As in shm/base/text.hpp.
+CONVENE_API void check_name(std::string_view name);
+CONVENE_API std::string cut(std::string_view text, std::size_t limit);
+
+/// $CONVENE_DIR, else the user's default. Throws if it may not be used.
+CONVENE_API std::filesystem::path default_directory();
+
+/// Why `fn` failed, if it did.
+CONVENE_API std::optional<std::string> run_task(const std::function<void()>& fn);
+
+/// Why a task that is being destroyed has failed.
+CONVENE_API const char* abandon_reason() noexcept;
+
+/// For tasks that have no caller to tell: if their group or lease is gone, its waiters have been told.
+template <class Task>
+void end_quietly(Task& task, const std::optional<std::string>& failure) noexcept {
+  try {
+    failure ? task.fail(*failure) : task.done();
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+}  // namespace convene::detail

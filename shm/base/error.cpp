@@ -1,0 +1,95 @@
+#include <array>
+#include <cerrno>
+#include <convene/error.hpp>
+
+#include "shm/base/text.hpp"
+
+namespace convene {
+namespace {
+
+class Category final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "convene"; }
+  [[nodiscard]] std::string message(int code) const override {
+    return std::string(to_string(static_cast<Errc>(code)));
+  }
+};
+
+std::string describe_failures(std::string_view group, const std::vector<Failure>& failures,
+                              std::int64_t count, std::int64_t unclaimed) {
+  std::string text = shm::quote(group) + ": " + std::to_string(count) + (count == 1 ? " task" : " tasks") +
+                     " did not succeed: ";
+  for (const Failure& failure : failures) text += to_string(failure) + "; ";
+  const std::int64_t unlisted = count - std::ssize(failures);
+  if (unlisted > 0) text += std::to_string(unlisted) + " not listed; ";
+  if (unclaimed > 0) text += std::to_string(unclaimed) + " never ran; ";
+  return text + "redo the work and clear the failures";
+}
+
+}  // namespace
+
+const std::error_category& error_category() noexcept {
+  static const Category category;
+  return category;
+}
+
+std::string_view to_string(Errc code) {
+  static constexpr std::array names{
+      "task_failed",    "owner_died",     "invalid_argument",  "not_found",     "removed",
+      "already_exists", "negative_count", "nothing_to_claim",  "not_owner",     "wrong_kind",
+      "incompatible",   "lease_expired",  "permission_denied", "limit_reached", "no_space",
+      "corrupt",        "unavailable",    "cancelled"};
+  static_assert(names.size() == static_cast<std::size_t>(Errc::cancelled));
+  const auto index = static_cast<std::size_t>(code) - 1;
+  return index < names.size() ? names[index] : "unknown";
+}
+
+Error::Error(Errc code, const std::string& message)
+    : std::system_error(make_error_code(code)), message_(std::make_shared<const std::string>(message)) {}
+
+TaskFailed::TaskFailed(std::string_view group, std::vector<Failure> failures, std::int64_t failure_count,
+                       std::int64_t unclaimed)
+    : Error(Errc::task_failed, describe_failures(group, failures, failure_count, unclaimed)),
+      failures_(std::make_shared<const std::vector<Failure>>(std::move(failures))),
+      failure_count_(failure_count),
+      unclaimed_(unclaimed) {}
+
+void shm::throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure) {
+  throw Error(code, quote(subject) + ": " + std::string(cause_and_cure));
+}
+
+void shm::throw_errno(std::string_view subject, std::string_view action) {
+  const int error = errno;
+  const auto with = [&](std::string_view cure) {
+    return "cannot " + std::string(action) + ": " + std::generic_category().message(error) + "; " +
+           std::string(cure);
+  };
+  switch (error) {
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      throw_error(Errc::permission_denied, subject, with("use a directory that you own, or join its group"));
+    case ENOSPC:
+    case EDQUOT:
+      throw_error(Errc::no_space, subject, with("free space on the tmpfs, for example with `convene gc`"));
+    case EMFILE:
+    case ENFILE:
+      throw_error(Errc::limit_reached, subject, with("close some files or raise `ulimit -n`"));
+    case ENOMEM:
+    case ENOLCK:
+    case EAGAIN:
+    case EFBIG:
+      throw_error(Errc::limit_reached, subject,
+                  with("free memory, or check `ulimit -a` and vm.max_map_count"));
+    case ENOTDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+      throw_error(Errc::invalid_argument, subject, with("check the directory's path"));
+    case ENOENT:
+      throw_error(Errc::not_found, subject, with("check the directory's path, and that /proc is mounted"));
+    default:
+      throw_error(Errc::unavailable, subject, with("convene needs Linux 5.14 or later and a tmpfs"));
+  }
+}
+
+}  // namespace convene

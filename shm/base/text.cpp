@@ -1,0 +1,136 @@
+#include "shm/base/text.hpp"
+
+#include <sys/random.h>
+
+#include <array>
+#include <boost/nowide/utf/utf.hpp>
+#include <cinttypes>
+#include <convene/status.hpp>
+#include <cstdio>
+
+namespace convene {
+namespace {
+
+constexpr std::string_view replacement = "\xef\xbf\xbd";  // U+FFFD
+
+struct Character {
+  std::string_view bytes;
+  bool valid;
+  char32_t code;
+
+  [[nodiscard]] bool control() const { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
+  // Separators and direction overrides, which let text rearrange what stands around it.
+  [[nodiscard]] bool layout() const {
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  }
+};
+
+// Takes one character off `text`, or one byte where it is not UTF-8.
+Character pop_character(std::string_view& text) {
+  namespace utf = boost::nowide::utf;
+  const char* end = text.data();
+  const char32_t code = utf::utf_traits<char>::decode(end, text.data() + text.size());
+  const bool valid = code != utf::illegal && code != utf::incomplete;
+  const auto bytes = text.substr(0, valid ? static_cast<std::size_t>(end - text.data()) : 1);
+  text.remove_prefix(bytes.size());
+  return {bytes, valid, code};
+}
+
+std::string describe_worker(std::string_view label, pid_t pid, std::string_view address) {
+  std::string place = address.empty() ? "pid " + std::to_string(pid) : printable(address);
+  return label.empty() ? place : shm::quote(label) + " (" + place + ")";
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const Character next = pop_character(text);
+    if (next.valid && !next.control() && !next.layout()) {
+      result += next.bytes;
+      continue;
+    }
+    for (const char byte : next.bytes) {
+      std::array<char, 5> escaped{};
+      std::snprintf(escaped.data(), escaped.size(), "\\x%02x", static_cast<unsigned char>(byte));
+      result += escaped.data();
+    }
+  }
+  return result;
+}
+
+std::string_view to_string(Kind kind) {
+  switch (kind) {
+    case Kind::wait_group:
+      return "WaitGroup";
+    case Kind::cond:
+      return "Cond";
+    case Kind::mutex:
+      return "Mutex";
+    case Kind::shared:
+      return "Shared";
+  }
+  return "unknown";
+}
+
+std::string to_string(const Failure& failure) {
+  return describe_worker(failure.label, failure.pid, failure.address) +
+         (failure.lost ? " was lost" : " failed") + (failure.reason.empty() ? "" : ": ") +
+         printable(failure.reason);
+}
+
+std::string to_string(const Holder& holder) {
+  return describe_worker(holder.label, holder.pid, holder.address) +
+         (holder.tasks > 1 ? " with " + std::to_string(holder.tasks) + " tasks" : "");
+}
+
+void shm::check_name(std::string_view name) {
+  const auto refuse = [&](const std::string& cause) {
+    throw_error(
+        Errc::invalid_argument, name.substr(0, max_name_bytes),
+        "the name " + cause + "; use 1 to 200 bytes of UTF-8 with no '/', control character or leading '.'");
+  };
+  if (name.empty()) refuse("is empty");
+  if (name.size() > max_name_bytes) refuse("is " + std::to_string(name.size()) + " bytes long");
+  if (name.front() == '.') refuse("starts with '.'");
+  for (std::string_view rest = name; !rest.empty();) {
+    const Character next = pop_character(rest);
+    if (!next.valid) refuse("is not UTF-8");
+    if (next.control()) refuse("has a control character");
+    if (next.code == '/') refuse("has a '/'");
+  }
+}
+
+std::uint64_t shm::random_number() {
+  std::uint64_t random = 0;
+  if (getrandom(&random, sizeof random, 0) != sizeof random) throw_errno("a new object", "draw random bytes");
+  return random;
+}
+
+std::string shm::unique_name() {
+  std::array<char, 20> name{};
+  std::snprintf(name.data(), name.size(), "c-%016" PRIx64, random_number());
+  return name.data();
+}
+
+std::size_t shm::cut_into(std::span<char> space, std::string_view text) noexcept {
+  std::size_t length = 0;
+  while (!text.empty()) {
+    const Character next = pop_character(text);
+    const std::string_view bytes = next.valid && next.code != 0 ? next.bytes : replacement;
+    if (length + bytes.size() > space.size()) break;
+    for (const char byte : bytes) space[length++] = byte;
+  }
+  return length;
+}
+
+std::string shm::cut(std::string_view text, std::size_t limit) {
+  std::string result(std::min(limit, text.size() * replacement.size()), '\0');
+  result.resize(cut_into(result, text));
+  return result;
+}
+
+std::string shm::quote(std::string_view text) { return '"' + printable(text) + '"'; }
+
+}  // namespace convene

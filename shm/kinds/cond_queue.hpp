@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "shm/owner/object.hpp"
+#include "shm/owner/recovery.hpp"
+#include "shm/segment/commit.hpp"
+
+namespace convene::shm {
+
+/// The Cond in an object: a doubly linked line of slots. Its ends are in the word, and its links are settled
+/// into the slots. A waiter's ticket is the version at which it joined.
+class Line {
+ public:
+  explicit Line(Object& object) : object_(object), header_(object.header()) {}
+
+  /// Puts one of this process's idle slots at the end, and returns its ticket.
+  [[nodiscard]] u64 join(u32 slot);
+  /// Whether a signal or broadcast has reached the slot, as far as settled.
+  [[nodiscard]] bool is_called(u32 slot) const { return !is_in_line(object_.slot(slot).cell.load()); }
+  /// Takes the slot out of the line. False if it was called first.
+  bool withdraw(u32 slot, u64 seat);
+  /// Gives the slot's signal, if it has one, to the next waiter that was in line when it was sent.
+  /// Returns that waiter's slot, or 0 for none; nothing if there was no signal.
+  std::optional<u32> pass_on(u32 slot, u64 seat);
+
+  void signal();
+  void broadcast();
+
+  /// A broadcast leaves the cells alone, so "queued" counts only with a later ticket.
+  [[nodiscard]] bool is_in_line(Pair cell) const {
+    return Cell::from(cell.value).use == Use::queued && cell.stamp > header_.released.stamp();
+  }
+
+  void settle() { settle(Word::from(header_.word.load())); }
+  void recover(Probe& probe, Search search, Recoveries& done);
+
+ private:
+  struct Ends;
+  template <class Plan>
+  std::optional<Word> commit(Plan&& plan);
+  [[nodiscard]] Ends without(const Word& word, u32 slot) const;
+  void note_signal(u64 ticket, u64 version);
+  [[nodiscard]] bool may_inherit(u64 ticket, u64 signalled) const;
+  void settle(const Word& word);
+  void set_use(u32 slot, Use use, u64 version);
+  void link(u32 before, u32 after, u64 version);
+  u32 recover_slot(u32 slot, Probe& probe, Search search, Recoveries& done);
+
+  Object& object_;
+  Header& header_;
+};
+
+}  // namespace convene::shm

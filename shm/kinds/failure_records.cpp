@@ -1,0 +1,86 @@
+#include "shm/kinds/failure_records.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace convene::shm {
+namespace {
+
+struct Record {
+  u32 slot;
+  Pair cell;
+};
+
+// Oldest first.
+std::vector<Record> records_between(const Object& object, u64 after, u64 through) {
+  std::vector<Record> records;
+  for (u32 slot = 1; after < through && slot <= object.capacity(); ++slot) {
+    const Pair cell = object.slot(slot).cell.load();
+    if (Cell::from(cell.value).is_record() && cell.stamp > after && cell.stamp <= through) {
+      records.push_back({slot, cell});
+    }
+  }
+  std::ranges::sort(records, {}, [](const Record& record) { return record.cell.stamp; });
+  return records;
+}
+
+std::string cause_of_loss(const Slot& slot, bool remote) {
+  if (remote) return "its lease ran out";
+  const u32 ending = Process::Ending::get32(slot.process);
+  if (ending >= Process::killed) {
+    const auto signal = static_cast<int>(ending - Process::killed);
+    const char* name = sigabbrev_np(signal);
+    return "killed by " + (name != nullptr ? "SIG" + std::string(name) : "signal " + std::to_string(signal));
+  }
+  if (ending >= Process::exited) {
+    return "its process exited with status " + std::to_string(ending - Process::exited) +
+           " before the task ended, or after an exec";
+  }
+  return "its process died, exited or called exec";
+}
+
+}  // namespace
+
+i64 count_failures(const FailureSpan& span) {
+  return static_cast<i64>(Totals::Tasks::get(span.through.value - span.after.value));
+}
+
+std::vector<Failure> read_failures(const Object& object, const FailureSpan& span) {
+  std::vector<Record> records = records_between(object, span.after.stamp, span.through.stamp);
+  records.resize(std::min<std::size_t>(records.size(), max_records));
+  std::size_t spare = max_records - records.size();
+  std::vector<Failure> failures;
+  for (const Record& record : records) {
+    const Slot& slot = object.slot(record.slot);
+    const Cell cell = Cell::from(record.cell.value);
+    const Holder who = holder_of(object, record.slot);
+    const bool lost = cell.use == Use::lost;
+    const Failure failure{who.pid, who.label,
+                          lost ? cause_of_loss(slot, !who.address.empty()) : slot.reason.load(), lost,
+                          who.address};
+    if (slot.cell.load() != record.cell) continue;  // Freed while it was read.
+    const std::size_t repeats = std::min<std::size_t>(std::max(cell.count, 1U) - 1, spare);
+    spare -= repeats;
+    failures.insert(failures.end(), repeats + 1, failure);
+  }
+  return failures;
+}
+
+void free_old_records(const Object& object) {
+  const std::vector<Record> cleared = records_between(object, 0, object.header().cleared.stamp());
+  for (std::size_t old = 0; old + max_records < cleared.size(); ++old) {
+    object.free_slot(cleared[old].slot, cleared[old].cell);
+  }
+}
+
+void note_child(const Object& object, u32 slot, u64 seat, pid_t pid, u32 ending) {
+  std::atomic<u64>& process = object.slot(slot).process;
+  const u64 noted =
+      Process::Seat::put(seat) | Process::Ending::put(ending) | Process::Pid::put(static_cast<u64>(pid));
+  u64 seen = process;
+  while (Process::Seat::get(seen) == Process::Seat::get(noted) &&
+         !process.compare_exchange_weak(seen, noted)) {
+  }
+}
+
+}  // namespace convene::shm

@@ -1,0 +1,39 @@
+#pragma once
+
+// A failed task's slot stays behind as its record, stamped with the version of the failure. Recording a death
+// therefore needs no memory and no copying.
+
+#include <convene/status.hpp>
+#include <vector>
+
+#include "shm/kinds/group.hpp"
+
+namespace convene::shm {
+
+inline constexpr u32 max_records = 64;
+
+/// The value of a header's `failures`: two running totals. Only differences between readings mean anything.
+struct Totals {
+  using Tasks = Bits<0, 48>;
+  using Records = Bits<48, 16>;
+
+  /// Stops counting records at one past the limit since the last clear.
+  static u64 add(u64 totals, u64 cleared, u32 tasks, bool has_record) {
+    return totals + tasks + (has_record && keeps_last(totals, cleared) ? Records::put(1) : 0);
+  }
+  static bool keeps_last(u64 totals, u64 cleared) { return Records::get(totals - cleared) <= max_records; }
+};
+
+[[nodiscard]] i64 count_failures(const FailureSpan& span);
+
+/// One for each task, oldest first, at most 64. Naming every worker goes before listing every task of one.
+[[nodiscard]] std::vector<Failure> read_failures(const Object& object, const FailureSpan& span);
+
+/// Frees cleared records but for the newest 64, which waits under way and repeated clears may still read.
+void free_old_records(const Object& object);
+
+/// Notes the pid of the child that holds `slot` by `seat`, and how it ended (see Process), unless the slot
+/// has another occupant by now.
+void note_child(const Object& object, u32 slot, u64 seat, pid_t pid, u32 ending = 0);
+
+}  // namespace convene::shm

@@ -1,0 +1,43 @@
+#include "shm/owner/seat.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "shm/owner/object.hpp"
+
+namespace convene::shm {
+
+LooseSeat::LooseSeat(Object& object) : file(object.open_again(O_RDWR)) {
+  // A draw is refused only once the 40-bit numbers have gone all the way round to one that is still alive.
+  for (u32 attempt = 0; attempt < max_slots; ++attempt) {
+    number = ++object.header().draws & Cell::Seat::max;
+    if (number != 0 && file.try_lock(first_seat_byte + static_cast<i64>(number), F_WRLCK)) return;
+  }
+  throw_error(Errc::unavailable, object.name(), "another program has locked its file; stop that program");
+}
+
+Anchor::Anchor(const LooseSeat& seat)
+    : page_(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, seat.file.descriptor(), 0)) {
+  if (page_ == MAP_FAILED) throw_errno(seat.file.path(), "map it");
+  if (madvise(page_, 1, MADV_DONTFORK) != 0) {
+    munmap(page_, 1);
+    throw_errno(seat.file.path(), "keep its seat from children");
+  }
+}
+
+Anchor::~Anchor() {
+  // In a child the address is free, and something else may have been mapped there.
+  if (process_ == this_process()) munmap(page_, 1);
+}
+
+bool Probe::is_dead(u64 seat) {
+  if (object_.is_mine(seat)) return false;
+  if (const auto known = dead_.find(seat); known != dead_.end()) return known->second;
+  // Read-only, so that closing it does not wake the daemon.
+  if (!file_) file_ = object_.open_again(O_RDONLY);
+  const bool dead = !file_.is_locked(first_seat_byte + static_cast<i64>(seat));
+  dead_.emplace(seat, dead);
+  return dead;
+}
+
+}  // namespace convene::shm

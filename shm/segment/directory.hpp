@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shm/segment/file.hpp"
+
+namespace convene::shm {
+
+/// Where objects live, checked to be a directory on a tmpfs.
+class Directory {
+ public:
+  /// `chosen`, else $CONVENE_DIR, else the user's default. It need not exist.
+  static Directory find(const std::filesystem::path& chosen);
+  /// The same, made (private) if it is missing.
+  static Directory make(const std::filesystem::path& chosen);
+
+  [[nodiscard]] bool exists() const { return S_ISDIR(status_.st_mode); }
+  /// Absolute, so that handles survive a change of the working directory.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const struct stat& status() const { return status_; }
+
+  /// Throws `invalid_argument` for a bad name.
+  [[nodiscard]] std::string path_of(std::string_view name) const;
+
+  /// The regular files that have no leading dot, in no order.
+  [[nodiscard]] std::vector<std::string> names() const;
+
+  /// A new file without a name, open to exactly those who may write the directory.
+  [[nodiscard]] File new_file() const;
+
+  [[nodiscard]] bool may_delete(const File& file) const;
+
+  /// Gives a `new_file` its `path`. False if that exists.
+  [[nodiscard]] static bool link(const File& file, const std::string& path);
+
+ private:
+  std::string path_;
+  struct stat status_ {};
+};
+
+}  // namespace convene::shm

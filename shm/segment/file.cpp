@@ -1,0 +1,68 @@
+#include "shm/segment/file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "shm/base/text.hpp"
+
+namespace convene::shm {
+namespace {
+
+struct flock one_byte(i64 byte, short type) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1, .l_pid = 0};
+}
+
+}  // namespace
+
+bool is_at(const std::string& path, Inode inode) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0) return Inode::of(status) == inode;
+  if (errno != ENOENT && errno != ENOTDIR) throw_errno(path, "look at it");
+  return false;
+}
+
+File File::open(const std::string& path, int flags) {
+  File file(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY), path);
+  if (file) {
+    file.refresh();
+    if (S_ISREG(file.status_.st_mode)) return file;
+  } else if (errno == ENOENT) {
+    return file;
+  } else if (errno != ELOOP && errno != EISDIR && errno != ENXIO) {
+    throw_errno(path, "open it");
+  }
+  throw_error(Errc::corrupt, path,
+              "it is not a regular file, so not a convene object; move it or use another name");
+}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(path_, other.path_);
+  std::swap(status_, other.status_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+void File::refresh() {
+  if (fstat(descriptor_, &status_) != 0) throw_errno(path_, "look at it");
+}
+
+bool File::try_lock(i64 byte, short type) const {
+  struct flock range = one_byte(byte, type);
+  if (fcntl(descriptor_, F_OFD_SETLK, &range) == 0) return true;
+  if (errno != EAGAIN) throw_errno(path_, "lock it");
+  return false;
+}
+
+bool File::is_locked(i64 byte) const {
+  struct flock range = one_byte(byte, F_WRLCK);
+  if (fcntl(descriptor_, F_OFD_GETLK, &range) != 0) throw_errno(path_, "probe its locks");
+  return range.l_type != F_UNLCK;
+}
+
+}  // namespace convene::shm

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <compare>
+#include <string>
+#include <utility>
+
+#include "shm/segment/atomic_pair.hpp"
+
+namespace convene::shm {
+
+struct Inode {
+  dev_t device = 0;
+  ino_t number = 0;
+
+  static Inode of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
+  auto operator<=>(const Inode&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
+};
+
+/// Whether `path` still leads to this inode.
+bool is_at(const std::string& path, Inode inode);
+
+/// An open file description. Its locks last until it is closed and its last mapping is gone.
+class File {
+ public:
+  /// Empty if there is no such file. Never follows a link or blocks, and throws `corrupt` unless the file is
+  /// a regular one.
+  static File open(const std::string& path, int flags);
+
+  File() = default;
+  /// Takes over a descriptor. `path` is for messages.
+  File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
+  File(File&& other) noexcept { *this = std::move(other); }
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  explicit operator bool() const { return descriptor_ >= 0; }
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// As of `open` or the last `refresh`.
+  [[nodiscard]] const struct stat& status() const { return status_; }
+  void refresh();
+
+  /// `type` is F_RDLCK, F_WRLCK or F_UNLCK. False if another description is in the way.
+  [[nodiscard]] bool try_lock(i64 byte, short type) const;
+  /// Whether another description has this byte locked. Takes no lock.
+  [[nodiscard]] bool is_locked(i64 byte) const;
+
+ private:
+  int descriptor_ = -1;
+  std::string path_;
+  struct stat status_ {};
+};
+
+}  // namespace convene::shm

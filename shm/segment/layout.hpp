@@ -1,0 +1,205 @@
+#pragma once
+
+// What a segment holds. Released segments must stay readable: change the meaning of any byte here only
+// together with `format_version` and a migration.
+//
+//   Header | value and its backup (Shared only) | Slot 1, Slot 2, ...
+//
+// The file is sparse. Its pages are reserved up to `capacity` slots, and nobody touches the rest.
+
+#include <semaphore.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <convene/status.hpp>
+#include <cstddef>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "shm/base/text.hpp"
+#include "shm/segment/atomic_pair.hpp"
+
+namespace convene::shm {
+
+inline constexpr std::array<char, 8> segment_magic{'c', 'o', 'n', 'v', 'e', 'n', 'e', '\0'};
+inline constexpr u32 format_version = 1;
+
+// The layout of `sem_t` belongs to the C library.
+#if defined(__GLIBC__)
+inline constexpr u32 this_abi = 0x100 + sizeof(void*);
+#else
+inline constexpr u32 this_abi = 0x200 + sizeof(void*);
+#endif
+
+/// Slots are numbered from 1; 0 is "none".
+inline constexpr u32 max_slots = 65'535;
+
+/// The bytes of the file that carry OFD locks.
+inline constexpr i64 open_byte = 0;        // Read-locked by every process that has the object open.
+inline constexpr i64 unlink_byte = 1;      // Write-locked by whoever is unlinking the name.
+inline constexpr i64 first_seat_byte = 2;  // Plus a seat's number: write-locked while that process lives.
+
+/// Written before the name appears, and never again.
+struct Identity {
+  std::array<char, 8> magic = segment_magic;
+  u32 format = format_version;
+  u32 abi = this_abi;
+  Kind kind = Kind::wait_group;
+  u32 value_size = 0;
+  u32 value_alignment = 0;
+  u32 checksum = 0;  // Of this struct with the checksum at zero.
+  u64 id = 0;        // Random: tells this object from earlier ones of its name.
+  i64 linger_ns = 0;
+
+  bool operator==(const Identity&) const = default;
+};
+
+/// Atomics are sequentially consistent unless a use says why not. A "hint" may be wrong at the cost of time.
+struct Header {
+  Identity identity;
+  std::atomic<u64> life;      // See lifetime.cpp.
+  std::atomic<u32> capacity;  // Slots whose pages are reserved. Only grows.
+
+  // The word of a WaitGroup or Cond (see commit.hpp), and the cells that its changes are settled into.
+  alignas(64) AtomicPair word;
+  AtomicPair released;   // The last zero that was waited for, or the last broadcast. Value: `failures.stamp`.
+  AtomicPair failures;   // The last failure. Value: running totals, see group.cpp.
+  AtomicPair cleared;    // `failures` as it stood at the last clear.
+  AtomicPair idled;      // The last end of all running tasks that was waited for. Value: `failures.stamp`.
+  AtomicPair receipted;  // The last change that had a receipt.
+  AtomicPair signals;    // A Cond's last signal. Value: the first of its run, see line.cpp.
+
+  // A Mutex or Shared: see lock.hpp.
+  alignas(64) std::atomic<u64> lock;
+  std::atomic<u64> reservation;  // Hint: who may take the lock next.
+  std::atomic<u32> wake_wanted;  // Hint: the next unlock should wake a sleeper.
+  std::atomic<u32> last_woken;   // Hint: where the search for a sleeper starts.
+
+  alignas(64) std::atomic<u32> sleepers;  // Hint: never below the number of slots with `asleep` set.
+
+  alignas(64) std::atomic<u64> draws;  // The source of seat numbers.
+  std::atomic<u32> last_taken;         // Hint: where the search for a free slot starts.
+  std::atomic<u32> lookout;            // Hint: the slot of the sleeper that keeps the quick tick in a crowd.
+  std::atomic<i64> patrolled_at;       // Hint: when a waiter last looked for the dead,
+  std::atomic<i64> patrol_cost;        // and how many nanoseconds that took.
+  std::atomic<i64> yield_ban_end;      // Hint: until when waiters should not yield,
+  std::atomic<i64> yield_ban_length;   // and for how long in all.
+
+  alignas(64) std::array<std::byte, 128> reserved;
+};
+
+enum class Use : u32 {
+  free,
+  idle,       // Taken, but holds nothing that others depend on.
+  running,    // `count` tasks of a local process.
+  leased,     // One task that lives until the slot's `deadline`, whatever becomes of the seat.
+  failed,     // The record of a failed task. Belongs to nobody.
+  lost,       // The record of `count` lost tasks. Belongs to nobody.
+  waiting,    // A waiter on a group or a lock.
+  watching,   // A daemon that waits for `count` remote callers.
+  queued,     // A Cond waiter. The stamp is its ticket.
+  signalled,  // A Cond waiter that has not yet retaken its lock.
+};
+
+/// The value of a slot's cell. Its stamp is the version of the last change that named the slot.
+struct Cell {
+  u64 seat = 0;
+  Use use = Use::free;
+  u32 count = 0;
+
+  using Count = Bits<0, 20>;
+  using UseBits = Bits<20, 4>;
+  using Seat = Bits<24, 40>;
+  static Cell from(u64 value) {
+    return {Seat::get(value), static_cast<Use>(UseBits::get(value)), Count::get32(value)};
+  }
+  [[nodiscard]] u64 pack() const {
+    return Seat::put(seat) | UseBits::put(static_cast<u64>(use)) | Count::put(count);
+  }
+  [[nodiscard]] bool holds_tasks() const { return use == Use::running || use == Use::leased; }
+  [[nodiscard]] bool is_record() const { return use == Use::failed || use == Use::lost; }
+  /// Whether the slot is to be recovered once its seat is dead.
+  [[nodiscard]] bool needs_seat() const { return use != Use::free && use != Use::leased && !is_record(); }
+};
+
+/// A slot's `process`. The seat's low bits let a parent write about its child without hitting a successor.
+struct Process {
+  using Pid = Bits<0, 22>;
+  using Ending = Bits<22, 10>;  // 0 if unknown, else `exited` plus the status or `killed` plus the signal.
+  using Seat = Bits<32, 32>;
+  static constexpr u32 exited = 256;
+  static constexpr u32 killed = 512;
+};
+
+/// Text that a reader may copy while it is rewritten; the reader then checks the slot's cell again. Whoever
+/// acquires a word that was released by a later occupant also sees that the cell has changed.
+template <std::size_t size>
+class Text {
+ public:
+  void clear() { words_[0].store(0, std::memory_order_release); }
+
+  void store(std::string_view text) {
+    std::array<u64, size / sizeof(u64)> copy{};
+    const std::size_t length = cut_into({reinterpret_cast<char*>(copy.data()), size}, text);
+    for (std::size_t word = 0; word < copy.size() && word * sizeof(u64) <= length; ++word) {
+      words_[word].store(copy[word], std::memory_order_release);
+    }
+  }
+
+  [[nodiscard]] std::string load() const {
+    std::array<u64, size / sizeof(u64)> copy{};
+    std::ranges::transform(words_, copy.begin(), [](const auto& word) { return word.load(); });
+    const auto* text = reinterpret_cast<const char*>(copy.data());
+    return cut({text, strnlen(text, size)}, size);
+  }
+
+ private:
+  std::array<std::atomic<u64>, size / sizeof(u64)> words_;
+};
+
+/// A process's task counter, a labelled task, a lease, a waiter or a failure record. Apart from the two pairs
+/// and the doorbell, only its occupant writes it, and before the change that makes others read it.
+struct Slot {
+  AtomicPair cell;
+  AtomicPair links;           // A Cond waiter's neighbours.
+  std::atomic<u64> asleep;    // 0, or who wants a ring: see doorbell.cpp.
+  std::atomic<u64> process;   // See Process.
+  std::atomic<i64> since;     // Unix seconds, for display.
+  std::atomic<i64> deadline;  // Monotonic nanoseconds: a lease's end, or when a locker began to wait.
+  sem_t bell;
+  std::atomic<i64> ttl;      // A lease's length.
+  std::atomic<u32> counter;  // For the record of an unlabelled task: the slot that counted it.
+  alignas(64) Text<max_label_bytes> label;
+  Text<64> address;
+  Text<max_reason_bytes> reason;
+};
+
+static_assert(sizeof(Identity) == 48 && sizeof(Header) == 512 && sizeof(Slot) == 640);
+static_assert(offsetof(Header, word) == 64 && offsetof(Header, lock) == 192);
+static_assert(offsetof(Header, sleepers) == 256 && offsetof(Header, draws) == 320);
+static_assert(offsetof(Slot, bell) == 64 && offsetof(Slot, ttl) == 96 && offsetof(Slot, label) == 128);
+static_assert(std::atomic<u64>::is_always_lock_free);
+
+constexpr std::size_t round_up(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit * unit; }
+
+/// Where the parts of a segment lie.
+struct Offsets {
+  std::size_t value, backup, slots;
+
+  explicit constexpr Offsets(const Identity& identity)
+      : value(std::max<std::size_t>(sizeof(Header), identity.value_alignment)),
+        backup(value + round_up(identity.value_size, 64)),
+        slots(backup + round_up(identity.value_size, 64)) {}
+
+  [[nodiscard]] constexpr std::size_t end_of(u32 slot) const { return slots + slot * sizeof(Slot); }
+
+  /// The most slots that need no more pages than `wanted` slots do.
+  [[nodiscard]] constexpr u32 fill_page(u32 wanted) const {
+    return static_cast<u32>(
+        std::min<std::size_t>(max_slots, (round_up(end_of(wanted), 4096) - slots) / sizeof(Slot)));
+  }
+};
+
+}  // namespace convene::shm
