@@ -1,7 +1,7 @@
 #include "daemon/etcd/calls.hpp"
 
 #include "daemon/etcd/rules.hpp"
-#include "daemon/report.hpp"
+#include "daemon/process/report.hpp"
 
 namespace convene::daemon::etcd {
 namespace {

@@ -7,7 +7,7 @@
 #include "daemon/etcd/looks.hpp"
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/waits.hpp"
-#include "daemon/report.hpp"
+#include "daemon/process/report.hpp"
 
 namespace convene::daemon {
 namespace etcd {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/backend.hpp"
+#include "daemon/service/backend.hpp"
 #include "proto/tls.hpp"
 
 namespace convene::daemon {

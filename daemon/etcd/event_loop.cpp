@@ -2,7 +2,7 @@
 
 #include <grpc/support/time.h>
 
-#include "daemon/report.hpp"
+#include "daemon/process/report.hpp"
 
 namespace convene::daemon::etcd {
 namespace {

@@ -1,6 +1,6 @@
 #include "daemon/etcd/heartbeat.hpp"
 
-#include "daemon/report.hpp"
+#include "daemon/process/report.hpp"
 
 namespace convene::daemon::etcd {
 namespace {

@@ -13,6 +13,6 @@ if(CONVENE_SANITIZE)
 endif()
 gtest_discover_tests(daemon_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
-add_executable(receipts_test clerk_test.cpp receipts_test.cpp)
+add_executable(receipts_test receipt_log_test.cpp status_worker_test.cpp)
 target_link_libraries(receipts_test PRIVATE convened_records convene_shm convene_test_support GTest::gtest_main)
 gtest_discover_tests(receipts_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

@@ -1,0 +1,133 @@
+#include "daemon/process/report.hpp"
+
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <memory>
+
+#include "shm/base/text.hpp"
+
+namespace convene::daemon {
+namespace {
+
+constexpr std::array recovery_names{"task", "lease", "waiter", "lock", "object"};
+constexpr std::array code_names{
+    "OK",        "CANCELLED",      "UNKNOWN",           "INVALID_ARGUMENT",   "DEADLINE_EXCEEDED",
+    "NOT_FOUND", "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION",
+    "ABORTED",   "OUT_OF_RANGE",   "UNIMPLEMENTED",     "INTERNAL",           "UNAVAILABLE",
+    "DATA_LOSS", "UNAUTHENTICATED"};
+
+struct Metrics {
+  explicit Metrics(const std::string& address) : exposer(address, 1) {
+    for (const char* kind : recovery_names) recoveries.Add({{"kind", kind}});
+    exposer.RegisterCollectable(registry);
+  }
+
+  prometheus::Gauge& gauge(const char* name, const char* help) {
+    return prometheus::BuildGauge().Name(name).Help(help).Register(*registry).Add({});
+  }
+  prometheus::Family<prometheus::Counter>& counters(const char* name, const char* help) {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(*registry);
+  }
+
+  std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
+  prometheus::Gauge& objects = gauge("convene_objects", "Objects of every kind.");
+  prometheus::Gauge& leases = gauge("convene_leases", "Tasks that remote workers hold.");
+  prometheus::Gauge& waiters = gauge("convene_waiters", "Remote calls that are blocked.");
+  prometheus::Family<prometheus::Counter>& recoveries =
+      counters("convene_recoveries_total", "What the daemon recovered after deaths and expiries.");
+  prometheus::Family<prometheus::Counter>& calls = counters("convene_calls_total", "Calls that have ended.");
+  prometheus::Family<prometheus::Histogram>& latencies = prometheus::BuildHistogram()
+                                                             .Name("convene_call_duration_seconds")
+                                                             .Help("From a call's arrival to its answer.")
+                                                             .Register(*registry);
+  prometheus::Histogram::BucketBoundaries buckets{25e-6, 1e-4, 25e-5, 1e-3, 25e-4, 0.01,
+                                                  0.1,   1,    10,    100,  1000};
+  prometheus::Exposer exposer;
+};
+
+// Null until asked for, and then never destroyed: other threads report until the process ends.
+std::atomic<Metrics*> metrics = nullptr;
+
+// The journal reads a syslog priority such as "<4>" at the start of a line.
+class JournalPriority final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/,
+              spdlog::memory_buf_t& line) override {
+    line.push_back(std::string_view("7764327").at(static_cast<std::size_t>(message.level)));
+  }
+  [[nodiscard]] std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<JournalPriority>();
+  }
+};
+
+// The variable is inherited, so systemd.exec(5) says to compare it with the descriptor.
+bool logging_to_journal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat file {};
+  return stream != nullptr && fstat(STDERR_FILENO, &file) == 0 &&
+         stream == std::to_string(file.st_dev) + ':' + std::to_string(file.st_ino);
+}
+
+}  // namespace
+
+void start_log(const std::string& level) {
+  auto formatter = std::make_unique<spdlog::pattern_formatter>();
+  formatter->add_flag<JournalPriority>('*').set_pattern(logging_to_journal() ? "<%*>%v"
+                                                                             : "%Y-%m-%d %T.%e %l: %v");
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("convened"));
+  spdlog::set_formatter(std::move(formatter));
+  spdlog::set_level(spdlog::level::from_str(level));
+}
+
+void log_debug(std::string_view text) { spdlog::log(spdlog::level::debug, text); }
+void log_info(std::string_view text) { spdlog::log(spdlog::level::info, text); }
+void log_warning(std::string_view text) { spdlog::log(spdlog::level::warn, text); }
+void log_error(std::string_view text) { spdlog::log(spdlog::level::err, text); }
+
+int start_metrics(const std::string& address) {
+  try {
+    metrics = new Metrics(address);
+  } catch (const std::runtime_error&) {
+    shm::throw_error(Errc::unavailable, address,
+                     "cannot serve metrics there; give a free port on this host's address");
+  }
+  return metrics.load()->exposer.GetListeningPorts().at(0);
+}
+
+void report_recovery(Recovery kind, std::string_view object, std::string_view what) {
+  if (Metrics* counted = metrics) {
+    counted->recoveries.Add({{"kind", recovery_names.at(static_cast<std::size_t>(kind))}}).Increment();
+  }
+  (kind == Recovery::object ? log_info : log_warning)(shm::quote(object) + ": " + std::string(what));
+}
+
+void report_call(const char* method, int code, std::chrono::nanoseconds latency) {
+  Metrics* counted = metrics;
+  if (counted == nullptr) return;
+  counted->calls.Add({{"method", method}, {"code", code_names.at(static_cast<std::size_t>(code))}})
+      .Increment();
+  counted->latencies.Add({{"method", method}}, counted->buckets)
+      .Observe(std::chrono::duration<double>(latency).count());
+}
+
+void report_usage(std::int64_t objects, std::int64_t leases, std::int64_t waiters) {
+  Metrics* counted = metrics;
+  if (counted == nullptr) return;
+  counted->objects.Set(static_cast<double>(objects));
+  counted->leases.Set(static_cast<double>(leases));
+  counted->waiters.Set(static_cast<double>(waiters));
+}
+
+}  // namespace convene::daemon

@@ -1,0 +1,110 @@
+#include "daemon/process/runtime_directory.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <thread>
+
+#include "proto/socket.hpp"
+#include "shm/base/text.hpp"
+
+namespace convene::daemon {
+namespace {
+
+std::string path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+
+struct stat stat_of(int descriptor) {
+  struct stat status {};
+  fstat(descriptor, &status);
+  return status;
+}
+
+}  // namespace
+
+RuntimeDirectory::RuntimeDirectory(std::filesystem::path directory)
+    : path_(std::move(directory)), directory_(open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
+  if (directory_ < 0) shm::throw_errno(path_.native(), "open the directory");
+  umask(S_IRWXG | S_IRWXO);  // What is made here is private until `share` has decided.
+  lock_ = open_file(".convened.lock");
+  // The lock of a daemon that was just killed can outlive it for a moment.
+  for (int tries = 50; flock(lock_, LOCK_EX | LOCK_NB) != 0; --tries) {
+    if (tries == 0) {
+      shm::throw_error(
+          Errc::already_exists, path_.native(),
+          "another convened is already running on this directory; stop it, or choose another --dir");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+int RuntimeDirectory::open_file(const char* name) const {
+  // Without O_CREAT first: fs.protected_regular forbids it on another user's file in a sticky directory.
+  constexpr int flags = O_RDWR | O_NOFOLLOW | O_CLOEXEC;
+  int file = openat(directory_, name, flags);
+  if (file < 0 && errno == ENOENT) file = openat(directory_, name, flags | O_CREAT, S_IRUSR | S_IWUSR);
+  if (file < 0) shm::throw_errno((path_ / name).native(), "open it");
+  if (const struct stat status = stat_of(file); !S_ISREG(status.st_mode) || status.st_nlink != 1) {
+    shm::throw_error(Errc::corrupt, (path_ / name).native(),
+                     "this is not a plain file of the daemon's; delete it");
+  }
+  share(file);
+  return file;
+}
+
+int RuntimeDirectory::listen() {
+  const std::string shown = (path_ / wire::socket_name).native();
+  // Through /proc, since the directory's own path may be too long for a socket address.
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  (path_of(directory_) + '/' + wire::socket_name).copy(address.sun_path, sizeof address.sun_path - 1);
+  unlink_socket();
+  const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (listener < 0 || bind(listener, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) {
+    shm::throw_errno(shown, "make the socket");
+  }
+  socket_file_ = openat(directory_, wire::socket_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+  if (const struct stat status = stat_of(socket_file_); !S_ISSOCK(status.st_mode) || status.st_nlink != 1) {
+    shm::throw_error(Errc::unavailable, shown, "somebody replaced the socket; start again");
+  }
+  share(socket_file_);
+  if (::listen(listener, SOMAXCONN) != 0) shm::throw_errno(shown, "listen");
+  return listener;
+}
+
+// Each step may fail on a file that another user's daemon made, and shared in the same way.
+void RuntimeDirectory::share(int descriptor) const {
+  const struct stat directory = stat_of(directory_);
+  const std::string file = path_of(descriptor);
+  const bool same_group = chown(file.c_str(), directory.st_uid, directory.st_gid) == 0 ||
+                          chown(file.c_str(), static_cast<uid_t>(-1), directory.st_gid) == 0 ||
+                          stat_of(descriptor).st_gid == directory.st_gid;
+  constexpr const char* acl_name = "system.posix_acl_access";
+  std::array<char, 4096> acl{};
+  const ssize_t acl_size = getxattr(path_of(directory_).c_str(), acl_name, acl.data(), acl.size());
+  if (acl_size > 0 && same_group) {
+    setxattr(file.c_str(), acl_name, acl.data(), static_cast<std::size_t>(acl_size), 0);
+    return;
+  }
+  removexattr(file.c_str(), acl_name);  // Inherited from a default ACL.
+  mode_t writers = S_IWUSR | (directory.st_mode & (S_IWGRP | S_IWOTH));
+  if (!same_group && (writers & S_IWOTH) == 0) writers = S_IWUSR;
+  chmod(file.c_str(), writers | writers << 1);
+}
+
+void RuntimeDirectory::check() const {
+  if (stat_of(lock_).st_nlink == 0 || stat_of(socket_file_).st_nlink == 0) {
+    shm::throw_error(Errc::removed, path_.native(),
+                     "the daemon's socket or lock was deleted; start it again");
+  }
+  share(socket_file_);
+}
+
+void RuntimeDirectory::unlink_socket() const { unlinkat(directory_, wire::socket_name, 0); }
+
+}  // namespace convene::daemon

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+
+namespace convene::daemon {
+
+/// This process's hold on a directory as its one daemon, until the process ends.
+class RuntimeDirectory {
+ public:
+  /// Throws `already_exists` if another daemon lives there.
+  explicit RuntimeDirectory(std::filesystem::path directory);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  /// Opens or makes one of the daemon's files, open to exactly those who may write the directory.
+  [[nodiscard]] int open_file(const char* name) const;
+
+  /// Listens on the directory's socket, with the same access. Returns the descriptor.
+  int listen();
+
+  /// Follows a change of the directory's permissions. Throws `removed` if the socket or the lock was deleted,
+  /// since nobody can reach this daemon any more, or a second one could start.
+  void check() const;
+
+  void unlink_socket() const;
+
+ private:
+  void share(int descriptor) const;
+
+  std::filesystem::path path_;
+  int directory_;
+  int lock_ = -1;
+  int socket_file_ = -1;  // O_PATH.
+};
+
+}  // namespace convene::daemon

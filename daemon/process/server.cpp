@@ -1,0 +1,131 @@
+#include "daemon/process/server.hpp"
+
+#include <absl/synchronization/mutex.h>
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <systemd/sd-daemon.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "daemon/process/acceptor.hpp"
+#include "daemon/rpc/handlers.hpp"
+#include "daemon/rpc/health.hpp"
+#include "shm/base/text.hpp"
+
+namespace convene::daemon {
+namespace {
+
+void configure(grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(wire::max_message_bytes);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().SetMaxThreads(8));  // Only reflection takes a thread per call.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // A silent wait may ping as often as it likes, and we ping to find the callers that have vanished.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+}
+
+Acceptor::Admit add_entrance(grpc::ServerBuilder& builder,
+                             std::shared_ptr<grpc::ServerCredentials> credentials) {
+  using Entrance = grpc::experimental::ExternalConnectionAcceptor;
+  const std::shared_ptr<Entrance> entrance = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, std::move(credentials));
+  return [entrance](int listener, int connection) {
+    Entrance::NewConnectionParameters parameters{listener, connection, {}};
+    entrance->HandleNewConnection(&parameters);
+  };
+}
+
+std::string with_port(const std::string& address, int port) {
+  return address.substr(0, address.rfind(':') + 1) + std::to_string(port);
+}
+
+std::chrono::microseconds heartbeat_interval() {
+  std::uint64_t watchdog_microseconds = 4'000'000;
+  sd_watchdog_enabled(0, &watchdog_microseconds);
+  return std::chrono::microseconds(std::min<std::uint64_t>(watchdog_microseconds / 4, 1'000'000));
+}
+
+}  // namespace
+
+void prepare_libraries() {
+  // Debian's Abseil records the order of gRPC's locks unless told not to, at a tenth of each call's time.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  gpr_set_log_function([](gpr_log_func_args* entry) { log_warning("gRPC: " + printable(entry->message)); });
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel, const char*, int, const std::string& message) {
+        log_debug("Protobuf: " + printable(message));
+      });
+}
+
+void run_server(const ServerOptions& options, RuntimeDirectory& runtime, std::unique_ptr<Backend> backend) {
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  configure(builder);
+  EventLoop loop(builder.AddCompletionQueue());
+  Handlers handlers(builder, loop, *backend, options.limits);
+  Health health(builder, loop, *backend);
+
+  Acceptor acceptor;
+  std::string serving = "serving " + shm::quote(runtime.path().native());
+  std::string addresses;
+  if (!options.listen.empty()) {
+    const bool plain = options.tls.empty();
+    const auto credentials =
+        plain ? grpc::InsecureServerCredentials() : wire::server_credentials(options.tls);
+    const std::string bound =
+        with_port(options.listen, acceptor.attend_tcp(options.listen, add_entrance(builder, credentials)));
+    serving += ", also on " + printable(bound) + (plain ? " in plain text" : " with mutual TLS");
+    addresses += "\nX_LISTEN=" + bound;
+  }
+  if (!options.metrics.empty()) {
+    const std::string bound = with_port(options.metrics, start_metrics(options.metrics));
+    serving += ", with metrics on " + printable(bound);
+    addresses += "\nX_METRICS=" + bound;
+  }
+  acceptor.attend(runtime.listen(), add_entrance(builder, grpc::InsecureServerCredentials()));
+  const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (!server) throw Error(Errc::unavailable, "gRPC did not start; see the lines above");
+  handlers.serve_all();
+  health.serve_all();
+
+  int exit_code = EXIT_SUCCESS;
+  // On the loop, so that the watchdog starves when calls do.
+  const std::function<void()> heartbeat = [&, interval = heartbeat_interval()] {
+    const Vitals vitals = backend->vitals();
+    report_usage(vitals.objects, vitals.leases, handlers.blocked_calls());
+    if (vitals.turning && sd_watchdog_enabled(0, nullptr) > 0) sd_notify(0, "WATCHDOG=1");
+    loop.at(detail::Clock::now() + interval, heartbeat);
+    runtime.check();
+  };
+  loop.post(heartbeat);
+  std::thread([&] {
+    acceptor.run();
+    loop.stop();
+  }).detach();
+  log_info(serving);
+  sd_notify(0, ("READY=1\nSTATUS=" + serving + addresses).c_str());
+  try {
+    loop.run();
+    log_info("stopping");
+    runtime.unlink_socket();
+  } catch (const std::exception& error) {
+    log_error(error.what());
+    exit_code = EXIT_FAILURE;
+  }
+
+  // Stopping differs little from being killed, which has to be safe anyway. Callers see their connection
+  // close, which is UNAVAILABLE, and repeat their calls.
+  sd_notify(0, "STOPPING=1");
+  backend.reset();
+  std::_Exit(exit_code);
+}
+
+}  // namespace convene::daemon

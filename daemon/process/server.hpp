@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "daemon/process/options.hpp"
+#include "daemon/process/runtime_directory.hpp"
+#include "daemon/service/backend.hpp"
+
+namespace convene::daemon {
+
+/// Tunes gRPC, and passes what it and Protobuf log to the daemon's log. Call before using either.
+void prepare_libraries();
+
+/// Serves until SIGTERM or SIGINT, and then ends the process. Throws if it cannot start.
+[[noreturn]] void run_server(const ServerOptions& options, RuntimeDirectory& runtime,
+                             std::unique_ptr<Backend> backend);
+
+}  // namespace convene::daemon

@@ -1,0 +1,274 @@
+#include "daemon/shm/directory_monitor.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "daemon/process/report.hpp"
+
+namespace convene::daemon {
+namespace {
+
+using detail::Clock;
+using namespace std::chrono_literals;
+
+// The kernel sends a close event before it drops the file's locks, so a look may come too early.
+constexpr std::array<Clock::duration, 3> second_looks{100us, 2ms, 50ms};
+constexpr auto soon = 100ms;
+constexpr auto least_sweep_interval = 10s;
+constexpr auto stuck_after = 5s;
+// Rests, in multiples of the CPU time that the work took.
+constexpr int look_rest = 3;
+constexpr int sweep_rest = 200;
+// Beyond this many wake-ups in a window that nobody was waiting for, events are taken in batches.
+constexpr int churn_limit = 50;
+constexpr auto churn_window = 10ms;
+constexpr auto churn_batch = 500us;
+
+Clock::duration thread_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+}  // namespace
+
+void report_recoveries(std::string_view object, const shm::Recoveries& recoveries) {
+  for (const auto& [what, who] : recoveries) {
+    const auto report = [&, holder = to_string(who)](Recovery kind, const char* event) {
+      report_recovery(kind, object, holder + event);
+    };
+    switch (what) {
+      case shm::Recovery::What::task:
+        report(Recovery::task, " died; its work is recorded as lost");
+        break;
+      case shm::Recovery::What::lease:
+        report(Recovery::lease, " let its lease run out; its work is recorded as lost");
+        break;
+      case shm::Recovery::What::waiter:
+        report(Recovery::waiter, " died while waiting; its place is given up");
+        break;
+      case shm::Recovery::What::signal:
+        report(Recovery::waiter, " died after it was signalled; the signal is passed on");
+        break;
+      case shm::Recovery::What::lock:
+        report(Recovery::lock, " died holding the lock; the lock is taken from it");
+        break;
+    }
+  }
+}
+
+DirectoryMonitor::DirectoryMonitor(shm::Directory directory, Hooks hooks)
+    : directory_(std::move(directory)),
+      hooks_(std::move(hooks)),
+      events_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify"),
+      bell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd") {
+  constexpr auto mask = IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE;
+  if (!events_ || !bell_ || inotify_add_watch(events_.descriptor(), directory_.path().c_str(), mask) < 0) {
+    shm::throw_error(Errc::limit_reached, directory_.path(),
+                     "cannot watch it: " + std::generic_category().message(errno) +
+                         "; check fs.inotify.max_user_instances and max_user_watches");
+  }
+}
+
+DirectoryMonitor::~DirectoryMonitor() {
+  stopping_ = true;
+  eventfd_write(bell_.descriptor(), 1);
+  if (thread_.joinable()) thread_.join();
+}
+
+void DirectoryMonitor::start() {
+  const std::future<void> swept = swept_.get_future();
+  thread_ = std::thread(&DirectoryMonitor::run, this);
+  swept.wait_for(1s);
+}
+
+Vitals DirectoryMonitor::vitals() const {
+  return {.turning = Clock::now() - last_turn_.load() < stuck_after, .objects = objects_, .leases = leases_};
+}
+
+void DirectoryMonitor::look_soon(const std::string& name) {
+  const Deadline time = Clock::now() + soon;
+  const std::scoped_lock lock(mutex_);
+  Entries::value_type& entry = *entries_.try_emplace(name).first;
+  set_usage(entry.second, true, entry.second.leases);
+  schedule(entry, time);
+  if (time < asleep_until_) {
+    asleep_until_ = {};
+    eventfd_write(bell_.descriptor(), 1);
+  }
+}
+
+void DirectoryMonitor::count_out(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = entries_.find(name); found != entries_.end()) set_usage(found->second, false, 0);
+}
+
+void DirectoryMonitor::schedule(Entries::value_type& entry, Deadline time) {
+  time = std::max(time, entry.second.rested);
+  if (time >= entry.second.due) return;
+  agenda_.erase({entry.second.due, &entry.first});
+  agenda_.emplace(time, &entry.first);
+  entry.second.due = time;
+}
+
+void DirectoryMonitor::set_usage(Entry& entry, bool exists, std::int64_t leases) {
+  objects_ += int{exists} - int{std::exchange(entry.exists, exists)};
+  leases_ += leases - std::exchange(entry.leases, leases);
+}
+
+void DirectoryMonitor::run() {
+  while (!stopping_) {
+    last_turn_ = Clock::now();
+    try {
+      work_once();
+    } catch (const std::exception& error) {
+      log_error(error.what());
+      std::this_thread::sleep_for(soon);
+    }
+  }
+}
+
+// Does the one most urgent thing, so that a sweep delays a recovery by one look at most.
+void DirectoryMonitor::work_once() {
+  const bool had_events = read_events();
+  const Deadline now = Clock::now();
+  if (now >= tick_due_) {
+    tick_due_ = now + 1s;
+    return hooks_.tick();
+  }
+  std::unique_lock lock(mutex_);
+  const Deadline look_due = agenda_.empty() ? detail::never : agenda_.begin()->first;
+  if (look_due <= now) {
+    const std::string name = *agenda_.begin()->second;
+    agenda_.erase(agenda_.begin());
+    entries_.at(name).due = detail::never;
+    lock.unlock();
+    if (starting_) hooks_.inherited(name);
+    look(name);
+    // Endless events must not hold up a sweep that makes up for lost ones.
+    if (had_events && !unswept_.empty()) sweep_one();
+  } else if (!unswept_.empty() || now >= sweep_due_) {
+    lock.unlock();
+    unswept_.empty() ? begin_sweep() : sweep_one();
+  } else {
+    const Deadline until = asleep_until_ = std::min({look_due, sweep_due_, tick_due_});
+    lock.unlock();
+    sleep_until(until);
+  }
+}
+
+void DirectoryMonitor::sleep_until(Deadline time) {
+  const Deadline now = Clock::now();
+  if (now - churn_since_ > churn_window) {
+    churn_since_ = now;
+    churn_ = 0;
+  }
+  const bool batching = ++churn_ > churn_limit;
+  const auto length =
+      std::clamp<Clock::duration>(time - now, batching ? churn_batch : 0ns, batching ? churn_batch : 1s);
+  const timespec timeout{.tv_sec = length / 1s, .tv_nsec = (length % 1s).count()};
+  std::array<pollfd, 2> sources{{{bell_.descriptor(), POLLIN, 0}, {events_.descriptor(), POLLIN, 0}}};
+  ppoll(sources.data(), batching ? 1 : 2, &timeout, nullptr);
+  if (eventfd_t rings = 0; sources[0].revents != 0) eventfd_read(bell_.descriptor(), &rings);
+}
+
+bool DirectoryMonitor::read_events() {
+  alignas(inotify_event) std::array<char, 16 << 10> buffer;
+  const ssize_t size = read(events_.descriptor(), buffer.data(), buffer.size());
+  for (const char* next = buffer.data(); next - buffer.data() < size;) {
+    const auto& event = *reinterpret_cast<const inotify_event*>(next);
+    next += sizeof event + event.len;
+    if ((event.mask & IN_Q_OVERFLOW) != 0) {
+      log_warning("inotify dropped events; looking at every object");
+      begin_sweep();
+    }
+    if (event.len == 0 || event.name[0] == '.' || (event.mask & IN_ISDIR) != 0) continue;
+    const std::string name = event.name;
+    if ((event.mask & IN_CLOSE_WRITE) == 0 && hooks_.changed(name)) churn_ = 0;
+    if ((event.mask & IN_ATTRIB) != 0) continue;
+    const std::scoped_lock lock(mutex_);
+    Entries::value_type& entry = *entries_.try_emplace(name).first;
+    entry.second.looks = 0;
+    if ((event.mask & IN_CLOSE_WRITE) == 0) entry.second.rested = {};  // It is another file now.
+    schedule(entry, Clock::now());
+  }
+  return size > 0;
+}
+
+void DirectoryMonitor::begin_sweep() {
+  sweep_due_ = Clock::now() + least_sweep_interval;
+  sweep_cost_ = {};
+  unswept_ = directory_.names();
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [name, entry] : entries_) unswept_.push_back(name);  // Their files may be gone.
+  }
+  std::sort(unswept_.begin(), unswept_.end());
+  unswept_.erase(std::unique(unswept_.begin(), unswept_.end()), unswept_.end());
+  sweep_one();
+}
+
+void DirectoryMonitor::sweep_one() {
+  if (!unswept_.empty()) {
+    const Clock::duration began = thread_time();
+    const std::string name = std::move(unswept_.back());
+    unswept_.pop_back();
+    if (starting_) hooks_.inherited(name);
+    look(name);
+    sweep_cost_ += thread_time() - began;
+  }
+  if (!unswept_.empty()) return;
+  unswept_.shrink_to_fit();
+  sweep_due_ = Clock::now() + std::max<Clock::duration>(least_sweep_interval, sweep_cost_ * sweep_rest);
+  if (starting_.exchange(false)) swept_.set_value();
+}
+
+void DirectoryMonitor::look(const std::string& name) {
+  const Clock::duration began = thread_time();
+  shm::Tended tended;
+  std::string complaint;
+  try {
+    tended = shm::tend(directory_, name);
+    if (!tended.recovered.empty()) {
+      churn_ = 0;
+      hooks_.changed(name);
+    }
+    if (tended.missing) hooks_.gone(name, nullptr);
+  } catch (const Error& error) {
+    if (error.errc() == Errc::corrupt || error.errc() == Errc::incompatible) {
+      hooks_.gone(name, std::current_exception());
+    }
+    if (error.errc() != Errc::removed) complaint = error.what();
+    tended.unused = true;
+    if (error.errc() == Errc::limit_reached) tended.next = Clock::now() + 1s;
+  }
+  const Clock::duration cost = thread_time() - began;
+  report_recoveries(name, tended.recovered);
+  if (tended.deleted) report_recovery(Recovery::object, name, "it expired and is deleted");
+
+  std::unique_lock lock(mutex_);
+  const auto found = entries_.try_emplace(name).first;
+  Entry& entry = found->second;
+  if (tended.missing && entry.due != detail::never) {
+    // It may have been made again since we looked.
+    return schedule(*found, Clock::now() + soon);
+  }
+  set_usage(entry, !tended.missing && complaint.empty(), tended.leases);
+  if (tended.missing) return static_cast<void>(entries_.erase(found));
+  // A look that fails halfway may cause the next event.
+  entry.rested = Clock::now() + (complaint.empty() ? std::min<Clock::duration>(cost * look_rest, soon) : 1s);
+  schedule(*found, tended.next);
+  if (!tended.unused && entry.looks < second_looks.size())
+    schedule(*found, Clock::now() + second_looks[entry.looks++]);
+  const bool known = std::exchange(entry.complained, !complaint.empty());
+  lock.unlock();
+  if (!complaint.empty() && !known) log_warning(complaint);
+}
+
+}  // namespace convene::daemon

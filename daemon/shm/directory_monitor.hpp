@@ -1,0 +1,106 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "daemon/service/backend.hpp"
+#include "shm/objects/lifetime.hpp"
+
+namespace convene::daemon {
+
+/// One log line for each.
+void report_recoveries(std::string_view object, const shm::Recoveries& recoveries);
+
+/// Tends every object of a directory, on a thread of its own. One inotify watch tells it the moment that a
+/// process leaves an object or a watched group changes. It also comes back when a lease or a linger runs out,
+/// and sweeps the whole directory slowly, in case an event was lost.
+class DirectoryMonitor {
+ public:
+  /// Called on the monitor's thread.
+  struct Hooks {
+    /// A verdict on this name may have changed, or it came or went. Returns whether a call was waiting on it.
+    std::function<bool(const std::string& name)> changed;
+    /// The name is missing, or its object is unusable because of `error`.
+    std::function<void(const std::string& name, const std::exception_ptr& error)> gone;
+    /// Before an object that was there at the start is first tended.
+    std::function<void(const std::string& name)> inherited;
+    /// About once a second, and never more often.
+    std::function<void()> tick;
+  };
+
+  DirectoryMonitor(shm::Directory directory, Hooks hooks);
+  DirectoryMonitor(const DirectoryMonitor&) = delete;
+  DirectoryMonitor& operator=(const DirectoryMonitor&) = delete;
+  ~DirectoryMonitor();
+
+  /// Returns after the first sweep, or after a second if that takes longer.
+  void start();
+  [[nodiscard]] bool is_starting() const { return starting_; }
+
+  /// For the daemon's own changes, which cause no event: the object exists, and needs a look before long.
+  void look_soon(const std::string& name);
+
+  /// The daemon has removed it.
+  void count_out(const std::string& name);
+
+  [[nodiscard]] Vitals vitals() const;
+
+ private:
+  using Deadline = detail::Deadline;
+
+  struct Entry {
+    Deadline due = detail::never;  // Its place in `agenda_`.
+    Deadline rested{};             // No look before this, which bounds the share of time that it can take.
+    std::size_t looks = 0;         // Since a process last left it.
+    std::int64_t leases = 0;
+    bool exists = false;
+    bool complained = false;
+  };
+  using Entries = std::unordered_map<std::string, Entry>;
+
+  void run();
+  void work_once();
+  bool read_events();
+  void begin_sweep();
+  void sweep_one();
+  void look(const std::string& name);
+  void sleep_until(Deadline time);
+  // These need `mutex_`.
+  void schedule(Entries::value_type& entry, Deadline time);
+  void set_usage(Entry& entry, bool exists, std::int64_t leases);
+
+  const shm::Directory directory_;
+  const Hooks hooks_;
+  shm::File events_;
+  shm::File bell_;
+
+  std::mutex mutex_;  // Never held during a look or a hook.
+  Entries entries_;
+  std::set<std::pair<Deadline, const std::string*>> agenda_;
+  Deadline asleep_until_{};
+
+  // The thread's own.
+  std::vector<std::string> unswept_;
+  Deadline sweep_due_{};
+  detail::Clock::duration sweep_cost_{};
+  Deadline tick_due_ = detail::Clock::now() + std::chrono::seconds(1);  // Restarts must not add ticks.
+  Deadline churn_since_{};
+  int churn_ = 0;
+
+  std::atomic<std::int64_t> objects_ = 0;
+  std::atomic<std::int64_t> leases_ = 0;
+  std::atomic<Deadline> last_turn_ = detail::Clock::now();
+  std::atomic<bool> starting_ = true;
+  std::atomic<bool> stopping_ = false;
+  std::promise<void> swept_;
+  std::thread thread_;
+};
+
+}  // namespace convene::daemon
