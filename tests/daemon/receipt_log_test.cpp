@@ -13,9 +13,9 @@
 namespace convene::daemon {
 namespace {
 
-class ReceiptLog : public testing::Test {
+class ReceiptLogFile : public testing::Test {
  protected:
-  ReceiptLog() { reopen(); }
+  ReceiptLogFile() { reopen(); }
 
   void reopen(std::size_t capacity = 256 << 10) {
     log.reset();
@@ -39,7 +39,7 @@ class ReceiptLog : public testing::Test {
   std::optional<ReceiptLog> log;
 };
 
-TEST_F(ReceiptLog, AReceiptLastsAMinuteAndItsSpareTicksAndTheLatestCounts) {
+TEST_F(ReceiptLogFile, AReceiptLastsAMinuteAndItsSpareTicksAndTheLatestCounts) {
   write(1, "old");
   write(2, "other");
   tick(30);
@@ -52,7 +52,7 @@ TEST_F(ReceiptLog, AReceiptLastsAMinuteAndItsSpareTicksAndTheLatestCounts) {
   EXPECT_EQ(read(1), "new");
 }
 
-TEST_F(ReceiptLog, ADraftIsInDoubtUntilItIsCommittedOrDiscarded) {
+TEST_F(ReceiptLogFile, ADraftIsInDoubtUntilItIsCommittedOrDiscarded) {
   for (const bool committed : {false, true}) {
     log->draft(key(1), "g", {.group = 7, .version = 9, .answer = "answer"});
     reopen();
@@ -66,7 +66,7 @@ TEST_F(ReceiptLog, ADraftIsInDoubtUntilItIsCommittedOrDiscarded) {
   }
 }
 
-TEST_F(ReceiptLog, TheRingWrapsAndReturnsItsMemory) {
+TEST_F(ReceiptLogFile, TheRingWrapsAndReturnsItsMemory) {
   const auto answer = [](int number) {
     return std::string(static_cast<std::size_t>(number % 1999), static_cast<char>(number));
   };
@@ -84,7 +84,7 @@ TEST_F(ReceiptLog, TheRingWrapsAndReturnsItsMemory) {
   EXPECT_LE(file.st_blocks * 512, 128 << 10);
 }
 
-TEST_F(ReceiptLog, AFullRingRefusesAllButTheEndsOfTasksAndForgetsNothingEarly) {
+TEST_F(ReceiptLogFile, AFullRingRefusesAllButTheEndsOfTasksAndForgetsNothingEarly) {
   const std::string answer(1000, 'x');
   int written = 0;
   try {
@@ -100,7 +100,7 @@ TEST_F(ReceiptLog, AFullRingRefusesAllButTheEndsOfTasksAndForgetsNothingEarly) {
   write(written, answer);
 }
 
-TEST_F(ReceiptLog, OneGroupRemembersAMillionRequestIds) {
+TEST_F(ReceiptLogFile, OneGroupRemembersAMillionRequestIds) {
   struct statfs system {};
   statfs(path.c_str(), &system);
   if (system.f_bavail * 4096 < 256 << 20) GTEST_SKIP() << "needs room on /dev/shm";
@@ -109,7 +109,7 @@ TEST_F(ReceiptLog, OneGroupRemembersAMillionRequestIds) {
   EXPECT_EQ(read(0), "12345678");
 }
 
-TEST_F(ReceiptLog, ANewerFormatIsRefusedAndLeftAlone) {
+TEST_F(ReceiptLogFile, ANewerFormatIsRefusedAndLeftAlone) {
   write(1, "answer");
   std::fstream(path).seekp(8).put(2);
   EXPECT_THROW(reopen(), Error);

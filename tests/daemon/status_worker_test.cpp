@@ -11,9 +11,9 @@ namespace convene::daemon {
 namespace {
 
 // A worker that is held up in its first look until `go_on`.
-class BusyClerk : public testing::Test {
+class BusyWorker : public testing::Test {
  protected:
-  BusyClerk() {
+  BusyWorker() {
     ask("first");
     held.wait();
   }
@@ -42,13 +42,13 @@ class BusyClerk : public testing::Test {
                       }};
 };
 
-TEST_F(BusyClerk, QueuedCallersShareOneLookThatBeginsAfterTheyAsked) {
+TEST_F(BusyWorker, QueuedCallersShareOneLookThatBeginsAfterTheyAsked) {
   for (int caller = 0; caller < 100; ++caller) ask("first");
   ask("too late", {});
   expect_in_the_end(102, 2);
 }
 
-TEST_F(BusyClerk, AFullQueueRefusesAtOnceAndAnswersThoseInIt) {
+TEST_F(BusyWorker, AFullQueueRefusesAtOnceAndAnswersThoseInIt) {
   for (std::size_t caller = 0; caller < StatusWorker::max_statuses; ++caller) ask("g");
   for (std::size_t caller = 0; caller < StatusWorker::max_pages; ++caller) list();
   EXPECT_THROW(ask("g"), Error);
