@@ -10,16 +10,16 @@ using std::chrono::seconds;
 
 // A job that is answered from its receipt, whether it is the first attempt or not.
 template <class Value, class Change, class Read>
-Job receipted(const Owed<Value>& answer, int keys, Change change, Read read) {
+Job receipted(const ReplyPtr<Value>& answer, int keys, Change change, Read read) {
   const bool repeatable = !answer->call().request_id.empty();
-  return {answer, keys + (repeatable ? 1 : 0), repeatable, [=](Draft& draft) -> Effect {
-            const Receipts receipts(draft, answer->call());
-            stored::Receipt receipt = receipts.first().value_or(receipts.blank());
-            if (!receipts.first()) {
-              change(draft, receipt);
-              receipts.file(receipt);
+  return {answer, keys + (repeatable ? 1 : 0), repeatable, [=](TxnBuilder& txn) -> Effect {
+            const CallReceipt call_receipt(txn, answer->call());
+            stored::Receipt receipt = call_receipt.first().value_or(call_receipt.blank());
+            if (!call_receipt.first()) {
+              change(txn, receipt);
+              call_receipt.file(receipt);
             }
-            return [answer, value = read(receipt)](const Sight&) { answer->give(value); };
+            return [answer, value = read(receipt)](const Snapshot&) { answer->give(value); };
           }};
 }
 
@@ -30,65 +30,65 @@ seconds linger_of(const stored::Group& group) {
 // A use only raises the version, which the next timer to run out notices. So shorter stretches end a group
 // closer to its time, and cost more writes. They also limit what a change of leader, which restarts them,
 // adds.
-void set_timer(Draft& draft, seconds unused, bool in_use) {
-  const stored::Group& group = draft.group();
+void set_timer(TxnBuilder& txn, seconds unused, bool in_use) {
+  const stored::Group& group = txn.group();
   const seconds longest = std::max(seconds(4), linger_of(group) / 8);
   const seconds stretch = std::clamp(linger_of(group) - unused, seconds(1), longest);
   stored::Timer timer;
   timer.set_group(group.id());
   timer.set_version(in_use ? 0 : group.version());
   timer.set_unused_s((unused + stretch).count());
-  const std::string key = draft.keys().timer(draft.name());
-  draft.put(key, encode(timer));
-  draft.put(Keys::pulse(key), {}, draft.lease_lasting(stretch));
+  const std::string key = txn.keys().timer(txn.name());
+  txn.put(key, encode(timer));
+  txn.put(Keys::lease_key(key), {}, txn.lease_lasting(stretch));
 }
 
 // Returns whether the group has expired.
-bool ring_timer(Draft& draft, const stored::Timer& timer) {
-  const stored::Group& group = draft.group();
-  const bool in_use = group.running() > 0 || draft.any_under(draft.keys().waiting(draft.name()));
+bool on_timer_expired(TxnBuilder& txn, const stored::Timer& timer) {
+  const stored::Group& group = txn.group();
+  const bool in_use = group.running() > 0 || txn.any_under(txn.keys().waiting(txn.name()));
   const seconds unused(!in_use && timer.version() == group.version() ? timer.unused_s() : 0);
   if (unused.count() > 0 && unused >= linger_of(group)) {
-    draft.erase_group();
+    txn.erase_group();
     return true;
   }
-  set_timer(draft, unused, in_use);
+  set_timer(txn, unused, in_use);
   return false;
 }
 
-// A task or timer as a draft finds it. Its record is unset if it is missing or of a group that is gone.
+// A task or timer as a transaction finds it. Its record is unset if it is missing or of a group that is gone.
 template <class Record>
-struct Held {
-  Held(Draft& draft, const std::string& key) : alive(draft.get(Keys::pulse(key)) != nullptr) {
-    const api::KeyValue* entry = draft.get(key);
-    const stored::Group* group = draft.find_group();
+struct LeasedRecord {
+  LeasedRecord(TxnBuilder& txn, const std::string& key) : alive(txn.get(Keys::lease_key(key)) != nullptr) {
+    const api::KeyValue* entry = txn.get(key);
+    const stored::Group* group = txn.find_group();
     if (entry == nullptr) return;
     record = decode<Record>(key, entry->value());
     if (group != nullptr && group->id() == record->group()) return;
     record.reset();
-    draft.erase(key);
+    txn.erase(key);
   }
 
   bool alive;
   std::optional<Record> record;
 };
 
-Effect lose_task(Draft& draft, const std::string& key, const stored::Task& task) {
-  fail_task(draft.group(), task, "its lease ran out", true);
-  draft.erase(key);
+Effect lose_task(TxnBuilder& txn, const std::string& key, const stored::Task& task) {
+  fail_task(txn.group(), task, "its lease ran out", true);
+  txn.erase(key);
   const Holder holder{.label = task.label(), .tasks = 1, .address = task.address()};
-  return [name = draft.name(), holder](const Sight&) {
+  return [name = txn.name(), holder](const Snapshot&) {
     report_recovery(Recovery::lease, name, to_string(holder) + " let its lease run out; its task is lost");
   };
 }
 
 }  // namespace
 
-Receipts::Receipts(Draft& draft, const Call& call, bool shared_ids)
-    : draft_(draft), call_(call), key_(draft.keys().receipt(shared_ids ? "" : call.name, call.request_id)) {
-  stored::Group* group = draft.find_group();
+CallReceipt::CallReceipt(TxnBuilder& txn, const Call& call, bool shared_ids)
+    : txn_(txn), call_(call), key_(txn.keys().receipt(shared_ids ? "" : call.name, call.request_id)) {
+  stored::Group* group = txn.find_group();
   if (group != nullptr) note_use(*group);
-  const api::KeyValue* entry = call.request_id.empty() ? nullptr : draft.get(key_);
+  const api::KeyValue* entry = call.request_id.empty() ? nullptr : txn.get(key_);
   if (entry == nullptr) return;
   auto receipt = decode<stored::Receipt>(key_, entry->value());
   // An id need only be unique per group, so the next group of that name may use it afresh.
@@ -100,68 +100,68 @@ Receipts::Receipts(Draft& draft, const Call& call, bool shared_ids)
   }
 }
 
-stored::Receipt Receipts::blank() const {
+stored::Receipt CallReceipt::blank() const {
   stored::Receipt receipt;
   receipt.set_fingerprint(call_.fingerprint);
-  if (const stored::Group* group = draft_.find_group()) receipt.set_group(group->id());
+  if (const stored::Group* group = txn_.find_group()) receipt.set_group(group->id());
   return receipt;
 }
 
-void Receipts::file(const stored::Receipt& receipt, std::optional<i64> lease) const {
+void CallReceipt::file(const stored::Receipt& receipt, std::optional<i64> lease) const {
   if (call_.request_id.empty()) return;
-  draft_.put(key_, encode(receipt), lease ? draft_.own_lease(*lease) : draft_.lease_lasting(receipt_ttl));
+  txn_.put(key_, encode(receipt), lease ? txn_.own_lease(*lease) : txn_.lease_lasting(receipt_ttl));
 }
 
-Job create_job(const Owed<std::string>& answer, const NewGroup& wanted) {
-  const auto draft_it = [answer, wanted](Draft& draft) -> Effect {
+Job create_job(const ReplyPtr<std::string>& answer, const NewGroup& wanted) {
+  const auto build = [answer, wanted](TxnBuilder& txn) -> Effect {
     const Call& call = answer->call();
-    const Receipts receipts(draft, call, wanted.name_is_generated);
-    if (receipts.first())
-      return [answer, name = receipts.first()->name()](const Sight&) { answer->give(name); };
-    const bool missing = draft.find_group() == nullptr;
+    const CallReceipt call_receipt(txn, call, wanted.name_is_generated);
+    if (call_receipt.first())
+      return [answer, name = call_receipt.first()->name()](const Snapshot&) { answer->give(name); };
+    const bool missing = txn.find_group() == nullptr;
     if (!missing && !wanted.exist_ok) {
       shm::throw_error(Errc::already_exists, call.name,
                        "it already exists in etcd; open it, remove it or use another name");
     }
     if (missing) {
       if (!wanted.may_make) throw_too_many_objects(call);
-      stored::Group& group = draft.make_group();
+      stored::Group& group = txn.make_group();
       group.set_linger_ns(wanted.linger.count());
       change_counts(group, call.name, wanted.count, 0);
-      if (wanted.linger != forever) set_timer(draft, {}, false);
+      if (wanted.linger != forever) set_timer(txn, {}, false);
     }
-    stored::Receipt receipt = receipts.blank();
+    stored::Receipt receipt = call_receipt.blank();
     receipt.set_name(call.name);
     receipt.set_outlasts_group(missing);
-    receipts.file(receipt);
-    return [answer](const Sight&) { answer->give(answer->call().name); };
+    call_receipt.file(receipt);
+    return [answer](const Snapshot&) { answer->give(answer->call().name); };
   };
-  return {answer, 3, wanted.exist_ok || !answer->call().request_id.empty(), draft_it};
+  return {answer, 3, wanted.exist_ok || !answer->call().request_id.empty(), build};
 }
 
-Job add_job(const Owed<i64>& answer, i64 delta) {
+Job add_job(const ReplyPtr<i64>& answer, i64 delta) {
   return receipted(
       answer, 0,
-      [delta](Draft& draft, stored::Receipt& receipt) {
-        change_counts(draft.group(), draft.name(), delta, 0);
-        receipt.set_count(count_of(draft.group()));
+      [delta](TxnBuilder& txn, stored::Receipt& receipt) {
+        change_counts(txn.group(), txn.name(), delta, 0);
+        receipt.set_count(count_of(txn.group()));
       },
       [](const stored::Receipt& receipt) { return receipt.count(); });
 }
 
-Job start_job(const Owed<Lease>& answer, const NewTask& task, const api::LeaseGrantResponse& lease) {
+Job start_job(const ReplyPtr<Lease>& answer, const NewTask& task, const api::LeaseGrantResponse& lease) {
   return receipted(
       answer, 2,
-      [task, id = lease.id(), ttl = lease.ttl()](Draft& draft, stored::Receipt& receipt) {
-        change_counts(draft.group(), draft.name(), task.claim ? -1 : 0, 1);
+      [task, id = lease.id(), ttl = lease.ttl()](TxnBuilder& txn, stored::Receipt& receipt) {
+        change_counts(txn.group(), txn.name(), task.claim ? -1 : 0, 1);
         stored::Task record;
-        record.set_group(draft.group().id());
+        record.set_group(txn.group().id());
         record.set_label(task.label);
         record.set_address(task.address);
         record.set_since(std::time(nullptr));
-        const std::string key = draft.keys().task({id, draft.name()});
-        draft.put(key, encode(record));
-        draft.put(Keys::pulse(key), {}, id);
+        const std::string key = txn.keys().task({id, txn.name()});
+        txn.put(key, encode(record));
+        txn.put(Keys::lease_key(key), {}, id);
         receipt.set_lease(id);
         receipt.set_ttl_s(ttl);
       },
@@ -170,53 +170,53 @@ Job start_job(const Owed<Lease>& answer, const NewTask& task, const api::LeaseGr
       });
 }
 
-Job finish_job(Store& store, const Owed<Nothing>& answer, const Token& token, const std::string& error) {
-  const auto draft_it = [&store, answer, token, error](Draft& draft) -> Effect {
-    const std::string key = draft.keys().task(token);
-    const Held<stored::Task> task(draft, key);
-    if (draft.get(draft.keys().finished(token)) != nullptr) {
-      return [answer](const Sight&) { answer->give(Nothing{}); };
+Job finish_job(Store& store, const ReplyPtr<Nothing>& answer, const Token& token, const std::string& error) {
+  const auto build = [&store, answer, token, error](TxnBuilder& txn) -> Effect {
+    const std::string key = txn.keys().task(token);
+    const LeasedRecord<stored::Task> task(txn, key);
+    if (txn.get(txn.keys().finished(token)) != nullptr) {
+      return [answer](const Snapshot&) { answer->give(Nothing{}); };
     }
     if (!task.record || !task.alive) {
       return [answer,
-              report = task.record ? lose_task(draft, key, *task.record) : Effect()](const Sight& sight) {
-        if (report) report(sight);
+              report = task.record ? lose_task(txn, key, *task.record) : Effect()](const Snapshot& snapshot) {
+        if (report) report(snapshot);
         answer->fail(Errc::lease_expired,
                      "the lease ran out or its group is gone, so the task counts as lost; renew more often, "
                      "or ask for a longer ttl");
       };
     }
     if (error.empty()) {
-      change_counts(draft.group(), draft.name(), 0, -1);
+      change_counts(txn.group(), txn.name(), 0, -1);
     } else {
-      fail_task(draft.group(), *task.record, error, false);
+      fail_task(txn.group(), *task.record, error, false);
     }
-    draft.erase(key);
-    draft.erase(Keys::pulse(key));
-    draft.put(draft.keys().finished(token), {}, draft.lease_lasting(receipt_ttl));
-    return [&store, answer, lease = token.lease](const Sight&) {
+    txn.erase(key);
+    txn.erase(Keys::lease_key(key));
+    txn.put(txn.keys().finished(token), {}, txn.lease_lasting(receipt_ttl));
+    return [&store, answer, lease = token.lease](const Snapshot&) {
       answer->give(Nothing{});
       store.client.revoke(lease);
     };
   };
-  return {answer, 3, true, draft_it};
+  return {answer, 3, true, build};
 }
 
-Job clear_job(const Owed<std::vector<Failure>>& answer) {
+Job clear_job(const ReplyPtr<std::vector<Failure>>& answer) {
   return receipted(
       answer, 0,
-      [](Draft& draft, stored::Receipt& receipt) {
-        *receipt.mutable_failures() = clear_failures(draft.group());
+      [](TxnBuilder& txn, stored::Receipt& receipt) {
+        *receipt.mutable_failures() = clear_failures(txn.group());
       },
       [](const stored::Receipt& receipt) { return to_failures(receipt.failures()); });
 }
 
-Job remove_job(const Owed<Nothing>& answer) {
+Job remove_job(const ReplyPtr<Nothing>& answer) {
   Job job = receipted(
       answer, 0,
-      [](Draft& draft, stored::Receipt& receipt) {
-        draft.group();
-        draft.erase_group();
+      [](TxnBuilder& txn, stored::Receipt& receipt) {
+        txn.group();
+        txn.erase_group();
         receipt.set_outlasts_group(true);
       },
       [](const stored::Receipt&) { return Nothing{}; });
@@ -226,15 +226,15 @@ Job remove_job(const Owed<Nothing>& answer) {
 
 Job reap_job(Store& store, const std::string& key) {
   if (key.starts_with(store.keys.tasks())) {
-    return {.keys = 2, .draft = [key](Draft& draft) -> Effect {
-              const Held<stored::Task> task(draft, key);
-              return task.record && !task.alive ? lose_task(draft, key, *task.record) : Effect();
+    return {.keys = 2, .build = [key](TxnBuilder& txn) -> Effect {
+              const LeasedRecord<stored::Task> task(txn, key);
+              return task.record && !task.alive ? lose_task(txn, key, *task.record) : Effect();
             }};
   }
-  return {.keys = Job::alone, .draft = [key](Draft& draft) -> Effect {
-            const Held<stored::Timer> timer(draft, key);
-            if (!timer.record || timer.alive || !ring_timer(draft, *timer.record)) return {};
-            return [name = draft.name()](const Sight&) {
+  return {.keys = Job::alone, .build = [key](TxnBuilder& txn) -> Effect {
+            const LeasedRecord<stored::Timer> timer(txn, key);
+            if (!timer.record || timer.alive || !on_timer_expired(txn, *timer.record)) return {};
+            return [name = txn.name()](const Snapshot&) {
               report_recovery(Recovery::object, name, "it expired and is deleted");
             };
           }};

@@ -49,27 +49,27 @@ std::shared_ptr<grpc::Channel> connect_to(const std::string& endpoint, const wir
                                    arguments);
 }
 
-bool is_passing(const grpc::Status& status) {
+bool is_transient(const grpc::Status& status) {
   const grpc::StatusCode code = status.error_code();
   return code == grpc::UNAVAILABLE || code == grpc::DEADLINE_EXCEEDED || code == grpc::UNKNOWN ||
          code == grpc::CANCELLED || code == grpc::INTERNAL;
 }
 
-[[noreturn]] void throw_trouble(const grpc::Status& status, bool resent) {
+[[noreturn]] void throw_etcd_error(const grpc::Status& status, bool resent) {
   const std::string cause = " (" + printable(status.error_message()) + "); ";
   if (status.error_code() == grpc::NOT_FOUND) {
-    throw Trouble(Errc::unavailable, "etcd was so slow that a new lease ran out" + cause + "try again");
+    throw EtcdError(Errc::unavailable, "etcd was so slow that a new lease ran out" + cause + "try again");
   }
   if (status.error_code() == grpc::PERMISSION_DENIED && !resent) {
-    throw Trouble(Errc::permission_denied,
-                  "etcd refuses the daemon" + cause + "let its user read and write the key prefix");
+    throw EtcdError(Errc::permission_denied,
+                    "etcd refuses the daemon" + cause + "let its user read and write the key prefix");
   }
-  if (is_passing(status)) {
-    throw Trouble(Errc::unavailable, "the daemon reaches no etcd member with a quorum" + cause +
-                                         "try another daemon, or mend the cluster");
+  if (is_transient(status)) {
+    throw EtcdError(Errc::unavailable, "the daemon reaches no etcd member with a quorum" + cause +
+                                           "try another daemon, or mend the cluster");
   }
   // Not `no_space` for a full database: etcd applies the write that crosses its quota, then reports an error.
-  throw Trouble(Errc::unavailable, "etcd refuses the daemon" + cause + "check its alarms and settings");
+  throw EtcdError(Errc::unavailable, "etcd refuses the daemon" + cause + "check its alarms and settings");
 }
 
 template <class Reader, class Response>
@@ -92,19 +92,19 @@ Client::Client(EventLoop& loop, const EtcdOptions& options) : loop_(loop) {
   }
 }
 
-Async<> Client::persist(const Attempt& attempt, bool* resent) {
-  const Deadline give_up = Clock::now() + patience;
+Async<> Client::with_retries(const Attempt& attempt, bool* resent) {
+  const Deadline give_up = Clock::now() + retry_limit;
   for (std::size_t attempts = 1;; ++attempts) {
     const std::size_t turn = turn_;
     EventLoop::Context context(loop_);
     context.time_out_after(attempt_timeout);
     const grpc::Status status = co_await attempt(context);
     if (status.ok()) co_return;
-    if (is_passing(status) && turn == turn_) {
+    if (is_transient(status) && turn == turn_) {
       ++turn_;
       on_next_member();
     }
-    if (!is_passing(status) || Clock::now() >= give_up) throw_trouble(status, attempts > 1);
+    if (!is_transient(status) || Clock::now() >= give_up) throw_etcd_error(status, attempts > 1);
     if (resent != nullptr) *resent = true;
     if (attempts % members_.size() == 0) co_await loop_.sleep(pause_between_rounds);
   }
@@ -114,7 +114,7 @@ template <class Response>
 Async<Response> Client::unary(Prepare<Response> prepare, bool* resent) {
   Response response;
   const Attempt attempt = [&](EventLoop::Context& context) { return complete(prepare(&context), response); };
-  co_await persist(attempt, resent);
+  co_await with_retries(attempt, resent);
   co_return response;
 }
 
@@ -143,7 +143,7 @@ Async<> Client::try_revoke(i64 lease) {
   request.set_id(lease);
   api::LeaseRevokeResponse response;
   EventLoop::Context context(loop_);
-  context.time_out_after(patience);
+  context.time_out_after(retry_limit);
   auto call = complete(member().lease->PrepareAsyncLeaseRevoke(&context, request, loop_.queue()), response);
   co_await std::move(call);
 }
@@ -151,7 +151,7 @@ Async<> Client::try_revoke(i64 lease) {
 Async<std::vector<i64>> Client::keep_alive(const std::vector<i64>& leases) {
   std::vector<i64> gone;
   const Attempt attempt = [&](EventLoop::Context& context) { return keep_alive_once(context, leases, gone); };
-  co_await persist(attempt, nullptr);
+  co_await with_retries(attempt, nullptr);
   co_return gone;
 }
 

@@ -13,19 +13,19 @@ namespace api = etcdserverpb;
 using i64 = std::int64_t;
 
 /// How long a request keeps trying. It outlasts an election, and a timeout on each side of it.
-inline constexpr std::chrono::seconds patience{8};
+inline constexpr std::chrono::seconds retry_limit{8};
 
 /// etcd's default --max-txn-ops, which holds for the comparisons and for each branch.
 inline constexpr int max_operations = 128;
 
 /// etcd did not serve a request. If that was a write, it may have taken effect, or may still.
-struct Trouble : std::runtime_error {
-  Trouble(Errc why, const std::string& cause_and_cure) : std::runtime_error(cause_and_cure), code(why) {}
+struct EtcdError : std::runtime_error {
+  EtcdError(Errc why, const std::string& cause_and_cure) : std::runtime_error(cause_and_cure), code(why) {}
   Errc code;
 };
 
 /// etcd's v3 API, through one member at a time. A request that fails is sent again through the next member,
-/// so each must be harmless to apply twice. After `patience` it throws Trouble.
+/// so each must be harmless to apply twice. After `retry_limit` it throws EtcdError.
 class Client {
  public:
   struct Member {
@@ -53,7 +53,7 @@ class Client {
   using Prepare =
       std::function<std::unique_ptr<grpc::ClientAsyncResponseReader<Response>>(grpc::ClientContext*)>;
 
-  Async<> persist(const Attempt& attempt, bool* resent);
+  Async<> with_retries(const Attempt& attempt, bool* resent);
   template <class Response>
   Async<Response> unary(Prepare<Response> prepare, bool* resent);
   Async<grpc::Status> keep_alive_once(EventLoop::Context& context, const std::vector<i64>& leases,

@@ -4,7 +4,7 @@
 
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/heartbeat.hpp"
-#include "daemon/etcd/looks.hpp"
+#include "daemon/etcd/queries.hpp"
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/waits.hpp"
 #include "daemon/process/report.hpp"
@@ -13,7 +13,7 @@ namespace convene::daemon {
 namespace etcd {
 namespace {
 
-constexpr std::chrono::seconds room_sweep_interval{10};
+constexpr std::chrono::seconds close_interval{10};
 constexpr std::chrono::seconds first_contact_limit{2};
 constexpr std::size_t tasks_per_renewal = 64;
 // etcd renews one lease at a time. With thousands under way at once, every attempt would time out.
@@ -33,10 +33,10 @@ class EtcdBackend final : public Backend {
   explicit EtcdBackend(const EtcdOptions& options)
       : store_(options),
         reaper_(store_, [this](const std::string& key) { reap(key); }),
-        heartbeat_(store_, [this](const Trouble& trouble) {
-          for (auto& entry : rooms_) entry.second.waits.fail_all(trouble);
+        heartbeat_(store_, [this](const EtcdError& error) {
+          for (auto& entry : objects_) entry.second.waits.fail_all(error);
         }) {
-    sweep_rooms();
+    close_unused();
     refile_tickets();
     store_.loop.start();
     heartbeat_.await_first(first_contact_limit);
@@ -52,11 +52,11 @@ class EtcdBackend final : public Backend {
   }
 
   void wait(const Call& call, bool fail_fast, Reply<Nothing> reply) override {
-    store_.loop.post([=, this] { room(call.name).waits.wait(call, fail_fast, cancellable(call, reply)); });
+    store_.loop.post([=, this] { open(call.name).waits.wait(call, fail_fast, cancellable(call, reply)); });
   }
 
   void await_name(const Call& call, Reply<Nothing> reply) override {
-    store_.loop.post([=, this] { room(call.name).waits.await_name(call, cancellable(call, reply)); });
+    store_.loop.post([=, this] { open(call.name).waits.await_name(call, cancellable(call, reply)); });
   }
 
   void cancel(std::uint64_t call_id) override {
@@ -68,7 +68,7 @@ class EtcdBackend final : public Backend {
   void start(const Call& call, const NewTask& task, Reply<Lease> reply) override {
     store_.loop.post([=, this] {
       const auto lease = std::make_shared<Token>(Token{0, call.name});
-      const auto answer = owe<Lease>(call, [this, lease, reply](const Outcome<Lease>& outcome) {
+      const auto answer = pending_reply<Lease>(call, [this, lease, reply](const Outcome<Lease>& outcome) {
         const bool unused = outcome.index() == 0 ? std::get<0>(outcome).token != lease->text()
                                                  : is_refusal(std::get<1>(outcome));
         if (unused && lease->lease != 0) store_.client.revoke(lease->lease);
@@ -88,7 +88,7 @@ class EtcdBackend final : public Backend {
     if (leases.empty()) return reply(std::move(leases));
     renewal->ended.resize(renewal->parts.size());
     store_.loop.post([=, this] {
-      renewal->answer = owe(call, reply);
+      renewal->answer = pending_reply(call, reply);
       for (std::size_t worker = 0; worker < std::min(renewals_at_once, renewal->parts.size()); ++worker) {
         run(renewal->answer, renew_parts(renewal));
       }
@@ -109,12 +109,12 @@ class EtcdBackend final : public Backend {
   }
 
   void status(const Call& call, Reply<Status> reply) override {
-    store_.loop.post([=, this] { describe_soon(owe(call, reply), true); });
+    store_.loop.post([=, this] { describe_soon(pending_reply(call, reply), true); });
   }
 
   void list(const Call& call, const std::string& after, std::size_t limit, Reply<Page> reply) override {
     store_.loop.post([=, this] {
-      const Owed<Page> answer = owe(call, reply);
+      const ReplyPtr<Page> answer = pending_reply(call, reply);
       run(answer, list_page(answer, after, limit));
     });
   }
@@ -125,80 +125,80 @@ class EtcdBackend final : public Backend {
 
  private:
   // What the daemon has in memory for one name. It holds nothing that is not in etcd, but for its callers.
-  struct Room {
-    Room(Store& store, const std::string& name) : desk(store, name), waits(store, desk) {}
-    Desk desk;
+  struct OpenObject {
+    OpenObject(Store& store, const std::string& name) : batcher(store, name), waits(store, batcher) {}
+    TxnBatcher batcher;
     Waits waits;
     bool used = true;
   };
 
   struct Renewal {
-    Owed<std::vector<std::string>> answer;
+    ReplyPtr<std::vector<std::string>> answer;
     std::vector<std::vector<Token>> parts;
     std::vector<std::vector<std::string>> ended;
     std::size_t parts_begun = 0;
     std::size_t parts_done = 0;
   };
 
-  Room& room(const std::string& name) {
-    Room& found = rooms_.try_emplace(name, store_, name).first->second;
+  OpenObject& open(const std::string& name) {
+    OpenObject& found = objects_.try_emplace(name, store_, name).first->second;
     found.used = true;
     return found;
   }
 
-  void sweep_rooms() {
-    for (auto entry = rooms_.begin(); entry != rooms_.end();) {
-      Room& each = entry->second;
-      const bool keep = std::exchange(each.used, false) || each.desk.busy() || !each.waits.empty();
-      entry = keep ? std::next(entry) : rooms_.erase(entry);
+  void close_unused() {
+    for (auto entry = objects_.begin(); entry != objects_.end();) {
+      OpenObject& each = entry->second;
+      const bool keep = std::exchange(each.used, false) || each.batcher.busy() || !each.waits.empty();
+      entry = keep ? std::next(entry) : objects_.erase(entry);
     }
-    store_.loop.at(Clock::now() + room_sweep_interval, [this] { sweep_rooms(); });
+    store_.loop.at(Clock::now() + close_interval, [this] { close_unused(); });
   }
 
   void refile_tickets() {
-    for (auto& entry : rooms_) entry.second.waits.refile_tickets();
+    for (auto& entry : objects_) entry.second.waits.refile_tickets();
     store_.loop.at(Clock::now() + receipt_lifetime / 2, [this] { refile_tickets(); });
   }
 
-  void reap(const std::string& key) { room(store_.keys.holder(key)).desk.submit(reap_job(store_, key)); }
+  void reap(const std::string& key) { open(store_.keys.holder(key)).batcher.submit(reap_job(store_, key)); }
 
   template <class Value>
-  Owed<Value> owe(const Call& call, Reply<Value> reply) {
-    return std::make_shared<Answer<Value>>(store_.loop, call, std::move(reply));
+  ReplyPtr<Value> pending_reply(const Call& call, Reply<Value> reply) {
+    return std::make_shared<PendingReply<Value>>(store_.loop, call, std::move(reply));
   }
 
   template <class Value, class MakeJob>
   void submit(const Call& call, Reply<Value> reply, MakeJob make_job) {
     store_.loop.post([this, call, reply = std::move(reply), make_job] {
-      room(call.name).desk.submit(make_job(owe(call, reply)));
+      open(call.name).batcher.submit(make_job(pending_reply(call, reply)));
     });
   }
 
   Reply<Nothing> cancellable(const Call& call, Reply<Nothing> reply) {
-    blocked_[call.id] = &room(call.name).waits;
+    blocked_[call.id] = &open(call.name).waits;
     return [this, id = call.id, reply = std::move(reply)](const Outcome<Nothing>& outcome) {
       blocked_.erase(id);
       reply(outcome);
     };
   }
 
-  void run(std::shared_ptr<Caller> caller, Async<> work) {
-    store_.loop.spawn(report_trouble(std::move(caller), std::move(work)));
+  void run(std::shared_ptr<PendingCall> caller, Async<> work) {
+    store_.loop.spawn(fail_on_etcd_error(std::move(caller), std::move(work)));
   }
 
-  static Async<> report_trouble(std::shared_ptr<Caller> caller, Async<> work) {
+  static Async<> fail_on_etcd_error(std::shared_ptr<PendingCall> caller, Async<> work) {
     try {
       co_await std::move(work);
-    } catch (const Trouble& trouble) {
-      caller->fail(trouble.code, trouble.what());
+    } catch (const EtcdError& error) {
+      caller->fail(error.code, error.what());
     }
   }
 
-  Async<> grant_and_start(Owed<Lease> answer, NewTask task, std::shared_ptr<Token> token) {
+  Async<> grant_and_start(ReplyPtr<Lease> answer, NewTask task, std::shared_ptr<Token> token) {
     const auto ttl = std::chrono::ceil<std::chrono::seconds>(task.ttl);
     const api::LeaseGrantResponse granted = co_await store_.client.grant(ttl);
     token->lease = granted.id();
-    room(token->name).desk.submit(start_job(answer, task, granted));
+    open(token->name).batcher.submit(start_job(answer, task, granted));
   }
 
   // Goes on after the caller has given up, since the last leases in its list would otherwise never be
@@ -217,32 +217,33 @@ class EtcdBackend final : public Backend {
   }
 
   // After the jobs that are in line, so that a wait which has been answered no longer shows.
-  void describe_soon(const Owed<Status>& answer, bool recover) {
-    room(answer->call().name).desk.submit({answer, 0, true, [this, answer, recover](Draft&) -> Effect {
-                                             return [this, answer, recover](const Sight&) {
-                                               run(answer, describe_now(answer, recover));
-                                             };
-                                           }});
+  void describe_soon(const ReplyPtr<Status>& answer, bool recover) {
+    open(answer->call().name)
+        .batcher.submit({answer, 0, true, [this, answer, recover](TxnBuilder&) -> Effect {
+                           return [this, answer, recover](const Snapshot&) {
+                             run(answer, describe_now(answer, recover));
+                           };
+                         }});
   }
 
-  Async<> describe_now(Owed<Status> answer, bool recover) {
+  Async<> describe_now(ReplyPtr<Status> answer, bool recover) {
     const std::vector<std::string> names(1, answer->call().name);
-    std::vector<Look> looks = co_await look_at(store_, names);
-    if (recover && !looks[0].lost.empty()) {
-      for (const std::string& key : looks[0].lost) reap(key);
+    std::vector<StatusResult> results = co_await query_statuses(store_, names);
+    if (recover && !results[0].lost.empty()) {
+      for (const std::string& key : results[0].lost) reap(key);
       describe_soon(answer, false);
     } else {
-      answer->give(std::move(looks[0].status));
+      answer->give(std::move(results[0].status));
     }
   }
 
-  Async<> list_page(Owed<Page> answer, std::string after, std::size_t limit) {
+  Async<> list_page(ReplyPtr<Page> answer, std::string after, std::size_t limit) {
     Page page = co_await list_groups(store_, after, limit);
     answer->give(std::move(page));
   }
 
   Store store_;
-  std::unordered_map<std::string, Room> rooms_;
+  std::unordered_map<std::string, OpenObject> objects_;
   std::unordered_map<std::uint64_t, Waits*> blocked_;
   Reaper reaper_;
   Heartbeat heartbeat_;

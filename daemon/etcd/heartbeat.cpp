@@ -10,7 +10,7 @@ constexpr i64 long_history = 100'000;
 
 }  // namespace
 
-Heartbeat::Heartbeat(Store& store, std::function<void(const Trouble&)> on_outage)
+Heartbeat::Heartbeat(Store& store, std::function<void(const EtcdError&)> on_outage)
     : store_(store), on_outage_(std::move(on_outage)) {
   store_.loop.spawn(count());
   store_.loop.spawn(run());
@@ -27,10 +27,10 @@ Async<> Heartbeat::run() {
       co_await beat();
       serving_ = true;
       if (std::exchange(complained, false)) log_info("etcd serves again");
-    } catch (const Trouble& trouble) {
+    } catch (const EtcdError& error) {
       serving_ = false;
-      if (!std::exchange(complained, true)) log_warning(trouble.what());
-      on_outage_(trouble);
+      if (!std::exchange(complained, true)) log_warning(error.what());
+      on_outage_(error);
     }
     if (first) first_.set_value();
     co_await store_.loop.sleep(std::chrono::seconds(1));
@@ -48,7 +48,7 @@ Async<> Heartbeat::count() {
       const api::TxnResponse response = co_await store_.client.txn(request);
       others_groups_ = range_at(response, 0).count() - made;
       tasks_ = range_at(response, 1).count() / 2;
-    } catch (const Trouble&) {
+    } catch (const EtcdError&) {
       // The last counts stand.
     }
     co_await store_.loop.sleep(count_interval);
@@ -61,7 +61,7 @@ Async<> Heartbeat::beat() {
   const api::TxnResponse response = co_await store_.client.txn(request);
   const bool kept = co_await store_.leases.keep();
   if (!kept)
-    throw Trouble(Errc::unavailable, "the daemon was out of touch with etcd for too long; try again");
+    throw EtcdError(Errc::unavailable, "the daemon was out of touch with etcd for too long; try again");
   if (response.header().revision() > long_history && !std::exchange(checked_compaction_, true)) {
     co_await check_compaction();
   }
@@ -73,7 +73,7 @@ Async<> Heartbeat::check_compaction() {
   add_get(*request.mutable_success(), store_.keys.groups()).set_revision(1);
   try {
     co_await store_.client.txn(request);
-  } catch (const Trouble&) {
+  } catch (const EtcdError&) {
     co_return;
   }
   log_warning(

@@ -11,7 +11,7 @@ namespace convene::daemon::etcd {
 class Heartbeat {
  public:
   /// `on_outage` runs while there is no quorum, and when the daemon's leases have run out.
-  Heartbeat(Store& store, std::function<void(const Trouble&)> on_outage);
+  Heartbeat(Store& store, std::function<void(const EtcdError&)> on_outage);
 
   // For any thread.
   void await_first(Clock::duration limit) { first_.get_future().wait_for(limit); }
@@ -24,7 +24,7 @@ class Heartbeat {
   Async<> check_compaction();
 
   Store& store_;
-  std::function<void(const Trouble&)> on_outage_;
+  std::function<void(const EtcdError&)> on_outage_;
   std::promise<void> first_;
   std::atomic<bool> serving_ = false;
   std::atomic<i64> others_groups_ = 0;  // As counted, less `Store::groups_made`.

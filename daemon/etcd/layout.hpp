@@ -25,8 +25,8 @@ struct Token {
 /// A name has no slash, so no group's keys are among another's.
 ///
 /// A task or timer is a pair under `held`: a record, which stays until a daemon deletes it, and right after
-/// it a pulse, which etcd deletes when its lease runs out. So a record without a pulse is work for any
-/// daemon.
+/// it a lease key, which etcd deletes when its lease runs out. So a record without a lease key is work for
+/// any daemon.
 class Keys {
  public:
   explicit Keys(std::string prefix);
@@ -39,8 +39,8 @@ class Keys {
   [[nodiscard]] std::string tasks(const std::string& name) const { return tasks() + name + '/'; }
   [[nodiscard]] std::string task(const Token& token) const;
   [[nodiscard]] std::string timer(const std::string& name) const { return held() + "timers/" + name + '/'; }
-  static std::string pulse(const std::string& record) { return record + '+'; }
-  static bool is_pulse(std::string_view key) { return key.ends_with('+'); }
+  static std::string lease_key(const std::string& record) { return record + '+'; }
+  static bool is_lease_key(std::string_view key) { return key.ends_with('+'); }
   /// Whose key under `held` this is.
   [[nodiscard]] std::string holder(const std::string& key) const;
 

@@ -4,8 +4,8 @@
 
 namespace convene::daemon::etcd {
 
-/// A receipt must last `receipt_lifetime` from its commit, which may come this much after its draft.
-inline constexpr std::chrono::seconds receipt_ttl = receipt_lifetime + patience;
+/// A receipt must last `receipt_lifetime` from its commit, which may come this much after its transaction.
+inline constexpr std::chrono::seconds receipt_ttl = receipt_lifetime + retry_limit;
 
 /// The etcd leases that are the daemon's and not a task's. 0 stands for one that it does not have yet.
 class Leases {

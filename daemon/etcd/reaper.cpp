@@ -24,11 +24,11 @@ Async<> Reaper::scan() {
       const api::TxnResponse response = co_await store_.client.txn(request);
       if (first_revision == 0) first_revision = response.header().revision();
       const api::RangeResponse& page = range_at(response, 0);
-      for (const std::string& key : without_pulse(page)) on_suspect_(key);
+      for (const std::string& key : without_lease_key(page)) on_suspect_(key);
       more = page.more();
       if (more) range.set_key(page.kvs().rbegin()->key());
       continue;
-    } catch (const Trouble&) {
+    } catch (const EtcdError&) {
       // The heartbeat reports it.
     }
     co_await store_.loop.sleep(std::chrono::seconds(1));
@@ -40,27 +40,27 @@ Async<> Reaper::scan() {
                       .on_gap = [this] { store_.loop.spawn(scan()); }});
 }
 
-// A daemon deletes a record together with its pulse, or after it. etcd deletes the pulse alone.
+// A daemon deletes a record together with its lease key, or after it. etcd deletes the lease key alone.
 void Reaper::on_deletions(const api::WatchResponse& response) const {
   std::set<std::string> deleted;
   for (const api::Event& event : response.events()) {
     const std::string& key = event.kv().key();
-    if (!Keys::is_pulse(key)) deleted.insert(std::to_string(event.kv().mod_revision()) + ' ' + key);
+    if (!Keys::is_lease_key(key)) deleted.insert(std::to_string(event.kv().mod_revision()) + ' ' + key);
   }
   for (const api::Event& event : response.events()) {
-    if (!Keys::is_pulse(event.kv().key())) continue;
+    if (!Keys::is_lease_key(event.kv().key())) continue;
     const std::string record = event.kv().key().substr(0, event.kv().key().size() - 1);
     if (!deleted.contains(std::to_string(event.kv().mod_revision()) + ' ' + record)) on_suspect_(record);
   }
 }
 
-std::vector<std::string> without_pulse(const api::RangeResponse& held) {
+std::vector<std::string> without_lease_key(const api::RangeResponse& held) {
   std::vector<std::string> keys;
   for (int index = 0; index < held.kvs_size(); ++index) {
     const std::string& key = held.kvs(index).key();
     const bool alive =
-        index + 1 < held.kvs_size() ? held.kvs(index + 1).key() == Keys::pulse(key) : held.more();
-    if (!Keys::is_pulse(key) && !alive) keys.push_back(key);
+        index + 1 < held.kvs_size() ? held.kvs(index + 1).key() == Keys::lease_key(key) : held.more();
+    if (!Keys::is_lease_key(key) && !alive) keys.push_back(key);
   }
   return keys;
 }

@@ -7,7 +7,7 @@ namespace convene::daemon::etcd {
 /// Finds the tasks and timers whose lease has run out: those from before by a scan, the rest by one watch.
 class Reaper {
  public:
-  /// `on_suspect` gets the key of a record that may have no pulse.
+  /// `on_suspect` gets the key of a record that may have no lease key.
   Reaper(Store& store, std::function<void(const std::string&)> on_suspect);
 
  private:
@@ -18,7 +18,7 @@ class Reaper {
   std::function<void(const std::string&)> on_suspect_;
 };
 
-/// The records among sorted entries under `Keys::held` that are not followed by their pulse.
-std::vector<std::string> without_pulse(const api::RangeResponse& held);
+/// The records among sorted entries under `Keys::held` that are not followed by their lease key.
+std::vector<std::string> without_lease_key(const api::RangeResponse& held);
 
 }  // namespace convene::daemon::etcd

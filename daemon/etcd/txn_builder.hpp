@@ -7,24 +7,24 @@
 namespace convene::daemon::etcd {
 
 /// A group's key as of one revision.
-struct Sight {
+struct Snapshot {
   i64 revision = 0;
   i64 changed = 0;  ///< The key's mod_revision. 0 if there is none.
   std::optional<stored::Group> group{};
   std::exception_ptr error{};  ///< The key holds something else.
 
   /// `entry` is null for a missing key.
-  static Sight of(const api::KeyValue* entry, i64 revision);
+  static Snapshot of(const api::KeyValue* entry, i64 revision);
 };
 
 /// What earlier attempts at a transaction have read. A key that is not here is guessed to be missing.
-using Known = std::map<std::string, api::KeyValue>;
+using ReadCache = std::map<std::string, api::KeyValue>;
 
 /// One transaction on one group, worked out from a cached group and guesses about the other keys. It commits
-/// only if all that it read was right. Otherwise it returns the truth, for the next draft.
-class Draft {
+/// only if all that it read was right. Otherwise it returns the truth, for the next transaction.
+class TxnBuilder {
  public:
-  Draft(Store& store, const std::string& name, const Sight& sight, const Known& known);
+  TxnBuilder(Store& store, const std::string& name, const Snapshot& snapshot, const ReadCache& cache);
 
   [[nodiscard]] const Keys& keys() const { return store_.keys; }
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -39,25 +39,25 @@ class Draft {
   void erase_group();
   [[nodiscard]] bool made_group() const { return group_ && !base_.group; }
 
-  /// Null if it is missing. Sees this draft's own `put` and `erase`.
+  /// Null if it is missing. Sees this transaction's own `put` and `erase`.
   const api::KeyValue* get(const std::string& key);
   bool any_under(const std::string& prefix);
   void put(const std::string& key, std::string value, i64 lease = 0);
   void erase(const std::string& key) { writes_[key].reset(); }
 
-  /// These return 0 and leave the draft `short_of_leases` if the daemon has none at hand.
+  /// These return 0 and leave the transaction `short_of_leases` if the daemon has none at hand.
   i64 lease_lasting(std::chrono::seconds ttl);
   i64 own_lease(i64 lease);
   [[nodiscard]] bool short_of_leases() const { return short_of_leases_; }
   [[nodiscard]] std::optional<std::chrono::seconds> missing_lease() const { return missing_lease_; }
 
-  /// Ends the drafting. The first operation of the failure branch reads the group, if any is read at all.
+  /// Ends the building. The first operation of the failure branch reads the group, if any is read at all.
   api::TxnRequest request();
   [[nodiscard]] bool writes() const { return group_changed() || !writes_.empty(); }
-  /// Whether `sight` shows this very draft's write.
-  [[nodiscard]] bool wrote(const Sight& sight) const;
+  /// Whether `snapshot` shows this very transaction's write.
+  [[nodiscard]] bool wrote(const Snapshot& snapshot) const;
   /// The group, if it committed at `revision`.
-  [[nodiscard]] Sight outcome(i64 revision) const;
+  [[nodiscard]] Snapshot outcome(i64 revision) const;
   [[nodiscard]] i64 based_on() const { return base_.changed; }
 
   /// How many waits will have begun to block, if this commits.
@@ -68,8 +68,8 @@ class Draft {
 
   Store& store_;
   const std::string& name_;
-  const Sight base_;
-  const Known& known_;
+  const Snapshot base_;
+  const ReadCache& cache_;
   std::optional<stored::Group> group_;
   bool read_group_ = false;
   std::set<std::string> reads_;

@@ -1,4 +1,4 @@
-#include "daemon/etcd/draft.hpp"
+#include "daemon/etcd/txn_builder.hpp"
 
 #include "shm/base/text.hpp"
 
@@ -15,86 +15,87 @@ api::Compare& require_revision(api::TxnRequest& request, const std::string& key,
 
 }  // namespace
 
-Sight Sight::of(const api::KeyValue* entry, i64 revision) {
-  Sight sight{.revision = revision};
-  if (entry == nullptr) return sight;
-  sight.changed = entry->mod_revision();
+Snapshot Snapshot::of(const api::KeyValue* entry, i64 revision) {
+  Snapshot snapshot{.revision = revision};
+  if (entry == nullptr) return snapshot;
+  snapshot.changed = entry->mod_revision();
   try {
-    sight.group = decode<stored::Group>(entry->key(), entry->value());
+    snapshot.group = decode<stored::Group>(entry->key(), entry->value());
   } catch (const Error&) {
-    sight.error = std::current_exception();
+    snapshot.error = std::current_exception();
   }
-  return sight;
+  return snapshot;
 }
 
-Draft::Draft(Store& store, const std::string& name, const Sight& sight, const Known& known)
-    : store_(store), name_(name), base_(sight), known_(known), group_(sight.group) {}
+TxnBuilder::TxnBuilder(Store& store, const std::string& name, const Snapshot& snapshot,
+                       const ReadCache& cache)
+    : store_(store), name_(name), base_(snapshot), cache_(cache), group_(snapshot.group) {}
 
-stored::Group* Draft::find_group() {
+stored::Group* TxnBuilder::find_group() {
   read_group_ = true;
   if (base_.error) std::rethrow_exception(base_.error);
   return group_ ? &*group_ : nullptr;
 }
 
-stored::Group& Draft::group() {
+stored::Group& TxnBuilder::group() {
   if (find_group() == nullptr) throw_no_such_group(name_);
   return *group_;
 }
 
-stored::Group& Draft::make_group() {
+stored::Group& TxnBuilder::make_group() {
   group_.emplace().set_id(shm::random_number());
   return *group_;
 }
 
-void Draft::erase_group() { group_.reset(); }
+void TxnBuilder::erase_group() { group_.reset(); }
 
-const api::KeyValue* Draft::get(const std::string& key) {
+const api::KeyValue* TxnBuilder::get(const std::string& key) {
   if (const auto written = writes_.find(key); written != writes_.end()) {
     return written->second ? &*written->second : nullptr;
   }
   reads_.insert(key);
-  const auto found = known_.find(key);
-  return found != known_.end() ? &found->second : nullptr;
+  const auto found = cache_.find(key);
+  return found != cache_.end() ? &found->second : nullptr;
 }
 
-bool Draft::any_under(const std::string& prefix) {
-  if (known_.contains(prefix)) return true;  // Whoever asks is safe if this has become untrue.
+bool TxnBuilder::any_under(const std::string& prefix) {
+  if (cache_.contains(prefix)) return true;  // Whoever asks is safe if this has become untrue.
   read_prefixes_.insert(prefix);
   return false;
 }
 
-void Draft::put(const std::string& key, std::string value, i64 lease) {
+void TxnBuilder::put(const std::string& key, std::string value, i64 lease) {
   api::KeyValue& entry = writes_[key].emplace();
   entry.set_key(key);
   entry.set_value(std::move(value));
   entry.set_lease(lease);
 }
 
-i64 Draft::lease_lasting(std::chrono::seconds ttl) {
+i64 TxnBuilder::lease_lasting(std::chrono::seconds ttl) {
   const i64 lease = store_.leases.lasting(ttl);
   if (lease == 0) missing_lease_ = ttl;
   return own_lease(lease);
 }
 
-i64 Draft::own_lease(i64 lease) {
+i64 TxnBuilder::own_lease(i64 lease) {
   if (lease == 0) short_of_leases_ = true;
   return lease;
 }
 
-bool Draft::group_changed() const {
+bool TxnBuilder::group_changed() const {
   if (group_ && base_.group) return group_->version() != base_.group->version();
   return group_ || base_.group;
 }
 
-api::TxnRequest Draft::request() {
+api::TxnRequest TxnBuilder::request() {
   api::TxnRequest request;
   if (read_group_ || !reads_.empty() || !read_prefixes_.empty()) {
     require_revision(request, keys().group(name_), base_.changed);
     add_get(*request.mutable_failure(), keys().group(name_));
   }
   for (const std::string& key : reads_) {
-    const auto found = known_.find(key);
-    require_revision(request, key, found != known_.end() ? found->second.mod_revision() : 0);
+    const auto found = cache_.find(key);
+    require_revision(request, key, found != cache_.end() ? found->second.mod_revision() : 0);
     add_get(*request.mutable_failure(), key);
   }
   for (const std::string& prefix : read_prefixes_) {
@@ -123,11 +124,11 @@ api::TxnRequest Draft::request() {
   return request;
 }
 
-bool Draft::wrote(const Sight& sight) const {
-  return group_changed() && group_ && sight.group && sight.group->commit() == group_->commit();
+bool TxnBuilder::wrote(const Snapshot& snapshot) const {
+  return group_changed() && group_ && snapshot.group && snapshot.group->commit() == group_->commit();
 }
 
-Sight Draft::outcome(i64 revision) const {
+Snapshot TxnBuilder::outcome(i64 revision) const {
   if (!group_changed()) return {revision, base_.changed, base_.group, base_.error};
   return {.revision = revision, .changed = group_ ? revision : 0, .group = group_};
 }

@@ -1,23 +1,23 @@
-#include "daemon/etcd/desk.hpp"
+#include "daemon/etcd/txn_batcher.hpp"
 
 #include <charconv>
 
 namespace convene::daemon::etcd {
 namespace {
 
-constexpr std::chrono::milliseconds pause_after_trouble{100};
+constexpr std::chrono::milliseconds pause_after_error{100};
 constexpr int losses_before_asking = 2;
 constexpr std::chrono::microseconds longest_turn_given = std::chrono::milliseconds(200);
 
 bool is_answered(const Job& job) { return job.caller && job.caller->answered(); }
 
 // Replaces what was known by what the failure branch read after the group.
-void note_reads(const api::TxnRequest& request, const api::TxnResponse& response, Known& known) {
+void note_reads(const api::TxnRequest& request, const api::TxnResponse& response, ReadCache& cache) {
   for (int index = 1; index < request.failure_size(); ++index) {
     if (!request.failure(index).has_request_range()) continue;
     const std::string& key = request.failure(index).request_range().key();
-    known.erase(key);
-    if (const api::KeyValue* entry = entry_at(response, index)) known.emplace(key, *entry);
+    cache.erase(key);
+    if (const api::KeyValue* entry = entry_at(response, index)) cache.emplace(key, *entry);
   }
 }
 
@@ -43,35 +43,35 @@ void give_up_unrepeatable(const std::vector<Job>& batch) {
 
 }  // namespace
 
-void Desk::submit(Job job) {
+void TxnBatcher::submit(Job job) {
   queue_.push_back(std::move(job));
   if (!std::exchange(busy_, true)) store_.loop.spawn(work());
 }
 
-void Desk::learn(const Sight& sight) {
-  if (sight.revision > sight_.revision) sight_ = sight;
+void TxnBatcher::learn(const Snapshot& snapshot) {
+  if (snapshot.revision > snapshot_.revision) snapshot_ = snapshot;
 }
 
-Async<> Desk::work() {
+Async<> TxnBatcher::work() {
   while (!queue_.empty()) {
     Batch batch = take_batch();
     try {
       co_await commit(batch);
       continue;
-    } catch (const Trouble& trouble) {
+    } catch (const EtcdError& error) {
       store_.leases.forget_lasting();  // One of them may be the cause.
       for (const Job& job : batch) {
-        if (job.caller) job.caller->fail(trouble.code, trouble.what());
+        if (job.caller) job.caller->fail(error.code, error.what());
       }
     }
     put_back(batch, 0);
     std::erase_if(queue_, is_answered);
-    co_await store_.loop.sleep(pause_after_trouble);
+    co_await store_.loop.sleep(pause_after_error);
   }
   busy_ = false;
 }
 
-Desk::Batch Desk::take_batch() {
+TxnBatcher::Batch TxnBatcher::take_batch() {
   Batch batch;
   for (int keys = 0; !queue_.empty(); queue_.pop_front()) {
     keys += queue_.front().keys;
@@ -81,23 +81,23 @@ Desk::Batch Desk::take_batch() {
   return batch;
 }
 
-void Desk::put_back(Batch& batch, std::size_t from) {
+void TxnBatcher::put_back(Batch& batch, std::size_t from) {
   for (; batch.size() > from; batch.pop_back()) queue_.push_front(std::move(batch.back()));
 }
 
-std::vector<Effect> Desk::draft_all(Batch& batch, Draft& draft) {
+std::vector<Effect> TxnBatcher::build_all(Batch& batch, TxnBuilder& txn) {
   std::erase_if(batch, is_answered);
   std::vector<Effect> effects;
   for (const Job& job : batch) {
     try {
-      effects.push_back(job.draft(draft));
+      effects.push_back(job.build(txn));
     } catch (const Error&) {
-      effects.emplace_back([caller = job.caller, error = std::current_exception()](const Sight&) {
+      effects.emplace_back([caller = job.caller, error = std::current_exception()](const Snapshot&) {
         if (caller) caller->fail(error);
       });
     }
     // `not_found` writes nothing, so it could not fence off a stray copy of this transaction.
-    if (draft.made_group()) break;
+    if (txn.made_group()) break;
   }
   put_back(batch, effects.size());
   return effects;
@@ -106,7 +106,7 @@ std::vector<Effect> Desk::draft_all(Batch& batch, Draft& draft) {
 // A busy daemon has its next transaction under way before a slower one has heard of the last, and so would
 // win every time. One that keeps losing leaves a note, and the next winner holds back for two of its round
 // trips.
-void Desk::add_turn_taking(api::TxnRequest& request, i64 lease) const {
+void TxnBatcher::add_turn_taking(api::TxnRequest& request, i64 lease) const {
   const std::string key = store_.keys.turn(name_);
   api::DeleteRangeRequest& take_note = *request.add_success()->mutable_request_delete_range();
   take_note.set_key(key);
@@ -119,45 +119,45 @@ void Desk::add_turn_taking(api::TxnRequest& request, i64 lease) const {
 // A transaction whose answer is lost may still commit, but only on the revision of the group that it
 // compared. Every call writes the group, even one that is refused, so no such stray can follow an answer to a
 // repeat.
-Async<> Desk::commit(Batch& batch) {
-  Known known;
+Async<> TxnBatcher::commit(Batch& batch) {
+  ReadCache cache;
   for (int losses = 0;;) {
-    Draft draft(store_, name_, sight_, known);
-    const std::vector<Effect> effects = draft_all(batch, draft);
-    const bool asking = draft.writes() && losses >= losses_before_asking;
-    const i64 note_lease = asking ? draft.lease_lasting(receipt_ttl) : 0;
-    if (const std::optional<std::chrono::seconds> ttl = draft.missing_lease()) {
+    TxnBuilder txn(store_, name_, snapshot_, cache);
+    const std::vector<Effect> effects = build_all(batch, txn);
+    const bool asking = txn.writes() && losses >= losses_before_asking;
+    const i64 note_lease = asking ? txn.lease_lasting(receipt_ttl) : 0;
+    if (const std::optional<std::chrono::seconds> ttl = txn.missing_lease()) {
       co_await store_.leases.provide(*ttl);
       continue;
     }
-    if (draft.short_of_leases()) {
-      co_await store_.loop.sleep(pause_after_trouble);  // The heartbeat is granting them.
+    if (txn.short_of_leases()) {
+      co_await store_.loop.sleep(pause_after_error);  // The heartbeat is granting them.
       continue;
     }
 
-    api::TxnRequest request = draft.request();
-    if (draft.writes()) add_turn_taking(request, note_lease);
+    api::TxnRequest request = txn.request();
+    if (txn.writes()) add_turn_taking(request, note_lease);
     std::chrono::microseconds hold_back{};
-    Sight outcome = sight_;
+    Snapshot outcome = snapshot_;
     if (request.compare_size() + request.success_size() > 0) {
       const Deadline sent = Clock::now();
       bool resent = false;
       const api::TxnResponse response = co_await store_.client.txn(request, &resent);
       round_trip_ = Clock::now() - sent;
       const i64 revision = response.header().revision();
-      outcome = response.succeeded() ? draft.outcome(revision) : Sight::of(entry_at(response, 0), revision);
+      outcome = response.succeeded() ? txn.outcome(revision) : Snapshot::of(entry_at(response, 0), revision);
       // Straight to the cache, whose revision may be from before the cluster was restored from a backup.
-      if (!response.succeeded()) sight_ = outcome;
-      if (response.succeeded() && draft.writes() && !asking) hold_back = turn_asked_for(response);
-      if (!response.succeeded() && !draft.wrote(outcome)) {
-        note_reads(request, response, known);
-        if (outcome.changed == draft.based_on()) continue;
+      if (!response.succeeded()) snapshot_ = outcome;
+      if (response.succeeded() && txn.writes() && !asking) hold_back = turn_asked_for(response);
+      if (!response.succeeded() && !txn.wrote(outcome)) {
+        note_reads(request, response, cache);
+        if (outcome.changed == txn.based_on()) continue;
         ++losses;
-        if (resent && draft.writes()) give_up_unrepeatable(batch);
+        if (resent && txn.writes()) give_up_unrepeatable(batch);
         continue;
       }
       if (request.compare_size() > 0) {
-        store_.groups_made += (outcome.changed != 0 ? 1 : 0) - (draft.based_on() != 0 ? 1 : 0);
+        store_.groups_made += (outcome.changed != 0 ? 1 : 0) - (txn.based_on() != 0 ? 1 : 0);
         learn(outcome);
         on_commit(outcome);
       }

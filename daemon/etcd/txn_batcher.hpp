@@ -2,13 +2,13 @@
 
 #include <deque>
 
-#include "daemon/etcd/answer.hpp"
-#include "daemon/etcd/draft.hpp"
+#include "daemon/etcd/pending_reply.hpp"
+#include "daemon/etcd/txn_builder.hpp"
 
 namespace convene::daemon::etcd {
 
-/// Runs once the draft has committed, with the group as that left it.
-using Effect = std::function<void(const Sight&)>;
+/// Runs once the transaction has committed, with the group as that left it.
+using Effect = std::function<void(const Snapshot&)>;
 
 struct Job {
   /// What is left of a transaction after the group, its waiter count and the request for a turn.
@@ -18,28 +18,28 @@ struct Job {
   static constexpr int alone = most_keys + 1;
 
   /// Null for a chore, which is tried until it commits.
-  std::shared_ptr<Caller> caller{};
+  std::shared_ptr<PendingCall> caller{};
   int keys = 0;  ///< The most that it reads, and the most that it writes, beside the group.
   bool repeatable =
-      false;  ///< Drafted again after it took effect, it finds that out and gives the same answer.
+      false;  ///< Built again after it took effect, it finds that out and gives the same answer.
   /// May run many times. An Error that it throws is the answer, once etcd has confirmed what it read.
-  std::function<Effect(Draft&)> draft{};
+  std::function<Effect(TxnBuilder&)> build{};
 };
 
 /// Commits the jobs for one group, in order. One transaction is in flight at a time, and all jobs that arrive
 /// meanwhile share the next.
-class Desk {
+class TxnBatcher {
  public:
-  Desk(Store& store, std::string name) : store_(store), name_(std::move(name)) {}
+  TxnBatcher(Store& store, std::string name) : store_(store), name_(std::move(name)) {}
 
   void submit(Job job);
   [[nodiscard]] bool busy() const { return busy_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 
   /// Saves the next transaction a wrong guess.
-  void learn(const Sight& sight);
+  void learn(const Snapshot& snapshot);
   /// Told of each commit, before its effects.
-  std::function<void(const Sight&)> on_commit;
+  std::function<void(const Snapshot&)> on_commit;
 
  private:
   using Batch = std::vector<Job>;
@@ -47,13 +47,13 @@ class Desk {
   Async<> work();
   Async<> commit(Batch& batch);
   Batch take_batch();
-  std::vector<Effect> draft_all(Batch& batch, Draft& draft);
+  std::vector<Effect> build_all(Batch& batch, TxnBuilder& txn);
   void put_back(Batch& batch, std::size_t from);
   void add_turn_taking(api::TxnRequest& request, i64 lease) const;
 
   Store& store_;
   const std::string name_;
-  Sight sight_;
+  Snapshot snapshot_;
   std::deque<Job> queue_;
   bool busy_ = false;
   Clock::duration round_trip_{};

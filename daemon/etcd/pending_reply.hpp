@@ -6,12 +6,12 @@
 namespace convene::daemon::etcd {
 
 /// Somebody who is owed one reply. If etcd keeps it waiting, it gets `unavailable` before its deadline.
-class Caller {
+class PendingCall {
  public:
-  Caller(EventLoop& loop, Call call) : loop_(loop), call_(std::move(call)) { start_clock(); }
-  Caller(const Caller&) = delete;
-  Caller& operator=(const Caller&) = delete;
-  virtual ~Caller() { stop_clock(); }
+  PendingCall(EventLoop& loop, Call call) : loop_(loop), call_(std::move(call)) { start_clock(); }
+  PendingCall(const PendingCall&) = delete;
+  PendingCall& operator=(const PendingCall&) = delete;
+  virtual ~PendingCall() { stop_clock(); }
 
   [[nodiscard]] const Call& call() const { return call_; }
   [[nodiscard]] virtual bool answered() const = 0;
@@ -25,7 +25,7 @@ class Caller {
   /// The clock stands while the call is blocked on purpose.
   void stop_clock() { loop_.cancel(timer_); }
   void start_clock() {
-    constexpr Clock::duration longest = patience + std::chrono::seconds(4);
+    constexpr Clock::duration longest = retry_limit + std::chrono::seconds(4);
     constexpr Clock::duration most_for_the_way_back = std::chrono::milliseconds(500);
     stop_clock();
     const Deadline now = Clock::now();
@@ -43,14 +43,14 @@ class Caller {
 
 /// Only the first outcome counts.
 template <class Value>
-class Answer final : public Caller {
+class PendingReply final : public PendingCall {
  public:
-  Answer(EventLoop& loop, Call call, Reply<Value> reply)
-      : Caller(loop, std::move(call)), reply_(std::move(reply)) {}
+  PendingReply(EventLoop& loop, Call call, Reply<Value> reply)
+      : PendingCall(loop, std::move(call)), reply_(std::move(reply)) {}
 
   [[nodiscard]] bool answered() const override { return !reply_; }
 
-  using Caller::fail;
+  using PendingCall::fail;
   void fail(const std::exception_ptr& error) override { give(error); }
   void give(Outcome<Value> outcome) {
     stop_clock();
@@ -62,6 +62,6 @@ class Answer final : public Caller {
 };
 
 template <class Value>
-using Owed = std::shared_ptr<Answer<Value>>;
+using ReplyPtr = std::shared_ptr<PendingReply<Value>>;
 
 }  // namespace convene::daemon::etcd

@@ -1,19 +1,19 @@
 #pragma once
 
-// The calls that write no key. All throw Trouble.
+// The calls that write no key. All throw EtcdError.
 
 #include "daemon/etcd/store.hpp"
 
 namespace convene::daemon::etcd {
 
-struct Look {
+struct StatusResult {
   Outcome<Status> status;
   std::vector<std::string>
       lost{};  ///< The keys of tasks that are counted still, but whose lease has run out.
 };
 
 /// One consistent look at each group.
-Async<std::vector<Look>> look_at(Store& store, const std::vector<std::string>& names);
+Async<std::vector<StatusResult>> query_statuses(Store& store, const std::vector<std::string>& names);
 
 Async<Page> list_groups(Store& store, const std::string& after, std::size_t limit);
 

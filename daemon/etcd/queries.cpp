@@ -1,17 +1,17 @@
-#include "daemon/etcd/looks.hpp"
+#include "daemon/etcd/queries.hpp"
 
 #include <algorithm>
 
-#include "daemon/etcd/draft.hpp"
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/rules.hpp"
+#include "daemon/etcd/txn_builder.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
 constexpr i64 max_listed = 16'384;
-constexpr int reads_per_look = 3;
-constexpr std::size_t looks_per_transaction = max_operations / reads_per_look;
+constexpr int reads_per_status = 3;
+constexpr std::size_t statuses_per_transaction = max_operations / reads_per_status;
 
 std::chrono::sys_seconds unix_time(i64 count) {
   return std::chrono::sys_seconds(std::chrono::seconds(count));
@@ -28,7 +28,7 @@ Status describe(const std::string& name, const api::TxnResponse& response, int f
                 .failure_count = group.failed() - group.cleared(),
                 .linger = std::chrono::nanoseconds(group.linger_ns())};
   for (const api::KeyValue& held : range_at(response, first + 1).kvs()) {
-    if (Keys::is_pulse(held.key()) || std::ssize(status.holders) == max_listed) continue;
+    if (Keys::is_lease_key(held.key()) || std::ssize(status.holders) == max_listed) continue;
     const auto task = decode<stored::Task>(held.key(), held.value());
     if (task.group() != group.id()) continue;
     status.holders.push_back(
@@ -42,9 +42,9 @@ Status describe(const std::string& name, const api::TxnResponse& response, int f
   return status;
 }
 
-Look look_in(const std::string& name, const api::TxnResponse& response, int first) {
+StatusResult status_in(const std::string& name, const api::TxnResponse& response, int first) {
   try {
-    return {describe(name, response, first), without_pulse(range_at(response, first + 1))};
+    return {describe(name, response, first), without_lease_key(range_at(response, first + 1))};
   } catch (const Error&) {
     return {std::current_exception()};
   }
@@ -52,7 +52,7 @@ Look look_in(const std::string& name, const api::TxnResponse& response, int firs
 
 }  // namespace
 
-Async<std::vector<Look>> look_at(Store& store, const std::vector<std::string>& names) {
+Async<std::vector<StatusResult>> query_statuses(Store& store, const std::vector<std::string>& names) {
   api::TxnRequest request;
   for (const std::string& name : names) {
     add_get(*request.mutable_success(), store.keys.group(name));
@@ -60,12 +60,12 @@ Async<std::vector<Look>> look_at(Store& store, const std::vector<std::string>& n
     add_get_under(*request.mutable_success(), store.keys.waiting(name), max_listed);
   }
   const api::TxnResponse response = co_await store.client.txn(request);
-  std::vector<Look> looks;
-  looks.reserve(names.size());
+  std::vector<StatusResult> results;
+  results.reserve(names.size());
   for (const std::string& name : names) {
-    looks.push_back(look_in(name, response, static_cast<int>(looks.size()) * reads_per_look));
+    results.push_back(status_in(name, response, static_cast<int>(results.size()) * reads_per_status));
   }
-  co_return looks;
+  co_return results;
 }
 
 Async<Page> list_groups(Store& store, const std::string& after, std::size_t limit) {
@@ -81,11 +81,11 @@ Async<Page> list_groups(Store& store, const std::string& after, std::size_t limi
   auto next = found.kvs().begin();
   for (i64 holders = 0; next != found.kvs().end() && holders < max_listed;) {
     std::vector<std::string> names;
-    for (; next != found.kvs().end() && names.size() < looks_per_transaction; ++next) {
+    for (; next != found.kvs().end() && names.size() < statuses_per_transaction; ++next) {
       names.push_back(next->key().substr(store.keys.groups().size()));
     }
-    std::vector<Look> looks = co_await look_at(store, names);
-    for (Look& look : looks) {
+    std::vector<StatusResult> results = co_await query_statuses(store, names);
+    for (StatusResult& look : results) {
       if (look.status.index() != 0) continue;
       holders += std::ssize(page.objects.emplace_back(std::get<0>(std::move(look.status))).holders);
     }
@@ -99,11 +99,11 @@ Async<Page> list_groups(Store& store, const std::string& after, std::size_t limi
 // running task's and not one that another user of the cluster holds.
 Async<std::vector<std::string>> renew_tasks(Store& store, const std::vector<Token>& tasks) {
   api::TxnRequest request;
-  for (const Token& task : tasks) add_get(*request.mutable_success(), Keys::pulse(store.keys.task(task)));
+  for (const Token& task : tasks) add_get(*request.mutable_success(), Keys::lease_key(store.keys.task(task)));
   const api::TxnResponse response = co_await store.client.txn(request);
   std::vector<i64> running;
   for (int index = 0; index < response.responses_size(); ++index) {
-    if (const api::KeyValue* pulse = entry_at(response, index)) running.push_back(pulse->lease());
+    if (const api::KeyValue* lease_key = entry_at(response, index)) running.push_back(lease_key->lease());
   }
   const std::vector<i64> gone = co_await store.client.keep_alive(running);
   std::vector<std::string> ended;
