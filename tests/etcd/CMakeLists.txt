@@ -4,10 +4,8 @@ target_link_libraries(convene_test_etcd PUBLIC convene_test_daemon convene_etcd_
 
 add_executable(etcd_test calls_test.cpp faults_test.cpp ../daemon/fixture.cpp)
 target_link_libraries(etcd_test PRIVATE convene::remote convene_test_etcd convene_test_main convene_wire)
-target_compile_definitions(etcd_test PRIVATE REMOTE_TEST_PATH="$<TARGET_FILE:remote_test>")
 target_compile_options(etcd_test PRIVATE -O0)
 set_target_properties(etcd_test PROPERTIES UNITY_BUILD ON)  # Reads gRPC's headers once.
-add_dependencies(etcd_test remote_test)
 set(filter *)
 if(CONVENE_SANITIZE)
   set(filter EtcdCalls.*:EtcdCompaction.*)  # The others run the same code, and mostly wait for etcd.

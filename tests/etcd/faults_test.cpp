@@ -265,18 +265,5 @@ TEST(EtcdCompaction, WaitersEndRightlyThoughTheHistoryThatTheyMissedIsGone) {
   Doomed(behind, delayed).expect_lost_once();
 }
 
-TEST(EtcdSuite, TheRemoteClientsTestsPassOnThisBackEnd) {
-  const Cluster cluster;
-  constexpr int shards = 4;  // They mostly wait.
-  std::deque<Program> runs;
-  for (int shard = 0; shard < shards; ++shard) {
-    runs.emplace_back(std::vector<std::string>{
-        "env", "CONVENE_TEST_ETCD=" + cluster.endpoints(), "GTEST_TOTAL_SHARDS=" + std::to_string(shards),
-        "GTEST_SHARD_INDEX=" + std::to_string(shard), REMOTE_TEST_PATH, "--gtest_filter=Remote*"});
-  }
-  for (Program& run : runs) EXPECT_EQ(run.process().wait(5 * patience), 0) << run.out() << run.err();
-  EXPECT_GT(cluster.revision(), 100) << "they did not use etcd";
-}
-
 }  // namespace
 }  // namespace convene::test

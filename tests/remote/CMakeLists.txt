@@ -1,16 +1,17 @@
-# With $CONVENE_TEST_ETCD set to etcd's endpoints, the suites whose names start with Remote run on that back end.
+# What only the remote client does. tests/conformance has what it shares with the local one.
 add_executable(remote_peer peer.cpp)
 target_link_libraries(remote_peer PRIVATE convene::remote)
 
 add_executable(remote_test
-  client_test.cpp fixture.cpp interop_test.cpp local_test.cpp network_test.cpp outage_test.cpp suite_test.cpp)
+  client_test.cpp fixture.cpp interop_test.cpp local_test.cpp network_test.cpp outage_test.cpp)
 target_link_libraries(remote_test PRIVATE convene::remote convene_test_daemon convene_test_main)
 target_compile_definitions(remote_test PRIVATE
   REMOTE_PEER_PATH="$<TARGET_FILE:remote_peer>" LANGUAGES_DIR="${PROJECT_BINARY_DIR}/languages")
 set_target_properties(remote_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(remote_test PRIVATE -O0)
 add_dependencies(remote_test remote_peer)
-gtest_discover_tests(remote_test TEST_FILTER -Interop.* DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+gtest_discover_tests(remote_test TEST_FILTER -Interop.* DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  PROPERTIES TIMEOUT 120)
 
 if(NOT CONVENE_SANITIZE)
   add_test(NAME Interop.TheExamplesBuild

@@ -8,7 +8,8 @@ namespace convene::test {
 
 using testing::ElementsAre;
 
-struct RemoteClient : testing::Test, Server {};
+struct RemoteClient : OnEachBackEnd {};
+INSTANTIATE_TEST_SUITE_P(, RemoteClient, testing::ValuesIn(remote_routes), route_name);
 
 TEST(ClientOptions, BadOnesAreRefusedWithTheirCause) {
   const TempDir directory;
@@ -81,7 +82,7 @@ TEST(RemoteAddresses, EveryFormFindsTheDaemon) {
   EXPECT_EQ(count_at(""), 7);
 }
 
-TEST_F(RemoteClient, ListCrossesPagesInOrder) {
+TEST_P(RemoteClient, ListCrossesPagesInOrder) {
   std::vector<std::string> names;
   names.reserve(1010);
   for (int i = 0; i < 1010; ++i) {
@@ -93,26 +94,26 @@ TEST_F(RemoteClient, ListCrossesPagesInOrder) {
   EXPECT_EQ(listed, names);
 }
 
-TEST_F(RemoteClient, AGroupLingersADayUnlessToldOtherwise) {
+TEST_P(RemoteClient, AGroupLingersADayUnlessToldOtherwise) {
   EXPECT_EQ(remote::WaitGroup::create("day", 0, options).status().linger, 24h);
   options.linger = 1ms;
   remote::WaitGroup::create("brief", 1, options);
   EXPECT_TRUE(eventually([&] { return throws(Errc::not_found, [&] { remote::status("brief", options); }); }));
 }
 
-TEST_F(RemoteClient, SixtyFourLongFailuresArriveWhole) {
+TEST_P(RemoteClient, SixtyFourLongFailuresArriveWhole) {
   const auto group = remote::WaitGroup::create("group", 0, options);
   for (int i = 0; i < 64; ++i) group.start(std::string(max_label_bytes, 'l')).fail(std::string(500, 'r'));
   EXPECT_EQ(failures_of([&] { group.wait(); }), group.status().failures);
 }
 
-TEST_F(RemoteClient, FailingWithoutAReasonStillFails) {
+TEST_P(RemoteClient, FailingWithoutAReasonStillFails) {
   const auto group = remote::WaitGroup::create("group", 0, options);
   group.start().fail("");
   EXPECT_ERRC(task_failed, group.wait());
 }
 
-TEST_F(RemoteClient, RenewedLeasesOutliveThatOfAKilledWorker) {
+TEST_P(RemoteClient, RenewedLeasesOutliveThatOfAKilledWorker) {
   const auto group = remote::WaitGroup::create("group", 1, with_ttl(options, 2 * short_ttl));
   std::vector<remote::Task> tasks(50);
   for (remote::Task& task : tasks) task = group.start();
@@ -129,7 +130,7 @@ TEST_F(RemoteClient, RenewedLeasesOutliveThatOfAKilledWorker) {
   EXPECT_EQ(group.status().failure_count, 1);
 }
 
-TEST_F(RemoteClient, AHolderThatComesBackAfterItsLeaseIsToldAndSubtractsNothing) {
+TEST_P(RemoteClient, AHolderThatComesBackAfterItsLeaseIsToldAndSubtractsNothing) {
   const auto group = remote::WaitGroup::create("group", 2, options);
   Peer late("hold", "group", "late", with_ttl(options, short_ttl));
   ASSERT_TRUE(late.says("holding"));
@@ -142,7 +143,7 @@ TEST_F(RemoteClient, AHolderThatComesBackAfterItsLeaseIsToldAndSubtractsNothing)
   EXPECT_EQ(group.status().failure_count, 1);
 }
 
-TEST_F(RemoteClient, RemovingTheGroupStopsItsTasks) {
+TEST_P(RemoteClient, RemovingTheGroupStopsItsTasks) {
   const auto group = remote::WaitGroup::create("group", 0, with_ttl(options, short_ttl));
   const auto stopped = std::make_shared<std::atomic<bool>>();
   group.go([stopped](const std::stop_token& lost) {
@@ -154,7 +155,7 @@ TEST_F(RemoteClient, RemovingTheGroupStopsItsTasks) {
   EXPECT_ERRC(lease_expired, task.done());
 }
 
-TEST_F(RemoteClient, AForkedChildGetsAnErrorAtOnceAndHarmsNoTask) {
+TEST_P(RemoteClient, AForkedChildGetsAnErrorAtOnceAndHarmsNoTask) {
   auto group = std::optional(remote::WaitGroup::create("group", 0, options));
   auto task = group->start();
   Child child([&] {

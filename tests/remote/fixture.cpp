@@ -1,20 +1,6 @@
 #include "tests/remote/fixture.hpp"
 
 namespace convene::test {
-namespace {
-
-std::vector<std::string> with_back_end(std::vector<std::string> arguments, const TempDir& directory) {
-  if (const char* etcd = secure_getenv("CONVENE_TEST_ETCD")) {
-    arguments.insert(arguments.end(), {"--etcd", etcd, "--etcd-prefix", directory.path().string() + "/"});
-  }
-  return arguments;
-}
-
-}  // namespace
-
-Server::Server(std::vector<std::string> arguments)
-    : daemon(directory.path(), with_back_end(std::move(arguments), directory)),
-      options{.address = daemon.address(), .ttl = patience, .retry_for = patience} {}
 
 remote::Options with_ttl(remote::Options options, std::chrono::nanoseconds ttl) {
   options.ttl = ttl;

@@ -5,7 +5,7 @@
 #include <convene/remote.hpp>
 #include <future>
 
-#include "tests/support/daemon.hpp"
+#include "tests/support/deployment.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/network.hpp"
 #include "tests/support/temp_dir.hpp"
@@ -17,14 +17,21 @@ using namespace std::chrono_literals;
 /// For leases that are meant to run out.
 inline constexpr std::chrono::seconds short_ttl{2};
 
-/// A daemon with no groups. They are kept in etcd if $CONVENE_TEST_ETCD names its endpoints.
+/// A daemon with no groups.
 struct Server {
-  explicit Server(std::vector<std::string> arguments = {});
+  explicit Server(std::vector<std::string> arguments = {}, Route route = Route::shm)
+      : deployment(route, std::move(arguments)) {}
 
-  TempDir directory;
-  Daemon daemon;
+  Deployment deployment;
+  const TempDir& directory = deployment.directory();
+  Daemon& daemon = deployment.daemon();
   /// With a lease and retries that outlast any overload.
-  remote::Options options;
+  remote::Options options{.address = daemon.address(), .ttl = patience, .retry_for = patience};
+};
+
+/// Instantiate it with `remote_routes`.
+struct OnEachBackEnd : testing::TestWithParam<Route>, Server {
+  OnEachBackEnd() : Server({}, GetParam()) {}
 };
 
 remote::Options with_ttl(remote::Options options, std::chrono::nanoseconds ttl);

@@ -7,7 +7,7 @@
 
 namespace convene::test {
 
-struct RemoteOutage : testing::Test, Server {
+struct RemoteOutage : OnEachBackEnd {
   remote::WaitGroup open_at(const std::string& address) {
     remote::Options elsewhere = options;
     elsewhere.address = address;
@@ -16,8 +16,9 @@ struct RemoteOutage : testing::Test, Server {
 
   remote::WaitGroup group = remote::WaitGroup::create("group", 1, options);
 };
+INSTANTIATE_TEST_SUITE_P(, RemoteOutage, testing::ValuesIn(remote_routes), route_name);
 
-TEST_F(RemoteOutage, AWaiterWhoseLinkDropsLearnsThatItsOwnRoundEnded) {
+TEST_P(RemoteOutage, AWaiterWhoseLinkDropsLearnsThatItsOwnRoundEnded) {
   Link link = link_to(*this);
   const auto linked = open_at(link.address());
   auto waiter = blocked_waiter(linked);
@@ -29,7 +30,7 @@ TEST_F(RemoteOutage, AWaiterWhoseLinkDropsLearnsThatItsOwnRoundEnded) {
   EXPECT_EQ(group.status().count, 1);
 }
 
-TEST_F(RemoteOutage, ACallWhoseAnswerIsLostTakesEffectOnce) {
+TEST_P(RemoteOutage, ACallWhoseAnswerIsLostTakesEffectOnce) {
   Link link = link_to(*this);
   const auto linked = open_at(link.address());
   const auto answer_lost = [&](const std::function<void()>& call, std::int64_t count, std::int64_t failures) {
@@ -53,7 +54,7 @@ TEST_F(RemoteOutage, ACallWhoseAnswerIsLostTakesEffectOnce) {
   answer_lost([&] { EXPECT_EQ(linked.clear_failures().size(), 1U); }, 4, 0);
 }
 
-TEST_F(RemoteOutage, AnErrorSaysThatAnUnansweredCallMayHaveTakenEffect) {
+TEST_P(RemoteOutage, AnErrorSaysThatAnUnansweredCallMayHaveTakenEffect) {
   Link link = link_to(*this);
   options.retry_for = 200ms;
   const auto linked = open_at(link.address());
@@ -64,7 +65,7 @@ TEST_F(RemoteOutage, AnErrorSaysThatAnUnansweredCallMayHaveTakenEffect) {
   EXPECT_TRUE(throws(Errc::unavailable, [&] { caller.get(); }, {"may have taken effect"}));
 }
 
-TEST_F(RemoteOutage, ARepeatLeavesTheNextGroupOfThatNameAlone) {
+TEST_P(RemoteOutage, ARepeatLeavesTheNextGroupOfThatNameAlone) {
   Link link = link_to(*this);
   const auto linked = open_at(link.address());
   link.drop_answers();
@@ -78,7 +79,7 @@ TEST_F(RemoteOutage, ARepeatLeavesTheNextGroupOfThatNameAlone) {
   EXPECT_EQ(group.status().count, 1);
 }
 
-TEST_F(RemoteOutage, WaitsAndTasksMoveToTheNextAddress) {
+TEST_P(RemoteOutage, WaitsAndTasksMoveToTheNextAddress) {
   Link link = link_to(*this);
   const auto either = open_at(link.address() + "," + daemon.address());
   auto task = either.claim();
@@ -88,7 +89,7 @@ TEST_F(RemoteOutage, WaitsAndTasksMoveToTheNextAddress) {
   EXPECT_TRUE(waiter.get());
 }
 
-TEST_F(RemoteOutage, ALeaseIsRenewedElsewhereWhenItsDaemonFallsSilent) {
+TEST_P(RemoteOutage, ALeaseIsRenewedElsewhereWhenItsDaemonFallsSilent) {
   Link link = link_to(*this);
   options.ttl = 2 * short_ttl;
   auto task = open_at(link.address() + "," + daemon.address()).claim();
@@ -102,7 +103,7 @@ TEST_F(RemoteOutage, ALeaseIsRenewedElsewhereWhenItsDaemonFallsSilent) {
   task.done();
 }
 
-TEST_F(RemoteOutage, TasksAndWaitsOutliveARestart) {
+TEST_P(RemoteOutage, TasksAndWaitsOutliveARestart) {
   auto task = group.claim();
   auto waiter = blocked_waiter(group);
   EXPECT_EQ(daemon.terminate(), 0);
@@ -114,7 +115,7 @@ TEST_F(RemoteOutage, TasksAndWaitsOutliveARestart) {
   EXPECT_TRUE(waiter.get());
 }
 
-TEST_F(RemoteOutage, TheCountIsExactThoughTheDaemonIsKilledAgainAndAgain) {
+TEST_P(RemoteOutage, TheCountIsExactThoughTheDaemonIsKilledAgainAndAgain) {
   std::atomic<std::int64_t> rounds = 0;
   {
     std::vector<std::jthread> clients(8);
@@ -138,7 +139,7 @@ TEST_F(RemoteOutage, TheCountIsExactThoughTheDaemonIsKilledAgainAndAgain) {
   EXPECT_FALSE(group.failed());
 }
 
-TEST_F(RemoteOutage, AWaitTimesOutOrIsCancelledThoughTheDaemonIsStopped) {
+TEST_P(RemoteOutage, AWaitTimesOutOrIsCancelledThoughTheDaemonIsStopped) {
   std::stop_source stop;
   auto untimed = std::async(std::launch::async, [&] { group.wait({.stop = stop.get_token()}); });
   ASSERT_TRUE(eventually([&] { return group.status().waiters == 1; }));
@@ -148,7 +149,7 @@ TEST_F(RemoteOutage, AWaitTimesOutOrIsCancelledThoughTheDaemonIsStopped) {
   EXPECT_ERRC(cancelled, untimed.get());
 }
 
-TEST_F(RemoteOutage, AHolderGivesUpItsLeaseByItsOwnClock) {
+TEST_P(RemoteOutage, AHolderGivesUpItsLeaseByItsOwnClock) {
   auto task = remote::WaitGroup::open("group", with_ttl(options, short_ttl)).claim("cut off");
   daemon.kill();
   EXPECT_TRUE(eventually([&] { return task.lost().stop_requested(); }));
@@ -157,7 +158,7 @@ TEST_F(RemoteOutage, AHolderGivesUpItsLeaseByItsOwnClock) {
   EXPECT_THAT(failures_of([&] { group.wait_for(patience); }), testing::ElementsAre(lost_lease("cut off")));
 }
 
-TEST_F(RemoteOutage, AWaitIsUnavailableOnceTheDaemonStaysAway) {
+TEST_P(RemoteOutage, AWaitIsUnavailableOnceTheDaemonStaysAway) {
   options.retry_for = 200ms;
   const auto impatient = open_at(daemon.address());
   auto waiter = blocked_waiter(impatient);

@@ -7,9 +7,9 @@ target_link_libraries(convene_test_support PUBLIC Threads::Threads)
 add_library(convene_test_main STATIC main.cpp)
 target_link_libraries(convene_test_main PUBLIC convene_test_support convene::convene GTest::gmock GTest::gtest)
 
-# Starts, kills and restarts a real daemon.
+# Starts, kills and restarts a real daemon, and an etcd for it.
 if(CONVENE_PROGRAMS)
-  add_library(convene_test_daemon STATIC daemon.cpp)
+  add_library(convene_test_daemon STATIC daemon.cpp deployment.cpp)
   target_link_libraries(convene_test_daemon PUBLIC convene_test_support)
   target_compile_definitions(convene_test_daemon PRIVATE CONVENED_PATH="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/convened")
   add_dependencies(convene_test_daemon convened)
