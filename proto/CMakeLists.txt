@@ -41,7 +41,7 @@ endfunction()
 convene_proto_library(convene_proto
   IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} ${CONVENE_GOOGLEAPIS_DIR}
   MESSAGES google/rpc/status.proto google/rpc/error_details.proto
-  SERVICES convene/v1/object.proto convene/v1/wait_group.proto)
+  SERVICES convene/v1/barrier.proto convene/v1/object.proto convene/v1/semaphore.proto convene/v1/wait_group.proto)
 convene_proto_library(convene_health_proto
   IMPORT_DIRS ${CONVENE_GRPC_PROTO_DIR}
   SERVICES grpc/health/v1/health.proto)

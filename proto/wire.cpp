@@ -210,6 +210,7 @@ grpc::Status to_status(const Error& error, std::size_t bytes) {
   if (const auto* failed = dynamic_cast<const TaskFailed*>(&error)) {
     v1::TaskFailures detail;
     detail.set_failure_count(failed->failure_count());
+    detail.set_unclaimed(failed->unclaimed());
     status.attach(detail, *detail.mutable_failures(), failed->failures());
   }
   return status.build();
@@ -251,7 +252,7 @@ std::optional<Status> outstanding_of(const grpc::Status& status) {
 
 void throw_status(const grpc::Status& status, std::string_view subject) {
   if (const auto failed = find_detail<v1::TaskFailures>(status)) {
-    throw TaskFailed(subject, from_messages(failed->failures()), failed->failure_count());
+    throw TaskFailed(subject, from_messages(failed->failures()), failed->failure_count(), failed->unclaimed());
   }
   const std::string message = printable(status.error_message());
   if (const auto errc = errc_of(status)) throw Error(*errc, message);
