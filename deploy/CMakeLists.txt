@@ -36,7 +36,7 @@ else()
   convene_install_library(convene_remote convene-remote-targets convene_wire convene_proto)
 endif()
 install(DIRECTORY ../client/remote/include/ TYPE INCLUDE)
-install(DIRECTORY ../proto/convene TYPE INCLUDE)
+install(DIRECTORY ../proto/convene/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/convene)
 
 install(TARGETS convened convene_cli)
 install(TARGETS convene_cli_remote DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/convene)

@@ -3,10 +3,6 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++ openssl)
 set_target_properties(protobuf::libprotobuf PROPERTIES IMPORTED_GLOBAL ON)
 find_program(CONVENE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
-find_path(CONVENE_GOOGLEAPIS_DIR google/rpc/error_details.proto REQUIRED
-  PATHS /usr/share/gocode/src/github.com/gogo/googleapis DOC "Holds google/rpc/*.proto")
-find_path(CONVENE_GRPC_PROTO_DIR grpc/health/v1/health.proto REQUIRED
-  PATHS /usr/share/grpc-proto DOC "Holds grpc/health/v1/health.proto")
 
 # A static library of generated code. MESSAGES and SERVICES are .proto files, relative to one of IMPORT_DIRS.
 function(convene_proto_library target)
@@ -39,11 +35,11 @@ function(convene_proto_library target)
 endfunction()
 
 convene_proto_library(convene_proto
-  IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} ${CONVENE_GOOGLEAPIS_DIR}
-  MESSAGES google/rpc/status.proto google/rpc/error_details.proto
+  IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR}
+  MESSAGES convene/wire/error_details.proto
   SERVICES convene/v1/barrier.proto convene/v1/object.proto convene/v1/semaphore.proto convene/v1/wait_group.proto)
 convene_proto_library(convene_health_proto
-  IMPORT_DIRS ${CONVENE_GRPC_PROTO_DIR}
+  IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR}
   SERVICES grpc/health/v1/health.proto)
 
 # What the daemon and the remote client share. It uses only the exported part of the library, which whoever

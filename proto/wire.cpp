@@ -1,7 +1,6 @@
 #include "proto/wire.hpp"
 
-#include <google/rpc/error_details.pb.h>
-#include <google/rpc/status.pb.h>
+#include <convene/wire/error_details.pb.h>
 
 #include <algorithm>
 #include <array>
@@ -47,6 +46,12 @@ std::string reason_of(Errc code) {
   return reason;
 }
 
+template <class Detail>
+std::string type_url() {
+  if (std::is_same_v<Detail, ErrorInfo>) return "type.googleapis.com/google.rpc.ErrorInfo";
+  return "type.googleapis.com/" + std::string(Detail::descriptor()->full_name());
+}
+
 // A status's message travels twice: percent-encoded, at up to three times its size, and inside the details,
 // which base64 grows by a third. A twelfth for the message and half for the details leave room for the rest.
 class StatusBuilder {
@@ -59,10 +64,10 @@ class StatusBuilder {
     }
     status_.set_code(code);
     status_.set_message(std::move(message));
-    google::rpc::ErrorInfo info;
+    ErrorInfo info;
     info.set_domain(error_domain);
     info.set_reason(reason);
-    status_.add_details()->PackFrom(info);
+    pack(info);
   }
 
   /// Attaches `detail`, after filling its `list` with as many of `items` as fit.
@@ -77,7 +82,7 @@ class StatusBuilder {
       if (used > details_bytes_) break;
       list.Add(std::move(message));
     }
-    status_.add_details()->PackFrom(detail);
+    pack(detail);
   }
 
   [[nodiscard]] grpc::Status build() const {
@@ -85,16 +90,24 @@ class StatusBuilder {
   }
 
  private:
-  google::rpc::Status status_;
+  template <class Detail>
+  void pack(const Detail& detail) {
+    google::protobuf::Any& any = *status_.add_details();
+    any.set_type_url(type_url<Detail>());
+    any.set_value(detail.SerializeAsString());
+  }
+
+  RpcStatus status_;
   std::size_t details_bytes_;
 };
 
 template <class Detail>
 std::optional<Detail> find_detail(const grpc::Status& status) {
-  google::rpc::Status parsed;
+  RpcStatus parsed;
   if (!parsed.ParseFromString(status.error_details())) return std::nullopt;
   for (const google::protobuf::Any& any : parsed.details()) {
-    if (Detail detail; any.UnpackTo(&detail)) return detail;
+    if (Detail detail; any.type_url() == type_url<Detail>() && detail.ParseFromString(any.value()))
+      return detail;
   }
   return std::nullopt;
 }
@@ -233,7 +246,7 @@ grpc::Status to_timeout(const Status& status, std::size_t bytes) {
 }
 
 std::optional<Errc> errc_of(const grpc::Status& status) {
-  const auto info = find_detail<google::rpc::ErrorInfo>(status);
+  const auto info = find_detail<ErrorInfo>(status);
   if (!info || info->domain() != error_domain) return std::nullopt;
   for (const auto& [errc, code] : codes) {
     if (reason_of(errc) == info->reason()) return errc;
