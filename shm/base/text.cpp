@@ -1,12 +1,16 @@
 #include "shm/base/text.hpp"
 
 #include <sys/random.h>
+#include <sys/wait.h>
 
 #include <array>
 #include <boost/nowide/utf/utf.hpp>
 #include <cinttypes>
 #include <convene/status.hpp>
 #include <cstdio>
+#include <cstring>
+
+#include "shm/base/cancellation.hpp"
 
 namespace convene {
 namespace {
@@ -103,6 +107,7 @@ void shm::check_name(std::string_view name) {
 }
 
 std::uint64_t shm::random_number() {
+  const NoCancellation no_cancellation;
   std::uint64_t random = 0;
   if (getrandom(&random, sizeof random, 0) != sizeof random) throw_errno("a new object", "draw random bytes");
   return random;
@@ -112,6 +117,13 @@ std::string shm::unique_name() {
   std::array<char, 20> name{};
   std::snprintf(name.data(), name.size(), "c-%016" PRIx64, random_number());
   return name.data();
+}
+
+std::string shm::describe_exit(int status) {
+  if (!WIFSIGNALED(status)) return "exited with status " + std::to_string(WEXITSTATUS(status));
+  const char* name = sigabbrev_np(WTERMSIG(status));
+  return name != nullptr ? "killed by SIG" + std::string(name)
+                         : "killed by signal " + std::to_string(WTERMSIG(status));
 }
 
 std::size_t shm::cut_into(std::span<char> space, std::string_view text) noexcept {

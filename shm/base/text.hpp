@@ -28,6 +28,9 @@ std::size_t cut_into(std::span<char> space, std::string_view text) noexcept;
 /// `printable`, in double quotes.
 std::string quote(std::string_view text);
 
+/// "exited with status 3" or "killed by SIGTERM", for a status from `waitpid`.
+std::string describe_exit(int status);
+
 /// Throws an Error that reads `"subject": cause_and_cure`.
 [[noreturn]] void throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure);
 

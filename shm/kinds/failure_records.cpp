@@ -27,11 +27,7 @@ std::vector<Record> records_between(const Object& object, u64 after, u64 through
 std::string cause_of_loss(const Slot& slot, bool remote) {
   if (remote) return "its lease ran out";
   const u32 ending = Process::Ending::get32(slot.process);
-  if (ending >= Process::killed) {
-    const auto signal = static_cast<int>(ending - Process::killed);
-    const char* name = sigabbrev_np(signal);
-    return "killed by " + (name != nullptr ? "SIG" + std::string(name) : "signal " + std::to_string(signal));
-  }
+  if (ending >= Process::killed) return describe_exit(static_cast<int>(ending - Process::killed));
   if (ending >= Process::exited) {
     return "its process exited with status " + std::to_string(ending - Process::exited) +
            " before the task ended, or after an exec";

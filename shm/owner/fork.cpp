@@ -13,16 +13,17 @@ constinit std::mutex fork_mutex;
 thread_local int fork_mutex_depth = 0;
 
 // One for each thread that is inside `spawn`.
-struct Bequest {
+struct InheritedFd {
   int descriptor = -1;
-  Bequest* next = nullptr;
+  InheritedFd* next = nullptr;
 };
-constinit Bequest* bequests = nullptr;
-thread_local Bequest own_bequest;
+constinit InheritedFd* inherited_fds = nullptr;
+thread_local InheritedFd own_inherited_fd;
 
-void decline_others_bequests() {
-  for (; bequests != nullptr; bequests = bequests->next) {
-    if (bequests != &own_bequest) close(bequests->descriptor);
+void close_others_inherited_fds() {
+  const NoCancellation no_cancellation;
+  for (; inherited_fds != nullptr; inherited_fds = inherited_fds->next) {
+    if (inherited_fds != &own_inherited_fd) close(inherited_fds->descriptor);
   }
 }
 
@@ -38,7 +39,7 @@ void allow_forks() {
 [[gnu::constructor(101)]] void watch_forks() {
   pthread_atfork(hold_forks, allow_forks, [] {
     ++fork_generation;
-    decline_others_bequests();
+    close_others_inherited_fds();
     allow_forks();
   });
 }
@@ -51,14 +52,14 @@ ForkGuard::ForkGuard() { hold_forks(); }
 ForkGuard::~ForkGuard() { allow_forks(); }
 
 ForOwnChildOnly::ForOwnChildOnly(int descriptor) {
-  own_bequest = {descriptor, bequests};
-  bequests = &own_bequest;
+  own_inherited_fd = {descriptor, inherited_fds};
+  inherited_fds = &own_inherited_fd;
 }
 
 ForOwnChildOnly::~ForOwnChildOnly() {
-  Bequest** link = &bequests;
-  while (*link != nullptr && *link != &own_bequest) link = &(*link)->next;
-  if (*link != nullptr) *link = own_bequest.next;
+  InheritedFd** link = &inherited_fds;
+  while (*link != nullptr && *link != &own_inherited_fd) link = &(*link)->next;
+  if (*link != nullptr) *link = own_inherited_fd.next;
 }
 
 }  // namespace convene::shm

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "shm/base/cancellation.hpp"
 #include "shm/base/clock.hpp"
 
 namespace convene::shm {
@@ -14,13 +15,17 @@ inline u32 this_process() { return fork_generation.load(std::memory_order_relaxe
 
 /// Keeps other threads from forking, and from holding a ForkGuard. Held while a locked descriptor is open,
 /// since a child that inherited it would keep the lock alive, and around all of the library's global state.
-/// May be nested. Never fork while holding one: other fork handlers may wait for a thread that waits for it.
+/// Also puts off a cancellation. May be nested. Never fork while holding one: other fork handlers may wait
+/// for a thread that waits for it.
 class ForkGuard {
  public:
   ForkGuard();
   ~ForkGuard();
   ForkGuard(const ForkGuard&) = delete;
   ForkGuard& operator=(const ForkGuard&) = delete;
+
+ private:
+  NoCancellation no_cancellation_;
 };
 
 /// Lets a locked descriptor stay open without a ForkGuard: children that other threads fork close it at once.

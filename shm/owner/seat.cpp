@@ -33,9 +33,10 @@ Anchor::~Anchor() {
 bool Probe::is_dead(u64 seat) {
   if (object_.is_mine(seat)) return false;
   if (const auto known = dead_.find(seat); known != dead_.end()) return known->second;
+  if (file_ == nullptr) file_ = object_.kept_file();
   // Read-only, so that closing it does not wake the daemon.
-  if (!file_) file_ = object_.open_again(O_RDONLY);
-  const bool dead = !file_.is_locked(first_seat_byte + static_cast<i64>(seat));
+  if (file_ == nullptr) file_ = &(opened_ = object_.open_again(O_RDONLY));
+  const bool dead = !file_->is_locked(first_seat_byte + static_cast<i64>(seat));
   dead_.emplace(seat, dead);
   return dead;
 }

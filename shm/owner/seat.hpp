@@ -41,12 +41,15 @@ class Anchor {
 class Probe {
  public:
   explicit Probe(Object& object) : object_(object) {}
+  Probe(const Probe&) = delete;
+  Probe& operator=(const Probe&) = delete;
 
   [[nodiscard]] bool is_dead(u64 seat);
 
  private:
   Object& object_;
-  File file_;
+  const File* file_ = nullptr;
+  File opened_;
   std::unordered_map<u64, bool> dead_;
 };
 

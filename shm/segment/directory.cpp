@@ -32,7 +32,7 @@ Directory Directory::find(const std::filesystem::path& chosen) {
   std::string& path = directory.path_;
   const char* configured = secure_getenv("CONVENE_DIR");
   path = chosen.empty() && configured != nullptr ? configured : chosen.native();
-  const bool is_default = path.empty();
+  const bool is_default = directory.is_default_ = path.empty();
   if (is_default) path = "/dev/shm/convene-" + std::to_string(geteuid());
   if (path.find('\0') != std::string::npos) {
     throw_error(Errc::invalid_argument, path, "the directory's path has a NUL byte; remove it");
@@ -95,8 +95,13 @@ std::vector<std::string> Directory::names() const {
   return names;
 }
 
+std::size_t Directory::size() const {
+  constexpr std::size_t bytes_per_entry = 20;  // What a tmpfs adds to a directory's size.
+  return static_cast<std::size_t>(status_.st_size) / bytes_per_entry;
+}
+
 File Directory::new_file() const {
-  File file(open(path_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR), path_);
+  File file(open(path_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_ISVTX | S_IRUSR | S_IWUSR), path_);
   if (!file) throw_errno(path_, "make a file in the directory");
   file.refresh();
   const struct stat& made = file.status();
@@ -108,7 +113,7 @@ File Directory::new_file() const {
   const gid_t group = for_group ? status_.st_gid : made.st_gid;
   const bool given =
       (owner == made.st_uid && group == made.st_gid) || fchown(file.descriptor(), owner, group) == 0;
-  const mode_t mode = for_group && given ? 0660 : 0600;
+  const mode_t mode = S_ISVTX | (for_group && given ? 0660 : 0600);
   if ((made.st_mode & ALLPERMS) != mode && fchmod(file.descriptor(), mode) != 0) {
     throw_errno(path_, "set a new file's mode");
   }
@@ -123,6 +128,9 @@ bool Directory::may_delete(const File& file) const {
 }
 
 bool Directory::link(const File& file, const std::string& path) {
+  if (linkat(file.descriptor(), "", AT_FDCWD, path.c_str(), AT_EMPTY_PATH) == 0) return true;
+  if (errno == EEXIST) return false;
+  // Before Linux 6.10 that takes a privilege, and the others need /proc.
   const std::string source = "/proc/thread-self/fd/" + std::to_string(file.descriptor());
   if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;
   if (errno != EEXIST) throw_errno(path, "give it its name");

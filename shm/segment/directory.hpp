@@ -19,6 +19,8 @@ class Directory {
   /// The same, made (private) if it is missing.
   static Directory make(const std::filesystem::path& chosen);
 
+  /// Whether neither the caller nor the environment named it.
+  [[nodiscard]] bool is_default() const { return is_default_; }
   [[nodiscard]] bool exists() const { return S_ISDIR(status_.st_mode); }
   /// Absolute, so that handles survive a change of the working directory.
   [[nodiscard]] const std::string& path() const { return path_; }
@@ -30,7 +32,11 @@ class Directory {
   /// The regular files that have no leading dot, in no order.
   [[nodiscard]] std::vector<std::string> names() const;
 
-  /// A new file without a name, open to exactly those who may write the directory.
+  /// How many entries it had when it was found, without reading it.
+  [[nodiscard]] std::size_t size() const;
+
+  /// A new file without a name, open to exactly those who may write the directory. It has the sticky bit,
+  /// which keeps systemd-tmpfiles from deleting it for its age.
   [[nodiscard]] File new_file() const;
 
   [[nodiscard]] bool may_delete(const File& file) const;
@@ -41,6 +47,7 @@ class Directory {
  private:
   std::string path_;
   struct stat status_ {};
+  bool is_default_ = false;
 };
 
 }  // namespace convene::shm

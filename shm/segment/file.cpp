@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "shm/base/cancellation.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::shm {
@@ -24,6 +25,7 @@ bool is_at(const std::string& path, Inode inode) {
 }
 
 File File::open(const std::string& path, int flags) {
+  const NoCancellation no_cancellation;
   File file(::open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY), path);
   if (file) {
     file.refresh();
@@ -45,7 +47,9 @@ File& File::operator=(File&& other) noexcept {
 }
 
 File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ < 0) return;
+  const NoCancellation no_cancellation;
+  close(descriptor_);
 }
 
 void File::refresh() {

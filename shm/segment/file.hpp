@@ -21,7 +21,8 @@ struct Inode {
 /// Whether `path` still leads to this inode.
 bool is_at(const std::string& path, Inode inode);
 
-/// An open file description. Its locks last until it is closed and its last mapping is gone.
+/// An open file description. Its locks last until it is closed and its last mapping is gone. None of its
+/// calls acts on a cancellation.
 class File {
  public:
   /// Empty if there is no such file. Never follows a link or blocks, and throws `corrupt` unless the file is
@@ -38,6 +39,9 @@ class File {
   explicit operator bool() const { return descriptor_ >= 0; }
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// Forgets the descriptor without closing it.
+  void release() { descriptor_ = -1; }
 
   /// As of `open` or the last `refresh`.
   [[nodiscard]] const struct stat& status() const { return status_; }

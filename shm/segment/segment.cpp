@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <boost/crc.hpp>
 #include <boost/interprocess/mapped_region.hpp>
 #include <cerrno>
+
+#include "shm/base/cancellation.hpp"
 
 namespace convene::shm {
 namespace {
@@ -28,6 +31,7 @@ u32 checksum_of(Identity identity) {
 
 // Reads before anything is mapped, since touching a hole or the end of a short file can raise SIGBUS.
 Identity read_identity(File& file) {
+  const NoCancellation no_cancellation;
   const std::string& path = file.path();
   Header header{};
   const ssize_t got = pread(file.descriptor(), static_cast<void*>(&header), sizeof header, 0);
@@ -76,6 +80,20 @@ void write_at(const File& file, std::string_view path, const void* bytes, std::s
   }
 }
 
+// The kernel would answer with SIGXFSZ.
+void check_file_size_limit(std::string_view path, std::size_t size) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return;
+  throw_error(Errc::limit_reached, path,
+              "an object is a sparse file of " + std::to_string(size) + " bytes, and `ulimit -f` allows " +
+                  std::to_string(limit.rlim_cur) + "; raise that limit, or have another process create it");
+}
+
+std::optional<Inode> root_directory() {
+  struct stat status {};
+  return stat("/", &status) == 0 ? std::optional(Inode::of(status)) : std::nullopt;
+}
+
 }  // namespace
 
 struct Segment::Mapping {
@@ -97,6 +115,8 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
   header.capacity = capacity;
   header.word.replace_value(0, blueprint.word);
 
+  check_file_size_limit(path, offsets.end_of(max_slots));
+  const NoCancellation no_cancellation;
   File file = directory.new_file();
   const auto used = static_cast<off_t>(offsets.end_of(capacity));
   // Writing the header reserves the first page.
@@ -116,20 +136,55 @@ Segment::Segment(File& file, bool writable)
       inode_(Inode::of(file.status())),
       path_(file.path()),
       name_(path_.substr(path_.rfind('/') + 1)),
-      mapping_(new Mapping{file.descriptor()}) {
+      writable_(writable) {
+  map(file, offsets_.fill_page(1));
+}
+
+Segment::~Segment() { unmap(); }
+
+void Segment::map(const File& file, u32 slots) {
+  auto mapping = std::make_unique<Mapping>(Mapping{file.descriptor()});
   try {
-    mapping_->region = ipc::mapped_region(*mapping_, writable ? ipc::read_write : ipc::read_only, 0,
-                                          offsets_.end_of(max_slots));
+    mapping->region =
+        ipc::mapped_region(*mapping, writable_ ? ipc::read_write : ipc::read_only, 0, offsets_.end_of(slots));
   } catch (const ipc::interprocess_exception& error) {
     errno = error.get_native_error();
     throw_errno(path_, "map it");
   }
+  mapping_ = std::move(mapping);
   base_ = static_cast<std::byte*>(mapping_->region.get_address());
+  first_view_ = {reinterpret_cast<Slot*>(base_ + offsets_.slots), slots};
 }
 
-Segment::~Segment() = default;
+void Segment::remap(const File& file) { map(file, first_view_.mapped); }
 
-void Segment::unmap() { mapping_.reset(); }
+std::byte* Segment::start_of(const View& view) const {
+  return reinterpret_cast<std::byte*>(view.slots) - offsets_.slots;
+}
+
+// At least doubles, so there are few views.
+const Segment::View* Segment::widen(u32 slots) const {
+  for (const View* widest = view_;;) {
+    if (slots <= widest->mapped) return widest;
+    const u32 mapped = offsets_.fill_page(std::max({slots, capacity(), 2 * widest->mapped}));
+    auto wider = std::make_unique<View>(View{nullptr, mapped, widest});
+    // With an old size of 0 this maps the same file again, and needs no descriptor.
+    void* start = mremap(base_, 0, offsets_.end_of(mapped), MREMAP_MAYMOVE);
+    if (start == MAP_FAILED) throw_errno(path_, "map more of it");
+    wider->slots = reinterpret_cast<Slot*>(static_cast<std::byte*>(start) + offsets_.slots);
+    if (view_.compare_exchange_strong(widest, wider.get())) return wider.release();
+    munmap(start, offsets_.end_of(mapped));
+  }
+}
+
+void Segment::unmap() {
+  for (const View* view = view_.exchange(&first_view_); view != &first_view_;) {
+    munmap(start_of(*view), offsets_.end_of(view->mapped));
+    delete std::exchange(view, view->narrower);
+  }
+  mapping_.reset();
+  kept_.close();
+}
 
 bool Segment::grow(u32 wanted) const {
   wanted = offsets_.fill_page(std::min(wanted, max_slots));
@@ -138,7 +193,8 @@ bool Segment::grow(u32 wanted) const {
   // Unlike a plain touch, this reports a full tmpfs as an error; unlike fallocate, it needs no descriptor.
   const auto page = static_cast<std::size_t>(getpagesize());
   const std::size_t start = offsets_.end_of(had) / page * page;
-  if (TEMP_FAILURE_RETRY(madvise(base_ + start, offsets_.end_of(wanted) - start, MADV_POPULATE_WRITE)) != 0) {
+  std::byte* const base = start_of(*widen(wanted));
+  if (TEMP_FAILURE_RETRY(madvise(base + start, offsets_.end_of(wanted) - start, MADV_POPULATE_WRITE)) != 0) {
     if (errno != EFAULT) throw_errno(path_, "grow it");
     return false;
   }
@@ -155,6 +211,23 @@ File Segment::reopen(int flags) const {
     if (is_at(path_, inode_)) throw;
   }
   return {};
+}
+
+void Segment::keep(File file) {
+  root_ = root_directory();
+  kept_.keep(std::move(file));
+}
+
+bool Segment::has_name() const {
+  try {
+    if (is_at(path_, inode_)) return true;
+    if (!root_ || root_ == root_directory()) return false;
+  } catch (const Error& error) {
+    if (error.errc() != Errc::permission_denied) throw;
+  }
+  const File* kept = kept_file();
+  struct stat status {};
+  return kept == nullptr || fstat(kept->descriptor(), &status) != 0 || status.st_nlink > 0;
 }
 
 void Segment::throw_corrupt(std::string_view symptom) const { throw_damaged(path_, symptom); }

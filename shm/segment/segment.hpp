@@ -1,11 +1,14 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "shm/segment/directory.hpp"
 #include "shm/segment/file.hpp"
+#include "shm/segment/kept_file.hpp"
 #include "shm/segment/layout.hpp"
 
 namespace convene::shm {
@@ -17,7 +20,8 @@ struct Blueprint {
   const void* value = nullptr;
 };
 
-/// The mapping of a file that was checked to be a segment. It keeps no descriptor open.
+/// The mapping of a file that was checked to be a segment. Only the part in use is mapped, since `mlockall`
+/// gives memory to every mapped page, and `ulimit -v` counts it.
 class Segment {
  public:
   /// A whole segment in a file that has no name yet.
@@ -40,10 +44,12 @@ class Segment {
   [[nodiscard]] std::byte* backup() const { return base_ + offsets_.backup; }
   [[nodiscard]] u32 capacity() const { return std::min(header().capacity.load(), max_slots); }
 
-  /// Throws `corrupt` for a number that is out of range.
+  /// Throws `corrupt` for a number that is out of range. The reference stays good, but the slot may have
+  /// another address at the next call.
   [[nodiscard]] Slot& slot(u32 number) const {
     if (number - 1 >= capacity()) throw_corrupt("a slot number is out of range");
-    return reinterpret_cast<Slot*>(base_ + offsets_.slots)[number - 1];
+    const View* view = view_.load(std::memory_order_acquire);
+    return (number <= view->mapped ? view : widen(number))->slots[number - 1];
   }
   [[nodiscard]] Cell cell(u32 number) const { return Cell::from(slot(number).cell.value()); }
 
@@ -53,22 +59,49 @@ class Segment {
   /// The file again, by its path. Empty if the path no longer leads to it.
   [[nodiscard]] File reopen(int flags) const;
 
+  /// Moves the mapping to another description of the same file. Only before the segment is used.
+  void remap(const File& file);
+
+  /// Prepares for a process that will lose the path, by `setuid` or `chroot`. `file` is the mapped one.
+  void keep(File file);
+  /// The descriptor that was kept, if there still is one.
+  [[nodiscard]] const File* kept_file() const { return kept_.get(); }
+  /// False if the file was deleted or renamed. A path that this process can no longer follow is not that.
+  [[nodiscard]] bool has_name() const;
+
   [[noreturn]] void throw_corrupt(std::string_view symptom) const;
 
  protected:
-  /// Lets go of the mapping, and so of the locks of its description.
+  /// Lets go of the mappings and the descriptor, and so of the locks of their description.
   void unmap();
 
  private:
   struct Mapping;
 
+  // A mapping from the start of the file. As the table grows, wider ones are added. The narrower ones stay,
+  // since other threads may be using them.
+  struct View {
+    Slot* slots = nullptr;
+    u32 mapped = 0;  // How many slots it covers.
+    const View* narrower = nullptr;
+  };
+
+  void map(const File& file, u32 slots);
+  [[nodiscard]] const View* widen(u32 slots) const;
+  [[nodiscard]] std::byte* start_of(const View& view) const;
+
   std::byte* base_ = nullptr;
+  View first_view_;
+  mutable std::atomic<const View*> view_{&first_view_};  // The widest.
   Identity identity_;
   Offsets offsets_;
   Inode inode_;
   std::string path_;
   std::string name_;
+  bool writable_;
   std::unique_ptr<Mapping> mapping_;
+  KeptFile kept_;
+  std::optional<Inode> root_;  // The process's root directory, as of `keep`.
 };
 
 }  // namespace convene::shm
