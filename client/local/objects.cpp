@@ -12,7 +12,12 @@ constexpr auto as_visitor = shm::Object::Role::visitor;
 // Passes over files that are not ours to use, and objects that end meanwhile. If all are closed to us, an
 // empty result would mislead, so that is an error.
 template <class Visit>
-void for_each_name(const shm::Directory& directory, Visit visit) {
+void for_each_name(const shm::Directory& directory, Visit visit,
+                   std::vector<UnusableFile>* unusable = nullptr) {
+  if (!directory.exists() && !directory.is_default()) {
+    shm::throw_error(Errc::not_found, directory.path(),
+                     "there is no such directory; check its path, or create an object in it first");
+  }
   std::vector<std::string> names = directory.names();
   std::ranges::sort(names);
   std::size_t denied = 0;
@@ -22,6 +27,8 @@ void for_each_name(const shm::Directory& directory, Visit visit) {
     } catch (const Error& error) {
       if (error.errc() == Errc::permission_denied && ++denied == names.size()) throw;
       if (error.errc() == Errc::limit_reached || error.errc() == Errc::unavailable) throw;
+      if (unusable != nullptr && error.errc() != Errc::not_found && error.errc() != Errc::removed)
+        unusable->push_back({name, error.errc(), error.what()});
     }
   }
 }
@@ -42,10 +49,11 @@ Status status(std::string_view name, const Options& options) {
   return look_at(shm::Directory::find(options.directory), name);
 }
 
-std::vector<Status> list(const Options& options) {
+std::vector<Status> list(const Options& options, std::vector<UnusableFile>* unusable) {
   const auto directory = shm::Directory::find(options.directory);
   std::vector<Status> all;
-  for_each_name(directory, [&](const std::string& name) { all.push_back(look_at(directory, name)); });
+  for_each_name(
+      directory, [&](const std::string& name) { all.push_back(look_at(directory, name)); }, unusable);
   return all;
 }
 

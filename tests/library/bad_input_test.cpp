@@ -89,7 +89,8 @@ using Directories = InTempDir;
 TEST_F(Directories, TheOptionComesBeforeTheEnvironmentAndANewOneIsPrivate) {
   const Options elsewhere{.directory = dir() / "sub"};
   EXPECT_ERRC(not_found, WaitGroup::open("group", elsewhere));
-  EXPECT_THAT(list(elsewhere), IsEmpty());
+  EXPECT_TRUE(throws(Errc::not_found, [&] { list(elsewhere); }, {"no such directory"}));
+  EXPECT_ERRC(not_found, collect_garbage(elsewhere));
   in_child([&] {
     ::umask(0);
     WaitGroup::open_or_create("group", 3, elsewhere);
@@ -164,7 +165,11 @@ class BadFiles : public InTempDir {
     EXPECT_TRUE(throws(code, [] { WaitGroup::open_or_create("bad"); }));
     EXPECT_TRUE(throws(code, [] { status("bad"); }));
     EXPECT_THROW(WaitGroup::create("bad"), Error);
-    EXPECT_THAT(list(), IsEmpty());
+    std::vector<UnusableFile> unusable;
+    EXPECT_THAT(list({}, &unusable), IsEmpty());
+    if (S_ISREG(before.st_mode)) {
+      EXPECT_THAT(unusable, ElementsAre(FieldsAre("bad", code, HasSubstr("bad"))));
+    }
     EXPECT_EQ(collect_garbage(), 0U);
     struct stat after {};
     ASSERT_EQ(::lstat((dir() / "bad").c_str(), &after), 0);

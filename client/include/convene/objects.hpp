@@ -18,8 +18,17 @@ CONVENE_API void remove(std::string_view name, const Options& options = {});
 /// Looks at an object of any kind, after recovering from its dead. Looking does not prolong its life.
 CONVENE_API Status status(std::string_view name, const Options& options = {});
 
-/// The status of every living object, sorted by name. Files that are not usable objects are left out.
-CONVENE_API std::vector<Status> list(const Options& options = {});
+/// A file in the directory that this program cannot use as an object.
+struct UnusableFile {
+  std::string name{};
+  Errc error = Errc::corrupt;  ///< Such as `corrupt`, `incompatible` or `permission_denied`.
+  std::string message{};       ///< As from `Error::what`.
+};
+
+/// The status of every living object, sorted by name. Other files go to `unusable`, if that is given.
+/// A directory that was named and does not exist is `not_found`.
+CONVENE_API std::vector<Status> list(const Options& options = {},
+                                     std::vector<UnusableFile>* unusable = nullptr);
 
 /// Deletes the files of expired objects, as the daemon does by itself. Returns how many.
 CONVENE_API std::size_t collect_garbage(const Options& options = {});
