@@ -113,4 +113,8 @@ class CONVENE_API WaitGroup : public detail::Handle {
   [[nodiscard]] bool wait_by(detail::Deadline deadline, const WaitOptions& how) const;
 };
 
+/// Tells whoever started this program that it is ready: `WaitGroup::exec` or `convene go` with `until_ready`,
+/// or systemd. False if nobody listens, as when the program was started in another way.
+CONVENE_API bool notify_ready();
+
 }  // namespace convene

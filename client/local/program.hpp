@@ -1,0 +1,52 @@
+#pragma once
+
+// How a program tells the outcome of its task: by its exit, or by saying that it is ready. `WaitGroup::exec`
+// and the command line both read it here.
+
+#include <sys/types.h>
+
+#include <convene/export.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace convene::detail {
+
+/// "exited with status 3" or "killed by SIGTERM", for a status from `waitpid`.
+CONVENE_API std::string describe_exit(int status);
+
+/// Why a program that ended with this status has failed its task, if it has. One that was to say that it is
+/// ready has failed by ending at all.
+CONVENE_API std::optional<std::string> failure_of_exit(int status, bool awaited_ready);
+
+/// Such as `cannot run "gzpi": No such file or directory`, for the `errno` of an exec.
+CONVENE_API std::string failure_to_start(std::string_view program, int error);
+
+/// The listening end of systemd's readiness protocol, for one program. It has no file, so it leaves none.
+///
+/// Keep reading for as long as the program runs: `systemd-notify` fails if its later messages are not read.
+class CONVENE_API ReadySocket {
+ public:
+  /// The environment variable that gives the program `address`.
+  static constexpr const char* variable = "NOTIFY_SOCKET";
+
+  ReadySocket();
+  ReadySocket(const ReadySocket&) = delete;
+  ReadySocket& operator=(const ReadySocket&) = delete;
+  ~ReadySocket();
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+  /// Readable while there are messages. Closed at an exec.
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+  /// Takes the messages that have come, and returns whether one of them says READY=1. Other users are
+  /// believed only in `program` and its descendants. Call it once more after the program has ended, since
+  /// it may have spoken just before. Never blocks, and is async-signal-safe.
+  [[nodiscard]] bool receive(pid_t program) const noexcept;
+
+ private:
+  std::string address_;
+  int descriptor_;
+};
+
+}  // namespace convene::detail
