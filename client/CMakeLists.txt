@@ -1,5 +1,5 @@
 add_library(convene
-  local/children.cpp local/common.cpp local/cond.cpp local/mutex.cpp local/objects.cpp local/opening.cpp
+  local/children.cpp local/cond.cpp local/mutex.cpp local/objects.cpp local/opening.cpp
   local/program.cpp local/shared.cpp local/wait_group.cpp
   $<TARGET_OBJECTS:convene_shm>)
 add_library(convene::convene ALIAS convene)

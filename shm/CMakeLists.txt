@@ -2,7 +2,7 @@ find_package(Boost 1.74 REQUIRED)
 
 # An object library, so that the public library and the daemon each contain it and neither exports it.
 add_library(convene_shm OBJECT
-  base/cancellation.cpp base/error.cpp base/text.cpp
+  base/cancellation.cpp base/client_support.cpp base/directory_location.cpp base/error.cpp base/text.cpp
   segment/directory.cpp segment/file.cpp segment/kept_file.cpp segment/segment.cpp
   owner/fork.cpp owner/object.cpp owner/recovery.cpp owner/seat.cpp
   wait/doorbell.cpp wait/sleeper.cpp wait/spinner.cpp

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "client/local/children.hpp"
-#include "client/local/common.hpp"
 #include "client/local/opening.hpp"
+#include "shm/base/client_support.hpp"
 #include "shm/kinds/failure_records.hpp"
 #include "shm/kinds/group.hpp"
 

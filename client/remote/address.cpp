@@ -11,8 +11,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "client/local/common.hpp"
 #include "proto/wire.hpp"
+#include "shm/base/client_support.hpp"
 
 namespace convene::remote {
 namespace {

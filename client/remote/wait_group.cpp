@@ -2,8 +2,8 @@
 #include <convene/remote.hpp>
 #include <thread>
 
-#include "client/local/common.hpp"
 #include "client/remote/session.hpp"
+#include "shm/base/client_support.hpp"
 
 namespace convene::remote {
 namespace {

@@ -1,9 +1,9 @@
-#include "client/local/common.hpp"
+#include "shm/base/client_support.hpp"
 
 #include <cxxabi.h>
 
+#include "shm/base/directory_location.hpp"
 #include "shm/base/text.hpp"
-#include "shm/segment/directory.hpp"
 
 namespace convene::detail {
 
@@ -11,7 +11,7 @@ void check_name(std::string_view name) { shm::check_name(name); }
 
 std::string cut(std::string_view text, std::size_t limit) { return shm::cut(text, limit); }
 
-std::filesystem::path default_directory() { return shm::Directory::find({}).path(); }
+std::filesystem::path default_directory() { return shm::locate_directory({}).path; }
 
 std::optional<std::string> run_task(const std::function<void()>& fn) {
   try {
