@@ -16,8 +16,8 @@ using testing::IsEmpty;
 
 // A wait on a group, in a fiber.
 struct GroupWait {
-  explicit GroupWait(const WaitGroup& group)
-      : fiber([this, &group] { failures = test::failures_of([&] { group.wait(); }); }) {}
+  explicit GroupWait(const WaitGroup& group, const WaitOptions& how = {})
+      : fiber([this, &group, how] { failures = test::failures_of([&] { group.wait(how); }); }) {}
 
   std::vector<Failure> failures;
   Fiber fiber;
@@ -186,6 +186,52 @@ TEST(GroupPoints, AFastDoneEndsItsTaskOrLosesIt) { ending({.toggles = true}); }
 TEST(GroupPoints, DoneEndsOneOfTwoTasksOrLosesBoth) { ending({.siblings = 1}); }
 TEST(GroupPoints, FailingALabelledTaskIsNeverASuccess) { ending({.label = "w", .fails = true}); }
 TEST(GroupPoints, FailingOneOfTwoTasksIsNeverASuccess) { ending({.fails = true, .siblings = 1}); }
+
+// Another task runs all along, so nothing but the failure itself rings the waiter. The victim fails a task of
+// its own, or recovers a lost one.
+void fail_beside_a_running_task(Stage& stage, std::string_view label, bool recovers) {
+  const auto group = WaitGroup::create("g");
+  Task ours = group.start("ours");
+  if (recovers) {
+    die_in([&] {
+      const Task lost = group.start(label);
+      mark();
+    });
+  }
+  stage.cast([&] {
+    Task task = recovers ? Task() : group.start(label);
+    mark();
+    recovers ? static_cast<void>(group.status()) : task.fail("the reason");
+    mark();
+  });
+  const GroupWait impatient(group, {.fail_fast = true});
+  const GroupWait patient(group);
+  EXPECT_FALSE(impatient.fiber.ended());
+  stage.interrupt();
+  stage.let_others_react();
+  EXPECT_EQ(impatient.fiber.ended(), stage.killed() || group.failed());
+  stage.resume();
+  answer_rings();
+  EXPECT_TRUE(impatient.fiber.ended());
+  EXPECT_EQ(impatient.failures.size(), 1U);
+  EXPECT_FALSE(patient.fiber.ended());
+  ours.done();
+  answer_rings();
+  EXPECT_EQ(patient.failures, impatient.failures);
+  expect_reusable(group);
+}
+
+TEST(GroupPoints, ALabelledFailureRingsAFailFastWaiter) {
+  at_every_point([](Stage& stage) { fail_beside_a_running_task(stage, "w", false); });
+}
+
+TEST(GroupPoints, AnUnlabelledFailureRingsAFailFastWaiter) {
+  at_every_point([](Stage& stage) { fail_beside_a_running_task(stage, "", false); });
+}
+
+TEST(GroupPoints, ARecoveredLossRingsAFailFastWaiter) {
+  at_every_point([](Stage& stage) { fail_beside_a_running_task(stage, "w", true); });
+}
 
 void wait_for_task(Stage& stage, bool fails) {
   const auto group = WaitGroup::create("g");
