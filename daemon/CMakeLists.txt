@@ -1,7 +1,8 @@
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(CONVENED_NEEDS REQUIRED IMPORTED_TARGET GLOBAL libsystemd libxxhash prometheus-cpp-pull)
+pkg_check_modules(CONVENED_NEEDS REQUIRED IMPORTED_TARGET GLOBAL libsystemd
+  libmicrohttpd libxxhash prometheus-cpp-core tomlplusplus)
 find_library(CONVENE_GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 # Apart from the program, so that a test can step the receipt log and the status worker by hand.
@@ -12,7 +13,8 @@ target_link_libraries(convened_records PUBLIC convene_shm PRIVATE spdlog::spdlog
 add_subdirectory(etcd)
 
 add_executable(convened
-  process/acceptor.cpp process/main.cpp process/runtime_directory.cpp process/server.cpp
+  process/acceptor.cpp process/certificates.cpp process/environment.cpp process/main.cpp
+  process/metrics_server.cpp process/runtime_directory.cpp process/server.cpp process/settings.cpp
   rpc/handlers.cpp
   service/backend.cpp
   shm/bus_guard.cpp shm/deduplicator.cpp shm/shm_backend.cpp shm/waits.cpp)

@@ -44,7 +44,7 @@ convene_proto_library(convene_health_proto
 
 # What the daemon and the remote client share. It uses only the exported part of the library, which whoever
 # links it supplies: `convene` or `convene_shm`.
-add_library(convene_wire STATIC tls.cpp wire.cpp)
+add_library(convene_wire STATIC address.cpp tls.cpp wire.cpp)
 target_include_directories(convene_wire
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/shm/include>)
 target_link_libraries(convene_wire PUBLIC convene_proto)

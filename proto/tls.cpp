@@ -1,7 +1,6 @@
 #include "proto/tls.hpp"
 
 #include <grpcpp/security/credentials.h>
-#include <grpcpp/security/server_credentials.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
@@ -70,7 +69,7 @@ std::string read_authority(const TlsFiles& files) {
   return authority.text();
 }
 
-grpc::SslServerCredentialsOptions::PemKeyCertPair read_pair(const TlsFiles& files) {
+TlsTexts read_pair(const TlsFiles& files) {
   const PemFile certificate(files.certificate, "certificate");
   const PemFile key(files.key, "key");
   const auto context = own(SSL_CTX_new(TLS_method()), SSL_CTX_free);
@@ -81,28 +80,23 @@ grpc::SslServerCredentialsOptions::PemKeyCertPair read_pair(const TlsFiles& file
   if (X509_check_private_key(parsed.get(), key.key().get()) != 1) {
     key.refuse("does not belong to the certificate; give the key that was made with it");
   }
-  return {key.text(), certificate.text()};
+  return {.certificate = certificate.text(), .key = key.text()};
 }
 
 }  // namespace
 
-std::shared_ptr<grpc::ServerCredentials> server_credentials(const TlsFiles& files) {
-  grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = read_authority(files);
-  options.pem_key_cert_pairs.push_back(read_pair(files));
-  return grpc::SslServerCredentials(options);
+TlsTexts read_tls(const TlsFiles& files) {
+  const std::string authority = files.authority.empty() ? "" : read_authority(files);
+  TlsTexts texts = files.certificate.empty() && files.key.empty() ? TlsTexts{} : read_pair(files);
+  texts.authority = authority;
+  return texts;
 }
 
 std::shared_ptr<grpc::ChannelCredentials> channel_credentials(const TlsFiles& files) {
   if (files.empty()) return grpc::InsecureChannelCredentials();
-  grpc::SslCredentialsOptions options;
-  if (!files.authority.empty()) options.pem_root_certs = read_authority(files);
-  if (!files.certificate.empty() || !files.key.empty()) {
-    const auto pair = read_pair(files);
-    options.pem_cert_chain = pair.cert_chain;
-    options.pem_private_key = pair.private_key;
-  }
-  return grpc::SslCredentials(options);
+  const TlsTexts texts = read_tls(files);
+  return grpc::SslCredentials(
+      {.pem_root_certs = texts.authority, .pem_private_key = texts.key, .pem_cert_chain = texts.certificate});
 }
 
 }  // namespace convene::wire

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 namespace grpc {
 class ChannelCredentials;
-class ServerCredentials;
 }  // namespace grpc
 
 namespace convene::wire {
@@ -19,8 +19,15 @@ struct TlsFiles {
   [[nodiscard]] bool empty() const { return certificate.empty() && key.empty() && authority.empty(); }
 };
 
-/// Mutual TLS, which needs all three files.
-std::shared_ptr<grpc::ServerCredentials> server_credentials(const TlsFiles& files);
+/// The text of such files. Empty for one that was not given.
+struct TlsTexts {
+  std::string certificate{};
+  std::string key{};
+  std::string authority{};
+};
+
+/// Reads the files that are given, and checks that they are usable and belong together.
+TlsTexts read_tls(const TlsFiles& files);
 
 /// Plain text if `files` is empty. Without an authority, the system's are trusted.
 std::shared_ptr<grpc::ChannelCredentials> channel_credentials(const TlsFiles& files);

@@ -4,22 +4,22 @@
 
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <convene/error.hpp>
-#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 
+#include "proto/address.hpp"
 #include "proto/wire.hpp"
 #include "shm/base/client_support.hpp"
 
 namespace convene::remote {
 namespace {
 
-[[noreturn]] void refuse_address(std::string_view address, const std::string& cause) {
-  throw Error(Errc::invalid_argument, "the address \"" + printable(address) + "\" " + cause +
-                                          "; give HOST:PORT, [IPV6]:PORT, or the path of a daemon's socket");
+constexpr std::string_view cure = "give HOST:PORT, [IPV6]:PORT, or the path of a daemon's socket";
+
+[[noreturn]] void refuse_address(std::string_view address, std::string_view cause) {
+  wire::refuse_address(address, cause, cure);
 }
 
 // A target is a URI, in which '?', '#' and '%' mean something.
@@ -51,19 +51,8 @@ Address parse_address(std::string_view text) {
   if (text.starts_with("unix:")) return unix_address(text.substr(text.find(':') + 1));
   if (text.find("://") != std::string_view::npos) refuse_address(text, "is a URL");
   if (text.find('/') != std::string_view::npos) return unix_address(text, !text.ends_with(".sock"));
-  const std::size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos) refuse_address(text, "has no port");
-  const std::string_view host = text.substr(0, colon);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  if (host.empty() || host.find_first_of(bracketed ? " ?#" : " ?#:") != std::string_view::npos) {
-    refuse_address(text, "has no valid host");
-  }
-  std::uint16_t port = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data() + colon + 1, end, port).ptr != end || port == 0) {
-    refuse_address(text, "has no port from 1 to 65535");
-  }
-  return {printable(text), "dns:///" + percent_encode(text), {}};
+  const wire::HostPort address = wire::parse_host_port(text, wire::AddressUse::connect, cure);
+  return {printable(text), "dns:///" + percent_encode(address.text()), {}};
 }
 
 }  // namespace

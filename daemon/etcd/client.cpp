@@ -3,8 +3,11 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
-#include <charconv>
+#include <array>
+#include <optional>
 
+#include "daemon/process/report.hpp"
+#include "proto/address.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {
@@ -20,22 +23,24 @@ std::string target_of(const std::string& endpoint) {
   if (address.starts_with("http://") || address.starts_with("https://"))
     address.remove_prefix(address.find("//") + 2);
   if (address.ends_with('/')) address.remove_suffix(1);
-  const std::size_t colon = address.rfind(':');
-  std::uint16_t port = 0;
-  if (colon == std::string_view::npos || colon == 0 ||
-      address.find_first_of("/ ") != std::string_view::npos ||
-      std::from_chars(address.begin() + colon + 1, address.end(), port).ptr != address.end() || port == 0) {
-    shm::throw_error(Errc::invalid_argument, endpoint,
-                     "this is not an etcd endpoint; use HOST:PORT, such as etcd1:2379");
-  }
-  return "dns:///" + std::string(address);
+  const wire::HostPort member = wire::parse_host_port(
+      address, wire::AddressUse::connect, "give each etcd member as HOST:PORT, such as etcd1:2379");
+  return "dns:///" + member.text();
 }
 
-std::shared_ptr<grpc::Channel> connect_to(const std::string& endpoint, const wire::TlsFiles& tls) {
-  if (endpoint.starts_with("http://") && !tls.empty()) {
+std::shared_ptr<grpc::ChannelCredentials> credentials_for(const std::string& endpoint,
+                                                          const EtcdOptions& options) {
+  if (!options.credentials) {
+    return endpoint.starts_with("https://") ? grpc::SslCredentials({}) : grpc::InsecureChannelCredentials();
+  }
+  if (endpoint.starts_with("http://")) {
     shm::throw_error(Errc::invalid_argument, endpoint,
                      "http:// contradicts the TLS options for etcd; use https://");
   }
+  return options.credentials;
+}
+
+std::shared_ptr<grpc::Channel> connect_to(const std::string& endpoint, const EtcdOptions& options) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -43,33 +48,40 @@ std::shared_ptr<grpc::Channel> connect_to(const std::string& endpoint, const wir
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);  // etcd allows a ping every 5 s.
   if (endpoint.starts_with("unix:")) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  const bool system_roots = endpoint.starts_with("https://") && tls.empty();
-  return grpc::CreateCustomChannel(target_of(endpoint),
-                                   system_roots ? grpc::SslCredentials({}) : wire::channel_credentials(tls),
-                                   arguments);
+  return grpc::CreateCustomChannel(target_of(endpoint), credentials_for(endpoint, options), arguments);
 }
 
-bool is_transient(const grpc::Status& status) {
-  const grpc::StatusCode code = status.error_code();
-  return code == grpc::UNAVAILABLE || code == grpc::DEADLINE_EXCEEDED || code == grpc::UNKNOWN ||
-         code == grpc::CANCELLED || code == grpc::INTERNAL;
-}
+// An error that every member would give, so that asking the next is no use. They are told apart by their
+// text: one status code covers both a full cluster and a lagging member, and etcd's gRPC proxy drops the
+// code.
+struct Refusal {
+  std::string_view text;
+  std::string_view cure;
+  Errc code = Errc::unavailable;
+};
 
-[[noreturn]] void throw_etcd_error(const grpc::Status& status, bool resent) {
-  const std::string cause = " (" + printable(status.error_message()) + "); ";
-  if (status.error_code() == grpc::NOT_FOUND) {
-    throw EtcdError(Errc::unavailable, "etcd was so slow that a new lease ran out" + cause + "try again");
+constexpr std::array refusals{
+    // Not `no_space`, which would say that nothing changed: etcd applies the write that crosses its quota.
+    Refusal{"database space exceeded",
+            "compact and defragment etcd or raise its quota, then disarm its alarm"},
+    Refusal{"corrupt cluster", "mend the damaged member, then disarm etcd's alarm"},
+    Refusal{"permission denied", "let its user read and write the key prefix", Errc::permission_denied},
+    Refusal{"user name is empty", "give it a certificate whose common name is an etcd user"},
+    Refusal{"too many operations", "run etcd with --max-txn-ops of at least 128"},
+    Refusal{"request is too large", "run etcd with the default --max-request-bytes or more"},
+    Refusal{"requested lease not found", "etcd was so slow that a new lease ran out, so try again"},
+    Refusal{"too large lease TTL", "ask for a shorter ttl"},
+    Refusal{"required revision", "try again"}};
+
+std::optional<EtcdError> as_refusal(const grpc::Status& status, bool resent) {
+  for (const Refusal& refusal : refusals) {
+    if (status.error_message().find(refusal.text) == std::string::npos) continue;
+    // An earlier copy may have taken effect, which only `unavailable` allows for.
+    return EtcdError(
+        resent ? Errc::unavailable : refusal.code,
+        "etcd refuses the daemon (" + printable(status.error_message()) + "); " + std::string(refusal.cure));
   }
-  if (status.error_code() == grpc::PERMISSION_DENIED && !resent) {
-    throw EtcdError(Errc::permission_denied,
-                    "etcd refuses the daemon" + cause + "let its user read and write the key prefix");
-  }
-  if (is_transient(status)) {
-    throw EtcdError(Errc::unavailable, "the daemon reaches no etcd member with a quorum" + cause +
-                                           "try another daemon, or mend the cluster");
-  }
-  // Not `no_space` for a full database: etcd applies the write that crosses its quota, then reports an error.
-  throw EtcdError(Errc::unavailable, "etcd refuses the daemon" + cause + "check its alarms and settings");
+  return std::nullopt;
 }
 
 template <class Reader, class Response>
@@ -86,9 +98,9 @@ Async<grpc::Status> complete(Reader reader, Response& response) {
 
 Client::Client(EventLoop& loop, const EtcdOptions& options) : loop_(loop) {
   for (const std::string& endpoint : options.endpoints) {
-    const std::shared_ptr<grpc::Channel> channel = connect_to(endpoint, options.tls);
+    const std::shared_ptr<grpc::Channel> channel = connect_to(endpoint, options);
     members_.push_back(
-        {api::KV::NewStub(channel), api::Watch::NewStub(channel), api::Lease::NewStub(channel)});
+        {endpoint, api::KV::NewStub(channel), api::Watch::NewStub(channel), api::Lease::NewStub(channel)});
   }
 }
 
@@ -99,15 +111,35 @@ Async<> Client::with_retries(const Attempt& attempt, bool* resent) {
     EventLoop::Context context(loop_);
     context.time_out_after(attempt_timeout);
     const grpc::Status status = co_await attempt(context);
-    if (status.ok()) co_return;
-    if (is_transient(status) && turn == turn_) {
-      ++turn_;
-      on_next_member();
+    if (status.ok()) {
+      if (turn == turn_) served_turn_ = turn;
+      co_return;
     }
-    if (!is_transient(status) || Clock::now() >= give_up) throw_etcd_error(status, attempts > 1);
+    if (const std::optional<EtcdError> refusal = as_refusal(status, attempts > 1)) fail(*refusal);
+    if (turn == turn_) leave_member(status);
+    if (Clock::now() >= give_up) {
+      fail(EtcdError(Errc::unavailable, "the daemon reaches no etcd member with a quorum (" +
+                                            printable(status.error_message()) +
+                                            "); try another daemon, or mend the cluster"));
+    }
     if (resent != nullptr) *resent = true;
     if (attempts % members_.size() == 0) co_await loop_.sleep(pause_between_rounds);
   }
+}
+
+void Client::leave_member(const grpc::Status& status) {
+  // Only the first of a run of failures is logged, so an outage does not flood the log.
+  if (turn_ == served_turn_ && members_.size() > 1) {
+    log_warning("the etcd member " + shm::quote(member().endpoint) + " does not serve (" +
+                printable(status.error_message()) + "); trying the next");
+  }
+  ++turn_;
+  on_next_member();
+}
+
+void Client::fail(const EtcdError& error) {
+  last_error_ = error;
+  throw error;
 }
 
 template <class Response>
@@ -150,6 +182,7 @@ Async<> Client::try_revoke(i64 lease) {
 
 Async<std::vector<i64>> Client::keep_alive(const std::vector<i64>& leases) {
   std::vector<i64> gone;
+  if (leases.empty()) co_return gone;
   const Attempt attempt = [&](EventLoop::Context& context) { return keep_alive_once(context, leases, gone); };
   co_await with_retries(attempt, nullptr);
   co_return gone;
@@ -168,28 +201,36 @@ Async<grpc::Status> Client::keep_alive_once(EventLoop::Context& context, const s
     stream->Write(request, &step);
     ok = co_await step.fired();
   }
-  if (ok) {
-    stream->WritesDone(&step);
-    co_await step.fired();
-  }
   std::size_t answers = 0;
-  for (api::LeaseKeepAliveResponse response;; ++answers) {
+  for (api::LeaseKeepAliveResponse response; answers < leases.size(); ++answers) {
     stream->Read(&response, &step);
     ok = co_await step.fired();
     if (!ok) break;
     if (response.ttl() <= 0) gone.push_back(response.id());
   }
+  // Only now, since etcd's gRPC proxy drops the answers that it still owes when the requests end.
+  if (ok) {
+    stream->WritesDone(&step);
+    co_await step.fired();
+  }
   grpc::Status status;
   stream->Finish(&status, &step);
   co_await step.fired();
-  if (status.ok() && answers != leases.size())
-    status = grpc::Status(grpc::UNAVAILABLE, "an answer is missing");
-  co_return status;
+  if (answers == leases.size()) co_return grpc::Status::OK;
+  co_return status.ok() ? grpc::Status(grpc::UNAVAILABLE, "an answer is missing") : status;
 }
 
 std::string end_of(std::string prefix) {
   ++prefix.back();
   return prefix;
+}
+
+api::Compare& require_revision(api::TxnRequest& request, const std::string& key, i64 revision) {
+  api::Compare& compare = *request.add_compare();
+  compare.set_key(key);
+  compare.set_target(api::Compare::MOD);
+  compare.set_mod_revision(revision);
+  return compare;
 }
 
 api::RangeRequest& add_get(Branch& branch, const std::string& key) {

@@ -2,7 +2,9 @@
 
 #include <etcd_api.grpc.pb.h>
 
+#include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include "daemon/etcd/etcd_backend.hpp"
 #include "daemon/etcd/event_loop.hpp"
@@ -25,10 +27,12 @@ struct EtcdError : std::runtime_error {
 };
 
 /// etcd's v3 API, through one member at a time. A request that fails is sent again through the next member,
-/// so each must be harmless to apply twice. After `retry_limit` it throws EtcdError.
+/// so each must be harmless to apply twice. It throws EtcdError after `retry_limit`, or at once if the
+/// whole cluster refuses the request.
 class Client {
  public:
   struct Member {
+    std::string endpoint;
     std::unique_ptr<api::KV::Stub> kv;
     std::unique_ptr<api::Watch::Stub> watch;
     std::unique_ptr<api::Lease::Stub> lease;
@@ -43,6 +47,9 @@ class Client {
   Async<std::vector<i64>> keep_alive(const std::vector<i64>& leases);
   /// In the background. If it fails, the lease runs out by itself.
   void revoke(i64 lease);
+
+  /// The latest error that any request has thrown since the last call of this.
+  std::optional<EtcdError> take_error() { return std::exchange(last_error_, {}); }
 
   Member& member() { return members_[turn_ % members_.size()]; }
   std::function<void()> on_next_member;
@@ -59,14 +66,21 @@ class Client {
   Async<grpc::Status> keep_alive_once(EventLoop::Context& context, const std::vector<i64>& leases,
                                       std::vector<i64>& gone);
   Async<> try_revoke(i64 lease);
+  void leave_member(const grpc::Status& status);
+  [[noreturn]] void fail(const EtcdError& error);
 
   EventLoop& loop_;
   std::vector<Member> members_;
-  std::size_t turn_ = 0;
+  std::size_t turn_ = 0;         // How often the client has moved to the next member.
+  std::size_t served_turn_ = 0;  // The last turn in which a request succeeded.
+  std::optional<EtcdError> last_error_;
 };
 
 /// The first key after all that start with `prefix`, which ends in a slash.
 std::string end_of(std::string prefix);
+
+/// Makes the transaction succeed only if `key` was last changed at `revision`, or is missing if that is 0.
+api::Compare& require_revision(api::TxnRequest& request, const std::string& key, i64 revision);
 
 using Branch = google::protobuf::RepeatedPtrField<api::RequestOp>;
 

@@ -13,6 +13,7 @@ struct EtcdOptions {
   std::vector<std::string> endpoints{};  ///< [http[s]://]HOST:PORT, or unix:PATH.
   std::string prefix = "/convene/";
   wire::TlsFiles tls{};
+  std::shared_ptr<grpc::ChannelCredentials> credentials{};  ///< Made from `tls`. Null if that is empty.
 };
 
 /// Keeps the groups in etcd, where any number of daemons share them. etcd need not be up yet.

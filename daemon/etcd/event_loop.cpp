@@ -67,6 +67,7 @@ Async<> EventLoop::supervise(Async<> work, std::list<std::optional<Async<>>>::it
     co_await std::move(work);
   } catch (const std::exception& error) {
     log_error(error.what());
+    flush_log();
     std::abort();  // A bug. A restart loses nothing, whereas going on would leave callers hanging.
   }
   at({}, [this, place] { spawned_.erase(place); });

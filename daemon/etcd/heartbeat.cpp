@@ -6,6 +6,7 @@ namespace convene::daemon::etcd {
 namespace {
 
 constexpr std::chrono::seconds count_interval{10};
+constexpr std::chrono::seconds write_probe_interval{5};
 constexpr i64 long_history = 100'000;
 
 }  // namespace
@@ -21,15 +22,21 @@ Vitals Heartbeat::vitals() const {
 }
 
 Async<> Heartbeat::run() {
-  bool complained = false;
   for (bool first = true;; first = false) {
+    const std::optional<EtcdError> other_error = store_.client.take_error();
+    if (other_error) next_write_probe_ = {};
     try {
       co_await beat();
-      serving_ = true;
-      if (std::exchange(complained, false)) log_info("etcd serves again");
+      if (!serving_.exchange(true) && !first) {
+        log_info("etcd serves again");
+        logged_.clear();
+      } else if (other_error) {
+        log_once(*other_error);
+      }
     } catch (const EtcdError& error) {
       serving_ = false;
-      if (!std::exchange(complained, true)) log_warning(error.what());
+      next_write_probe_ = {};
+      log_once(error);
       on_outage_(error);
     }
     if (first) first_.set_value();
@@ -37,7 +44,11 @@ Async<> Heartbeat::run() {
   }
 }
 
-// Apart from the beat, since etcd counts keys one by one, which may take longer than an attempt has.
+void Heartbeat::log_once(const EtcdError& error) {
+  if (std::exchange(logged_, error.what()) != error.what()) log_warning(error.what());
+}
+
+// Runs apart from the beat, since etcd counts keys one by one, which may take longer than an attempt has.
 Async<> Heartbeat::count() {
   api::TxnRequest request;
   add_get_under(*request.mutable_success(), store_.keys.groups(), 0).set_count_only(true);
@@ -62,9 +73,21 @@ Async<> Heartbeat::beat() {
   const bool kept = co_await store_.leases.keep();
   if (!kept)
     throw EtcdError(Errc::unavailable, "the daemon was out of touch with etcd for too long; try again");
+  if (Clock::now() >= next_write_probe_) co_await probe_write();
+  store_.watches.check();
   if (response.header().revision() > long_history && !std::exchange(checked_compaction_, true)) {
     co_await check_compaction();
   }
+}
+
+// At its quota etcd still reads and renews, but no lost task can be recorded. It refuses a transaction with a
+// put in either branch, so this one asks the question without writing: its comparison is never true.
+Async<> Heartbeat::probe_write() {
+  api::TxnRequest request;
+  require_revision(request, store_.keys.groups(), -1);
+  add_put(*request.mutable_success(), store_.keys.groups(), {}, 0);
+  co_await store_.client.txn(request);
+  next_write_probe_ = Clock::now() + write_probe_interval;
 }
 
 // Compacting is for the cluster's owner, since it reaches every user of the cluster.
@@ -74,6 +97,7 @@ Async<> Heartbeat::check_compaction() {
   try {
     co_await store_.client.txn(request);
   } catch (const EtcdError&) {
+    store_.client.take_error();  // It has compacted, which is no trouble.
     co_return;
   }
   log_warning(

@@ -3,17 +3,6 @@
 #include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {
-namespace {
-
-api::Compare& require_revision(api::TxnRequest& request, const std::string& key, i64 revision) {
-  api::Compare& compare = *request.add_compare();
-  compare.set_key(key);
-  compare.set_target(api::Compare::MOD);
-  compare.set_mod_revision(revision);
-  return compare;
-}
-
-}  // namespace
 
 Snapshot Snapshot::of(const api::KeyValue* entry, i64 revision) {
   Snapshot snapshot{.revision = revision};

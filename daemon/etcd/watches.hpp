@@ -25,6 +25,9 @@ class Watches {
   i64 add(Watch watch);
   void drop(i64 id);
 
+  /// Throws EtcdError if no stream has worked for `retry_limit`.
+  void check() const;
+
  private:
   struct Stream {
     explicit Stream(EventLoop& loop) : context(loop) {}
@@ -32,19 +35,27 @@ class Watches {
     std::unique_ptr<grpc::ClientAsyncReaderWriter<api::WatchRequest, api::WatchResponse>> call;
     std::deque<api::WatchRequest> outbox;  // The first is being written.
     bool open = false;
+    // A stream numbers its watches from 0 in the order of their creation. etcd's gRPC proxy does so whatever
+    // number is asked for.
+    i64 next_number = 0;
+    std::map<i64, i64> id_by_number;
+    std::map<i64, i64> number_by_id;
   };
 
   Async<> run();
   static Async<> flush(std::shared_ptr<Stream> stream);
-  void send(api::WatchRequest request);
+  void send(const std::shared_ptr<Stream>& stream, api::WatchRequest request);
+  [[nodiscard]] std::shared_ptr<Stream> open_stream() const;
   void create(i64 id, const Watch& watch);
-  [[nodiscard]] bool deliver(const api::WatchResponse& response);
+  [[nodiscard]] bool deliver(const Stream& stream, const api::WatchResponse& response);
 
   EventLoop& loop_;
   Client& client_;
   std::map<i64, Watch> watches_;
   i64 watches_made_ = 0;
   std::weak_ptr<Stream> stream_;
+  std::optional<Deadline> broken_since_;
+  std::string cancel_reason_;
 };
 
 }  // namespace convene::daemon::etcd

@@ -2,7 +2,6 @@
 
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -13,21 +12,14 @@
 #include <thread>
 #include <utility>
 
+#include "daemon/process/environment.hpp"
 #include "daemon/process/report.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
 
-constexpr int spare_descriptors = 32;  // For opening segments and serving metrics.
-
-sigset_t stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  return signals;
-}
+constexpr int spare_descriptors = 32;  // For opening segments and reaching etcd.
 
 void set_option(int socket, int level, int option, int value) {
   setsockopt(socket, level, option, &value, sizeof value);
@@ -55,41 +47,27 @@ int listen_on(addrinfo& address, bool only_address) {
 
 }  // namespace
 
-void block_stop_signals() {
-  const sigset_t signals = stop_signals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-}
-
-Acceptor::Acceptor() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::min<rlim_t>(files.rlim_max, 1 << 20);
-  setrlimit(RLIMIT_NOFILE, &files);
-  descriptor_limit_ = static_cast<int>(files.rlim_cur);
-
-  const sigset_t signals = stop_signals();
+Acceptor::Acceptor() : descriptor_limit_(static_cast<int>(sysconf(_SC_OPEN_MAX))) {
+  const sigset_t signals = handled_signals();
   const int signal_descriptor = signalfd(-1, &signals, SFD_CLOEXEC);
   if (signal_descriptor < 0) shm::throw_errno("convened", "wait for signals");
-  attend(signal_descriptor, {});
+  add_listener(signal_descriptor, {});
 }
 
-void Acceptor::attend(int listener, const Admit& admit) {
-  doors_.push_back({.fd = listener, .events = POLLIN, .revents = 0});
-  admits_.push_back(admit);
+void Acceptor::add_listener(int listener, const Handler& handler) {
+  polled_.push_back({.fd = listener, .events = POLLIN, .revents = 0});
+  handlers_.push_back(handler);
 }
 
-int Acceptor::attend_tcp(const std::string& address, const Admit& admit) {
-  const std::size_t colon = address.rfind(':');
-  std::string host = address.substr(0, colon);
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+wire::HostPort Acceptor::listen_tcp(wire::HostPort address, const Handler& handler) {
+  const char* host = address.host.empty() ? nullptr : address.host.c_str();
   addrinfo hints{};
   hints.ai_flags = AI_PASSIVE | AI_NUMERICSERV;
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
-  if (const int error =
-          getaddrinfo(host.empty() ? nullptr : host.c_str(), &address[colon + 1], &hints, &found)) {
-    shm::throw_error(Errc::unavailable, address,
-                     std::string("cannot listen: ") + gai_strerror(error) + "; check --listen");
+  if (const int error = getaddrinfo(host, std::to_string(address.port).c_str(), &hints, &found)) {
+    shm::throw_error(Errc::unavailable, address.text(),
+                     std::string("cannot listen: ") + gai_strerror(error) + "; check the host name");
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   std::vector<std::string> bound;  // /etc/hosts may name an address twice.
@@ -100,7 +78,7 @@ int Acceptor::attend_tcp(const std::string& address, const Admit& admit) {
     const auto bytes = [&] { return std::string(reinterpret_cast<char*>(each->ai_addr), each->ai_addrlen); };
     if (std::count(bound.begin(), bound.end(), bytes()) != 0) continue;
     if (const int listener = listen_on(*each, found->ai_next == nullptr); listener >= 0) {
-      attend(listener, admit);
+      add_listener(listener, handler);
       port = port_of(*each);
       bound.push_back(bytes());
     } else {
@@ -108,27 +86,32 @@ int Acceptor::attend_tcp(const std::string& address, const Admit& admit) {
     }
   }
   if (bound.empty() || error == EADDRINUSE) {
-    shm::throw_error(Errc::unavailable, address,
+    shm::throw_error(Errc::unavailable, address.text(),
                      "cannot listen: " + std::generic_category().message(error) +
                          "; give a free port on this host's address");
   }
-  return ntohs(port);
+  address.port = ntohs(port);
+  return address;
 }
 
-void Acceptor::run() {
-  while (doors_.front().revents == 0) {
-    if (poll(doors_.data(), doors_.size(), -1) <= 0) continue;
-    for (std::size_t door = 1; door < doors_.size(); ++door) {
-      if (doors_[door].revents != 0) accept_one(doors_[door].fd, admits_[door]);
+int Acceptor::run_until_signal() {
+  for (;;) {
+    if (poll(polled_.data(), polled_.size(), -1) <= 0) continue;
+    signalfd_siginfo signal{};
+    if (polled_[0].revents != 0 && read(polled_[0].fd, &signal, sizeof signal) > 0) {
+      return static_cast<int>(signal.ssi_signo);
+    }
+    for (std::size_t index = 1; index < polled_.size(); ++index) {
+      if (polled_[index].revents != 0) accept_one(polled_[index].fd, handlers_[index]);
     }
   }
 }
 
-void Acceptor::accept_one(int listener, const Admit& admit) {
+void Acceptor::accept_one(int listener, const Handler& handler) {
   const int connection = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
   if (connection < 0) return std::this_thread::sleep_for(std::chrono::milliseconds(10));
   const bool was_full = std::exchange(full_, connection >= descriptor_limit_ - spare_descriptors);
-  if (!full_) return admit(listener, connection);
+  if (!full_) return handler(listener, connection);
   close(connection);
   if (!was_full) {
     log_warning("turning connections away at the limit of " + std::to_string(descriptor_limit_) +

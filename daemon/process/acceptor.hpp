@@ -3,35 +3,34 @@
 #include <poll.h>
 
 #include <functional>
-#include <string>
 #include <vector>
+
+#include "proto/address.hpp"
 
 namespace convene::daemon {
 
-/// Call before any thread starts, so that SIGTERM and SIGINT wait for the Acceptor.
-void block_stop_signals();
-
-/// Accepts connections and stop signals. gRPC 1.51 stops listening for good once `accept` runs out of
+/// Accepts connections and signals. gRPC 1.51 stops listening for good once `accept` runs out of
 /// descriptors, so the daemon accepts by itself, and turns away those who would take the last ones.
 class Acceptor {
  public:
-  using Admit = std::function<void(int listener, int connection)>;
+  /// Takes over the descriptor `connection`.
+  using Handler = std::function<void(int listener, int connection)>;
 
   Acceptor();
 
-  void attend(int listener, const Admit& admit);
+  void add_listener(int listener, const Handler& handler);
 
-  /// Listens on every address of HOST:PORT, and returns the port.
-  int attend_tcp(const std::string& address, const Admit& admit);
+  /// Listens on every address of the host. Returns `address` with the port that was bound.
+  wire::HostPort listen_tcp(wire::HostPort address, const Handler& handler);
 
-  /// Returns at SIGTERM or SIGINT.
-  void run();
+  /// Accepts connections until one of `handled_signals` arrives, and returns its number.
+  int run_until_signal();
 
  private:
-  void accept_one(int listener, const Admit& admit);
+  void accept_one(int listener, const Handler& handler);
 
-  std::vector<pollfd> doors_;  // The signals first.
-  std::vector<Admit> admits_;
+  std::vector<pollfd> polled_;     // The signalfd, then the listeners.
+  std::vector<Handler> handlers_;  // One for each of those.
   int descriptor_limit_ = 0;
   bool full_ = false;
 };

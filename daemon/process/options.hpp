@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <string>
+#include <optional>
 
+#include "proto/address.hpp"
 #include "proto/tls.hpp"
 
 namespace convene::daemon {
@@ -15,9 +16,9 @@ struct Limits {
 
 struct ServerOptions {
   std::filesystem::path directory{};
-  std::string listen{};  ///< HOST:PORT, or empty for no TCP.
+  std::optional<wire::HostPort> listen{};
   wire::TlsFiles tls{};  ///< Empty for plain text.
-  std::string metrics{};
+  std::optional<wire::HostPort> metrics{};
   Limits limits{};
 };
 

@@ -1,10 +1,11 @@
 #include "daemon/process/report.hpp"
 
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+#include <spdlog/async.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -15,11 +16,15 @@
 #include <atomic>
 #include <cstdlib>
 #include <memory>
+#include <thread>
+#include <utility>
 
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
+
+constexpr std::size_t max_queued_lines = 16'384;
 
 constexpr std::array recovery_names{"task", "lease", "waiter", "lock", "object"};
 constexpr std::array code_names{
@@ -29,19 +34,18 @@ constexpr std::array code_names{
     "DATA_LOSS", "UNAUTHENTICATED"};
 
 struct Metrics {
-  explicit Metrics(const std::string& address) : exposer(address, 1) {
+  Metrics() {
     for (const char* kind : recovery_names) recoveries.Add({{"kind", kind}});
-    exposer.RegisterCollectable(registry);
   }
 
   prometheus::Gauge& gauge(const char* name, const char* help) {
-    return prometheus::BuildGauge().Name(name).Help(help).Register(*registry).Add({});
+    return prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add({});
   }
   prometheus::Family<prometheus::Counter>& counters(const char* name, const char* help) {
-    return prometheus::BuildCounter().Name(name).Help(help).Register(*registry);
+    return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
   }
 
-  std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
+  prometheus::Registry registry;
   prometheus::Gauge& objects = gauge("convene_objects", "Objects of every kind.");
   prometheus::Gauge& leases = gauge("convene_leases", "Tasks that remote workers hold.");
   prometheus::Gauge& waiters = gauge("convene_waiters", "Remote calls that are blocked.");
@@ -51,10 +55,9 @@ struct Metrics {
   prometheus::Family<prometheus::Histogram>& latencies = prometheus::BuildHistogram()
                                                              .Name("convene_call_duration_seconds")
                                                              .Help("From a call's arrival to its answer.")
-                                                             .Register(*registry);
+                                                             .Register(registry);
   prometheus::Histogram::BucketBoundaries buckets{25e-6, 1e-4, 25e-5, 1e-3, 25e-4, 0.01,
                                                   0.1,   1,    10,    100,  1000};
-  prometheus::Exposer exposer;
 };
 
 // Null until asked for, and then never destroyed: other threads report until the process ends.
@@ -86,9 +89,29 @@ void start_log(const std::string& level) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
   formatter->add_flag<JournalPriority>('*').set_pattern(logging_to_journal() ? "<%*>%v"
                                                                              : "%Y-%m-%d %T.%e %l: %v");
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("convened"));
+  spdlog::init_thread_pool(max_queued_lines, 1);
+  spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("convened"));
   spdlog::set_formatter(std::move(formatter));
   spdlog::set_level(spdlog::level::from_str(level));
+}
+
+void flush_log() {
+  const auto writer = spdlog::thread_pool();
+  if (!writer) return;
+  spdlog::default_logger_raw()->flush();  // The writer takes this from the queue after its last line.
+  const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (writer->queue_size() != 0 && std::chrono::steady_clock::now() < limit) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
+void report_dropped_lines() {
+  static std::size_t reported = 0;
+  const auto writer = spdlog::thread_pool();
+  const std::size_t dropped = writer->overrun_counter();
+  if (dropped == reported || writer->queue_size() > max_queued_lines / 2) return;
+  log_error(std::to_string(dropped - std::exchange(reported, dropped)) +
+            " lines of this log were dropped, because its reader was too slow");
 }
 
 void log_debug(std::string_view text) { spdlog::log(spdlog::level::debug, text); }
@@ -96,14 +119,10 @@ void log_info(std::string_view text) { spdlog::log(spdlog::level::info, text); }
 void log_warning(std::string_view text) { spdlog::log(spdlog::level::warn, text); }
 void log_error(std::string_view text) { spdlog::log(spdlog::level::err, text); }
 
-int start_metrics(const std::string& address) {
-  try {
-    metrics = new Metrics(address);
-  } catch (const std::runtime_error&) {
-    shm::throw_error(Errc::unavailable, address,
-                     "cannot serve metrics there; give a free port on this host's address");
-  }
-  return metrics.load()->exposer.GetListeningPorts().at(0);
+void start_metrics() { metrics = new Metrics; }
+
+std::string metrics_text() {
+  return prometheus::TextSerializer().Serialize(metrics.load()->registry.Collect());
 }
 
 void report_recovery(Recovery kind, std::string_view object, std::string_view what) {

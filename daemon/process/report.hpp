@@ -9,8 +9,15 @@
 
 namespace convene::daemon {
 
-/// `level` is "debug", "info", "warning" or "error".
+/// `level` is "debug", "info", "warning" or "error". From now on a thread of its own writes the log, so a
+/// slow reader holds up nobody. If it falls too far behind, the oldest lines that wait are dropped.
 void start_log(const std::string& level);
+
+/// Waits until the log is written, but for a second at most.
+void flush_log();
+
+/// Logs how many lines were dropped, if any were and the reader has caught up. Call it from one thread.
+void report_dropped_lines();
 
 /// `text` is one line, already `printable`.
 void log_debug(std::string_view text);
@@ -18,9 +25,11 @@ void log_info(std::string_view text);
 void log_warning(std::string_view text);
 void log_error(std::string_view text);
 
-/// Serves Prometheus metrics on HOST:PORT from now on, and returns the port. Without it, the reports below
-/// cost next to nothing.
-int start_metrics(const std::string& address);
+/// Counts from now on. Without it, the reports below cost next to nothing.
+void start_metrics();
+
+/// In Prometheus's text format.
+std::string metrics_text();
 
 enum class Recovery { task, lease, waiter, lock, object };
 

@@ -18,6 +18,8 @@
 namespace convene::daemon {
 namespace {
 
+constexpr const char* lock_name = ".convened.lock";
+
 std::string path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
 struct stat stat_of(int descriptor) {
@@ -26,13 +28,21 @@ struct stat stat_of(int descriptor) {
   return status;
 }
 
+// Whether `name` is known not to lead to the open file any more.
+bool is_replaced(int directory, const char* name, int descriptor) {
+  struct stat named {};
+  if (fstatat(directory, name, &named, 0) != 0) return errno == ENOENT || errno == ENOTDIR;
+  const struct stat held = stat_of(descriptor);
+  return named.st_dev != held.st_dev || named.st_ino != held.st_ino;
+}
+
 }  // namespace
 
 RuntimeDirectory::RuntimeDirectory(std::filesystem::path directory)
     : path_(std::move(directory)), directory_(open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
   if (directory_ < 0) shm::throw_errno(path_.native(), "open the directory");
   umask(S_IRWXG | S_IRWXO);  // What is made here is private until `share` has decided.
-  lock_ = open_file(".convened.lock");
+  lock_ = open_file(lock_name);
   // The lock of a daemon that was just killed can outlive it for a moment.
   for (int tries = 50; flock(lock_, LOCK_EX | LOCK_NB) != 0; --tries) {
     if (tries == 0) {
@@ -84,6 +94,9 @@ void RuntimeDirectory::share(int descriptor) const {
   const bool same_group = chown(file.c_str(), directory.st_uid, directory.st_gid) == 0 ||
                           chown(file.c_str(), static_cast<uid_t>(-1), directory.st_gid) == 0 ||
                           stat_of(descriptor).st_gid == directory.st_gid;
+  // The sticky bit keeps systemd-tmpfiles from cleaning the file away.
+  if (const mode_t mode = stat_of(descriptor).st_mode; (mode & S_ISVTX) == 0)
+    chmod(file.c_str(), mode | S_ISVTX);
   constexpr const char* acl_name = "system.posix_acl_access";
   std::array<char, 4096> acl{};
   const ssize_t acl_size = getxattr(path_of(directory_).c_str(), acl_name, acl.data(), acl.size());
@@ -94,13 +107,17 @@ void RuntimeDirectory::share(int descriptor) const {
   removexattr(file.c_str(), acl_name);  // Inherited from a default ACL.
   mode_t writers = S_IWUSR | (directory.st_mode & (S_IWGRP | S_IWOTH));
   if (!same_group && (writers & S_IWOTH) == 0) writers = S_IWUSR;
-  chmod(file.c_str(), writers | writers << 1);
+  chmod(file.c_str(), S_ISVTX | writers | writers << 1);
 }
 
 void RuntimeDirectory::check() const {
-  if (stat_of(lock_).st_nlink == 0 || stat_of(socket_file_).st_nlink == 0) {
+  if (is_replaced(AT_FDCWD, path_.c_str(), directory_)) {
     shm::throw_error(Errc::removed, path_.native(),
-                     "the daemon's socket or lock was deleted; start it again");
+                     "the daemon's directory was deleted or replaced; start it again");
+  }
+  if (is_replaced(directory_, lock_name, lock_) || is_replaced(directory_, wire::socket_name, socket_file_)) {
+    shm::throw_error(Errc::removed, path_.native(),
+                     "the daemon's socket or lock was deleted or replaced; start it again");
   }
   share(socket_file_);
 }

@@ -7,7 +7,7 @@ namespace convene::daemon {
 /// This process's hold on a directory as its one daemon, until the process ends.
 class RuntimeDirectory {
  public:
-  /// Throws `already_exists` if another daemon lives there.
+  /// Throws `already_exists` if another daemon runs on it.
   explicit RuntimeDirectory(std::filesystem::path directory);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
@@ -18,8 +18,9 @@ class RuntimeDirectory {
   /// Listens on the directory's socket, with the same access. Returns the descriptor.
   int listen();
 
-  /// Follows a change of the directory's permissions. Throws `removed` if the socket or the lock was deleted,
-  /// since nobody can reach this daemon any more, or a second one could start.
+  /// Follows a change of the directory's permissions. Throws `removed` if the directory, the socket or the
+  /// lock is no longer under its name, since nobody can reach this daemon any more, or a second one could
+  /// start.
   void check() const;
 
   void unlink_socket() const;

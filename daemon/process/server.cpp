@@ -8,10 +8,13 @@
 #include <grpcpp/server.h>
 #include <systemd/sd-daemon.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <thread>
 
 #include "daemon/process/acceptor.hpp"
+#include "daemon/process/environment.hpp"
+#include "daemon/process/metrics_server.hpp"
 #include "daemon/rpc/handlers.hpp"
 #include "daemon/rpc/health.hpp"
 #include "shm/base/text.hpp"
@@ -32,19 +35,15 @@ void configure(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
 }
 
-Acceptor::Admit add_entrance(grpc::ServerBuilder& builder,
-                             std::shared_ptr<grpc::ServerCredentials> credentials) {
-  using Entrance = grpc::experimental::ExternalConnectionAcceptor;
-  const std::shared_ptr<Entrance> entrance = builder.experimental().AddExternalConnectionAcceptor(
+Acceptor::Handler connection_handler(grpc::ServerBuilder& builder,
+                                     std::shared_ptr<grpc::ServerCredentials> credentials) {
+  using External = grpc::experimental::ExternalConnectionAcceptor;
+  const std::shared_ptr<External> external = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, std::move(credentials));
-  return [entrance](int listener, int connection) {
-    Entrance::NewConnectionParameters parameters{listener, connection, {}};
-    entrance->HandleNewConnection(&parameters);
+  return [external](int listener, int connection) {
+    External::NewConnectionParameters parameters{listener, connection, {}};
+    external->HandleNewConnection(&parameters);
   };
-}
-
-std::string with_port(const std::string& address, int port) {
-  return address.substr(0, address.rfind(':') + 1) + std::to_string(port);
 }
 
 std::chrono::microseconds heartbeat_interval() {
@@ -65,7 +64,8 @@ void prepare_libraries() {
       });
 }
 
-void run_server(const ServerOptions& options, RuntimeDirectory& runtime, std::unique_ptr<Backend> backend) {
+void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certificates& certificates,
+                std::unique_ptr<Backend> backend) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   configure(builder);
@@ -76,21 +76,20 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, std::un
   Acceptor acceptor;
   std::string serving = "serving " + shm::quote(runtime.path().native());
   std::string addresses;
-  if (!options.listen.empty()) {
+  if (options.listen) {
     const bool plain = options.tls.empty();
-    const auto credentials =
-        plain ? grpc::InsecureServerCredentials() : wire::server_credentials(options.tls);
+    const auto credentials = plain ? grpc::InsecureServerCredentials() : certificates.for_server(options.tls);
     const std::string bound =
-        with_port(options.listen, acceptor.attend_tcp(options.listen, add_entrance(builder, credentials)));
+        acceptor.listen_tcp(*options.listen, connection_handler(builder, credentials)).text();
     serving += ", also on " + printable(bound) + (plain ? " in plain text" : " with mutual TLS");
     addresses += "\nX_LISTEN=" + bound;
   }
-  if (!options.metrics.empty()) {
-    const std::string bound = with_port(options.metrics, start_metrics(options.metrics));
+  if (options.metrics) {
+    const std::string bound = acceptor.listen_tcp(*options.metrics, start_metrics_server()).text();
     serving += ", with metrics on " + printable(bound);
     addresses += "\nX_METRICS=" + bound;
   }
-  acceptor.attend(runtime.listen(), add_entrance(builder, grpc::InsecureServerCredentials()));
+  acceptor.add_listener(runtime.listen(), connection_handler(builder, grpc::InsecureServerCredentials()));
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (!server) throw Error(Errc::unavailable, "gRPC did not start; see the lines above");
   handlers.serve_all();
@@ -100,6 +99,7 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, std::un
   // On the loop, so that the watchdog starves when calls do.
   const std::function<void()> heartbeat = [&, interval = heartbeat_interval()] {
     const Vitals vitals = backend->vitals();
+    report_dropped_lines();
     report_usage(vitals.objects, vitals.leases, handlers.blocked_calls());
     if (vitals.turning && sd_watchdog_enabled(0, nullptr) > 0) sd_notify(0, "WATCHDOG=1");
     loop.at(detail::Clock::now() + interval, heartbeat);
@@ -107,10 +107,11 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, std::un
   };
   loop.post(heartbeat);
   std::thread([&] {
-    acceptor.run();
+    while (acceptor.run_until_signal() == SIGHUP) certificates.reload();
     loop.stop();
   }).detach();
   log_info(serving);
+  flush_log();
   sd_notify(0, ("READY=1\nSTATUS=" + serving + addresses).c_str());
   try {
     loop.run();
@@ -125,7 +126,7 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, std::un
   // close, which is UNAVAILABLE, and repeat their calls.
   sd_notify(0, "STOPPING=1");
   backend.reset();
-  std::_Exit(exit_code);
+  exit_daemon(exit_code);
 }
 
 }  // namespace convene::daemon

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "daemon/process/certificates.hpp"
 #include "daemon/process/options.hpp"
 #include "daemon/process/runtime_directory.hpp"
 #include "daemon/service/backend.hpp"
@@ -13,6 +14,6 @@ void prepare_libraries();
 
 /// Serves until SIGTERM or SIGINT, and then ends the process. Throws if it cannot start.
 [[noreturn]] void run_server(const ServerOptions& options, RuntimeDirectory& runtime,
-                             std::unique_ptr<Backend> backend);
+                             Certificates& certificates, std::unique_ptr<Backend> backend);
 
 }  // namespace convene::daemon

@@ -1,6 +1,7 @@
 # The generated stubs against a real convened.
 add_executable(daemon_test
-  calls_test.cpp crash_test.cpp fixture.cpp process_test.cpp repeats_test.cpp upkeep_test.cpp waits_test.cpp)
+  calls_test.cpp crash_test.cpp environment_test.cpp fixture.cpp process_test.cpp repeats_test.cpp
+  upkeep_test.cpp waits_test.cpp)
 target_link_libraries(daemon_test PRIVATE
   convene_test_main convene_test_daemon convene_wire convene_health_proto)
 target_compile_definitions(daemon_test PRIVATE REMOTE_PEER_PATH="$<TARGET_FILE:remote_peer>")
@@ -13,6 +14,6 @@ if(CONVENE_SANITIZE)
 endif()
 gtest_discover_tests(daemon_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
-add_executable(receipts_test receipt_log_test.cpp status_worker_test.cpp)
+add_executable(receipts_test log_test.cpp receipt_log_test.cpp status_worker_test.cpp)
 target_link_libraries(receipts_test PRIVATE convened_records convene_shm convene_test_support GTest::gtest_main)
 gtest_discover_tests(receipts_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

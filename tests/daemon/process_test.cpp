@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "proto/address.hpp"
 #include "tests/daemon/fixture.hpp"
+#include "tests/support/network.hpp"
 
 namespace convene::test {
 namespace {
@@ -29,10 +31,13 @@ int dial_socket_in(const TempDir& directory) {
   return dial(address);
 }
 
-std::string scrape(const std::string& loopback_address) {
-  const auto port =
-      static_cast<in_port_t>(std::stoi(loopback_address.substr(loopback_address.find(':') + 1)));
-  const int connection = dial(sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}});
+int dial_loopback(const std::string& address) {
+  const in_port_t port = wire::parse_host_port(address, wire::AddressUse::listen, "").port;
+  return dial(sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}});
+}
+
+std::string scrape(const std::string& address) {
+  const int connection = dial_loopback(address);
   const std::string_view request = "GET /metrics HTTP/1.0\r\n\r\n";
   send(connection, request.data(), request.size(), MSG_NOSIGNAL);
   std::string page(1 << 16, '\0');
@@ -237,6 +242,33 @@ TEST(DaemonStart, MetricsCountObjectsLeasesWaitersRecoveriesAndCalls) {
         << line;
   }
   client.finish(field("lease", lease));
+}
+
+TEST(DaemonStart, IdleConnectionsDoNotHoldUpTheMetrics) {
+  const TempDir directory;
+  const Daemon daemon(directory.path(), {"--metrics", "127.0.0.1:0"});
+  std::vector<int> idle(100);
+  for (int& connection : idle) connection = dial_loopback(daemon.metrics_address());
+  EXPECT_THAT(scrape(daemon.metrics_address()), HasSubstr("convene_objects"));
+  for (const int connection : idle) {
+    char byte = 0;
+    EXPECT_EQ(recv(connection, &byte, 1, MSG_DONTWAIT), -1) << "the answer waited until this one was closed";
+    close(connection);
+  }
+}
+
+TEST(DaemonStart, ListenAndMetricsTakeTheSameAddresses) {
+  SKIP_UNLESS_ROOT();
+  const LinkedHosts own_network;  // `:0` listens on every interface.
+  for (const std::string host : {"", "[::]", "[::1]", "localhost"}) {
+    const TempDir directory;
+    const Daemon daemon(directory.path(), {"--listen", host + ":0", "--insecure", "--metrics", host + ":0"});
+    EXPECT_THAT(daemon.tcp_address(), testing::StartsWith(host + ':'));
+    EXPECT_THAT(daemon.metrics_address(), testing::StartsWith(host + ':'));
+    if (host != "[::1]") {
+      EXPECT_THAT(scrape(daemon.metrics_address()), HasSubstr("convene_objects")) << host;
+    }
+  }
 }
 
 }  // namespace

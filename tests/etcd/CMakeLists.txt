@@ -2,8 +2,9 @@
 add_library(convene_test_etcd STATIC cluster.cpp)
 target_link_libraries(convene_test_etcd PUBLIC convene_test_daemon convene_etcd_proto)
 
-add_executable(etcd_test calls_test.cpp faults_test.cpp ../daemon/fixture.cpp)
-target_link_libraries(etcd_test PRIVATE convene::remote convene_test_etcd convene_test_main convene_wire)
+add_executable(etcd_test calls_test.cpp faults_test.cpp troubles_test.cpp ../daemon/fixture.cpp)
+target_link_libraries(etcd_test PRIVATE convene::remote convene_test_etcd convene_test_main convene_wire
+  convene_health_proto)
 target_compile_options(etcd_test PRIVATE -O0)
 set_target_properties(etcd_test PROPERTIES UNITY_BUILD ON)  # Reads gRPC's headers once.
 set(filter *)

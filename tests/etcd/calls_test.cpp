@@ -294,5 +294,26 @@ TEST(EtcdTls, TheDaemonAndEtcdCheckEachOthersCertificates) {
   EXPECT_EQ(cluster.under("/convene/groups/").count(), 1);
 }
 
+TEST(EtcdTls, ACertificateForAnotherHostIsRefusedAndSighupReadsANewAuthority) {
+  const TempDir ours;
+  const TempDir theirs;
+  const Certificates good = make_certificates(ours.path(), own_loopback());
+  const Certificates misnamed = make_certificates(theirs.path(), "127.0.0.2");
+  std::optional<Cluster> cluster;
+  const auto serve_with = [&](const Certificates& files) {
+    cluster.emplace(ClusterOptions{
+        .members = {{}}, .tls_arguments = {"--cert-file", files.certificate, "--key-file", files.key}});
+  };
+  serve_with(misnamed);
+  EtcdDaemon daemon(cluster->endpoints(), {"--etcd-ca", misnamed.authority});
+  Client client(daemon.daemon.address());
+  client.deadline = 1s;
+  EXPECT_FALSE(client.create("").status.ok());
+  serve_with(good);
+  copy_file(good.authority, misnamed.authority, std::filesystem::copy_options::overwrite_existing);
+  daemon.daemon.process().signal(SIGHUP);
+  EXPECT_TRUE(eventually([&] { return client.create("").status.ok(); }));
+}
+
 }  // namespace
 }  // namespace convene::test

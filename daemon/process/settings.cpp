@@ -1,0 +1,175 @@
+#include "daemon/process/settings.hpp"
+
+#include <toml++/toml.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "shm/base/text.hpp"
+
+namespace convene::daemon {
+namespace {
+
+// Turns a TOML document into options. CLI11's own reader takes a dialect of INI, and misreads real TOML.
+class SettingsFile final : public CLI::ConfigTOML {
+ public:
+  explicit SettingsFile(const CLI::App& app) : app_(app) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::vector<CLI::ConfigItem> items;
+    for (const auto& [key, value] : parse(input)) {
+      CLI::ConfigItem& item = items.emplace_back();
+      item.name = key.str();
+      item.inputs = arguments(item.name, value);
+    }
+    return items;
+  }
+
+ private:
+  [[noreturn]] static void refuse(const toml::source_region& where, const std::string& cause_and_cure) {
+    throw CLI::ConfigError("--config: line " + std::to_string(where.begin.line) + ": " + cause_and_cure);
+  }
+
+  static toml::table parse(std::istream& input) {
+    // From a string, since toml++ seeks in a stream, and the file may be a pipe.
+    const std::string text(std::istreambuf_iterator<char>(input), {});
+    try {
+      return toml::parse(text);
+    } catch (const toml::parse_error& error) {
+      refuse(error.source(), "this is not TOML (" + std::string(error.description()) +
+                                 "); write `name = value` in UTF-8, with text in quotes");
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> arguments(const std::string& name, const toml::node& value) const {
+    const auto refuse_it = [&](const std::string& why) { refuse(value.source(), '"' + name + "\" " + why); };
+    if (value.is_table()) refuse_it("is a section; the settings have none");
+    const CLI::Option* option = app_.get_option_no_throw("--" + name);
+    if (option == nullptr || !option->get_configurable()) {
+      refuse_it("is not a setting; write an option's name, `=` and a value");
+    }
+    const bool is_flag = option->get_expected_max() == 0;
+    const bool is_number = option->get_type_name().starts_with("INT");
+
+    std::vector<std::string> texts;
+    const auto add = [&](const toml::node& node) {
+      if (const auto* text = node.as_string()) {
+        if (text->get().find('\0') != std::string::npos) refuse_it("holds a NUL character; remove it");
+        texts.push_back(text->get());
+      } else if (is_flag) {
+        if (!node.is_boolean()) refuse_it("takes true or false");
+        texts.emplace_back(node.as_boolean()->get() ? "true" : "false");
+      } else {
+        if (!is_number) refuse_it("takes text; put it in quotes");
+        if (!node.is_integer()) refuse_it("takes a whole number");
+        texts.push_back(std::to_string(node.as_integer()->get()));
+      }
+    };
+    if (const toml::array* list = value.as_array()) {
+      for (const toml::node& element : *list) add(element);
+    } else {
+      add(value);
+    }
+    if (texts.empty() || texts.front().empty()) refuse_it("has no value; give one, or delete the line");
+    return texts;
+  }
+
+  const CLI::App& app_;
+};
+
+void add_tls_options(CLI::App& app, const std::string& prefix, wire::TlsFiles& files, const std::string& peer,
+                     CLI::Option* needed) {
+  const auto add = [&](const std::string& name, std::filesystem::path& path, const std::string& help) {
+    app.add_option(prefix + name, path, help)->type_name("FILE")->needs(needed);
+  };
+  add("-cert", files.certificate, "The certificate to show to " + peer + " (PEM)");
+  add("-key", files.key, "Its private key (PEM)");
+  add("-ca", files.authority, "The authority that signs the certificates of " + peer + " (PEM)");
+}
+
+CLI::Option* add_address(CLI::App& app, const std::string& name, std::optional<wire::HostPort>& address,
+                         const std::string& help) {
+  const auto parse = [name, &address](const std::string& text) {
+    try {
+      address = wire::parse_host_port(text, wire::AddressUse::listen,
+                                      "give HOST:PORT, such as 127.0.0.1:7070, [::1]:7070 or :7070");
+    } catch (const Error& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  return app.add_option_function<std::string>(name, parse, help)->type_name("HOST:PORT");
+}
+
+void add_options(CLI::App& app, Settings& settings, bool& insecure) {
+  ServerOptions& server = settings.server;
+  const CLI::Range range(1, 1'000'000'000);
+  const CLI::Validator limit(
+      [range](const std::string& text) {
+        return text.starts_with('0') ? "write a positive number with no leading 0" : range(text);
+      },
+      "");
+  app.set_version_flag("-V,--version", "convened " CONVENE_VERSION);
+  app.set_config("--config", "", "Read options from this TOML file")->type_name("FILE");
+  app.config_formatter(std::make_shared<SettingsFile>(app));
+  app.add_option("--dir", server.directory,
+                 "Where the objects live [$CONVENE_DIR, else /dev/shm/convene-<uid>]")
+      ->type_name("DIR");
+  CLI::Option* listen = add_address(app, "--listen", server.listen, "Also serve on TCP, with mutual TLS");
+  add_tls_options(app, "--tls", server.tls, "TCP clients", listen);
+  app.add_flag("--insecure", insecure, "Serve TCP in plain text, to anybody who can connect");
+  add_address(app, "--metrics", server.metrics, "Serve Prometheus metrics at /metrics");
+  app.add_option("--max-waits", server.limits.waits, "Refuse remote waits beyond this many")
+      ->check(limit)
+      ->capture_default_str();
+  app.add_option("--max-objects", server.limits.objects,
+                 "Refuse a remote Create once there are this many objects")
+      ->check(limit)
+      ->capture_default_str();
+  app.add_option("--log-level", settings.log_level, "The least that is logged")
+      ->transform(CLI::IsMember({"debug", "info", "warning", "error"}, CLI::ignore_case))
+      ->capture_default_str();
+  CLI::Option* etcd =
+      app.add_option("--etcd", settings.etcd.endpoints, "Keep the groups in etcd, not in shared memory")
+          ->type_name("HOST:PORT,")
+          ->delimiter(',');
+  app.add_option("--etcd-prefix", settings.etcd.prefix, "What every etcd key starts with")
+      ->needs(etcd)
+      ->capture_default_str();
+  add_tls_options(app, "--etcd", settings.etcd.tls, "etcd members", etcd);
+  app.footer(
+      "Examples:\n"
+      "  convened --dir /run/convene\n"
+      "  convened --listen 0.0.0.0:7070 --tls-cert host.pem --tls-key host.key --tls-ca clients.pem");
+}
+
+void check_security(const Settings& settings, bool insecure) {
+  const wire::TlsFiles& tls = settings.server.tls;
+  if (insecure && !tls.empty()) throw CLI::ValidationError("--insecure contradicts the --tls options");
+  if (settings.server.listen && !insecure &&
+      (tls.certificate.empty() || tls.key.empty() || tls.authority.empty())) {
+    throw CLI::ValidationError(
+        "--listen needs mutual TLS (--tls-cert, --tls-key and --tls-ca) or --insecure");
+  }
+}
+
+}  // namespace
+
+std::variant<Settings, int> read_settings(int argc, char** argv) {
+  Settings settings;
+  bool insecure = false;
+  CLI::App app("Recovers convene's objects the moment a process dies, and serves them over gRPC.",
+               "convened");
+  add_options(app, settings, insecure);
+  try {
+    app.parse(argc, argv);
+    check_security(settings, insecure);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    std::cerr << "convened: " << printable(error.what()) << "; see convened --help\n";
+    return exit_bad_usage;
+  }
+  return settings;
+}
+
+}  // namespace convene::daemon
