@@ -22,6 +22,9 @@ inline constexpr const char* status_bytes_key = "convene-status-bytes";
 inline constexpr std::size_t default_status_bytes = 8 << 10;
 inline constexpr std::size_t max_status_bytes = 1 << 20;
 
+/// Recent versions of gRPC time a ping out by this channel argument, and not by the keepalive timeout.
+inline constexpr const char* ping_timeout_argument = "grpc.http2.ping_timeout_ms";
+
 inline constexpr int max_message_bytes = 8 << 20;
 inline constexpr int max_leases_per_renew = 16'384;
 

@@ -2,57 +2,42 @@
 
 #include <sys/un.h>
 
-#include <array>
-#include <cctype>
-#include <convene/error.hpp>
-#include <cstdio>
+#include <convene/status.hpp>
 #include <cstdlib>
 #include <filesystem>
 
 #include "proto/address.hpp"
-#include "proto/wire.hpp"
+#include "proto/socket.hpp"
 #include "shm/base/client_support.hpp"
 
 namespace convene::remote {
 namespace {
 
-constexpr std::string_view cure = "give HOST:PORT, [IPV6]:PORT, or the path of a daemon's socket";
+constexpr std::string_view address_cure = "give HOST:PORT, [IPV6]:PORT, or the path of a daemon's socket";
 
-[[noreturn]] void refuse_address(std::string_view address, std::string_view cause) {
-  wire::refuse_address(address, cause, cure);
-}
-
-// A target is a URI, in which '?', '#' and '%' mean something.
-std::string percent_encode(std::string_view path) {
-  std::string encoded;
-  for (const char character : path) {
-    const auto byte = static_cast<unsigned char>(character);
-    std::array<char, 4> text{};
-    std::snprintf(text.data(), text.size(), std::isalnum(byte) != 0 || byte == '/' ? "%c" : "%%%02X", byte);
-    encoded += text.data();
-  }
-  return encoded;
+[[noreturn]] void refuse(std::string_view address, std::string_view cause) {
+  wire::refuse_address(address, cause, address_cure);
 }
 
 Address unix_address(const std::filesystem::path& given, bool missing_is_directory = false) {
   std::error_code error;
   std::filesystem::path path = std::filesystem::absolute(given, error).lexically_normal();
-  if (error || given.native().find('\0') != std::string::npos) refuse_address(given.native(), "is no path");
+  if (error || given.native().find('\0') != std::string::npos) refuse(given.native(), "is no path");
   const std::filesystem::file_status found = std::filesystem::status(path, error);
   const bool missing = found.type() == std::filesystem::file_type::not_found;
   if (missing ? missing_is_directory : is_directory(found)) path /= wire::socket_name;
   if (path.native().size() >= sizeof(sockaddr_un::sun_path)) {
-    refuse_address(path.native(), "is longer than the 107 bytes that a socket's path may have");
+    refuse(path.native(), "is longer than the 107 bytes that a socket's path may have");
   }
-  return {printable(path.native()), "unix:" + percent_encode(path.native()), path};
+  return {printable(path.native()), path};
 }
 
 Address parse_address(std::string_view text) {
   if (text.starts_with("unix:")) return unix_address(text.substr(text.find(':') + 1));
-  if (text.find("://") != std::string_view::npos) refuse_address(text, "is a URL");
-  if (text.find('/') != std::string_view::npos) return unix_address(text, !text.ends_with(".sock"));
-  const wire::HostPort address = wire::parse_host_port(text, wire::AddressUse::connect, cure);
-  return {printable(text), "dns:///" + percent_encode(address.text()), {}};
+  const bool is_path = text.find('/') != std::string_view::npos && text.find("://") == std::string_view::npos;
+  if (is_path) return unix_address(text, !text.ends_with(".sock"));
+  return {.text = printable(text),
+          .tcp = wire::parse_host_port(text, wire::AddressUse::connect, address_cure)};
 }
 
 }  // namespace
@@ -68,7 +53,7 @@ std::vector<Address> parse_addresses(std::string_view list) {
     std::string_view item = list.substr(begin, end - begin);
     while (item.starts_with(' ')) item.remove_prefix(1);
     while (item.ends_with(' ')) item.remove_suffix(1);
-    if (item.empty()) refuse_address(list, "has an empty entry");
+    if (item.empty()) refuse(list, "has an empty entry");
     addresses.push_back(parse_address(item));
     begin = end + 1;
   }

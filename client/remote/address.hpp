@@ -4,12 +4,17 @@
 #include <string_view>
 #include <vector>
 
+#include "proto/address.hpp"
+
 namespace convene::remote {
 
+/// Where one daemon is: at a unix socket, or at a TCP address.
 struct Address {
-  std::string text;    ///< For messages, already `printable`.
-  std::string target;  ///< For gRPC.
-  std::string socket;  ///< The path of a unix socket. Empty for TCP.
+  std::string text;      ///< For messages, already `printable`.
+  std::string socket{};  ///< Empty for TCP.
+  wire::HostPort tcp{};
+
+  [[nodiscard]] bool is_tcp() const { return socket.empty(); }
 };
 
 /// The daemons that `Options::address` names, at least one. Throws `invalid_argument`.

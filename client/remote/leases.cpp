@@ -1,9 +1,10 @@
 #include "client/remote/leases.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "client/remote/session.hpp"
+#include "client/remote/thread.hpp"
+#include "proto/wire.hpp"
 
 namespace convene::remote {
 namespace {
@@ -14,33 +15,45 @@ using namespace std::chrono_literals;
 constexpr Clock::duration idle_thread_life = 2s;
 constexpr Clock::duration pause_after_failure = 20ms;
 
-Deadline due(const Lease& lease) { return lease.confirmed + lease.ttl / 3; }
+Deadline due(const Lease& lease) { return lease.confirmed.load() + lease.ttl / 3; }
 
 }  // namespace
 
-void Leases::hold(const std::shared_ptr<Session>& session, const std::shared_ptr<Lease>& lease) {
-  const Lock lock(mutex_);
-  if (!running_) std::thread([this, session] { keep_alive(*session); }).detach();
-  running_ = true;
-  held_.emplace(lease->id, lease);
-  if (due(*lease) < wake_at_) changed_.notify_one();
+LeaseRenewer::Reservation::Reservation(LeaseRenewer& renewer, std::string_view subject) : renewer_(renewer) {
+  const Lock lock(renewer.mutex_);
+  if (!renewer.running_) {
+    start_thread(subject, [session = renewer.session_.shared_from_this()] { session->renewer().run(); });
+  }
+  renewer.running_ = true;
+  ++renewer.reservations_;
 }
 
-void Leases::begin_finish(Lease& lease) {
-  const Lock lock(mutex_);
-  lease.finishing = true;
+LeaseRenewer::Reservation::~Reservation() {
+  const Lock lock(renewer_.mutex_);
+  --renewer_.reservations_;
 }
 
-void Leases::drop(const Lease& lease) {
+void LeaseRenewer::Reservation::hold(const std::shared_ptr<Lease>& lease) {
+  const Lock lock(renewer_.mutex_);
+  renewer_.held_.emplace(lease->id, lease);
+  if (due(*lease) < renewer_.wake_at_) renewer_.changed_.notify_one();
+}
+
+void LeaseRenewer::begin_ending(Lease& lease) {
+  const Lock lock(mutex_);
+  lease.ending = true;
+}
+
+void LeaseRenewer::drop(const Lease& lease) {
   const Lock lock(mutex_);
   held_.erase(lease.id);
 }
 
-void Leases::keep_alive(Session& session) {
+void LeaseRenewer::run() {
   Lock lock(mutex_);
   for (Deadline busy_at = Clock::now();;) {
     const Deadline now = Clock::now();
-    if (!held_.empty()) busy_at = now;
+    if (!held_.empty() || reservations_ > 0) busy_at = now;
     if (now >= busy_at + idle_thread_life) break;
     List overdue;
     List batch;
@@ -48,37 +61,37 @@ void Leases::keep_alive(Session& session) {
     Deadline attempt_ends = now + attempt_limit;
     wake_at_ = held_.empty() ? busy_at + idle_thread_life : detail::never;
     for (const auto& [id, lease] : held_) {
-      const Deadline ends = lease->confirmed + lease->ttl;
+      const Deadline ends = lease->runs_out();
       if (now >= ends) overdue.push_back(lease);
       // Those that are half due come along, so that all fall into step.
-      if (now >= lease->confirmed + lease->ttl / 6 && batch.size() < wire::max_leases_per_renew) {
+      if (now >= lease->confirmed.load() + lease->ttl / 6 && batch.size() < wire::max_leases_per_renew) {
         batch.push_back(lease);
       }
-      attempt_ends = std::min({attempt_ends, ends, session.can_fail_over() ? now + lease->ttl / 4 : ends});
+      attempt_ends = std::min({attempt_ends, ends, session_.can_fail_over() ? now + lease->ttl / 4 : ends});
       wake_at_ = std::min(wake_at_, due(*lease));
     }
     if (!overdue.empty()) {
       lose(overdue, lock);
     } else if (now < wake_at_) {
       changed_.wait_until(lock, wake_at_);
-    } else if (!renew(session, batch, attempt_ends, lock)) {
+    } else if (!renew(batch, attempt_ends, lock)) {
       changed_.wait_until(lock, std::min(attempt_ends, now + pause_after_failure));
     }
   }
   running_ = false;
 }
 
-bool Leases::renew(Session& session, const List& batch, Deadline deadline, Lock& lock) {
+bool LeaseRenewer::renew(const List& batch, Deadline deadline, Lock& lock) {
   lock.unlock();
   v1::RenewRequest request;
   for (const auto& lease : batch) request.add_leases(lease->id);
   v1::RenewResponse response;
   const Deadline sent = Clock::now();
-  const Answer answer = session.attempt(deadline, {}, [&](Stubs& stubs, grpc::ClientContext& context) {
-    return stubs.groups.Renew(&context, request, &response);
+  const AttemptResult result = session_.attempt(deadline, {}, [&](Stubs& stubs, grpc::ClientContext& context) {
+    return stubs.get<GroupStub>().Renew(&context, request, &response);
   });
   lock.lock();
-  if (!answer.status.ok()) return false;
+  if (!result.status.ok()) return false;
   for (const auto& lease : batch) lease->confirmed = sent;
   List expired;
   for (const std::string& id : response.expired()) {
@@ -89,11 +102,11 @@ bool Leases::renew(Session& session, const List& batch, Deadline deadline, Lock&
 }
 
 // Callbacks run without the lock, since they may end tasks.
-void Leases::lose(const List& leases, Lock& lock) {
+void LeaseRenewer::lose(const List& leases, Lock& lock) {
   List running;
   for (const auto& lease : leases) {
     held_.erase(lease->id);
-    if (!lease->finishing) running.push_back(lease);
+    if (!lease->ending) running.push_back(lease);
   }
   lock.unlock();
   for (const auto& lease : running) lease->lost.request_stop();

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <convene/options.hpp>
+#include <convene/status.hpp>
 #include <memory>
 #include <mutex>
 #include <stop_token>
@@ -18,36 +20,62 @@ using detail::Deadline;
 class Session;
 
 struct Lease {
-  std::string group;
+  Lease(std::shared_ptr<Session> through, std::string name, Kind of, std::string lease, Clock::duration length,
+        Deadline sent)
+      : session(std::move(through)), object(std::move(name)), kind(of), id(std::move(lease)), ttl(length), confirmed(sent) {}
+
+  std::shared_ptr<Session> session;
+  std::string object;  ///< Its name.
+  Kind kind;
   std::string id;
-  Clock::duration ttl{};
+  Clock::duration ttl;
   /// When the last request that the daemon granted was sent. It granted it later, so the holder gives the
   /// lease up before the daemon does.
-  Deadline confirmed{};
-  /// Finish is under way, so a renewal that finds the lease gone proves nothing.
-  bool finishing = false;
+  std::atomic<Deadline> confirmed;
+  /// Its holder is ending it, so a renewal that finds it gone proves nothing. Guarded by the renewer's mutex.
+  bool ending = false;
   std::stop_source lost{};
+
+  [[nodiscard]] Deadline runs_out() const { return confirmed.load() + ttl; }
 };
 
-/// The leases of one session. One thread renews them all together, and runs only while there is a need.
-/// `confirmed` and `finishing` of the leases in here belong to `mutex_`.
-class Leases {
+/// Renews the leases of one session together, on a thread that runs only while there is a need.
+class LeaseRenewer {
  public:
-  void hold(const std::shared_ptr<Session>& session, const std::shared_ptr<Lease>& lease);
-  void begin_finish(Lease& lease);
+  explicit LeaseRenewer(Session& session) : session_(session) {}
+
+  /// Keeps the thread running. Made before a lease is asked for, so that nobody gets one that cannot be
+  /// renewed. Throws `limit_reached` if no thread can start.
+  class Reservation {
+   public:
+    Reservation(LeaseRenewer& renewer, std::string_view subject);
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation();
+
+    /// Renews `lease` until it is dropped or lost.
+    void hold(const std::shared_ptr<Lease>& lease);
+
+   private:
+    LeaseRenewer& renewer_;
+  };
+
+  void begin_ending(Lease& lease);
   void drop(const Lease& lease);
 
  private:
   using List = std::vector<std::shared_ptr<Lease>>;
   using Lock = std::unique_lock<std::mutex>;
 
-  void keep_alive(Session& session);
-  bool renew(Session& session, const List& batch, Deadline deadline, Lock& lock);
+  void run();
+  bool renew(const List& batch, Deadline deadline, Lock& lock);
   void lose(const List& leases, Lock& lock);
 
+  Session& session_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::unordered_map<std::string, std::shared_ptr<Lease>> held_;
+  int reservations_ = 0;
   bool running_ = false;
   Deadline wake_at_{};
 };

@@ -1,24 +1,16 @@
 #pragma once
 
-#include <convene/v1/object.grpc.pb.h>
-#include <convene/v1/wait_group.grpc.pb.h>
-#include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
+#include <grpcpp/completion_queue.h>
 
 #include <atomic>
-#include <convene/remote.hpp>
 #include <deque>
 #include <functional>
 
-#include "client/remote/address.hpp"
+#include "client/remote/connection.hpp"
 #include "client/remote/leases.hpp"
-#include "client/remote/vigil.hpp"
-#include "proto/wire.hpp"
 
 namespace convene::remote {
-
-/// How long one attempt at a call that does not block may take.
-inline constexpr std::chrono::seconds attempt_limit{5};
 
 /// True in a child of a process that had used gRPC, whose threads and locks did not survive the fork.
 bool in_forked_child() noexcept;
@@ -26,31 +18,32 @@ bool in_forked_child() noexcept;
 /// Throws `unavailable` if `in_forked_child`.
 void refuse_forked_child(std::string_view subject);
 
-/// A random UUID, which a daemon remembers even if the group is made again.
-std::string new_request_id();
-
-struct Stubs {
-  Stubs(Address where, const std::shared_ptr<grpc::Channel>& connection)
-      : address(std::move(where)), channel(connection), groups(connection), objects(connection) {}
-
-  Address address;
-  std::shared_ptr<grpc::Channel> channel;
-  v1::WaitGroupService::Stub groups;
-  v1::ObjectService::Stub objects;
-};
-
-struct Answer {
+/// How one attempt at a call ended.
+struct AttemptResult {
   grpc::Status status;
-  bool connected = false;  ///< Whether there was a connection to send the request on.
+  bool connected = false;                  ///< Whether there was a connection to send the request on.
+  const Connection* connection = nullptr;  ///< The one that was tried.
 
-  /// No daemon has judged the request, so it is worth repeating.
-  [[nodiscard]] bool unsettled() const;
+  /// No daemon has accepted or refused the request, so it is worth repeating.
+  [[nodiscard]] bool unanswered() const;
 };
 
+/// Makes one attempt at a call.
 using Rpc = std::function<grpc::Status(Stubs&, grpc::ClientContext&)>;
 
+/// A call that the daemon may hold for any length of time.
+struct BlockingRpc {
+  /// Begins one attempt, whose end fills in the status and is the only event on the queue.
+  std::function<void(Stubs&, grpc::ClientContext&, grpc::CompletionQueue&, grpc::Status&)> begin;
+  /// Whether a repeat relies on the daemon to remember the request id.
+  bool has_request_id = false;
+};
+
 /// The connections to the daemons of one address list, and the leases held through them.
-class Session {
+///
+/// gRPC cannot be unwound, so a thread's cancellation is off inside it. It is acted on in the pause between two
+/// attempts, and while `block` waits.
+class Session : public std::enable_shared_from_this<Session> {
  public:
   /// Checks the options. Equal ones share a session.
   static std::shared_ptr<Session> get(const Options& options);
@@ -59,28 +52,25 @@ class Session {
   [[nodiscard]] Clock::duration ttl() const { return ttl_; }
   [[nodiscard]] Clock::duration retry_for() const { return retry_for_; }
   [[nodiscard]] bool can_fail_over() const { return daemons_.size() > 1; }
-  Leases& leases() { return leases_; }
+  LeaseRenewer& renewer() { return renewer_; }
 
-  /// Asks the current daemon once. If that settles nothing, the next one becomes current.
-  Answer attempt(Deadline deadline, const std::stop_token& stop, const Rpc& rpc);
+  /// Asks the current daemon once. If it does not answer, the next one becomes current.
+  AttemptResult attempt(Deadline deadline, const std::stop_token& stop, const Rpc& rpc);
 
-  /// Repeats `rpc` until a daemon settles it, and throws unless it succeeded.
-  void call(std::string_view subject, const Rpc& rpc) { call(subject, retry_for_, rpc); }
-  void call(std::string_view subject, Clock::duration patience, const Rpc& rpc);
+  /// Repeats `rpc` until a daemon answers, and returns its status. Throws `unavailable` after `patience`.
+  grpc::Status repeat(std::string_view subject, Clock::duration patience, const Rpc& rpc);
 
-  /// The same for a call that blocks, which has `retry_for` again whenever its connection breaks. Returns the
-  /// daemon's status, or gRPC's own at the `deadline` or `stop`.
+  /// The same for a call that blocks, which has `retry_for` again whenever its connection breaks. At the
+  /// `deadline` or `stop` it returns DEADLINE_EXCEEDED or CANCELLED by itself.
   grpc::Status block(std::string_view subject, Deadline deadline, const std::stop_token& stop,
-                     const Rpc& rpc);
+                     const BlockingRpc& rpc);
 
  private:
-  class Outage;
-
-  std::deque<Stubs> daemons_;
+  std::deque<Connection> daemons_;
   std::atomic<std::size_t> current_ = 0;
   Clock::duration ttl_;
   Clock::duration retry_for_;
-  Leases leases_;
+  LeaseRenewer renewer_{*this};
 };
 
 }  // namespace convene::remote

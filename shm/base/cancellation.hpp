@@ -17,6 +17,13 @@ class NoCancellation {
   NoCancellation& operator=(const NoCancellation&) = delete;
   ~NoCancellation() { pthread_setcancelstate(before_, nullptr); }
 
+  /// Acts on a cancellation here, unless it was off before this scope.
+  void cancellation_point() const {
+    pthread_setcancelstate(before_, nullptr);
+    pthread_testcancel();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  }
+
  private:
   int before_ = PTHREAD_CANCEL_ENABLE;
 };

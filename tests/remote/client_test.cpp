@@ -120,7 +120,7 @@ TEST_P(RemoteClient, RenewedLeasesOutliveThatOfAKilledWorker) {
   Peer victim("hold", "group", "victim", with_ttl(options, 2 * short_ttl));
   ASSERT_TRUE(victim.says("holding"));
   victim.process().kill();
-  EXPECT_THAT(failures_of([&] { group.wait_for(patience, {.fail_fast = true}); }),
+  EXPECT_THAT(failures_of([&] { static_cast<void>(group.wait_for(patience, {.fail_fast = true})); }),
               ElementsAre(lost_lease("victim")));
   for (remote::Task& task : tasks) {
     const std::stop_token lost = task.lost();
@@ -135,7 +135,8 @@ TEST_P(RemoteClient, AHolderThatComesBackAfterItsLeaseIsToldAndSubtractsNothing)
   Peer late("hold", "group", "late", with_ttl(options, short_ttl));
   ASSERT_TRUE(late.says("holding"));
   late.process().stop();
-  EXPECT_THAT(failures_of([&] { group.wait_for(patience); }), ElementsAre(lost_lease("late")));
+  EXPECT_THAT(failures_of([&] { static_cast<void>(group.wait_for(patience)); }),
+              ElementsAre(lost_lease("late")));
   late.finish();
   late.process().resume();
   EXPECT_TRUE(late.says("lease_expired"));

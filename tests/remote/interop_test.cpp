@@ -80,7 +80,7 @@ TEST_F(Interop, AllWaitersNameTheKilledWorkerAndTheOthersKeepTheirLeases) {
   EXPECT_ERRC(task_failed, group.wait_for(patience, {.fail_fast = true}));
   flock(gate, LOCK_UN);
   local.done();
-  EXPECT_THAT(failures_of([&] { group.wait_for(patience); }),
+  EXPECT_THAT(failures_of([&] { static_cast<void>(group.wait_for(patience)); }),
               testing::ElementsAre(lost_lease("victim", "127.0.0.1")));
   expect_exits(workers, 0);
   expect_exits(waiters, 1, "victim");

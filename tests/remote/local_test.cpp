@@ -16,7 +16,8 @@ TEST_F(LocalAndRemote, ALocalWaiterIsToldWhichRemoteWorkerDied) {
   ASSERT_TRUE(survivor.says("holding"));
   victim.process().kill();
   survivor.finish();
-  EXPECT_THAT(failures_of([&] { group.wait_for(patience); }), testing::ElementsAre(lost_lease("victim")));
+  EXPECT_THAT(failures_of([&] { static_cast<void>(group.wait_for(patience)); }),
+              testing::ElementsAre(lost_lease("victim")));
   EXPECT_TRUE(survivor.says("ok"));
 }
 

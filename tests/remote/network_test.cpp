@@ -56,7 +56,7 @@ TEST_F(TwoHosts, ACutLongerThanTheLeaseIsADeathThatBothEndsNotice) {
   ASSERT_TRUE(worker.says("holding"));
   ASSERT_TRUE(eventually([&] { return remote::status("group", server->options).waiters == 2; }));
   hosts->set_link("down");
-  EXPECT_THAT(failures_of([&] { group.wait_for(patience); }),
+  EXPECT_THAT(failures_of([&] { static_cast<void>(group.wait_for(patience)); }),
               testing::ElementsAre(lost_lease("worker", "10.0.0.2")));
   EXPECT_TRUE(worker.says("lost"));
   EXPECT_TRUE(impatient.says("unavailable"));
@@ -80,10 +80,15 @@ TEST(MutualTls, EachEndRefusesAPeerThatTheAuthorityHasNotSigned) {
                                .insecure = files.authority.empty(),
                                .retry_for = retry_for});
   };
-  EXPECT_ERRC(unavailable, create({}, 0s));
-  EXPECT_ERRC(unavailable, create({.authority = good.authority}, 0s));
-  EXPECT_ERRC(unavailable, create({foreign.certificate, foreign.key, good.authority}, 0s));
-  EXPECT_ERRC(unavailable, create({good.certificate, good.key, foreign.authority}, 0s));
+  const auto refused = [&](const remote::Tls& files, std::string_view cause) {
+    return throws(Errc::unavailable, [&] { create(files, 0s); }, {cause});
+  };
+  EXPECT_TRUE(refused({}, "wants TLS"));
+  EXPECT_TRUE(refused({.authority = good.authority}, "refuses this client's certificate"));
+  EXPECT_TRUE(
+      refused({foreign.certificate, foreign.key, good.authority}, "refuses this client's certificate"));
+  EXPECT_TRUE(
+      refused({good.certificate, good.key, foreign.authority}, "the daemon's certificate was refused"));
   EXPECT_TRUE(remote::list(server.options).empty());
   create(good, patience);
   EXPECT_EQ(remote::list(server.options).size(), 1U);

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "client/remote/vigil.hpp"
+#include "client/remote/suspend_detector.hpp"
 #include "tests/remote/fixture.hpp"
 
 namespace convene::test {
@@ -155,7 +155,8 @@ TEST_P(RemoteOutage, AHolderGivesUpItsLeaseByItsOwnClock) {
   EXPECT_TRUE(eventually([&] { return task.lost().stop_requested(); }));
   daemon.start();  // Which may give the lease more time, but the work has been cut short.
   EXPECT_ERRC(lease_expired, task.done());
-  EXPECT_THAT(failures_of([&] { group.wait_for(patience); }), testing::ElementsAre(lost_lease("cut off")));
+  EXPECT_THAT(failures_of([&] { static_cast<void>(group.wait_for(patience)); }),
+              testing::ElementsAre(lost_lease("cut off")));
 }
 
 TEST_P(RemoteOutage, AWaitIsUnavailableOnceTheDaemonStaysAway) {
@@ -171,10 +172,10 @@ TEST(StoppedWaiter, RepeatsItsWaitOnlyWhileADaemonMustRememberIt) {
   // The seconds at which the blocked waiter ran, and at which it wants to repeat the call.
   const auto may_repeat = [](std::initializer_list<int> awake, int repeat) {
     const auto at = [](int second) { return detail::Deadline(std::chrono::seconds(second)); };
-    remote::Vigil vigil(at(0));
-    EXPECT_TRUE(vigil.may_attempt(at(0)));
-    for (const int second : awake) vigil.still_blocked(at(second));
-    return vigil.may_attempt(at(repeat));
+    remote::SuspendDetector detector(at(0));
+    EXPECT_TRUE(detector.may_attempt(at(0)));
+    for (const int second : awake) detector.still_blocked(at(second));
+    return detector.may_attempt(at(repeat));
   };
   EXPECT_TRUE(may_repeat({10, 20, 30, 40, 50, 60, 70}, 71));
   EXPECT_TRUE(may_repeat({5}, 40));

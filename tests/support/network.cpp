@@ -116,7 +116,7 @@ Certificates make_certificates(const std::filesystem::path& directory, const std
   issue("authority", files.authority, directory / "ca.key", {});
   issue("member", files.certificate, files.key,
         {"-CA", files.authority, "-CAkey", directory / "ca.key", "-addext", "basicConstraints=CA:FALSE",
-         "-addext", "subjectAltName=IP:127.0.0.1,IP:" + host});
+         "-addext", "subjectAltName=DNS:daemon.test,IP:127.0.0.1,IP:" + host});
   return files;
 }
 

@@ -69,7 +69,8 @@ struct Certificates {
   std::filesystem::path authority;
 };
 
-/// A new authority in `directory`, and a certificate from it for 127.0.0.1 and `host`, good for either end.
+/// A new authority in `directory`, and a certificate from it for daemon.test, 127.0.0.1 and `host`, good for
+/// either end.
 Certificates make_certificates(const std::filesystem::path& directory, const std::string& host);
 
 }  // namespace convene::test

@@ -1,0 +1,40 @@
+#include "client/remote/calls.hpp"
+
+#include <boost/uuid/random_generator.hpp>
+#include <boost/uuid/uuid_io.hpp>
+#include <thread>
+
+#include "shm/base/cancellation.hpp"
+
+namespace convene::remote {
+
+std::string new_request_id() {
+  const shm::NoCancellation uncancelled;
+  return boost::uuids::to_string(boost::uuids::random_generator()());
+}
+
+bool ended_in_time(const grpc::Status& status, std::string_view subject) {
+  if (status.ok()) return true;
+  if (status.error_code() == grpc::DEADLINE_EXCEEDED) return false;
+  if (status.error_code() == grpc::CANCELLED) {
+    throw_error(Errc::cancelled, subject, "the wait was cancelled by its stop token; wait again if need be");
+  }
+  wire::throw_status(status, subject);
+}
+
+void await_name(const Options& options, const std::function<void()>& probe) {
+  using namespace std::chrono_literals;
+  const Deadline deadline = detail::deadline_after(options.appear_timeout);
+  for (Clock::duration pause = 1ms;; pause = std::min<Clock::duration>(2 * pause, 100ms)) {
+    try {
+      return probe();
+    } catch (const Error& error) {
+      const Errc code = error.errc();
+      const bool may_appear = code == Errc::not_found || code == Errc::removed || code == Errc::unavailable;
+      if (!may_appear || Clock::now() >= deadline) throw;
+    }
+    std::this_thread::sleep_until(std::min(deadline, Clock::now() + pause));
+  }
+}
+
+}  // namespace convene::remote

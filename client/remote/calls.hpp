@@ -1,0 +1,93 @@
+#pragma once
+
+// The shapes that the calls of every kind take: plain, blocking, creating and opening.
+
+#include <convene/remote/objects.hpp>
+
+#include "client/remote/errors.hpp"
+#include "client/remote/session.hpp"
+#include "proto/wire.hpp"
+#include "shm/base/client_support.hpp"
+
+namespace convene::remote {
+
+/// How long after a call's timeout the daemon may still answer it.
+inline constexpr std::chrono::seconds timeout_grace{2};
+
+template <class Stub, class Request, class Response>
+using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
+
+template <class Stub, class Request, class Response>
+using AsyncMethod = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (Stub::*)(
+    grpc::ClientContext*, const Request&, grpc::CompletionQueue*);
+
+/// A random UUID, which a daemon remembers even if the object is made again.
+std::string new_request_id();
+
+/// The name is checked here too, since Protobuf carries only UTF-8.
+template <class Request>
+Request request_for(std::string_view name) {
+  detail::check_name(name);
+  Request request;
+  request.set_name(std::string(name));
+  return request;
+}
+
+/// A request that takes effect once, however often it is sent.
+template <class Request>
+Request once_for(std::string_view name) {
+  auto request = request_for<Request>(name);
+  request.set_request_id(new_request_id());
+  return request;
+}
+
+/// A request to make an object. Only `create` may leave the name to the daemon.
+template <class Request>
+Request creation_of(std::string_view name, bool exist_ok, const Options& options) {
+  auto request = name.empty() && !exist_ok ? Request() : request_for<Request>(name);
+  request.set_request_id(new_request_id());
+  request.set_exist_ok(exist_ok);
+  if (options.linger) *request.mutable_linger() = wire::to_message(*options.linger);
+  return request;
+}
+
+/// Holds references to `request` and `response`.
+template <class Stub, class Request, class Response>
+Rpc rpc_of(Method<Stub, Request, Response> method, const Request& request, Response& response) {
+  return [method, &request, &response](Stubs& stubs, grpc::ClientContext& context) {
+    return (stubs.get<Stub>().*method)(&context, request, &response);
+  };
+}
+
+/// Makes a call that does not block, and throws unless it succeeds.
+template <class Stub, class Request, class Response>
+Response call(Session& session, Method<Stub, Request, Response> method, const Request& request,
+              std::string_view subject) {
+  Response response;
+  const grpc::Status status = session.repeat(subject, session.retry_for(), rpc_of(method, request, response));
+  if (!status.ok()) wire::throw_status(status, subject);
+  return response;
+}
+
+/// False for a timeout. Throws for any other error.
+bool ended_in_time(const grpc::Status& status, std::string_view subject);
+
+/// Makes a call that blocks until `deadline`, which each attempt sends as the request's `timeout`.
+template <class Stub, class Request, class Response>
+grpc::Status block(Session& session, AsyncMethod<Stub, Request, Response> method, Request request,
+                   Response& response, std::string_view subject, Deadline deadline, const std::stop_token& stop) {
+  const bool timed = deadline != detail::never;
+  const auto begin = [&](Stubs& stubs, grpc::ClientContext& context, grpc::CompletionQueue& queue,
+                         grpc::Status& status) {
+    request.clear_timeout();
+    if (timed) *request.mutable_timeout() = wire::to_message(std::max(deadline - Clock::now(), Clock::duration()));
+    (stubs.get<Stub>().*method)(&context, request, &queue)->Finish(&response, &status, &status);
+  };
+  const Deadline give_up = timed ? std::max(deadline, Clock::now()) + timeout_grace : deadline;
+  return session.block(subject, give_up, stop, {begin, requires { request.request_id(); }});
+}
+
+/// Repeats `probe` for `Options::appear_timeout` while it finds no such name, or no daemon.
+void await_name(const Options& options, const std::function<void()>& probe);
+
+}  // namespace convene::remote

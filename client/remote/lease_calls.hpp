@@ -1,0 +1,86 @@
+#pragma once
+
+// Getting and ending a lease, for a task, a member or a permit.
+
+#include <boost/scope_exit.hpp>
+#include <exception>
+
+#include "client/remote/calls.hpp"
+#include "shm/base/cancellation.hpp"
+
+namespace convene::remote {
+
+/// Throws `lease_expired`.
+[[noreturn]] void throw_lease_lost(const Lease& lease);
+
+/// Repeats `rpc`, which ends `lease`, for as long as the lease may last. It is not renewed afterwards, whatever
+/// happens. Does nothing in a forked child.
+void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc);
+
+/// One caller's request for a lease on an object.
+class LeaseRequest {
+ public:
+  LeaseRequest(Session& session, const std::string& object, Kind kind, std::string_view label)
+      : session_(session), object_(object), kind_(kind), label_(label), renewal_(session.renewer(), object) {}
+
+  /// Asks with a call that does not block.
+  template <class Stub, class Request, class Response>
+  std::shared_ptr<Lease> take(Method<Stub, Request, Response> method) {
+    return hold(call(session_, method, make<Request>(), object_));
+  }
+
+  /// Asks with a call that waits for room. Null at the deadline. `granted` receives the answer.
+  template <class Stub, class Request, class Response>
+  std::shared_ptr<Lease> wait(Method<Stub, Request, Response> method, AsyncMethod<Stub, Request, Response> async,
+                              Response& granted, Deadline deadline, const std::stop_token& stop) {
+    if (stop.stop_requested()) ended_in_time(grpc::Status::CANCELLED, object_);
+    auto request = make<Request>();
+    *request.mutable_timeout() = {};
+    const Rpc try_now = rpc_of(method, request, granted);
+    // Where there is room, as there mostly is, a silent daemon is given up as soon as by any plain call.
+    if (deadline == detail::never && !stop.stop_possible()) {
+      if (ended_in_time(session_.repeat(object_, session_.retry_for(), try_now), object_)) return hold(granted);
+    }
+    // A cancellation may cross a grant on its way. One repeat that does not wait finds that out.
+    const auto was_granted = [&] { return session_.attempt(Clock::now() + timeout_grace, {}, try_now).status.ok(); };
+    grpc::Status status;
+    {
+      bool returned = false;
+      const int exceptions = std::uncaught_exceptions();
+      BOOST_SCOPE_EXIT_ALL(&) {
+        const bool thread_was_cancelled = !returned && std::uncaught_exceptions() == exceptions;
+        if (thread_was_cancelled && was_granted()) give_back(granted.lease());
+      };
+      status = block(session_, async, request, granted, object_, deadline, stop);
+      returned = true;
+    }
+    if (status.error_code() == grpc::CANCELLED && was_granted()) return hold(granted);
+    return ended_in_time(status, object_) ? hold(granted) : nullptr;
+  }
+
+ private:
+  template <class Request>
+  [[nodiscard]] Request make() const {
+    auto request = once_for<Request>(object_);
+    request.set_label(detail::cut(label_, max_label_bytes));
+    *request.mutable_ttl() = wire::to_message(session_.ttl());
+    return request;
+  }
+
+  template <class Response>
+  std::shared_ptr<Lease> hold(const Response& granted) {
+    return hold(granted.lease(), wire::from_message(granted.ttl(), "ttl"));
+  }
+
+  std::shared_ptr<Lease> hold(const std::string& id, Clock::duration ttl);
+  void give_back(const std::string& id);
+
+  Session& session_;
+  const std::string& object_;
+  Kind kind_;
+  std::string_view label_;
+  LeaseRenewer::Reservation renewal_;
+  Deadline sent_ = Clock::now();
+};
+
+}  // namespace convene::remote
