@@ -1,13 +1,15 @@
-find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # The commands, compiled once for both programs. Each program brings its own copy of the library.
 add_library(convene_commands STATIC
-  arguments.cpp commands.cpp display.cpp json.cpp keeper.cpp quantities.cpp report.cpp supervisor.cpp)
+  arguments.cpp help.cpp options.cpp procfs.cpp program.cpp quantities.cpp signals.cpp timeout.cpp
+  output/display.cpp output/json.cpp output/report.cpp
+  supervise/background.cpp supervise/inbox.cpp supervise/job.cpp supervise/keeper.cpp supervise/supervisor.cpp
+  verbs/count.cpp verbs/objects.cpp verbs/run.cpp verbs/table.cpp verbs/wait.cpp)
 target_include_directories(convene_commands
   PUBLIC ${PROJECT_SOURCE_DIR} $<TARGET_PROPERTY:convene,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(convene_commands PRIVATE CONVENE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(convene_commands PUBLIC Threads::Threads PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(convene_commands PUBLIC Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
 # Scripts start `convene` once for each task, and loading the C++ runtime would take longer than the command.
 # So it contains the library and the runtime, in a shared build too.

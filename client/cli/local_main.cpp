@@ -1,30 +1,57 @@
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <convene/convene.hpp>
 #include <cstring>
 
-#include "client/cli/commands.hpp"
+#include "client/cli/program.hpp"
 
 namespace convene::cli {
 namespace {
 
-class LocalBackend final : public BackendOver<WaitGroup, Task, Options> {
+class LocalTask final : public Holding {
  public:
-  using BackendOver::BackendOver;
+  LocalTask(Task task, WaitGroup&& group) : group_(std::move(group)), task_(std::move(task)) {}
 
-  void remove() override { convene::remove(name_, options_); }
-  Status status() override { return convene::status(name_, options_); }
-  std::vector<Status> list() override { return convene::list(options_); }
+  void check() override { static_cast<void>(group_.failed()); }  // The cheapest call that notices a removal.
+  void finish(const std::optional<std::string>& failure) override {
+    failure ? task_.fail(*failure) : task_.done();
+  }
+
+ private:
+  WaitGroup group_;
+  Task task_;
+};
+
+class LocalBackend final : public BackendOver<WaitGroup, Options> {
+ public:
+  explicit LocalBackend(const Request& request)
+      : BackendOver(request, {.directory = request.directory,
+                              .linger = request.linger,
+                              .appear_timeout = request.appear_timeout}) {}
+
+  [[nodiscard]] std::optional<std::chrono::nanoseconds> retry_for() const override { return std::nullopt; }
+
+  void remove() override { convene::remove(request_.name, options_); }
+  Status status() override { return convene::status(request_.name, options_); }
+  std::vector<Status> list(std::vector<UnusableFile>& unusable) override {
+    return convene::list(options_, &unusable);
+  }
   std::optional<std::size_t> collect_garbage() override { return convene::collect_garbage(options_); }
 
-  std::chrono::nanoseconds check_task() override {
-    static_cast<void>(group_->failed());  // The cheapest call that notices a removal.
-    return forever;
+  std::unique_ptr<Holding> start(std::string_view label) override { return hold(group_->start(label)); }
+  std::unique_ptr<Holding> claim(std::string_view label) override { return hold(group_->claim(label)); }
+
+ private:
+  std::unique_ptr<Holding> hold(Task task) {
+    return std::make_unique<LocalTask>(std::move(task), std::move(*group_));
   }
 };
 
 [[noreturn]] void become_remote_program(char** argv) {
-  const std::filesystem::path home = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  // The path that we were started by, which needs no /proc.
+  const std::filesystem::path home =
+      std::filesystem::weakly_canonical(reinterpret_cast<const char*>(getauxval(AT_EXECFN))).parent_path();
   const std::filesystem::path installed = (home / CONVENE_LIBEXEC / "convene-remote").lexically_normal();
   execv((home / "convene-remote").c_str(), argv);
   execv(installed.c_str(), argv);
@@ -40,9 +67,6 @@ int main(int argc, char** argv) {
   // Without static destructors, which threads that are still looking at the group might trip over.
   _exit(convene::cli::main(argc, argv, [argv](const Request& request) {
     if (!request.server.empty()) become_remote_program(argv);
-    return std::make_unique<LocalBackend>(request.name, request.count, request.exist_ok,
-                                          convene::Options{.directory = request.directory,
-                                                           .linger = request.linger,
-                                                           .appear_timeout = request.appear_timeout});
+    return std::make_unique<LocalBackend>(request);
   }));
 }

@@ -1,40 +1,35 @@
-
-#include <nlohmann/json.hpp>
-
 #include "tests/cli/fixture.hpp"
 
 namespace convene::test {
 namespace {
 
-using namespace std::chrono_literals;
-
-TEST_P(CliBothWays, CreatePrintsAUniqueNameForAGroupThatLingersADay) {
+TEST_P(CliEveryRoute, CreatePrintsAUniqueNameForAGroupThatLingersADay) {
   const std::string first = call({"create"}).out;
   ASSERT_TRUE(first.ends_with('\n'));
   EXPECT_NE(call({"create"}).out, first);
-  EXPECT_EQ(status(first.substr(0, first.size() - 1)).linger, 24h);
+  EXPECT_EQ(look(first.substr(0, first.size() - 1))["linger"], 24 * 3600);
 }
 
-TEST_P(CliBothWays, CreateRefusesAnExistingNameUnlessThatIsOk) {
+TEST_P(CliEveryRoute, CreateRefusesAnExistingNameUnlessThatIsOk) {
   EXPECT_EQ(call({"create", "g", "--count", "3", "--linger", "forever"}).out, "g\n");
   EXPECT_TRUE(exits(4, {"create", "g"}, {"already exists"}));
   EXPECT_EQ(call({"create", "g", "--count", "9", "--exist-ok"}).out, "g\n");
-  EXPECT_EQ(status("g").count, 3);
-  EXPECT_EQ(status("g").linger, forever);
+  EXPECT_EQ(look("g")["count"], 3);
+  EXPECT_EQ(look("g")["linger"], nullptr);
 }
 
-TEST_P(CliBothWays, AddAndDoneCountBothWaysAndNeverBelowZero) {
-  const auto group = WaitGroup::create("g");
+TEST_P(CliEveryRoute, AddAndDoneCountBothWaysAndNeverBelowZero) {
+  create("g");
   EXPECT_TRUE(exits(0, {"add", "g"}));
   EXPECT_TRUE(exits(0, {"add", "g", "010"}));
   EXPECT_TRUE(exits(0, {"add", "g", "-2"}));
   EXPECT_TRUE(exits(0, {"done", "g"}));
   EXPECT_TRUE(exits(4, {"add", "g", "-9"}));
   EXPECT_TRUE(exits(4, {"add", "g", "2147483647"}));
-  EXPECT_EQ(group.status().count, 8);
+  EXPECT_EQ(look("g")["count"], 8);
 }
 
-TEST_P(CliBothWays, AMissingNameIsNeverAnEmptyGroup) {
+TEST_P(CliEveryRoute, AMissingNameIsNeverAnEmptyGroup) {
   for (const char* verb : {"add", "done", "clear", "wait", "status", "rm"}) {
     EXPECT_TRUE(exits(3, {verb, "typo"}, {"typo"}));
   }
@@ -45,7 +40,7 @@ TEST_P(CliBothWays, AMissingNameIsNeverAnEmptyGroup) {
   EXPECT_FALSE(std::filesystem::exists("ran"));
 }
 
-TEST_P(CliBothWays, AppearTimeoutWaitsForTheName) {
+TEST_P(CliEveryRoute, AppearTimeoutWaitsForTheName) {
   Program worker(convene({"run", "g", "--appear-timeout", "1m", "--", "true"}));
   Program waiter(convene({"--appear-timeout", "1m", "wait", "g"}));
   Program looker(convene({"status", "g", "--appear-timeout", "1m"}));
@@ -55,46 +50,46 @@ TEST_P(CliBothWays, AppearTimeoutWaitsForTheName) {
     EXPECT_EQ(program->process().wait(), 0) << program->err();
 }
 
-TEST_P(CliBothWays, AWaitIsSilentInAPipe) {
-  const auto group = WaitGroup::create("g", 1);
+TEST_P(CliEveryRoute, AWaitIsSilentInAPipe) {
+  create("g", 1);
   Program waiter(convene({"wait", "g"}));
-  await_waiters("g", 1);
-  group.done();
+  await_field("g", "waiters", 1);
+  EXPECT_TRUE(exits(0, {"done", "g"}));
   EXPECT_EQ(waiter.process().wait(), 0);
   EXPECT_EQ(waiter.out() + waiter.err(), "");
 }
 
-TEST_P(CliBothWays, AWaitEndsWith130WhenInterruptedAndWith3WhenItsGroupIsRemoved) {
-  const auto group = WaitGroup::create("g", 1);
+TEST_P(CliEveryRoute, AWaitEndsWith130WhenInterruptedAndWith3WhenItsGroupIsRemoved) {
+  create("g", 1);
   Program interrupted(convene({"wait", "g"}));
   Program bereft(convene({"wait", "g"}));
-  await_waiters("g", 2);
+  await_field("g", "waiters", 2);
   interrupted.process().signal(SIGINT);
   EXPECT_EQ(interrupted.process().wait(), 130);
-  await_waiters("g", 1);
+  await_field("g", "waiters", 1);
   EXPECT_TRUE(exits(0, {"rm", "g"}));
   EXPECT_EQ(bereft.process().wait(), 3);
   EXPECT_THAT(bereft.err(), HasSubstr("removed"));
 }
 
-TEST_P(CliBothWays, FailuresAreListedUntilTheyAreCleared) {
-  const auto group = WaitGroup::create("g");
-  Task running = group.start("slow");
-  group.start("disk").fail("it is full");
-  EXPECT_TRUE(exits(1, {"wait", "g", "--fail-fast"}, {"\"disk\"", "it is full", "convene clear g"}));
-  running.done();
-  EXPECT_TRUE(exits(1, {"wait", "g"}, {"\"disk\""}));
-  EXPECT_THAT(call({"clear", "g"}).out, HasSubstr("it is full"));
+TEST_P(CliEveryRoute, FailuresAreListedUntilTheyAreCleared) {
+  create("g");
+  ASSERT_TRUE(exits(0, with_gate({"go", "g"})));
+  ASSERT_TRUE(exits(0, {"go", "g", "--label", "disk", "--", "false"}));
+  EXPECT_TRUE(exits(1, {"wait", "g", "--fail-fast"}, {"\"disk\"", "status 1", "convene clear g"}));
+  write_file("gate", "");
+  EXPECT_TRUE(exits(1, {"wait", "g"}, {"1 task", "\"disk\""}));
+  EXPECT_THAT(call({"clear", "g"}).out, HasSubstr("status 1"));
   EXPECT_TRUE(exits(0, {"wait", "g", "--timeout", "0"}));
 }
 
-TEST_P(CliBothWays, FailuresBeyondThoseKeptAreCounted) {
+TEST_P(CliOnSharedMemory, FailuresBeyondThoseKeptAreCounted) {
   const auto group = WaitGroup::create("g");
   for (int task = 0; task < 70; ++task) group.start("t").fail("no");
   EXPECT_TRUE(exits(1, {"wait", "g"}, {"70 tasks", "and 6 more"}));
 }
 
-TEST_P(CliBothWays, OfEightWorkersOneExitsWithoutDoneAndATimeoutListsTheTwoThatStall) {
+TEST_P(CliOnSharedMemory, OfEightWorkersOneExitsWithoutDoneAndATimeoutListsTheTwoThatStall) {
   const auto group = WaitGroup::create("g", 8);
   const Handshake claimed;
   std::vector<Child> workers;
@@ -119,7 +114,7 @@ TEST_P(CliBothWays, OfEightWorkersOneExitsWithoutDoneAndATimeoutListsTheTwoThatS
                     ContainsRegex("Waiting for:\n.*rank-7.*Failed:"), Not(ContainsRegex("rank-[1-5]"))));
 }
 
-TEST_P(CliBothWays, LsAndStatusSayWhoIsAwaitedForEveryKind) {
+TEST_P(CliOnSharedMemory, LsAndStatusSayWhoIsAwaitedForEveryKind) {
   const auto group = WaitGroup::create("group", 2);
   const Task task = group.start("compile");
   const auto changed = Cond::create("changed");
@@ -134,7 +129,7 @@ TEST_P(CliBothWays, LsAndStatusSayWhoIsAwaitedForEveryKind) {
     auto guard = value.lock();
     changed.wait(guard);
   });
-  await_waiters("changed", 1);
+  await_field("changed", "waiters", 1);
   const auto guard = value.lock();
   ASSERT_TRUE(eventually([&] { return broken.status().failure_count == 1; }));
   const std::string me = "pid " + std::to_string(getpid());
@@ -155,7 +150,7 @@ TEST_P(CliBothWays, LsAndStatusSayWhoIsAwaitedForEveryKind) {
   EXPECT_TRUE(exits(0, {"rm", "broken"}));
 }
 
-TEST_P(CliBothWays, JsonCarriesTheTextThatTerminalsAreSpared) {
+TEST_P(CliOnSharedMemory, JsonCarriesTheTextThatTerminalsAreSpared) {
   EXPECT_EQ(call({"ls", "--json"}).out, "[]\n");
   const std::string label = "\033[2J\"é\"\n\xc2\x9b";
   const auto group = WaitGroup::create("g", 1);
@@ -163,26 +158,25 @@ TEST_P(CliBothWays, JsonCarriesTheTextThatTerminalsAreSpared) {
   const Task task = group.start(label);
   group.start("bad").fail(label);
 
-  const auto all = nlohmann::json::parse(call({"ls", "--json"}).out);
+  const auto all = json::parse(call({"ls", "--json"}).out);
   ASSERT_EQ(all.size(), 2U);
-  auto one = nlohmann::json::parse(call({"status", "g", "--json"}).out);
+  auto one = json::parse(call({"status", "g", "--json"}).out);
   EXPECT_EQ(one, all[0]);
   const auto since = group.status().holders.at(0).since.time_since_epoch().count();
   EXPECT_EQ(
       one,
-      (nlohmann::json{
-          {"name", "g"},
-          {"kind", "WaitGroup"},
-          {"count", 2},
-          {"unclaimed", 1},
-          {"waiters", 0},
-          {"failure_count", 1},
-          {"linger", 0},
-          {"waiting", nlohmann::json::array()},
-          {"holders",
-           {{{"pid", getpid()}, {"label", label}, {"tasks", 1}, {"address", ""}, {"since", since}}}},
-          {"failures",
-           {{{"pid", getpid()}, {"label", "bad"}, {"reason", label}, {"lost", false}, {"address", ""}}}}}));
+      (json{{"name", "g"},
+            {"kind", "WaitGroup"},
+            {"count", 2},
+            {"unclaimed", 1},
+            {"waiters", 0},
+            {"failure_count", 1},
+            {"linger", 0},
+            {"waiting", json::array()},
+            {"holders",
+             {{{"pid", getpid()}, {"label", label}, {"tasks", 1}, {"address", ""}, {"since", since}}}},
+            {"failures",
+             {{{"pid", getpid()}, {"label", "bad"}, {"reason", label}, {"lost", false}, {"address", ""}}}}}));
 
   for (const Words& command :
        {Words{"ls"}, {"status", "g"}, {"ls", "--json"}, {"wait", "g", "--timeout", "0"}, {"clear", "g"}}) {
@@ -192,13 +186,13 @@ TEST_P(CliBothWays, JsonCarriesTheTextThatTerminalsAreSpared) {
   }
 }
 
-TEST_P(CliBothWays, AWatchInAPipePrintsEachChangeUntilTheObjectEnds) {
-  const auto group = WaitGroup::create("g", 7);
+TEST_P(CliEveryRoute, AWatchInAPipePrintsEachChangeUntilTheObjectEnds) {
+  create("g", 7);
   Program watch(convene({"status", "g", "--watch", "--json"}));
   ASSERT_TRUE(eventually([&] { return watch.out().find("\"count\":7") != std::string::npos; }));
-  group.done();
+  EXPECT_TRUE(exits(0, {"done", "g"}));
   ASSERT_TRUE(eventually([&] { return watch.out().find("\"count\":6") != std::string::npos; }));
-  remove("g");
+  EXPECT_TRUE(exits(0, {"rm", "g"}));
   EXPECT_EQ(watch.process().wait(), 3);
   EXPECT_EQ(std::ranges::count(watch.out(), '\n'), 2);
 }
@@ -210,7 +204,26 @@ TEST_F(Cli, GcDeletesOnlyWhatHasExpired) {
     die();
   }).wait();
   EXPECT_TRUE(eventually([] { return call({"gc"}).out == "deleted 1 expired object\n"; }));
-  EXPECT_EQ(objects_.files(), Words{"kept"});
+  EXPECT_EQ(objects().files(), Words{"kept"});
+}
+
+TEST_F(Cli, LsShowsDamagedFilesAndRefusesAMistypedDirectory) {
+  create("good");
+  write_file(objects() / "bad", "not an object");
+  EXPECT_THAT(call({"ls"}).out, ContainsRegex("\ngood +WaitGroup.*\nbad +(corrupt|incompatible) "));
+  const Outcome for_programs = call({"ls", "--json"});
+  EXPECT_EQ(json::parse(for_programs.out).size(), 1U);
+  EXPECT_THAT(for_programs.err, HasSubstr("bad"));
+  for (const char* verb : {"ls", "gc"}) EXPECT_TRUE(exits(3, {verb, "--dir", objects() / "typo"}, {"typo"}));
+}
+
+TEST_F(Cli, TheAdviceOfAFailedWaitWorksAsPrinted) {
+  const std::string directory = objects() / "two words";
+  const Outcome failed = shell("cd '" + objects().path().native() + R"('
+    convene --dir 'two words' create g; convene --dir 'two words' go g -- false; convene --dir 'two words' wait g)");
+  const std::string advice = failed.err.substr(failed.err.find("run: ") + 5);
+  EXPECT_EQ(shell("cd '" + objects().path().native() + "'; " + advice).status, 0);
+  EXPECT_TRUE(exits(0, {"wait", "g", "--dir", directory}));
 }
 
 TEST_F(Cli, OutputThatCannotBeWrittenIsAnError) {
@@ -221,7 +234,7 @@ TEST_F(Cli, OutputThatCannotBeWrittenIsAnError) {
   }
 }
 
-TEST_P(CliBothWays, TheRecipesOfTheManualRun) {
+TEST_P(CliEveryRoute, TheRecipesOfTheManualRun) {
   const std::string page = read_file(CONVENE_SOURCE_DIR "/docs/cli.md");
   const std::string fence = "```sh\n";
   int recipes = 0;

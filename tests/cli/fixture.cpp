@@ -1,27 +1,46 @@
 #include "tests/cli/fixture.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <iterator>
 #include <sstream>
 
 namespace convene::test {
+namespace {
 
-Cli::Cli() : previous_path_(std::getenv("PATH")) {
+// Returns whether there were any.
+bool kill_processes_in(const std::filesystem::path& directory) {
+  bool found = false;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+    std::error_code gone;
+    if (pid > 0 && std::filesystem::read_symlink(entry.path() / "cwd", gone) == directory)
+      found = kill(pid, SIGKILL) == 0 || found;
+  }
+  return found;
+}
+
+}  // namespace
+
+Cli::Cli(Route route, Words daemon_arguments)
+    : deployment_(route, std::move(daemon_arguments)), previous_path_(std::getenv("PATH")) {
   setenv("PATH", (CONVENE_BIN_DIR ":" + previous_path_).c_str(), 1);
   setenv("TERM", "xterm", 1);
-  for (const char* name : {"CONVENE_SERVER", "CONVENE_TLS_CERT", "CONVENE_TLS_KEY", "CONVENE_TLS_CA"}) {
+  setenv("CONVENE_SERVER", deployment_.address().c_str(), 1);
+  for (const char* name :
+       {"CONVENE_TLS_CERT", "CONVENE_TLS_KEY", "CONVENE_TLS_CA", "NOTIFY_SOCKET", "NO_COLOR"})
     unsetenv(name);
-  }
   // Whoever started the tests may ignore these, which the programs would respect.
   for (const int number : {SIGINT, SIGQUIT, SIGHUP, SIGPIPE, SIGTSTP}) signal(number, SIG_DFL);
   std::filesystem::current_path(scratch_.path());
 }
 
-// Removing the groups ends the commands that still run in the background.
 Cli::~Cli() {
-  for (const Status& object : list()) remove(object.name);
   std::filesystem::current_path(previous_directory_);
+  EXPECT_TRUE(eventually([&] { return !kill_processes_in(scratch_.path()); }));
   setenv("PATH", previous_path_.c_str(), 1);
 }
 
@@ -38,6 +57,22 @@ testing::AssertionResult Cli::exits(int status, const Words& arguments, const Wo
                                      << " and said: " << outcome.err;
 }
 
+void Cli::create(const std::string& name, int count) {
+  const Outcome outcome = call({"create", name, "--count", std::to_string(count)});
+  if (outcome.status != 0) throw std::runtime_error(outcome.err);
+}
+
+json Cli::look(const std::string& name) {
+  const Outcome outcome = call({"status", name, "--json", "--appear-timeout", "30"});
+  if (outcome.status != 0) throw std::runtime_error(outcome.err);
+  return json::parse(outcome.out);
+}
+
+void Cli::await_field(const std::string& name, const std::string& field, const json& value) {
+  if (!eventually([&] { return look(name)[field] == value; }))
+    throw std::runtime_error(field + " did not become " + value.dump() + " in " + look(name).dump());
+}
+
 std::vector<pid_t> Cli::await_pids(const std::string& file) {
   if (!eventually([&] { return std::filesystem::exists(file) && read_file(file).ends_with('\n'); })) {
     throw std::runtime_error("nobody wrote " + file);
@@ -46,29 +81,37 @@ std::vector<pid_t> Cli::await_pids(const std::string& file) {
   return {std::istream_iterator<pid_t>(line), std::istream_iterator<pid_t>()};
 }
 
-void Cli::await_waiters(const std::string& name, std::int64_t count) {
-  if (!eventually([&] { return status(name).waiters == count; })) throw std::runtime_error("nobody waits");
+INSTANTIATE_TEST_SUITE_P(, CliEveryRoute, testing::ValuesIn(all_routes), route_name);
+INSTANTIATE_TEST_SUITE_P(, CliThroughDaemon, testing::ValuesIn(remote_routes), route_name);
+INSTANTIATE_TEST_SUITE_P(, CliOnSharedMemory, testing::Values(Route::local, Route::shm), route_name);
+
+std::string until_exists(const std::string& file) {
+  return "turn=0; until test -e " + file + "; do test $((turn += 1)) -lt 3000 || exit 99; sleep 0.02; done";
 }
 
-CliBothWays::CliBothWays() {
-  if (!GetParam()) return;
-  daemon_.emplace(objects_.path());
-  setenv("CONVENE_SERVER", daemon_->address().c_str(), 1);
+Words with_gate(Words arguments, const std::string& gate, int code) {
+  const std::string script =
+      "echo $$ >" + gate + ".pid; " + until_exists(gate) + "; exit " + std::to_string(code);
+  arguments.insert(arguments.end(), {"--", "sh", "-c", script});
+  return arguments;
 }
-
-INSTANTIATE_TEST_SUITE_P(, CliBothWays, testing::Bool(),
-                         [](const auto& remote) { return remote.param ? "Remote" : "Local"; });
 
 Words with_process_tree(Words arguments) {
   arguments.insert(arguments.end(), {"--", "sh", "-c", R"sh(
     orphan=$(sleep 100 >/dev/null & echo $!)
-    detached=$(setsid sh -c 'echo $$; exec sleep 100 >/dev/null' &)
-    sleep 100 | sh -c "echo $PPID $$ \$\$ $orphan $detached >pids; exec sleep 100")sh"});
+    echo $(setsid sh -c 'echo $$; exec sleep 100 >/dev/null' &) >server
+    sleep 100 | sh -c "echo $PPID $$ \$\$ $orphan >pids; exec sleep 100")sh"});
   return arguments;
 }
 
 bool are_gone(const std::vector<pid_t>& pids) {
   return std::ranges::all_of(pids, [](pid_t pid) { return kill(pid, 0) != 0; });
+}
+
+char state_of(pid_t pid) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), line);
+  return line.empty() ? '\0' : line[line.rfind(')') + 2];
 }
 
 }  // namespace convene::test

@@ -52,34 +52,35 @@ class OnTerminal {
   std::optional<Child> process_;
 };
 
-TEST_P(CliBothWays, AWaitShowsItsProgressOnATerminalAndErasesItBeforeTheReport) {
-  const auto group = WaitGroup::create("g", 3);
-  Task first = group.claim("first");
-  Task second = group.claim("second");
+TEST_P(CliEveryRoute, AWaitShowsItsProgressOnATerminalAndErasesItBeforeTheReport) {
+  create("g", 3);
+  Program first(convene(with_gate({"run", "g"}, "first", 1)));
+  Program second(convene(with_gate({"run", "g"}, "second")));
+  await_field("g", "unclaimed", 1);
   OnTerminal waiter(convene({"wait", "g"}));
   ASSERT_TRUE(waiter.shows("g: 0 done, 2 running, 1 unclaimed, 0 failed, "));
-  group.done();
+  EXPECT_TRUE(exits(0, {"done", "g"}));
   ASSERT_TRUE(waiter.shows("g: 1 done, 2 running, 0 unclaimed, 0 failed, "));
-  first.fail("no luck");
+  write_file("first", "");
   ASSERT_TRUE(waiter.shows("g: 1 done, 1 running, 0 unclaimed, 1 failed, "));
-  second.done();
+  write_file("second", "");
   EXPECT_EQ(waiter.process().wait(), 1);
   EXPECT_TRUE(waiter.shows("\r\033[Kconvene: \"g\": 1 task did not succeed"));
 }
 
-TEST_P(CliBothWays, CtrlCErasesTheProgressLineAndEndsTheScriptAroundTheWait) {
-  const auto group = WaitGroup::create("g", 1);
+TEST_P(CliEveryRoute, CtrlCErasesTheProgressLineAndEndsTheScriptAroundTheWait) {
+  create("g", 1);
   OnTerminal script({"bash", "-c", "convene wait g; touch carried-on"});
   ASSERT_TRUE(script.shows("elapsed"));
   script.type("\003");
   EXPECT_EQ(script.process().wait(), 130);
   EXPECT_THAT(script.output(), ContainsRegex("\r\033\\[K(\\^C)?$"));
   EXPECT_FALSE(std::filesystem::exists("carried-on"));
-  await_waiters("g", 0);
+  await_field("g", "waiters", 0);
 }
 
 TEST_F(Cli, ADumbTerminalGetsNoProgressLine) {
-  const auto group = WaitGroup::create("g", 1);
+  create("g", 1);
   OnTerminal waiter({"env", "TERM=dumb", "convene", "wait", "g", "--timeout", "200ms"});
   EXPECT_EQ(waiter.process().wait(), 124);
   EXPECT_TRUE(waiter.shows("timed out"));
@@ -97,8 +98,8 @@ TEST_F(Cli, AWatchRedrawsWhatFitsTheScreen) {
   EXPECT_EQ(watch.process().wait(), 130);
 }
 
-TEST_P(CliBothWays, UnderRunACommandReadsTheTerminalAndGetsEachCtrlCOnce) {
-  const auto group = WaitGroup::create("g", 1);
+TEST_P(CliEveryRoute, UnderRunACommandReadsTheTerminalAndGetsEachCtrlCOnce) {
+  create("g", 1);
   OnTerminal worker(convene({"run", "g", "--", "sh", "-c", R"(
     read -r word; trap 'echo interrupted >>log' INT; trap 'exit 0' TERM; turns=$(seq 2000)
     echo "got $word"; for turn in $turns; do sleep 0.05; done; exit 1)"}));
@@ -114,23 +115,37 @@ TEST_P(CliBothWays, UnderRunACommandReadsTheTerminalAndGetsEachCtrlCOnce) {
   EXPECT_EQ(read_file("log"), "interrupted\n");
 }
 
+TEST_F(Cli, CtrlCReachesACommandThatHasLeftTheProcessGroup) {
+  create("g", 1);
+  OnTerminal worker(convene({"run", "g", "--", "timeout", "100", "sh", "-c", "echo up; exec sleep 100"}));
+  ASSERT_TRUE(worker.shows("up"));
+  worker.type("\003");
+  EXPECT_EQ(worker.process().wait(), 130);
+}
+
+TEST_F(Cli, GoLeavesTheTerminalsInputToTheShell) {
+  create("g");
+  OnTerminal script({"bash", "-c", "convene go g -- cat; convene wait g"});
+  EXPECT_EQ(script.process().wait(), 0);
+}
+
 TEST_F(Cli, RunCanBeSuspendedAndResumedLikeAnyJob) {
-  const auto group = WaitGroup::create("g", 1);
+  create("g", 1);
   OnTerminal session({"env", "HISTFILE=", "bash", "--norc", "-i"});
   session.type("convene run g -- sh -c 'echo $$ >ready; read -r word; echo \"got $word\"'\n");
-  const std::string stat = "/proc/" + std::to_string(await_pids("ready").at(0)) + "/stat";
+  const pid_t command = await_pids("ready").at(0);
   session.type("\032");
   ASSERT_TRUE(session.shows("Stopped"));
   // Until the command has had the CPU to stop too, its read could take what is typed.
-  ASSERT_TRUE(eventually([&] { return read_file(stat).find(") T ") != std::string::npos; }));
-  EXPECT_EQ(group.status().holders.size(), 1U);
+  ASSERT_TRUE(eventually([&] { return state_of(command) == 'T'; }));
+  EXPECT_EQ(look("g")["holders"].size(), 1U);
   session.type("fg\nhello\n");
   EXPECT_TRUE(session.shows("got hello"));
   EXPECT_TRUE(exits(0, {"wait", "g"}));
 }
 
 TEST_F(Cli, CtrlCOfAScriptAlsoEndsTheJobsThatItStarted) {
-  const auto group = WaitGroup::create("g");
+  create("g");
   OnTerminal script({"bash", "-c", "trap '' HUP; convene go g -- sleep 100; convene wait g; true"});
   ASSERT_TRUE(script.shows("1 running"));
   script.type("\003");

@@ -1,5 +1,5 @@
-
 #include "client/cli/quantities.hpp"
+#include "client/cli/verb.hpp"
 #include "tests/cli/fixture.hpp"
 #include "tests/support/expect.hpp"
 
@@ -7,8 +7,6 @@ namespace convene::test {
 namespace {
 
 using namespace std::chrono_literals;
-
-const Words verbs{"create", "add", "done", "clear", "go", "run", "wait", "ls", "status", "rm", "gc"};
 
 TEST(CliDurations, AreReadAsPeopleTypeThem) {
   const std::vector<std::pair<const char*, std::chrono::nanoseconds>> cases{
@@ -55,16 +53,22 @@ TEST(CliDurations, ArePrintedInTheirTwoLargestUnits) {
 }
 
 TEST_F(Cli, BadUsageExitsWith2AndItsCauseAndChangesNothing) {
-  const auto group = WaitGroup::create("g", 1);
+  create("g", 1);
   const std::vector<std::pair<Words, std::string>> cases{
       {{}, "no command"},
       {{"finish", "g"}, "unknown command \"finish\""},
       {{"done"}, "NAME is missing"},
       {{"create", ""}, "NAME is empty"},
       {{"done", "g", "2"}, "unexpected \"2\""},
-      {{"done", "g", "--json"}, "unknown option \"--json\""},
+      {{"done", "g", "--json"}, "--json is only for `ls`, `status`"},
+      {{"wait", "g", "--time", "1"}, "unknown option \"--time\""},
+      {{"done", "g", "-x"}, "unknown option \"-x\""},
+      {{"ls", "--json=yes"}, "takes no value"},
+      {{"create", "h", "--linger", "0"}, "--linger is zero"},
+      {{"wait", "g", "--fail-fast", "--keep-going"}, "choose one"},
+      {{"run", "g", "--leftovers", "all", "--", "true"}, "leave, wait or kill"},
       {{"done", "g", "--\033[2J"}, "--\\x1b[2J"},
-      {{"done", "g", "--label", "x"}, "only `go` and `run`"},
+      {{"done", "g", "--label", "x"}, "only for `go`, `run`"},
       {{"done", "g", "--dir", ""}, "--dir is empty"},
       {{"done", "g", "--dir", "/a", "--server", "/b"}, "not both"},
       {{"add", "g", "1.5"}, "not a whole number"},
@@ -79,12 +83,12 @@ TEST_F(Cli, BadUsageExitsWith2AndItsCauseAndChangesNothing) {
       {{"run", "g", "--"}, "CMD is missing"},
       {{"run", "--", "true"}, "NAME is missing"}};
   for (const auto& [arguments, cause] : cases) EXPECT_TRUE(exits(2, arguments, {cause}));
-  EXPECT_EQ(group.status().count, 1);
-  EXPECT_EQ(objects_.files(), Words{"g"});
+  EXPECT_EQ(look("g")["count"], 1);
+  EXPECT_EQ(objects().files(), Words{"g"});
 }
 
 TEST_F(Cli, ANameMayLookLikeACommandAnOptionOrAList) {
-  for (const std::string name : {"done", "help", "wait", "[a,b]", "two words", "é", "-2"}) {
+  for (const std::string name : {"done", "help", "wait", "[a,b]", "two words", "é", "-2", "++"}) {
     EXPECT_EQ(call({"create", name}).out, name + "\n");
     EXPECT_TRUE(exits(0, {"go", name, "--", "true"}));
     EXPECT_TRUE(exits(0, {"wait", name}));
@@ -100,7 +104,8 @@ TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
   EXPECT_THAT(call({"--version"}).out, testing::MatchesRegex("convene [0-9]+\\.[0-9]+\\.[0-9]+\n"));
   const std::string overview = call({"--help"}).out;
   EXPECT_EQ(call({"help"}).out, overview);
-  for (const std::string& verb : verbs) {
+  for (const cli::Verb* entry : cli::all_verbs()) {
+    const std::string verb(entry->name);
     EXPECT_THAT(overview, HasSubstr("\n  " + verb + " "));
     const Outcome help = call({verb, "--help"});
     EXPECT_EQ(help.status, 0);
@@ -110,10 +115,11 @@ TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
 }
 
 TEST_F(Cli, EveryOptionInTheHelpIsInTheManualTheManPageAndTheCompletion) {
-  for (const std::string& verb : verbs) {
+  for (const cli::Verb* entry : cli::all_verbs()) {
+    const std::string verb(entry->name);
     const Outcome missing = shell("verb=" + verb + " root='" CONVENE_SOURCE_DIR R"sh('
       options=$({ convene --help; convene $verb --help; } | grep -oE '^  --[a-z-]+')
-      for option in $options; do
+      for option in $verb $options; do
         for file in docs/cli.md client/cli/share/convene.{1,bash}; do
           tr -d '\\' <"$root/$file" | grep -qe "$option" || echo "$option $file"
         done
@@ -131,7 +137,7 @@ TEST_F(Cli, BashCompletesCommandsOptionsAndNamesWithoutRunningThem) {
   };
   const auto build = WaitGroup::create("build");
   const auto odd = WaitGroup::create("$(touch ran)");
-  EXPECT_EQ(complete("r"), "run rm\n");
+  EXPECT_EQ(complete("r"), "run ready rm\n");
   EXPECT_EQ(complete("wait build --f"), "--fail-fast\n");
   EXPECT_EQ(complete("--server host : 1 wait --timeout = 5 b"), "build\n");
   EXPECT_EQ(complete("wait ''"), "\\$\\(touch\\ ran\\) build\n");

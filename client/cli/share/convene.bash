@@ -37,7 +37,7 @@ _convene() {
         _convene_offer_paths file "$typed"
       fi
       return
-    elif [[ $word =~ ^--(dir|server|label|count|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
+    elif [[ $word =~ ^--(dir|server|label|grace|leftovers|count|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
       option=$word
     elif [[ $word != -* && ! $command ]]; then
       command=$word
@@ -47,11 +47,13 @@ _convene() {
   done
 
   local options=(--help --dir --appear-timeout --server --tls-cert --tls-key --tls-ca --insecure --retry-for)
+  local running=(--label --grace --leftovers --ttl)
   case $command in
     '') options+=(--version) ;;
     create) options+=(--count --linger --exist-ok) ;;
-    go | run) options+=(--label --ttl) ;;
-    wait) options+=(--timeout --fail-fast) ;;
+    go) options+=("${running[@]}" --until-ready --stdin) ;;
+    run) options+=("${running[@]}" --until-ready) ;;
+    wait) options+=(--timeout --fail-fast --keep-going) ;;
     ls | status) options+=(--json --watch) ;;
   esac
 
@@ -59,6 +61,8 @@ _convene() {
     _convene_offer_paths directory "$typed"
   elif [[ $option == --tls-* ]]; then
     _convene_offer_paths file "$typed"
+  elif [[ $option == --leftovers ]]; then
+    _convene_offer "$typed" leave wait kill
   elif [[ $option ]]; then
     return
   elif [[ $name && ($command == go || $command == run) && $typed != --?* ]]; then
@@ -66,8 +70,8 @@ _convene() {
   elif [[ $typed == -* ]]; then
     _convene_offer "$typed" "${options[@]}"
   elif [[ ! $command || $command == help ]]; then
-    _convene_offer "$typed" create add 'done' go run wait clear ls status rm gc
-  elif [[ ! $name && $command != create && $command != ls && $command != gc ]]; then
+    _convene_offer "$typed" create add 'done' go run ready wait clear ls status rm gc
+  elif [[ ! $name && ! $command =~ ^(create|ready|ls|gc)$ ]]; then
     for word in "$directory"/*; do
       [[ -f $word ]] && _convene_offer "$typed" "${word##*/}"
     done

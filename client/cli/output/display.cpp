@@ -1,4 +1,4 @@
-#include "client/cli/display.hpp"
+#include "client/cli/output/display.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -32,10 +32,6 @@ bool write_all(int descriptor, std::string_view text) {
     }
   }
   return true;
-}
-
-void erase_progress() {
-  if (progress_is_shown.exchange(false)) write_all(STDERR_FILENO, erase_line);
 }
 
 // The terminal cuts long lines itself, since only it knows how wide each character is.
@@ -80,37 +76,15 @@ void redraw_screen(std::string_view text, bool first) {
   print(unwrapped(frame + "\033[J"));
 }
 
-// Read-only, so that output to a closed stream is still an error.
+// Read-only, so that output to a closed stream is still an error. CMD finds the stream closed.
 void reserve_standard_streams() {
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
-    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
   }
 }
 
-void handle_signal(int number, void (*handler)(int, siginfo_t*, void*)) {
-  struct sigaction action {};
-  sigaction(number, nullptr, &action);
-  if (action.sa_handler == SIG_IGN) return;
-  action.sa_sigaction = handler;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
-  sigaction(number, &action, nullptr);
-}
-
-void exit_on_interrupt() {
-  handle_signal(SIGINT, [](int /*number*/, siginfo_t* info, void* /*context*/) {
-    erase_progress();
-    if (info->si_code == SI_KERNEL) die_of_interrupt();
-    _exit(exit_interrupted);
-  });
-}
-
-void die_of_interrupt() {
-  sigset_t none;
-  sigemptyset(&none);
-  signal(SIGINT, SIG_DFL);
-  pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  raise(SIGINT);
-  _exit(exit_interrupted);
+void erase_progress() {
+  if (progress_is_shown.exchange(false)) write_all(STDERR_FILENO, erase_line);
 }
 
 bool ProgressLine::show(const std::string& text) {

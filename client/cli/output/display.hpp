@@ -2,14 +2,15 @@
 
 // The standard streams and the terminal. Nothing is buffered.
 
-#include <csignal>
+#include <chrono>
 #include <mutex>
 #include <string>
 #include <string_view>
 
 namespace convene::cli {
 
-inline constexpr int exit_interrupted = 128 + SIGINT;
+/// How often a progress line or `--watch` looks again.
+inline constexpr std::chrono::milliseconds refresh_interval{500};
 
 /// To standard output. Throws if it cannot be written.
 void print(std::string_view text);
@@ -26,14 +27,8 @@ void redraw_screen(std::string_view text, bool first);
 /// Opens /dev/null for standard streams that are closed, so that no other file takes their numbers.
 void reserve_standard_streams();
 
-/// Installs a handler, unless our caller chose to ignore the signal.
-void handle_signal(int number, void (*handler)(int, siginfo_t*, void*));
-
-/// Makes SIGINT erase the progress line and end the process. The library needs no more than that.
-void exit_on_interrupt();
-
-/// Dies of SIGINT. A shell that saw the same Ctrl-C ends its script only if its command does so.
-[[noreturn]] void die_of_interrupt();
+/// Erases the `ProgressLine`, if one is shown. Safe in a signal handler.
+void erase_progress();
 
 /// One line on standard error that is redrawn in place. Thread-safe.
 class ProgressLine {

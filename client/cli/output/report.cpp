@@ -1,4 +1,4 @@
-#include "client/cli/report.hpp"
+#include "client/cli/output/report.hpp"
 
 #include <algorithm>
 #include <array>
@@ -20,6 +20,18 @@ std::string with_age(const std::string& who, sys_seconds since) {
 }
 
 std::string quoted_name(const std::string& name) { return '"' + printable(name) + '"'; }
+
+// What to type to apply another verb to the request's object.
+std::string command_line(const Request& request, const char* verb) {
+  std::vector<std::string> words{"convene", verb};
+  if (!request.directory.empty()) words.insert(words.end(), {"--dir", request.directory});
+  const char* usual_server = std::getenv("CONVENE_SERVER");
+  if (!request.server.empty() && (usual_server == nullptr || request.server != usual_server))
+    words.insert(words.end(), {"--server", request.server});
+  if (request.name.starts_with('-')) words.emplace_back("--");
+  words.push_back(request.name);
+  return printable(shell_words(words));
+}
 
 std::string failure_lines(const std::vector<Failure>& failures, std::int64_t count) {
   std::string text;
@@ -101,10 +113,12 @@ std::size_t characters(const std::string& text) {
 
 }  // namespace
 
-std::string describe_all(const std::vector<Status>& all) {
+std::string describe_all(const std::vector<Status>& all, const std::vector<UnusableFile>& unusable) {
   constexpr std::size_t widest = 40;  // One long name must not push every row off the screen.
   std::vector<Row> rows{{"NAME", "KIND", "COUNT", "FAILED", "WAITERS", "WAITING FOR"}};
   for (const Status& status : all) rows.push_back(row_of(status));
+  for (const UnusableFile& file : unusable)
+    rows.push_back({printable(file.name), std::string(to_string(file.error)), "-", "-", "-", file.message});
   std::array<std::size_t, std::tuple_size_v<Row> - 1> widths{};
   for (const Row& row : rows) {
     for (std::size_t column = 0; column < widths.size(); ++column) {
@@ -128,11 +142,14 @@ std::string describe_one(const Status& status) {
          section("Waiters", waiter_lines(status)) + "\nLinger: " + format_duration(status.linger) + "\n";
 }
 
-std::string describe_failure(const std::string& name, const TaskFailed& failed) {
-  return quoted_name(name) + ": " + counted(failed.failure_count(), "task") +
-         " did not succeed:" + failure_lines(failed.failures(), failed.failure_count()) +
-         "\nTo use the group again, run: convene clear " + (name.starts_with('-') ? "-- " : "") +
-         printable(shell_words({name}));
+std::string describe_failure(const Request& request, const TaskFailed& failed) {
+  std::string text = quoted_name(request.name) + ": " + counted(failed.failure_count(), "task") +
+                     " did not succeed:" + failure_lines(failed.failures(), failed.failure_count());
+  if (failed.unclaimed() > 0) {
+    text += "\n" + counted(failed.unclaimed(), "unit") + " never ran";
+    if (!request.fail_fast) text += "; to wait for such units, add --keep-going";
+  }
+  return text + "\nTo use the group again, run: " + command_line(request, "clear");
 }
 
 std::string describe_timeout(const std::string& name, std::chrono::nanoseconds timeout,

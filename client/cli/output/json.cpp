@@ -1,4 +1,4 @@
-#include "client/cli/json.hpp"
+#include "client/cli/output/json.hpp"
 
 #include <convene/options.hpp>
 #include <nlohmann/json.hpp>

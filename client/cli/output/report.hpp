@@ -3,20 +3,21 @@
 // What people read: who is everyone waiting for, and since when. All of it is `printable`.
 
 #include <chrono>
-#include <convene/error.hpp>
-#include <convene/status.hpp>
+#include <convene/objects.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "client/cli/request.hpp"
+
 namespace convene::cli {
 
 /// For `ls` and `status`: whole lines.
-std::string describe_all(const std::vector<Status>& all);
+std::string describe_all(const std::vector<Status>& all, const std::vector<UnusableFile>& unusable);
 std::string describe_one(const Status& status);
 
 /// For `complain`: with no newline at the end.
-std::string describe_failure(const std::string& name, const TaskFailed& failed);
+std::string describe_failure(const Request& request, const TaskFailed& failed);
 std::string describe_timeout(const std::string& name, std::chrono::nanoseconds timeout,
                              const std::optional<Status>& status);
 

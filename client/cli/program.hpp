@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "client/cli/arguments.hpp"
 #include "client/cli/backend.hpp"
+#include "client/cli/request.hpp"
 
 namespace convene::cli {
 
@@ -11,6 +11,6 @@ namespace convene::cli {
 using Connect = std::function<std::unique_ptr<Backend>(const Request&)>;
 
 /// The whole program. Returns its exit code.
-int main(int argc, const char* const* argv, const Connect& connect);
+int main(int argc, char* const* argv, const Connect& connect);
 
 }  // namespace convene::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "client/cli/verb.hpp"
+
+namespace convene::cli {
+
+/// The options that every verb takes: for any object, and for working through a daemon.
+std::span<const Option> general_options();
+std::span<const Option> server_options();
+
+/// Those that several verbs take. An option of one verb is defined beside it.
+extern const Option timeout_option;
+
+}  // namespace convene::cli

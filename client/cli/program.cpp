@@ -1,0 +1,50 @@
+#include "client/cli/program.hpp"
+
+#include <convene/error.hpp>
+
+#include "client/cli/arguments.hpp"
+#include "client/cli/exit_codes.hpp"
+#include "client/cli/output/display.hpp"
+#include "client/cli/signals.hpp"
+#include "client/cli/verb.hpp"
+
+namespace convene::cli {
+namespace {
+
+int exit_code(Errc code) {
+  switch (code) {
+    case Errc::task_failed:
+    case Errc::owner_died:
+      return exit_task_failed;
+    case Errc::invalid_argument:
+      return exit_bad_usage;
+    case Errc::not_found:
+    case Errc::removed:
+      return exit_no_object;
+    case Errc::cancelled:
+      return exit_signalled(SIGINT);
+    default:
+      return exit_other_error;
+  }
+}
+
+}  // namespace
+
+int main(int argc, char* const* argv, const Connect& connect) {
+  try {
+    const std::optional<Request> request = parse_arguments(argc, argv);
+    if (!request) return 0;
+    const SharedBackend backend = connect(*request);
+    reserve_standard_streams();
+    exit_on_signals();
+    return request->verb->run(*request, backend);
+  } catch (const Error& error) {
+    complain(error.what());
+    return exit_code(error.errc());
+  } catch (const std::exception& error) {
+    complain(printable(error.what()));
+    return exit_other_error;
+  }
+}
+
+}  // namespace convene::cli

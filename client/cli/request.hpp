@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <convene/options.hpp>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace convene::cli {
+
+struct Verb;
+
+/// What becomes of the processes that CMD leaves running when it exits by itself.
+enum class Leftovers { leave, wait, kill };
+
+/// A command line, checked. The `Option` that sets a field says what it means.
+struct Request {
+  const Verb* verb = nullptr;
+  std::string name;
+  std::optional<std::string> operand;  ///< The word after NAME, for the verbs that take one.
+  std::vector<std::string> command;    ///< CMD.
+
+  std::int64_t count = 0;
+  std::chrono::nanoseconds linger = std::chrono::hours(24);
+  bool exist_ok = false;
+
+  std::chrono::nanoseconds timeout = forever;
+  std::chrono::nanoseconds appear_timeout{};
+  bool fail_fast = false;
+  bool keep_going = false;
+
+  std::optional<std::string> label;
+  std::chrono::nanoseconds grace = std::chrono::seconds(10);
+  Leftovers leftovers = Leftovers::leave;
+  bool until_ready = false;
+  bool pass_input = false;
+
+  bool json = false;
+  bool watch = false;
+
+  std::string directory;
+  std::string server;  ///< Empty for shared memory.
+  std::string tls_certificate;
+  std::string tls_key;
+  std::string tls_authority;
+  bool insecure = false;
+  std::chrono::nanoseconds ttl = std::chrono::seconds(10);
+  std::optional<std::chrono::nanoseconds> retry_for;
+};
+
+}  // namespace convene::cli

@@ -1,0 +1,126 @@
+// The verbs for objects of any kind.
+
+#include <unistd.h>
+
+#include <array>
+#include <convene/error.hpp>
+#include <functional>
+#include <set>
+#include <thread>
+
+#include "client/cli/output/display.hpp"
+#include "client/cli/output/json.hpp"
+#include "client/cli/output/report.hpp"
+#include "client/cli/quantities.hpp"
+#include "client/cli/verbs/verbs.hpp"
+
+namespace convene::cli {
+namespace {
+
+constexpr Option json_option{"json", nullptr, "Print one line of JSON",
+                             [](Request& request, const std::string&) { request.json = true; }};
+
+constexpr Option watch_option{"watch", nullptr, "Refresh until interrupted",
+                              [](Request& request, const std::string&) { request.watch = true; }};
+
+constexpr std::array look_options{&json_option, &watch_option};
+
+// `--appear-timeout` for objects of any kind, which the library has only for opening a known kind.
+void await_name(const Request& request, Backend& backend) {
+  using detail::Clock;
+  const detail::Deadline deadline = detail::deadline_after(request.appear_timeout);
+  while (Clock::now() < deadline) {
+    try {
+      backend.status();
+      return;
+    } catch (const Error& error) {
+      if (error.errc() != Errc::not_found && error.errc() != Errc::unavailable) throw;
+    }
+    std::this_thread::sleep_until(std::min(deadline, Clock::now() + std::chrono::milliseconds(50)));
+  }
+}
+
+void show(const Request& request, const std::function<std::string()>& frame) {
+  if (!request.watch) return print(frame());
+  const bool in_place = !request.json && is_terminal(STDOUT_FILENO);
+  for (std::string shown;; std::this_thread::sleep_for(refresh_interval)) {
+    std::string next = frame();
+    if (in_place) {
+      redraw_screen(next, shown.empty());
+    } else if (next != shown) {
+      print(request.json || shown.empty() ? next : "\n" + next);
+    }
+    shown = std::move(next);
+  }
+}
+
+int list_objects(const Request& request, const SharedBackend& backend) {
+  std::set<std::string> mentioned;
+  show(request, [&] {
+    std::vector<UnusableFile> unusable;
+    const std::vector<Status> all = backend->list(unusable);
+    if (!request.json) return describe_all(all, unusable);
+    // Programs expect only objects in the array.
+    for (const UnusableFile& file : unusable) {
+      if (mentioned.insert(file.name).second) complain(file.message);
+    }
+    return to_json(all);
+  });
+  return 0;
+}
+
+int show_status(const Request& request, const SharedBackend& backend) {
+  await_name(request, *backend);
+  show(request, [&] { return request.json ? to_json(backend->status()) : describe_one(backend->status()); });
+  return 0;
+}
+
+int remove_object(const Request& request, const SharedBackend& backend) {
+  await_name(request, *backend);
+  backend->remove();
+  return 0;
+}
+
+int delete_expired(const Request& /*request*/, const SharedBackend& backend) {
+  const std::optional<std::size_t> deleted = backend->collect_garbage();
+  print(deleted ? "deleted " + counted(static_cast<std::int64_t>(*deleted), "expired object") + "\n"
+                : "the daemon deletes expired objects by itself\n");
+  return 0;
+}
+
+}  // namespace
+
+constexpr Verb ls_verb{.name = "ls",
+                       .object = Presence::none,
+                       .options = look_options,
+                       .summary = "List the objects, and whom each is waiting for",
+                       .details = R"(Example:
+  convene ls --json | jq -r '.[] | select(.count > 0).name')",
+                       .run = list_objects};
+
+constexpr Verb status_verb{.name = "status",
+                           .options = look_options,
+                           .summary = "Show who holds, who waits and who failed",
+                           .details = R"(Example:
+  convene status boot --watch)",
+                           .run = show_status};
+
+constexpr Verb rm_verb{
+    .name = "rm",
+    .summary = "End an object at once",
+    .details = R"(Its waiters exit with 3. Its commands get SIGTERM, and SIGKILL after their --grace.
+
+Example:
+  convene rm boot)",
+    .run = remove_object};
+
+constexpr Verb gc_verb{.name = "gc",
+                       .object = Presence::none,
+                       .summary = "Delete the files of expired objects",
+                       .details = R"(A running convened does this by itself.
+
+Example:
+  convene gc --dir /run/convene)",
+                       .run = delete_expired};
+
+}  // namespace convene::cli

@@ -1,0 +1,103 @@
+// The verbs that run CMD as a task, and the one by which CMD says that it is ready.
+
+#include <array>
+#include <convene/wait_group.hpp>
+#include <cstdlib>
+
+#include "client/cli/quantities.hpp"
+#include "client/cli/supervise/background.hpp"
+#include "client/cli/supervise/supervisor.hpp"
+#include "client/cli/verbs/verbs.hpp"
+
+namespace convene::cli {
+namespace {
+
+Leftovers parse_leftovers(const std::string& value) {
+  if (value == "leave") return Leftovers::leave;
+  if (value == "wait") return Leftovers::wait;
+  if (value == "kill") return Leftovers::kill;
+  throw Error(Errc::invalid_argument,
+              "--leftovers \"" + printable(value) + "\": it is not a choice; write leave, wait or kill");
+}
+
+constexpr Option label_option{"label", "TEXT", "The name that others see (default: CMD)",
+                              [](Request& request, const std::string& value) { request.label = value; }};
+
+constexpr Option grace_option{
+    "grace", "D", "The time between asking CMD to stop and SIGKILL (10s)",
+    [](Request& request, const std::string& value) { request.grace = parse_duration("--grace", value); }};
+
+constexpr Option leftovers_option{
+    "leftovers", "HOW", "For what CMD leaves running: leave (the default), wait or kill",
+    [](Request& request, const std::string& value) { request.leftovers = parse_leftovers(value); }};
+
+constexpr Option stdin_option{"stdin", nullptr, "Pass the standard input on to CMD, whatever it is",
+                              [](Request& request, const std::string&) { request.pass_input = true; }};
+
+constexpr Option until_ready_option{"until-ready", nullptr,
+                                    "Succeed once CMD says that it is ready, and let it run on",
+                                    [](Request& request, const std::string&) { request.until_ready = true; }};
+
+constexpr std::array go_options{&label_option, &until_ready_option, &stdin_option, &grace_option,
+                                &leftovers_option};
+constexpr std::array run_options{&label_option, &until_ready_option, &grace_option, &leftovers_option};
+
+int run_in_background(const Request& request, const SharedBackend& backend) {
+  Supervisor supervisor(request);
+  Background background(request, supervisor.self());
+  if (const std::optional<int> exit_code = background.fork_supervisor()) return *exit_code;
+  backend->open_group();
+  return supervisor.run(backend->start(label_of(request)), &background);
+}
+
+int run_in_foreground(const Request& request, const SharedBackend& backend) {
+  Supervisor supervisor(request);
+  backend->open_group();
+  return supervisor.run(backend->claim(label_of(request)));
+}
+
+int say_ready(const Request& /*request*/, const SharedBackend& /*backend*/) {
+  // A script that says so must also work when it is run by hand.
+  if (std::getenv(detail::ReadySocket::variable) == nullptr || notify_ready()) return 0;
+  throw Error(Errc::unavailable,
+              "nobody listens at $NOTIFY_SOCKET; whoever started this program has ended, or is in another "
+              "network namespace");
+}
+
+}  // namespace
+
+constexpr Verb go_verb{
+    .name = "go",
+    .command = Presence::required,
+    .options = go_options,
+    .summary = "Start a task, and run CMD in the background",
+    .details = R"(The task is on record when `go` returns, and fails if CMD does. CMD gets input that is
+redirected for `go` itself, but not what the script around it is reading.
+
+Examples:
+  convene go "$g" -- gzip a.log
+  convene go "$g" --label b -- sort <b.txt >b.out)",
+    .run = run_in_background};
+
+constexpr Verb run_verb{
+    .name = "run",
+    .command = Presence::required,
+    .options = run_options,
+    .summary = "Claim an added unit, and run CMD in the foreground",
+    .details = R"(Passes signals on to CMD, and exits as it does. The task fails if CMD does.
+
+Example:
+  convene run boot --label database --appear-timeout 1m -- ./migrate)",
+    .run = run_in_foreground};
+
+constexpr Verb ready_verb{
+    .name = "ready",
+    .object = Presence::none,
+    .summary = "Say that the program under --until-ready is ready",
+    .details = R"(Sends READY=1 to $NOTIFY_SOCKET. Without that variable it does nothing.
+
+Example:
+  convene go boot --until-ready -- sh -c './load && convene ready && exec ./serve')",
+    .run = say_ready};
+
+}  // namespace convene::cli

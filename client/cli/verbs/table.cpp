@@ -1,0 +1,14 @@
+#include <array>
+
+#include "client/cli/verbs/verbs.hpp"
+
+namespace convene::cli {
+
+std::span<const Verb* const> all_verbs() {
+  static constexpr std::array verbs{&create_verb, &add_verb,    &done_verb, &go_verb,
+                                    &run_verb,    &ready_verb,  &wait_verb, &clear_verb,
+                                    &ls_verb,     &status_verb, &rm_verb,   &gc_verb};
+  return verbs;
+}
+
+}  // namespace convene::cli

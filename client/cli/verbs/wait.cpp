@@ -1,0 +1,77 @@
+#include <unistd.h>
+
+#include <array>
+#include <convene/error.hpp>
+#include <thread>
+
+#include "client/cli/exit_codes.hpp"
+#include "client/cli/options.hpp"
+#include "client/cli/output/display.hpp"
+#include "client/cli/output/report.hpp"
+#include "client/cli/timeout.hpp"
+#include "client/cli/verbs/verbs.hpp"
+
+namespace convene::cli {
+namespace {
+
+constexpr Option fail_fast_option{"fail-fast", nullptr, "End at the first failure, while others still run",
+                                  [](Request& request, const std::string&) { request.fail_fast = true; }};
+
+constexpr Option keep_going_option{"keep-going", nullptr, "After a failure, still wait for unclaimed units",
+                                   [](Request& request, const std::string&) { request.keep_going = true; }};
+
+constexpr std::array wait_options{&timeout_option, &fail_fast_option, &keep_going_option};
+
+void show_progress(const std::weak_ptr<Backend>& weak, const std::shared_ptr<ProgressLine>& line) {
+  try {
+    Progress progress;
+    for (;; std::this_thread::sleep_for(refresh_interval)) {
+      const SharedBackend backend = weak.lock();
+      if (!backend || !line->show(progress.update(backend->group_status()))) return;
+    }
+  } catch (const std::exception&) {
+    line->close();  // The wait itself reports what went wrong.
+  }
+}
+
+// The thread is not joined, since a stuck daemon may hold it up.
+bool wait_with_progress(const Request& request, const SharedBackend& backend) {
+  const auto line = std::make_shared<ProgressLine>();
+  const std::unique_ptr<ProgressLine, void (*)(ProgressLine*)> closer(line.get(),
+                                                                      [](ProgressLine* it) { it->close(); });
+  if (is_terminal(STDERR_FILENO)) std::thread(show_progress, std::weak_ptr(backend), line).detach();
+  return backend->wait_for(request.timeout,
+                           {.fail_fast = request.fail_fast, .keep_going = request.keep_going});
+}
+
+int wait_for_group(const Request& request, const SharedBackend& backend) {
+  if (request.fail_fast && request.keep_going) {
+    throw Error(Errc::invalid_argument,
+                "--fail-fast ends at the first failure, and --keep-going goes on after it; choose one");
+  }
+  TimeoutGuard guard(request, *backend);
+  backend->open_group();
+  guard.restart();
+  try {
+    if (wait_with_progress(request, backend)) return 0;
+  } catch (const TaskFailed& failed) {
+    complain(describe_failure(request, failed));
+    return exit_task_failed;
+  }
+  return report_timeout(request, *backend);
+}
+
+}  // namespace
+
+constexpr Verb wait_verb{
+    .name = "wait",
+    .options = wait_options,
+    .summary = "Block until the count is zero",
+    .details = R"(Exits with 1 if a task failed or died and with 124 at the timeout, and lists who.
+After a failure, it gives up on unclaimed units once no task has run for 2 s.
+
+Example:
+  convene wait "$g" --timeout 5m --fail-fast)",
+    .run = wait_for_group};
+
+}  // namespace convene::cli
