@@ -14,7 +14,7 @@ add_subdirectory(etcd)
 
 add_executable(convened
   process/acceptor.cpp process/certificates.cpp process/environment.cpp process/main.cpp
-  process/metrics_server.cpp process/runtime_directory.cpp process/server.cpp process/settings.cpp
+  process/libraries.cpp process/metrics_server.cpp process/runtime_directory.cpp process/server.cpp process/settings.cpp
   rpc/handlers.cpp
   service/backend.cpp
   shm/bus_guard.cpp shm/deduplicator.cpp shm/shm_backend.cpp shm/waits.cpp)

@@ -1,7 +1,7 @@
-find_package(Protobuf REQUIRED)
+# Through pkg-config, since CMake's own module does not know what a recent Protobuf needs of Abseil.
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++ openssl)
-set_target_properties(protobuf::libprotobuf PROPERTIES IMPORTED_GLOBAL ON)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++ openssl protobuf)
+find_program(CONVENE_PROTOC protoc REQUIRED)
 find_program(CONVENE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
 # A static library of generated code. MESSAGES and SERVICES are .proto files, relative to one of IMPORT_DIRS.
@@ -23,11 +23,11 @@ function(convene_proto_library target)
       set(plugin --grpc_out=${out} --plugin=protoc-gen-grpc=${CONVENE_GRPC_PLUGIN})
     endif()
     add_custom_command(OUTPUT ${files} DEPENDS ${own} VERBATIM
-      COMMAND ${Protobuf_PROTOC_EXECUTABLE} ${imports} --cpp_out=${out} ${plugin} ${proto})
+      COMMAND ${CONVENE_PROTOC} ${imports} --cpp_out=${out} ${plugin} ${proto})
     target_sources(${target} PRIVATE ${files})
   endforeach()
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
-  target_link_libraries(${target} PUBLIC PkgConfig::GRPC protobuf::libprotobuf)
+  target_link_libraries(${target} PUBLIC PkgConfig::GRPC)
   target_compile_options(${target} PRIVATE -w)
   # Generated files reuse their static names, and are not ours to lint.
   set_target_properties(${target} PROPERTIES

@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "daemon/process/environment.hpp"
+#include "daemon/process/libraries.hpp"
 #include "daemon/process/report.hpp"
 #include "daemon/process/server.hpp"
 #include "daemon/process/settings.hpp"

@@ -1,7 +1,5 @@
 #include "daemon/process/server.hpp"
 
-#include <absl/synchronization/mutex.h>
-#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -33,6 +31,7 @@ void configure(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  builder.AddChannelArgument(wire::ping_timeout_argument, 20'000);
 }
 
 Acceptor::Handler connection_handler(grpc::ServerBuilder& builder,
@@ -53,16 +52,6 @@ std::chrono::microseconds heartbeat_interval() {
 }
 
 }  // namespace
-
-void prepare_libraries() {
-  // Debian's Abseil records the order of gRPC's locks unless told not to, at a tenth of each call's time.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  gpr_set_log_function([](gpr_log_func_args* entry) { log_warning("gRPC: " + printable(entry->message)); });
-  google::protobuf::SetLogHandler(
-      [](google::protobuf::LogLevel, const char*, int, const std::string& message) {
-        log_debug("Protobuf: " + printable(message));
-      });
-}
 
 void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certificates& certificates,
                 std::unique_ptr<Backend> backend) {

@@ -9,9 +9,6 @@
 
 namespace convene::daemon {
 
-/// Tunes gRPC, and passes what it and Protobuf log to the daemon's log. Call before using either.
-void prepare_libraries();
-
 /// Serves until SIGTERM or SIGINT, and then ends the process. Throws if it cannot start.
 [[noreturn]] void run_server(const ServerOptions& options, RuntimeDirectory& runtime,
                              Certificates& certificates, std::unique_ptr<Backend> backend);

@@ -15,6 +15,7 @@ target_link_libraries(local PRIVATE convene::convene)
 
 if(remote IN_LIST COMPONENTS)
   add_executable(remote remote.cpp google/rpc/status.proto)
+  find_package(Protobuf REQUIRED)
   protobuf_generate(TARGET remote)
   target_include_directories(remote PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(remote PRIVATE convene::remote)
