@@ -1,6 +1,6 @@
 add_library(convene
-  local/children.cpp local/cond.cpp local/mutex.cpp local/objects.cpp local/opening.cpp
-  local/program.cpp local/shared.cpp local/wait_group.cpp
+  local/barrier.cpp local/children.cpp local/cond.cpp local/mutex.cpp local/objects.cpp local/opening.cpp
+  local/program.cpp local/semaphore.cpp local/shared.cpp local/wait_group.cpp
   $<TARGET_OBJECTS:convene_shm>)
 add_library(convene::convene ALIAS convene)
 target_compile_features(convene PUBLIC cxx_std_20)

@@ -2,11 +2,14 @@ find_package(Boost 1.74 REQUIRED)
 
 # An object library, so that the public library and the daemon each contain it and neither exports it.
 add_library(convene_shm OBJECT
-  base/cancellation.cpp base/client_support.cpp base/directory_location.cpp base/error.cpp base/text.cpp
+  base/cancellation.cpp base/client_support.cpp base/directory_location.cpp base/error.cpp base/kinds.cpp
+  base/text.cpp
   segment/directory.cpp segment/file.cpp segment/kept_file.cpp segment/segment.cpp
-  owner/fork.cpp owner/object.cpp owner/recovery.cpp owner/seat.cpp
-  wait/doorbell.cpp wait/sleeper.cpp wait/spinner.cpp
-  kinds/cond_queue.cpp kinds/failure_records.cpp kinds/group.cpp kinds/leases.cpp kinds/lock.cpp
+  owner/doorbell.cpp owner/fork.cpp owner/object.cpp owner/recovery.cpp owner/seat.cpp
+  wait/sleeper.cpp wait/spinner.cpp wait/wait.cpp
+  kinds/barrier.cpp kinds/cond_queue.cpp kinds/cond_wait.cpp kinds/failure_records.cpp kinds/group.cpp
+  kinds/leases.cpp kinds/lock.cpp kinds/losses.cpp kinds/members.cpp kinds/mutex_lock.cpp kinds/room_queue.cpp
+  kinds/room_wait.cpp kinds/semaphore.cpp kinds/settle.cpp kinds/table.cpp kinds/tasks.cpp
   objects/lifetime.cpp)
 target_include_directories(convene_shm PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(convene_shm PUBLIC Threads::Threads PRIVATE Boost::headers)

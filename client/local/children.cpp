@@ -45,9 +45,7 @@ bool try_reap(const Child& child) {
   const pid_t reaped = waitpid(child.pid, &status, WNOHANG);
   if (reaped != child.pid) return reaped != 0;
   if (const auto group = child.group.lock()) {
-    const int ending = WIFSIGNALED(status) ? int{shm::Process::killed} + WTERMSIG(status)
-                                           : int{shm::Process::exited} + WEXITSTATUS(status);
-    shm::note_child(*group, child.slot, child.seat, child.pid, static_cast<shm::u32>(ending));
+    shm::note_child_exit(*group, child.slot, child.seat, child.pid, status);
   }
   return true;
 }
@@ -68,9 +66,8 @@ std::vector<Child> take_finished(const shm::Object& group) {
   const shm::ForkGuard guard;
   std::vector<Child>& children = family().children;
   const auto finished = std::partition(children.begin(), children.end(), [&](const Child& child) {
-    if (child.key != &group || child.group.expired()) return true;
-    const shm::Cell cell = group.cell(child.slot);
-    return cell.seat == child.seat && cell.use == shm::Use::running;
+    return child.key != &group || child.group.expired() ||
+           shm::is_child_running(group, child.slot, child.seat);
   });
   std::vector<Child> taken(finished, children.end());
   children.erase(finished, children.end());

@@ -35,8 +35,8 @@ void for_each_name(const shm::Directory& directory, Visit visit,
 
 Status look_at(const shm::Directory& directory, std::string_view name) {
   const auto object = shm::open(directory, name, as_visitor);
-  shm::recover(*object, shm::Search::everyone);
-  return shm::describe(*object);
+  object->recover(shm::Search::everyone);
+  return object->status();
 }
 
 }  // namespace
@@ -60,8 +60,9 @@ std::vector<Status> list(const Options& options, std::vector<UnusableFile>* unus
 std::size_t collect_garbage(const Options& options) {
   const auto directory = shm::Directory::find(options.directory);
   std::size_t deleted = 0;
-  for_each_name(directory,
-                [&](const std::string& name) { deleted += shm::tend(directory, name).deleted ? 1U : 0U; });
+  for_each_name(directory, [&](const std::string& name) {
+    deleted += shm::maintain(directory, name).deleted ? 1U : 0U;
+  });
   return deleted;
 }
 
@@ -86,9 +87,9 @@ const std::string& Handle::name() const { return object()->name(); }
 
 Status Handle::status() const {
   object()->check_not_removed();
-  shm::recover(*object_, shm::Search::everyone);
+  object_->recover(shm::Search::everyone);
   reap_children(*object_);
-  return shm::describe(*object_);
+  return object_->status();
 }
 
 void Handle::throw_moved_from() {

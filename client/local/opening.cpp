@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "shm/kinds/table.hpp"
 #include "shm/objects/lifetime.hpp"
 
 namespace convene::detail {
@@ -10,12 +11,12 @@ namespace {
 
 using namespace std::chrono_literals;
 using shm::Directory;
-using Member = std::shared_ptr<shm::Object>;
+using Opened = std::shared_ptr<shm::Object>;
 
-Member create(std::string_view name, const shm::Blueprint& blueprint, const Options& options) {
+Opened create(std::string_view name, const shm::Blueprint& blueprint, const Options& options) {
   const Directory directory = Directory::make(options.directory);
   try {
-    if (Member made = shm::try_create(directory, name, blueprint, options.linger.value_or(0ns))) return made;
+    if (Opened made = shm::try_create(directory, name, blueprint, options.linger.value_or(0ns))) return made;
   } catch (const Error& error) {
     if (error.errc() != Errc::corrupt && error.errc() != Errc::incompatible) throw;
     throw Error(Errc::already_exists, error.what());
@@ -24,37 +25,39 @@ Member create(std::string_view name, const shm::Blueprint& blueprint, const Opti
 }
 
 // Polls, since a user has only 128 inotify instances, and the directory may not exist yet either.
-Member await(std::string_view name, const Options& options) {
+Opened await(std::string_view name, const Options& options) {
   const Deadline deadline = deadline_after(options.appear_timeout);
   for (Clock::duration pause = 100us;; pause = std::min<Clock::duration>(2 * pause, 20ms)) {
     const Directory directory = Directory::find(options.directory);
-    if (Member found = shm::try_open(directory, name, shm::Object::Role::member)) return found;
+    if (Opened found = shm::try_open(directory, name, shm::Object::Role::user)) return found;
     const Deadline now = Clock::now();
     if (now >= deadline) shm::throw_not_found(directory, name);
     std::this_thread::sleep_for(std::min(pause, deadline - now));
   }
 }
 
-Member open_or_create(std::string_view name, const shm::Blueprint& blueprint, const Options& options) {
+Opened open_or_create(std::string_view name, const shm::Blueprint& blueprint, const Options& options) {
   const Directory directory = Directory::make(options.directory);
-  const auto linger =
-      options.linger.value_or(blueprint.identity.kind == Kind::wait_group ? shm::default_linger : forever);
+  const auto linger = options.linger.value_or(shm::info_of(blueprint.identity.kind).opened_linger);
   // Goes round again only if others have both made and ended the object meanwhile.
   for (;;) {
-    if (Member found = shm::try_open(directory, name, shm::Object::Role::member)) return found;
-    if (Member made = shm::try_create(directory, name, blueprint, linger)) return made;
+    if (Opened found = shm::try_open(directory, name, shm::Object::Role::user)) return found;
+    if (Opened made = shm::try_create(directory, name, blueprint, linger)) return made;
   }
 }
 
 }  // namespace
 
-Member open_object(Opening how, std::string_view name, const shm::Blueprint& blueprint,
+Opened open_object(Opening how, std::string_view name, const shm::Blueprint& blueprint,
                    const Options& options) {
+  if (options.limit && blueprint.identity.kind != Kind::wait_group) {
+    shm::throw_error(Errc::invalid_argument, name, "only a WaitGroup has a limit; leave that option out");
+  }
   if (how == Opening::create && name.empty()) return create(shm::unique_name(), blueprint, options);
   shm::check_name(name);
   if (how == Opening::create) return create(name, blueprint, options);
-  Member object = how == Opening::open ? await(name, options) : open_or_create(name, blueprint, options);
-  shm::check_kind(*object, blueprint.identity);
+  Opened object = how == Opening::open ? await(name, options) : open_or_create(name, blueprint, options);
+  shm::check_shape(name, object->shape(), shm::shape_of(blueprint));
   return object;
 }
 

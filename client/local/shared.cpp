@@ -1,9 +1,10 @@
 #include <cxxabi.h>
 
+#include <bit>
 #include <convene/shared.hpp>
 
 #include "client/local/opening.hpp"
-#include "shm/kinds/lock.hpp"
+#include "shm/kinds/value_lock.hpp"
 
 namespace convene::detail {
 namespace {
@@ -20,6 +21,8 @@ int uncaught_exceptions() {
   return static_cast<int>(globals->uncaught);
 }
 
+shm::ValueLock& lock_of(shm::Object* object) { return static_cast<shm::ValueLock&>(*object); }
+
 [[noreturn]] void throw_not_holding(const shm::Object* object) {
   if (object == nullptr)
     throw Error(Errc::not_owner, "this guard was moved from; use the one that it was moved to");
@@ -30,10 +33,19 @@ int uncaught_exceptions() {
 
 std::shared_ptr<shm::Object> open_shared(Opening how, std::string_view name, const void* initial,
                                          std::size_t size, std::size_t alignment, const Options& options) {
-  const shm::Identity identity{.kind = Kind::shared,
-                               .value_size = static_cast<shm::u32>(size),
-                               .value_alignment = static_cast<shm::u32>(alignment)};
-  return open_object(how, name, {.identity = identity, .value = initial}, options);
+  if (size == 0 || size > max_shared_bytes) {
+    shm::throw_error(size == 0 ? Errc::invalid_argument : Errc::limit_reached, name,
+                     "a value cannot have " + std::to_string(size) + " bytes; give 1 to 1048576");
+  }
+  if (!std::has_single_bit(alignment) || alignment > max_shared_alignment) {
+    shm::throw_error(
+        Errc::invalid_argument, name,
+        "a value cannot be aligned to " + std::to_string(alignment) + "; give a power of two up to 4096");
+  }
+  return open_object(
+      how, name,
+      shm::ValueLock::blueprint(static_cast<shm::u32>(size), static_cast<shm::u32>(alignment), initial),
+      options);
 }
 
 ValueGuard& ValueGuard::operator=(ValueGuard&& other) noexcept {
@@ -49,20 +61,29 @@ ValueGuard& ValueGuard::operator=(ValueGuard&& other) noexcept {
 
 bool ValueGuard::owns_lock() const noexcept { return process_ == shm::this_process(); }
 
-void ValueGuard::lock() {
+bool ValueGuard::lock_by(Deadline deadline, const std::stop_token* stop) {
   if (object_ == nullptr) throw_not_holding(object_);
   if (owns_lock()) {
     shm::throw_error(Errc::invalid_argument, object_->name(),
                      "this guard already holds the lock; unlock it first");
   }
+  if (!lock_of(object_).lock(deadline, stop)) return false;
+  note_locked();
+  return true;
+}
+
+void ValueGuard::note_locked() noexcept {
   exceptions_ = uncaught_exceptions();
-  shm::Lock(*object_).acquire_value();
   process_ = shm::this_process();
 }
 
-void ValueGuard::unlock() {
+void ValueGuard::unlock() { unlock(true); }
+
+void ValueGuard::rollback() { unlock(false); }
+
+void ValueGuard::unlock(bool commit) {
   if (process_ == 0) throw_not_holding(object_);
-  if (std::exchange(process_, 0) == shm::this_process()) shm::Lock(*object_).release(shm::Lock::clean);
+  if (std::exchange(process_, 0) == shm::this_process()) lock_of(object_).unlock(commit);
 }
 
 void* ValueGuard::value() const {
@@ -72,7 +93,7 @@ void* ValueGuard::value() const {
 
 void ValueGuard::leave() noexcept {
   if (std::exchange(process_, 0) != shm::this_process()) return;
-  shm::Lock(*object_).release(uncaught_exceptions() > exceptions_ ? shm::Lock::dirty : shm::Lock::clean);
+  lock_of(object_).unlock(uncaught_exceptions() <= exceptions_);
 }
 
 }  // namespace convene::detail

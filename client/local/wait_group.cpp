@@ -2,27 +2,34 @@
 
 #include <convene/wait_group.hpp>
 #include <cstdio>
-#include <ctime>
 #include <iostream>
 #include <optional>
 #include <thread>
 
+#include "client/local/access.hpp"
 #include "client/local/children.hpp"
 #include "client/local/opening.hpp"
 #include "shm/base/client_support.hpp"
 #include "shm/kinds/failure_records.hpp"
 #include "shm/kinds/group.hpp"
+#include "shm/kinds/room_wait.hpp"
 
 namespace convene {
 namespace {
 
 using detail::end_quietly;
+using detail::object_of;
 using detail::Opening;
 using detail::run_task;
 using shm::Group;
 
 // Out of line, so that the fast path needs no stack frame.
-[[gnu::noinline]] void add_slowly(shm::Object& group, shm::i64 delta) { Group(group).add(delta); }
+[[gnu::noinline]] void add_slowly(Group& group, shm::i64 delta) { group.add(delta); }
+
+std::shared_ptr<shm::Object> open_group(Opening how, std::string_view name, std::int64_t count,
+                                        std::span<const std::string> members, const Options& options) {
+  return detail::open_object(how, name, Group::blueprint(name, count, members, options.limit), options);
+}
 
 // False if output was lost.
 bool flush_streams() noexcept {
@@ -43,17 +50,6 @@ bool flush_streams() noexcept {
   _exit(failure ? 1 : 0);
 }
 
-// At most once for each tick of the coarse clock, so that polling stays cheap.
-void patrol_now_and_then(shm::Object& group) {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  const shm::i64 tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
-  if (group.polled_at.load() != tick && group.polled_at.exchange(tick) != tick) {
-    group.check_file();
-    shm::patrol(group, shm::Urgency::routine);
-  }
-}
-
 }  // namespace
 
 Task& Task::operator=(Task&& other) noexcept {
@@ -69,43 +65,59 @@ Task& Task::operator=(Task&& other) noexcept {
 void Task::done() {
   const std::shared_ptr<shm::Object> object = std::move(group_);
   if (!object || process_ != shm::this_process()) return;
-  if (slot_ != object->counter.get() || !Group(*object).try_toggle<-1>(slot_)) Group(*object).done(slot_);
+  auto& group = static_cast<Group&>(*object);
+  if (slot_ != group.counter() || !group.try_toggle<-1>(slot_)) group.done(slot_);
 }
 
 void Task::fail(std::string_view reason) {
   const std::shared_ptr<shm::Object> object = std::move(group_);
-  if (object && process_ == shm::this_process()) Group(*object).fail(slot_, reason);
+  if (object && process_ == shm::this_process()) static_cast<Group&>(*object).fail(slot_, reason);
 }
 
 void Task::abandon() noexcept { end_quietly(*this, detail::abandon_reason()); }
 
 WaitGroup WaitGroup::create(std::string_view name, std::int64_t count, const Options& options) {
-  return WaitGroup(detail::open_object(Opening::create, name, Group::blueprint(name, count), options));
+  return WaitGroup(open_group(Opening::create, name, count, {}, options));
 }
 
 WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, const Options& options) {
-  return WaitGroup(
-      detail::open_object(Opening::open_or_create, name, Group::blueprint(name, count), options));
+  return WaitGroup(open_group(Opening::open_or_create, name, count, {}, options));
+}
+
+WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
+                            const Options& options) {
+  return WaitGroup(open_group(Opening::create, name, 0, members, options));
+}
+
+WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
+                                    const Options& options) {
+  return WaitGroup(open_group(Opening::open_or_create, name, 0, members, options));
 }
 
 WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
-  return WaitGroup(detail::open_object(Opening::open, name, Group::blueprint(name, 0), options));
+  return WaitGroup(open_group(Opening::open, name, 0, {}, options));
 }
 
 void WaitGroup::add(std::int64_t delta) const {
-  if (!Group(*object()).try_add(delta)) add_slowly(*object(), delta);
+  auto& group = object_of<Group>(*this);
+  if (!group.try_add(delta)) add_slowly(group, delta);
 }
+
+void WaitGroup::expect(std::string_view member) const { object_of<Group>(*this).expect(member); }
 
 Task WaitGroup::start(std::string_view label) const {
-  shm::Object& group = *object();
-  shm::u32 slot = group.counter.get();
-  if (slot == 0 || !label.empty() || !Group(group).try_toggle<1>(slot))
-    slot = Group(group).begin(Group::Source::start, label);
-  return {object(), slot, shm::this_process()};
+  auto& group = object_of<Group>(*this);
+  const shm::u32 counter = group.counter();
+  if (counter == 0 || !label.empty() || !group.try_toggle<1>(counter)) return start(label, {});
+  return {object(), counter, shm::this_process()};
 }
 
-Task WaitGroup::claim(std::string_view label) const {
-  return {object(), Group(*object()).begin(Group::Source::claim, label), shm::this_process()};
+std::optional<Task> WaitGroup::begin_by(Source source, std::string_view label, detail::Deadline deadline,
+                                        const std::stop_token& stop) const {
+  const shm::NewTask task{source == Source::claim ? shm::Source::claim : shm::Source::start, label};
+  const std::optional<shm::Effect> begun = begin_when_room(object_of<Group>(*this), task, deadline, stop);
+  if (!begun) return std::nullopt;
+  return Task(object(), begun->slot, shm::this_process());
 }
 
 void WaitGroup::go_erased(std::function<void()> fn, std::string_view label) const {
@@ -128,21 +140,29 @@ void WaitGroup::go_erased(std::function<void()> fn, std::string_view label) cons
 // The child's seat and task exist before the child does. Until the child has anchored the seat, the
 // descriptor keeps it alive, so whichever of the two dies, the task is either running or lost.
 pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view label) const {
-  shm::Object& group = *object();
+  auto& group = object_of<Group>(*this);
   flush_streams();
   shm::u32 slot = 0;
   {
-    std::optional<shm::ForkGuard> guard(std::in_place);
-    std::optional<shm::LooseSeat> seat(std::in_place, group);
+    std::optional<shm::ForkGuard> guard;
+    std::optional<shm::LooseSeat> seat;
+    const auto begin_for_child = [&](shm::u64 place) {
+      guard.emplace();
+      const auto begun = group.try_begin({.label = label, .seat = seat.emplace(group).number}, {}, place);
+      if (begun) slot = begun->slot;
+      if (!begun) seat.reset();
+      if (!begun) guard.reset();  // Others may fork while we wait for room.
+      return begun.has_value();
+    };
+    static_cast<void>(block_for_room(group, begin_for_child, detail::never, {}));
     const shm::u64 number = seat->number;
-    slot = Group(group).begin_for(number, Group::Source::start, label);
     const shm::ForOwnChildOnly bequest(seat->file.descriptor());
     guard.reset();
     const pid_t pid = fork();
     const int error = errno;
     guard.emplace();
     if (pid < 0) {
-      Group(group).fail(slot, "no process could be forked for it");
+      group.fail(slot, "no process could be forked for it");
       errno = error;
       shm::throw_errno(name(), "fork a child");
     }
@@ -164,31 +184,22 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
 }
 
 bool WaitGroup::wait_by(detail::Deadline deadline, const WaitOptions& how) const {
-  Group group(*object());
-  const shm::Ticket ticket = group.enter();
-  const Group::Verdict verdict = group.wait(ticket, how, deadline);
+  shm::GroupWait wait(object_of<Group>(*this), how);
+  const bool over = block_or_cancel(wait, deadline, how.stop);
   detail::reap_children(*object());
-  if (verdict == Group::Verdict::failed) throw group.report(ticket);
-  if (verdict == Group::Verdict::done) return true;
-  if (how.stop.stop_requested()) {
-    shm::throw_error(Errc::cancelled, name(),
-                     "the wait was cancelled by its stop token; wait again if need be");
-  }
-  return false;
+  if (over && wait.failed()) throw wait.report();
+  return over;
 }
 
-bool WaitGroup::failed() const {
-  patrol_now_and_then(*object());
-  return Group(*object()).failed();
-}
+bool WaitGroup::failed() const { return object_of<Group>(*this).failed(); }
 
 std::vector<Failure> WaitGroup::clear_failures(std::int64_t* count) const {
-  shm::Object& group = *object();
+  auto& group = object_of<Group>(*this);
   group.check_not_removed();
-  shm::recover(group, shm::Search::blockers);
+  group.recover(shm::Search::blockers);
   detail::reap_children(group);
   std::vector<Failure> cleared;
-  const shm::FailureSpan span = Group(group).clear({}, &cleared);
+  const shm::FailureSpan span = group.clear({}, &cleared);
   if (count != nullptr) *count = shm::count_failures(span);
   return cleared;
 }

@@ -15,6 +15,8 @@
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
 #include <absl/log/log_sink_registry.h>
+#else
+#include <google/protobuf/stubs/logging.h>
 #endif
 
 namespace convene::daemon {

@@ -5,6 +5,7 @@
 #include "daemon/process/report.hpp"
 #include "proto/wire.hpp"
 #include "shm/kinds/group.hpp"
+#include "shm/kinds/table.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -24,13 +25,12 @@ Effect effect_of(const shm::Directory& directory, const ReceiptLog::Draft& draft
   const Receipt& receipt = draft.receipt;
   if (receipt.version == no_change) return Effect::none;
   shm::File file = shm::File::open(directory.path_of(draft.name), O_RDWR);
-  std::optional<shm::Object> object;
-  if (file) object.emplace(file, shm::Object::Role::visitor);
+  const auto object = file ? shm::map_object(file, shm::Object::Role::visitor) : nullptr;
   const bool same = object && object->identity().id == receipt.group;
   if (receipt.version == Deduplicator::removed) return effect_if(!same || object->is_removed());
   if (receipt.version == Deduplicator::made) return effect_if(same);
   if (!same || receipt.version == undecided) return Effect::unknown;
-  return effect_if(shm::Group(*object).took_effect(receipt.version));
+  return effect_if(shm::as<shm::Group>(*object).took_effect(receipt.version));
 }
 
 }  // namespace

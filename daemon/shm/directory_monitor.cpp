@@ -56,6 +56,9 @@ void report_recoveries(std::string_view object, const shm::Recoveries& recoverie
       case shm::Recovery::What::signal:
         report(Recovery::waiter, " died after it was signalled; the signal is passed on");
         break;
+      case shm::Recovery::What::permit:
+        report(Recovery::lock, " died or let its lease run out; its permit is given back");
+        break;
       case shm::Recovery::What::lock:
         report(Recovery::lock, " died holding the lock; the lock is taken from it");
         break;
@@ -231,10 +234,10 @@ void DirectoryMonitor::sweep_one() {
 
 void DirectoryMonitor::look(const std::string& name) {
   const Clock::duration began = thread_time();
-  shm::Tended tended;
+  shm::Maintained tended;
   std::string complaint;
   try {
-    tended = shm::tend(directory_, name);
+    tended = shm::maintain(directory_, name);
     if (!tended.recovered.empty()) {
       churn_ = 0;
       hooks_.changed(name);

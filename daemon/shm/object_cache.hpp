@@ -15,9 +15,7 @@ inline std::uint64_t id_of(const std::shared_ptr<shm::Object>& object) {
 }
 
 /// Call between reading a segment and trusting the result: a truncated file reads as a count of zero.
-inline void check_intact(const shm::Object& object) {
-  if (object.header().identity != object.identity()) object.throw_corrupt("its header was overwritten");
-}
+inline void check_intact(const shm::Object& object) { object.check_intact(); }
 
 /// The mappings of the objects that were used last. They are visitors, so they keep nothing alive.
 /// Not thread-safe.

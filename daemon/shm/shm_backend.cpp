@@ -12,6 +12,7 @@
 #include "daemon/shm/object_cache.hpp"
 #include "daemon/shm/status_worker.hpp"
 #include "daemon/shm/waits.hpp"
+#include "shm/kinds/table.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -43,7 +44,7 @@ class ShmBackend final : public Backend {
           find(call.name, group.exist_ok ? ObjectCache::Use::prolonging : ObjectCache::Use::looking);
       if (deduplicator_.first_answer(call, stub, id_of(existing))) return reply(call.name);
       if (existing && group.exist_ok) {
-        shm::check_kind(*existing, {});
+        shm::as<shm::Group>(*existing);
         deduplicator_.note(stub, id_of(existing), call.name);
         return reply(call.name);
       }
@@ -57,8 +58,8 @@ class ShmBackend final : public Backend {
   void add(const Call& call, std::int64_t delta, Reply<std::int64_t> reply) override {
     const std::scoped_lock lock(mutex_);
     const std::string count = change_once(call, [&](shm::Object& group, const auto& receipt_for) {
-      return pack(shm::Group(group).add(
-          delta, receipt_for([](const shm::Outcome& outcome) { return pack(outcome.count); })));
+      return pack(shm::as<shm::Group>(group).add(
+          delta, receipt_for([](const shm::Effect& outcome) { return pack(outcome.count); })));
     });
     reply(unpack<std::int64_t>(count));
     waits_.judge(call.name);
@@ -70,10 +71,12 @@ class ShmBackend final : public Backend {
       const auto token_of = [&](shm::Lease lease) {
         return LeaseToken{group.identity().id, lease, call.name}.text();
       };
-      const auto source = task.claim ? shm::Group::Source::claim : shm::Group::Source::start;
-      const shm::Lease lease = shm::Group(group).begin_lease(
-          source, task.label, task.address, task.ttl,
-          receipt_for([&](const shm::Outcome& outcome) { return token_of(outcome.lease); }));
+      const auto source = task.claim ? shm::Source::claim : shm::Source::start;
+      const shm::Lease lease =
+          shm::as<shm::Group>(group)
+              .try_begin({.source = source, .label = task.label, .lease = {{task.address, task.ttl}}},
+                         receipt_for([&](const shm::Effect& outcome) { return token_of(outcome.lease()); }))
+              ->lease();
       monitor_.look_soon(call.name);
       return token_of(lease);
     });
@@ -85,8 +88,8 @@ class ShmBackend final : public Backend {
     const std::string failures = change_once(call, [&](shm::Object& group, const auto& receipt_for) {
       recover(group);
       std::vector<Failure> cleared;
-      shm::Group(group).clear(receipt_for([&](const shm::Outcome&) { return pack_failures(cleared, 0); }),
-                              &cleared);
+      shm::as<shm::Group>(group).clear(
+          receipt_for([&](const shm::Effect&) { return pack_failures(cleared, 0); }), &cleared);
       return pack_failures(cleared, 0);
     });
     reply(unpack_failures(call.name, failures).failures());
@@ -112,11 +115,11 @@ class ShmBackend final : public Backend {
                                         .room = ReceiptLog::Room::reserved};
     const std::scoped_lock lock(mutex_);
     if (deduplicator_.first_answer({.name = token.name}, stub, token.group)) return reply(Nothing{});
-    const bool finished = with_lease(token, [&](shm::Group group) {
+    const bool finished = with_lease(token, [&](shm::Group& group) {
       return deduplicator_.transact(stub, token.name, [&](const auto& draft) {
         return group.finish(token.lease,
                             error.empty() ? std::nullopt : std::optional<std::string_view>(error),
-                            [&](const shm::Outcome& outcome) { draft(token.group, outcome.version, {}); });
+                            [&](const shm::Effect& outcome) { draft(token.group, outcome.version, {}); });
       });
     });
     if (!finished) {
@@ -208,15 +211,10 @@ class ShmBackend final : public Backend {
     try {
       shm::File file = shm::File::open(directory_.path_of(name), O_RDONLY);
       if (!file) return;
-      const shm::Object reader(file, shm::Object::Role::reader);
-      if (reader.kind() != Kind::wait_group || shm::Counts::from(reader.header().word.value()).running == 0 ||
-          !extended_.insert(reader.identity().id).second) {
-        return;
-      }
-      if (shm::File writable = reader.reopen(O_RDWR)) {
-        shm::Object visitor(writable, shm::Object::Role::visitor);
-        shm::Group(visitor).extend_leases();
-      }
+      const auto reader = shm::map_object(file, shm::Object::Role::reader);
+      if (reader->leases().count == 0 || !extended_.insert(reader->identity().id).second) return;
+      if (shm::File writable = reader->reopen(O_RDWR))
+        shm::map_object(writable, shm::Object::Role::visitor)->extend_leases();
     } catch (const Error&) {
       return;  // Whoever looks next reports it.
     }
@@ -244,12 +242,12 @@ class ShmBackend final : public Backend {
     if (const auto first = deduplicator_.first_answer(call, stub, id_of(group)))
       return std::string(first->answer);
     if (!group) shm::throw_not_found(directory_, call.name);
-    shm::check_kind(*group, {});
+    shm::as<shm::Group>(*group);
     std::string result;
     deduplicator_.transact(stub, call.name, [&](const auto& draft) {
       result = change(*group, [&](auto answer) -> shm::Receipt {
         if (!stub.key) return {};
-        return [&, answer](const shm::Outcome& outcome) {
+        return [&, answer](const shm::Effect& outcome) {
           draft(id_of(group), outcome.version, answer(outcome));
         };
       });
@@ -265,7 +263,7 @@ class ShmBackend final : public Backend {
   bool with_lease(const LeaseToken& token, Act act) {
     const std::shared_ptr<shm::Object> group = find(token.name, ObjectCache::Use::by_lease);
     if (!group || id_of(group) != token.group || group->kind() != Kind::wait_group) return false;
-    const bool alive = act(shm::Group(*group));
+    const bool alive = act(shm::as<shm::Group>(*group));
     check_intact(*group);
     const shm::u32 slot = token.lease.slot;
     if (!alive && slot - 1 < group->capacity() && group->slot(slot).cell.stamp() == token.lease.version)
@@ -276,7 +274,7 @@ class ShmBackend final : public Backend {
   // One damaged group must not cost a client its other leases.
   bool renew_one(const LeaseToken& token) {
     try {
-      return with_lease(token, [&](shm::Group group) { return group.renew(token.lease); });
+      return with_lease(token, [&](shm::Group& group) { return group.renew(token.lease); });
     } catch (const Error& error) {
       if (error.errc() == Errc::limit_reached) throw;
       return false;
@@ -284,7 +282,7 @@ class ShmBackend final : public Backend {
   }
 
   void recover(shm::Object& group) {
-    report_recoveries(group.name(), shm::recover(group, shm::Search::blockers));
+    report_recoveries(group.name(), group.recover(shm::Search::blockers));
     waits_.judge(group.name());
   }
 

@@ -81,8 +81,8 @@ void StatusWorker::run(const std::stop_token& stop) {
 Status StatusWorker::status_of(const std::string& name) const {
   before_look_(name);
   const std::shared_ptr<shm::Object> object = shm::open(directory_, name, shm::Object::Role::visitor);
-  report_recoveries(name, shm::recover(*object, shm::Search::everyone));
-  Status status = shm::describe(*object);
+  report_recoveries(name, object->recover(shm::Search::everyone));
+  Status status = object->status();
   check_intact(*object);
   return status;
 }

@@ -30,8 +30,9 @@ void Waits::wait(const Call& call, const std::shared_ptr<shm::Object>& group, bo
   if (earlier && !earlier->answer.starts_with(wait_pending)) return replay(call, earlier->answer, wait.reply);
   if (earlier && earlier->group != id_of(group)) std::rethrow_exception(removed_under(call.name));
   if (!group) shm::throw_not_found(directory_, call.name);
-  shm::check_kind(*group, {});
-  wait.ticket = earlier ? unpack<shm::Ticket>(earlier->answer.substr(1)) : shm::Group(*group).enter();
+  shm::as<shm::Group>(*group);
+  wait.ticket = earlier ? unpack<shm::Ticket>(earlier->answer.substr(1))
+                        : shm::GroupWait(shm::as<shm::Group>(*group), {}).resume_ticket();
   deduplicator_.note(wait.stub, id_of(group), wait_pending + pack(wait.ticket));
   if (Report report; try_end(*group, wait, fail_fast, report)) return;
 
@@ -61,7 +62,7 @@ Waits::Room& Waits::room_for(const Call& call, const std::shared_ptr<shm::Object
                      "the limit of " + std::to_string(max_groups) +
                          " groups with remote waiters is reached; try again later");
   }
-  auto member = shm::try_open(directory_, call.name, shm::Object::Role::member);
+  auto member = shm::try_open(directory_, call.name, shm::Object::Role::user);
   return rooms_.try_emplace(call.name, group, std::move(member)).first->second;
 }
 
@@ -75,16 +76,17 @@ void Waits::file(const shm::Object& group, const Wait& wait, std::string_view an
 }
 
 bool Waits::try_end(shm::Object& group, const Wait& wait, bool fail_fast, Report& report) {
-  const shm::Group::Verdict verdict = shm::Group(group).judge(wait.ticket, fail_fast);
+  shm::GroupWait resumed(shm::as<shm::Group>(group), {.fail_fast = fail_fast}, wait.ticket);
+  const bool over = resumed.poll();
   check_intact(group);
-  if (verdict == shm::Group::Verdict::pending) return false;
-  if (verdict == shm::Group::Verdict::done) {
+  if (!over) return false;
+  if (!resumed.failed()) {
     file(group, wait, {&wait_done, 1});
     wait.reply(Nothing{});
     return true;
   }
   if (!report.error || report.cleared != wait.ticket.cleared.stamp) {
-    const TaskFailed failed = shm::Group(group).report(wait.ticket);
+    const TaskFailed failed = resumed.report();
     report = {wait.ticket.cleared.stamp, std::make_exception_ptr(failed), {wait_failed}};
     try {
       report.answer += deduplicator_.share(pack_failures(failed.failures(), failed.failure_count()));

@@ -15,15 +15,19 @@ class Category final : public std::error_category {
   }
 };
 
-std::string describe_failures(std::string_view group, const std::vector<Failure>& failures,
-                              std::int64_t count, std::int64_t unclaimed) {
-  std::string text = shm::quote(group) + ": " + std::to_string(count) + (count == 1 ? " task" : " tasks") +
-                     " did not succeed: ";
+std::string describe_failures(std::string_view name, const std::vector<Failure>& failures, std::int64_t count,
+                              std::int64_t unclaimed, const std::vector<std::string>& missing, Kind kind) {
+  const bool barrier = kind == Kind::barrier;
+  std::string text = shm::quote(name) + ": ";
+  text += barrier ? "the barrier is broken: "
+                  : std::to_string(count) + (count == 1 ? " task" : " tasks") + " did not succeed: ";
   for (const Failure& failure : failures) text += to_string(failure) + "; ";
   const std::int64_t unlisted = count - std::ssize(failures);
   if (unlisted > 0) text += std::to_string(unlisted) + " not listed; ";
-  if (unclaimed > 0) text += std::to_string(unclaimed) + " never ran; ";
-  return text + "redo the work and clear the failures";
+  if (unclaimed > 0) text += std::to_string(unclaimed) + (barrier ? " never joined; " : " never ran; ");
+  if (!missing.empty()) text += "missing: " + to_string(missing) + "; ";
+  return text +
+         (barrier ? "start all members again on a new barrier" : "redo the work and clear the failures");
 }
 
 }  // namespace
@@ -48,11 +52,12 @@ Error::Error(Errc code, const std::string& message)
     : std::system_error(make_error_code(code)), message_(std::make_shared<const std::string>(message)) {}
 
 TaskFailed::TaskFailed(std::string_view group, std::vector<Failure> failures, std::int64_t failure_count,
-                       std::int64_t unclaimed)
-    : Error(Errc::task_failed, describe_failures(group, failures, failure_count, unclaimed)),
+                       std::int64_t unclaimed, std::vector<std::string> missing, Kind kind)
+    : Error(Errc::task_failed, describe_failures(group, failures, failure_count, unclaimed, missing, kind)),
       failures_(std::make_shared<const std::vector<Failure>>(std::move(failures))),
       failure_count_(failure_count),
-      unclaimed_(unclaimed) {}
+      unclaimed_(unclaimed),
+      missing_(std::make_shared<const std::vector<std::string>>(std::move(missing))) {}
 
 void shm::throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure) {
   throw Error(code, quote(subject) + ": " + std::string(cause_and_cure));

@@ -7,12 +7,21 @@
 #include <string_view>
 
 #include "shm/base/bits.hpp"
+#include "shm/base/kinds.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::shm {
 
 inline constexpr i64 max_count = 0x7fff'ffff;
 inline constexpr i64 max_running = 0xf'ffff;
+
+/// How many members may be expected at once.
+inline constexpr i64 max_members = max_size;
+
+[[noreturn]] inline void throw_too_many_members(std::string_view name) {
+  throw_error(Errc::limit_reached, name,
+              "the limit of 16384 expected members would be passed; expect fewer at once");
+}
 
 /// How long a wait with a failure on record goes on for unclaimed units while no task runs.
 inline constexpr std::chrono::seconds unclaimed_grace{2};
@@ -24,10 +33,7 @@ inline constexpr std::chrono::hours default_linger{24};
 inline void check_counts(std::string_view name, i64 unclaimed, i64 running, i64 more_unclaimed,
                          i64 more_running) {
   if (more_unclaimed < -unclaimed) {
-    if (more_running > 0) {
-      throw_error(Errc::nothing_to_claim, name,
-                  "no added unit is left to claim; add one first, or use go or start, which need none");
-    }
+    if (more_running > 0) throw_nothing_to_claim(name, Kind::wait_group, {}, {});
     throw_error(Errc::negative_count, name,
                 "that takes away more than the " + std::to_string(unclaimed) +
                     " added units that are left; call done once for each unit added");

@@ -64,18 +64,13 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string_view to_string(Kind kind) {
-  switch (kind) {
-    case Kind::wait_group:
-      return "WaitGroup";
-    case Kind::cond:
-      return "Cond";
-    case Kind::mutex:
-      return "Mutex";
-    case Kind::shared:
-      return "Shared";
+std::string to_string(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 32;
+  std::string text;
+  for (std::size_t index = 0; index < std::min(names.size(), most); ++index) {
+    text += (index == 0 ? "" : ", ") + shm::quote(names[index]);
   }
-  return "unknown";
+  return names.size() > most ? text + " and " + std::to_string(names.size() - most) + " more" : text;
 }
 
 std::string to_string(const Failure& failure) {

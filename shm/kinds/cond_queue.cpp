@@ -1,12 +1,12 @@
 #include "shm/kinds/cond_queue.hpp"
 
-#include "shm/wait/doorbell.hpp"
+#include "shm/owner/doorbell.hpp"
 
 namespace convene::shm {
 namespace {
 
 // What a change did to the slot that it names. The numbers are part of the format.
-enum class LineOp : u32 {
+enum class CondOp : u32 {
   nothing,
   join,      // It stands behind `other`, if anybody.
   signal,    // It was first, and is signalled.
@@ -23,7 +23,7 @@ using After = Bits<16, 16>;
 }  // namespace
 
 // A Cond's part of the word.
-struct Line::Ends {
+struct CondQueue::Ends {
   u32 first = 0;
   u32 last = 0;
   u32 other = 0;  // A second slot that the change names.
@@ -36,158 +36,165 @@ struct Line::Ends {
 };
 
 template <class Plan>
-std::optional<Word> Line::commit(Plan&& plan) {
+std::optional<Word> CondQueue::commit(Plan&& plan) {
   const std::optional<Word> word = shm::commit(
-      header_.word, [&](const Word& last) { settle(last); }, plan);
+      header().word, [&](const Word& last) { settle(last); }, plan);
   if (word) settle(*word);
   return word;
 }
 
-void Line::set_use(u32 slot, Use use, u64 version) {
-  object_.slot(slot).cell.advance(version, [&](u64 cell) { return Cell{Cell::from(cell).seat, use}.pack(); });
+void CondQueue::settle_use(u32 number, Use use, u64 version) {
+  slot(number).cell.advance(version, [&](u64 cell) { return Cell{Cell::from(cell).seat, use}.pack(); });
 }
 
-void Line::link(u32 before, u32 after, u64 version) {
-  object_.slot(before).links.advance(
-      version, [&](u64 links) { return Before::put(Before::get(links)) | After::put(after); });
-  object_.slot(after).links.advance(
-      version, [&](u64 links) { return Before::put(before) | After::put(After::get(links)); });
+void CondQueue::link(u32 before, u32 after, u64 version) {
+  slot(before).links.advance(version,
+                             [&](u64 links) { return Before::put(Before::get(links)) | After::put(after); });
+  slot(after).links.advance(version,
+                            [&](u64 links) { return Before::put(before) | After::put(After::get(links)); });
 }
 
 // Signals form a run while each goes to a waiter that the one before could have had. When a waiter in the run
 // dies, those behind it each move up by one signal, so it is the run's last signal that is left over. Once a
 // run has ended, nobody who waited during it is in line any more.
-void Line::note_signal(u64 ticket, u64 version) {
-  const Pair last = header_.signals.load();
-  header_.signals.advance_to({ticket < last.stamp ? last.value : version, version});
+void CondQueue::note_signal(u64 ticket, u64 version) {
+  const Pair last = header().signals.load();
+  header().signals.advance_to({ticket < last.stamp ? last.value : version, version});
 }
 
-bool Line::may_inherit(u64 ticket, u64 signalled) const {
-  const Pair last = header_.signals.load();
+bool CondQueue::may_inherit(u64 ticket, u64 signalled) const {
+  const Pair last = header().signals.load();
   return signalled >= last.value && ticket < last.stamp;
 }
 
 // The named slot's cell is settled last. What is read from that slot before its stamp is seen to be old is
 // therefore what the change found there.
-void Line::settle(const Word& word) {
-  const auto op = static_cast<LineOp>(word.op);
-  if (op == LineOp::nothing) return;
-  if (op == LineOp::broadcast) return header_.released.advance_to({0, word.version});
-  const Slot& slot = object_.slot(word.slot);
-  const u32 after = After::get32(slot.links.value());
-  const u64 stamp = slot.cell.stamp();
+void CondQueue::settle(const Word& word) {
+  const auto op = static_cast<CondOp>(word.op);
+  if (op == CondOp::nothing) return;
+  if (op == CondOp::broadcast) return header().released.advance_to({0, word.version});
+  const Slot& named = slot(word.slot);
+  const u32 after = After::get32(named.links.value());
+  const u64 stamp = named.cell.stamp();
   if (stamp >= word.version) return;
 
   const u32 other = Ends::from(word.state).other;
   switch (op) {
-    case LineOp::join:
+    case CondOp::join:
       if (other != 0) link(other, word.slot, word.version);
-      return set_use(word.slot, Use::queued, word.version);
-    case LineOp::signal:
+      return settle_use(word.slot, Use::queued, word.version);
+    case CondOp::signal:
       note_signal(stamp, word.version);
-      return set_use(word.slot, Use::signalled, word.version);
-    case LineOp::withdraw:
+      return settle_use(word.slot, Use::signalled, word.version);
+    case CondOp::withdraw:
       if (other != 0) link(other, after, word.version);
-      return set_use(word.slot, Use::idle, word.version);
-    case LineOp::pass_on:
-      if (other != 0) set_use(other, Use::signalled, word.version);
-      return set_use(word.slot, Use::idle, word.version);
+      return settle_use(word.slot, Use::idle, word.version);
+    case CondOp::pass_on:
+      if (other != 0) settle_use(other, Use::signalled, word.version);
+      return settle_use(word.slot, Use::idle, word.version);
     default:
-      object_.throw_corrupt("its last change is of no known kind");
+      throw_corrupt("its last change is of no known kind");
   }
 }
 
-Line::Ends Line::without(const Word& word, u32 slot) const {
+CondQueue::Ends CondQueue::without(const Word& word, u32 number) const {
   const Ends ends = Ends::from(word.state);
   if (ends.first == ends.last) return {};
-  const u64 links = object_.slot(slot).links.value();
-  if (slot == ends.first) return {After::get32(links), ends.last};
-  if (slot == ends.last) return {ends.first, Before::get32(links)};
+  const u64 links = slot(number).links.value();
+  if (number == ends.first) return {After::get32(links), ends.last};
+  if (number == ends.last) return {ends.first, Before::get32(links)};
   return {ends.first, ends.last, Before::get32(links)};
 }
 
-u64 Line::join(u32 slot) {
-  object_.check_not_removed();
+u64 CondQueue::join(u32 number) {
+  check_not_removed();
   const auto plan = [&](const Word& word) {
     const Ends ends = Ends::from(word.state);
-    return word.then(LineOp::join, slot, Ends{ends.first != 0 ? ends.first : slot, slot, ends.last}.pack());
+    return word.then(CondOp::join, number,
+                     Ends{ends.first != 0 ? ends.first : number, number, ends.last}.pack());
   };
   return commit(plan)->version;
 }
 
-bool Line::withdraw(u32 slot, u64 seat) {
+bool CondQueue::withdraw(u32 number, u64 seat) {
   const auto plan = [&](const Word& word) -> std::optional<Word> {
-    const Pair cell = object_.slot(slot).cell.load();
+    const Pair cell = slot(number).cell.load();
     if (Cell::from(cell.value).seat != seat || !is_in_line(cell)) return std::nullopt;
-    return word.then(LineOp::withdraw, slot, without(word, slot).pack());
+    return word.then(CondOp::withdraw, number, without(word, number).pack());
   };
   return commit(plan).has_value();
 }
 
-std::optional<u32> Line::pass_on(u32 slot, u64 seat) {
+std::optional<u32> CondQueue::pass_on(u32 number, u64 seat) {
   const auto plan = [&](const Word& word) -> std::optional<Word> {
-    const Pair cell = object_.slot(slot).cell.load();
+    const Pair cell = slot(number).cell.load();
     if (cell.value != Cell{seat, Use::signalled}.pack()) return std::nullopt;
     Ends ends = Ends::from(word.state);
     const u32 heir = ends.first;
     ends.other = 0;
-    if (heir != 0 && may_inherit(object_.slot(heir).cell.stamp(), cell.stamp)) {
+    if (heir != 0 && may_inherit(slot(heir).cell.stamp(), cell.stamp)) {
       ends = without(word, heir);
       ends.other = heir;
     }
-    return word.then(LineOp::pass_on, slot, ends.pack());
+    return word.then(CondOp::pass_on, number, ends.pack());
   };
   const std::optional<Word> word = commit(plan);
   if (!word) return std::nullopt;
   const u32 heir = Ends::from(word->state).other;
-  if (heir != 0) ring(object_, heir);
+  if (heir != 0) ring(*this, heir);
   return heir;
 }
 
-void Line::signal() {
-  object_.check_not_removed();
-  if (Ends::from(header_.word.value()).first == 0) return;
+void CondQueue::signal() {
+  check_not_removed();
+  if (Ends::from(header().word.value()).first == 0) return;
   const auto plan = [&](const Word& word) -> std::optional<Word> {
     const u32 first = Ends::from(word.state).first;
     if (first == 0) return std::nullopt;
-    return word.then(LineOp::signal, first, without(word, first).pack());
+    return word.then(CondOp::signal, first, without(word, first).pack());
   };
-  if (const std::optional<Word> word = commit(plan)) ring(object_, word->slot);
+  if (const std::optional<Word> word = commit(plan)) ring(*this, word->slot);
 }
 
-void Line::broadcast() {
-  object_.check_not_removed();
-  if (Ends::from(header_.word.value()).first == 0) return;
-  const auto plan = [](const Word& word) { return word.then(LineOp::broadcast, 0, Ends{}.pack()); };
-  ring_all(object_, commit(plan)->version);
+void CondQueue::broadcast() {
+  check_not_removed();
+  if (Ends::from(header().word.value()).first == 0) return;
+  const auto plan = [](const Word& word) { return word.then(CondOp::broadcast, 0, Ends{}.pack()); };
+  ring_all(*this, commit(plan)->version);
 }
 
-void Line::recover(Probe& probe, Search search, Recoveries& done) {
+void CondQueue::recover_held(Probe& probe, Search search, Recoveries& done) {
   settle();
-  for (u32 slot = 1; slot <= object_.capacity(); ++slot) {
+  for (u32 number = 1; number <= capacity(); ++number) {
     // The heir of a signal may be dead too.
-    u32 next = slot;
+    u32 next = number;
     for (u32 step = 0; next != 0 && step < max_slots; ++step) next = recover_slot(next, probe, search, done);
   }
 }
 
 // Returns the slot that inherited a signal, if any.
-u32 Line::recover_slot(u32 slot, Probe& probe, Search search, Recoveries& done) {
-  const Cell suspect = object_.cell(slot);
+u32 CondQueue::recover_slot(u32 number, Probe& probe, Search search, Recoveries& done) {
+  const Cell suspect = cell(number);
   const bool matters =
       suspect.use == Use::signalled || (suspect.use == Use::queued && search == Search::everyone);
   if (!matters || !probe.is_dead(suspect.seat)) return 0;
-  const Holder who = holder_of(object_, slot);
-  if (withdraw(slot, suspect.seat)) {
+  const Holder who = holder_of(number);
+  if (withdraw(number, suspect.seat)) {
     done.push_back({Recovery::What::waiter, who});
-  } else if (const std::optional<u32> heir = pass_on(slot, suspect.seat)) {
+  } else if (const std::optional<u32> heir = pass_on(number, suspect.seat)) {
     done.push_back({Recovery::What::signal, who});
     return *heir;
-  } else if (const Pair cell = object_.slot(slot).cell.load();
+  } else if (const Pair cell = slot(number).cell.load();
              cell.value == Cell{suspect.seat, Use::queued}.pack() && !is_in_line(cell)) {
-    object_.free_slot(slot, cell);  // A broadcast had released it.
+    free_slot(number, cell);  // A broadcast had released it.
   }
   return 0;
+}
+
+void CondQueue::describe(Status& status) {
+  for (u32 number = 1; number <= capacity(); ++number) {
+    if (is_in_line(slot(number).cell.load())) describe_waiter(number, status);
+  }
 }
 
 }  // namespace convene::shm

@@ -1,5 +1,7 @@
 #include "shm/kinds/failure_records.hpp"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -35,6 +37,16 @@ std::string cause_of_loss(const Slot& slot, bool remote) {
   return "its process died, exited or called exec";
 }
 
+void note_process(const Object& object, u32 slot, u64 seat, pid_t pid, u32 ending) {
+  std::atomic<u64>& process = object.slot(slot).process;
+  const u64 noted =
+      Process::Seat::put(seat) | Process::Ending::put(ending) | Process::Pid::put(static_cast<u64>(pid));
+  u64 seen = process;
+  while (Process::Seat::get(seen) == Process::Seat::get(noted) &&
+         !process.compare_exchange_weak(seen, noted)) {
+  }
+}
+
 }  // namespace
 
 i64 count_failures(const FailureSpan& span) {
@@ -49,7 +61,7 @@ std::vector<Failure> read_failures(const Object& object, const FailureSpan& span
   for (const Record& record : records) {
     const Slot& slot = object.slot(record.slot);
     const Cell cell = Cell::from(record.cell.value);
-    const Holder who = holder_of(object, record.slot);
+    const Holder who = object.holder_of(record.slot);
     const bool lost = cell.use == Use::lost;
     const Failure failure{who.pid, who.label,
                           lost ? cause_of_loss(slot, !who.address.empty()) : slot.reason.load(), lost,
@@ -69,14 +81,19 @@ void free_old_records(const Object& object) {
   }
 }
 
-void note_child(const Object& object, u32 slot, u64 seat, pid_t pid, u32 ending) {
-  std::atomic<u64>& process = object.slot(slot).process;
-  const u64 noted =
-      Process::Seat::put(seat) | Process::Ending::put(ending) | Process::Pid::put(static_cast<u64>(pid));
-  u64 seen = process;
-  while (Process::Seat::get(seen) == Process::Seat::get(noted) &&
-         !process.compare_exchange_weak(seen, noted)) {
-  }
+void note_child(const Object& object, u32 slot, u64 seat, pid_t pid) {
+  note_process(object, slot, seat, pid, 0);
+}
+
+void note_child_exit(const Object& object, u32 slot, u64 seat, pid_t pid, int status) {
+  const int ending = WIFSIGNALED(status) ? int{Process::killed} + WTERMSIG(status)
+                                         : int{Process::exited} + WEXITSTATUS(status);
+  note_process(object, slot, seat, pid, static_cast<u32>(ending));
+}
+
+bool is_child_running(const Object& object, u32 slot, u64 seat) {
+  const Cell cell = object.cell(slot);
+  return cell.seat == seat && cell.use == Use::running;
 }
 
 }  // namespace convene::shm

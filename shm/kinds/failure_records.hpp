@@ -6,11 +6,18 @@
 #include <convene/status.hpp>
 #include <vector>
 
-#include "shm/kinds/group.hpp"
+#include "shm/owner/object.hpp"
 
 namespace convene::shm {
 
 inline constexpr u32 max_records = 64;
+
+/// The failures between two readings of a header's `failures` or `cleared`.
+struct FailureSpan {
+  Pair after, through;
+
+  bool operator==(const FailureSpan&) const = default;
+};
 
 /// The value of a header's `failures`: two running totals. Only differences between readings mean anything.
 struct Totals {
@@ -32,8 +39,11 @@ struct Totals {
 /// Frees cleared records but for the newest 64, which waits under way and repeated clears may still read.
 void free_old_records(const Object& object);
 
-/// Notes the pid of the child that holds `slot` by `seat`, and how it ended (see Process), unless the slot
-/// has another occupant by now.
-void note_child(const Object& object, u32 slot, u64 seat, pid_t pid, u32 ending = 0);
+/// Notes the pid of the child that holds `slot` by `seat`, unless the slot has another occupant by now.
+void note_child(const Object& object, u32 slot, u64 seat, pid_t pid);
+/// The same, with how it ended: a status from `waitpid`.
+void note_child_exit(const Object& object, u32 slot, u64 seat, pid_t pid, int status);
+/// Whether the child's task is still counted as running.
+[[nodiscard]] bool is_child_running(const Object& object, u32 slot, u64 seat);
 
 }  // namespace convene::shm

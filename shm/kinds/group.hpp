@@ -1,50 +1,75 @@
 #pragma once
 
-#include <convene/error.hpp>
 #include <convene/options.hpp>
 #include <ctime>
-#include <functional>
-#include <optional>
-#include <string_view>
-#include <utility>
 
-#include "shm/base/limits.hpp"
-#include "shm/owner/object.hpp"
-#include "shm/owner/recovery.hpp"
-#include "shm/segment/commit.hpp"
+#include "shm/kinds/tasks.hpp"
+#include "shm/wait/spinner.hpp"
+#include "shm/wait/wait.hpp"
 
 namespace convene::shm {
 
-/// A group's part of the word.
-struct Counts {
-  i64 unclaimed = 0;
-  i64 running = 0;
-  bool waited = false;  // Somebody has waited since the last zero. With a count of zero, this is that zero.
+/// A WaitGroup.
+class Group final : public Tasks {
+ public:
+  static constexpr Kind own_kind = Kind::wait_group;
 
-  using Unclaimed = Bits<0, 31>;
-  using Running = Bits<31, 20>;
-  using Waited = Bits<51, 1>;
-  static Counts from(u64 state) {
-    return {Unclaimed::get32(state), Running::get32(state), Waited::get(state) != 0};
-  }
-  [[nodiscard]] u64 pack() const {
-    return Unclaimed::put(static_cast<u64>(unclaimed)) | Running::put(static_cast<u64>(running)) |
-           Waited::put(waited ? 1 : 0);
-  }
-  [[nodiscard]] i64 total() const { return unclaimed + running; }
-};
+  /// Throws for a bad count, member or limit.
+  static Blueprint blueprint(std::string_view name, i64 count, std::span<const std::string> members = {},
+                             std::optional<i64> limit = {});
 
-/// The failures between two readings of a header's `failures` or `cleared`.
-struct FailureSpan {
-  Pair after, through;
+  Group(File& file, const Identity& identity, Role role)
+      : Tasks(file, identity, role, {.size_is_limit = true, .records_failures = true}) {}
 
-  bool operator==(const FailureSpan&) const = default;
-};
+  /// Returns the new count.
+  i64 add(i64 delta, const Receipt& receipt = {});
+  /// The common case of `add`, which no waiter cares about and so needs no version.
+  [[nodiscard]] bool try_add(i64 delta);
 
-/// A remote task. Together with the object's id it names one lease, ever.
-struct Lease {
-  u32 slot = 0;
-  u64 version = 0;
+  /// Without a limit, all unlabelled tasks of a process share one slot: its counter.
+  [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const Receipt& receipt = {},
+                                                u64 place = 0) override;
+  /// 0 until this process has one.
+  [[nodiscard]] u32 counter() const { return kept_.get(); }
+  /// The common case of starting an unlabelled task (`change` is 1) and of `done` (-1): the last change was
+  /// this process's opposite one.
+  template <int change>
+  [[nodiscard]] bool try_toggle(u32 counter);
+
+  /// Whether a failure is on record. Now and then it looks for the dead first, so it is cheap enough to poll.
+  [[nodiscard]] bool failed();
+  /// Throws the report if `failed`.
+  void check_not_failed();
+  /// Reads the failures into `cleared` beforehand, since afterwards other clears may free their records.
+  FailureSpan clear(const Receipt& receipt = {}, std::vector<Failure>* cleared = nullptr);
+
+ private:
+  friend class GroupWait;
+
+  // A group's part of the word.
+  struct State : Counts {
+    bool waited = false;  // Somebody has waited since the last zero. With a count of zero, this is that zero.
+
+    using Unclaimed = Bits<0, 31>;
+    using Running = Bits<31, 20>;
+    using Waited = Bits<51, 1>;
+    static State from(u64 state) {
+      return {{Unclaimed::get32(state), Running::get32(state)}, Waited::get(state) != 0};
+    }
+    [[nodiscard]] u64 pack() const {
+      return Unclaimed::put(static_cast<u64>(unclaimed)) | Running::put(static_cast<u64>(running)) |
+             Waited::put(waited ? 1 : 0);
+    }
+  };
+
+  [[nodiscard]] Counts counts_of(u64 state) const override { return static_cast<Counts>(State::from(state)); }
+  [[nodiscard]] u64 next_state(u64 state, const Change& change) const override;
+  void settle_state(const Word& word) override;
+  [[nodiscard]] u64 concerned_by(const Word& word) const override;
+  void describe_task(u32 /*slot*/, Holder& /*holder*/, Status& /*status*/) const override {}
+  [[nodiscard]] u32 take_counter();
+
+  std::atomic<i64> probed_at_{0};  // When `failed` last thought of looking for the dead.
 };
 
 /// All that a wait needs to remember, so that another process can resume it.
@@ -53,174 +78,73 @@ struct Ticket {
   Pair cleared;
 };
 
-/// What a change will have done if it takes effect.
-struct Outcome {
-  u64 version = 0;
-  i64 count = 0;
-  Lease lease{};          // For a new lease.
-  FailureSpan cleared{};  // For a clear.
-};
-
-/// Called before each attempt to commit; the last call before a normal return was the one that took effect.
-/// After a crash, `took_effect` tells. Only one thread in all may use receipts on a group.
-using Receipt = std::function<void(const Outcome&)>;
-
-/// The WaitGroup in an object.
-class Group {
+/// A waiter notes the group's version when it begins. The group records the version at which its count last
+/// reached zero. The wait is over when that is newer than its own, so reusing the group cannot hide a zero.
+class GroupWait final : public Wait {
  public:
-  enum class Source { start, claim };
-  enum class Verdict { pending, done, failed };
+  static constexpr Spinner::Goal goal = Spinner::Goal::event;
 
-  explicit Group(Object& object) : object_(object), header_(object.header()) {}
+  /// Resumes a wait if it is given that wait's `resume_ticket`.
+  GroupWait(Group& group, const WaitOptions& how, std::optional<Ticket> resumed = {});
 
-  /// The blueprint of a new group. Throws for a count out of range.
-  static Blueprint blueprint(std::string_view name, i64 count);
+  [[nodiscard]] bool poll() override;
+  [[nodiscard]] bool glance() override { return poll(); }
+  [[nodiscard]] Deadline poll_by() const override { return give_up_at_; }
+  [[nodiscard]] u64 ticket() const override { return ticket_.version; }
+  void after_sleep() override { help_ring(group_, ticket_.version + 1); }
 
-  /// Returns the new count.
-  i64 add(i64 delta, const Receipt& receipt = {});
-  /// The common case of `add`, which no waiter cares about and so needs no version.
-  [[nodiscard]] bool try_add(i64 delta);
-
-  /// Begins a task of this process, and returns the slot that holds it.
-  [[nodiscard]] u32 begin(Source source, std::string_view label);
-  /// The same in a slot of its own, held by `seat`.
-  [[nodiscard]] u32 begin_for(u64 seat, Source source, std::string_view label);
-  void done(u32 slot);
-  void fail(u32 slot, std::string_view reason);
-
-  /// The common case of `begin` (`change` is 1) and `done` (-1): the last change was this process's opposite
-  /// one. The new change states the slot's count outright, so the old one need not be settled.
-  template <int change>
-  [[nodiscard]] bool try_toggle(u32 counter);
-
-  // Leases, in leases.cpp. Only one thread in all may begin, renew and extend them.
-  [[nodiscard]] Lease begin_lease(Source source, std::string_view label, std::string_view address,
-                                  std::chrono::nanoseconds ttl, const Receipt& receipt = {});
-  /// False if the lease has run out or ended.
-  [[nodiscard]] bool renew(Lease lease);
-  /// Fails the task if there is a `reason`. False, with nothing changed, if the lease has run out or ended.
-  [[nodiscard]] bool finish(Lease lease, std::optional<std::string_view> reason, const Receipt& receipt = {});
-  /// Gives a full term to every lease that nobody has recovered yet. For a daemon that starts.
-  void extend_leases();
-  /// When the first lease runs out (else never), and the last (else the epoch). Works for a reader.
-  [[nodiscard]] std::pair<Deadline, Deadline> lease_ends() const;
-
-  /// Whether the last change with a receipt was `version`.
-  [[nodiscard]] bool took_effect(u64 version);
-
-  /// Begins a wait.
-  [[nodiscard]] Ticket enter();
-  /// Never blocks. After `pending`, any change that alters the verdict rings the sleepers and watchers.
-  [[nodiscard]] Verdict judge(const Ticket& ticket, bool fail_fast);
-  /// Blocks; `pending` is a timeout or a stop request.
-  [[nodiscard]] Verdict wait(const Ticket& ticket, const WaitOptions& how, Deadline deadline);
-  /// The report for the verdict `failed`.
-  [[nodiscard]] TaskFailed report(const Ticket& ticket);
-
-  [[nodiscard]] bool failed();
-  /// Reads the failures into `cleared` beforehand, since afterwards other clears may free their records.
-  FailureSpan clear(const Receipt& receipt = {}, std::vector<Failure>* cleared = nullptr);
-
-  void settle() { settle(Word::from(header_.word.load())); }
-  void recover(Probe& probe, Recoveries& done);
-  void describe(Status& status);
-
- private:
-  // What a change did to the slot that it names. The numbers are part of the format.
-  enum class Op : u32 {
-    nothing,
-    hold_one,         // It now counts exactly one task,
-    hold_none,        // or none,
-    hold_more,        // or one more,
-    hold_fewer,       // or one fewer.
-    lease,            // It is a lease.
-    finish,           // Its task succeeded, and it is free.
-    fail,             // It is the record of its own task,
-    lose,             // or of all its tasks, which were lost,
-    fail_counted,     // or of one task that its `counter` held.
-    fail_unrecorded,  // It counts one task fewer, which failed when there was no slot for a record.
-    clear,
-  };
-  struct Change {
-    Op op = Op::nothing;
-    u32 slot = 0;
-    i64 unclaimed = 0;  // What is added to each count.
-    i64 running = 0;
-  };
-  struct Snapshot {
-    Word word;
-    Pair failures;
-  };
-
-  static bool is_failure(u32 op) { return op >= u32(Op::fail) && op <= u32(Op::fail_unrecorded); }
-  static Change beginning(Op op, u32 slot, Source source) {
-    return {op, slot, source == Source::claim ? -1 : 0, 1};
+  [[nodiscard]] const Ticket& resume_ticket() const { return ticket_; }
+  /// Once the wait is over: whether it failed, and if so the report.
+  [[nodiscard]] bool failed() const { return result_ != Result::done; }
+  [[nodiscard]] TaskFailed report() const {
+    return group_.report(ticket_.cleared, result_ == Result::gave_up);
   }
 
-  template <class Plan>
-  std::optional<Word> commit(Plan&& plan, const Receipt& receipt);
-  std::optional<Word> commit_if(const std::function<bool()>& still_right, const Change& change,
-                                const Receipt& receipt);
-  Word begin_in(u32 slot, const Change& change, const Receipt& receipt);
-  [[nodiscard]] Counts apply(Counts counts, const Change& change) const;
-  void settle(const Word& word);
-  void settle_slot(const Word& word);
-  void settle_failure(const Word& word);
-  [[nodiscard]] Snapshot snapshot();
-  [[nodiscard]] u32 counter();
-  [[nodiscard]] bool is_live(Lease lease) const;
+ private:
+  enum class Result { done, failed_at_zero, gave_up };
 
-  Object& object_;
-  Header& header_;
+  [[nodiscard]] static Ticket begin(Group& group);
+  [[nodiscard]] bool end(Result result);
+  [[nodiscard]] bool is_ours(u64 failure) const { return failure > ticket_.cleared.stamp; }
+  [[nodiscard]] Deadline end_of_grace(const Word& word);
+
+  Group& group_;
+  Ticket ticket_;
+  bool fail_fast_;
+  bool keep_going_;
+  Result result_ = Result::done;
+  Deadline give_up_at_ = never;
 };
 
 inline bool Group::try_add(i64 delta) {
-  if (delta < -max_count || delta > max_count || object_.is_removed()) return false;
-  const u64 seen = header_.word.value();
-  const Counts counts = Counts::from(seen);
-  const i64 total = counts.total() + delta;
-  if (counts.unclaimed + delta < 0 || total > max_count) return false;
-  if (counts.waited && (counts.total() == 0 || total == 0)) return false;
-  return header_.word.replace_value(seen, seen + static_cast<u64>(delta));
+  if (delta < -max_count || delta > max_count || is_removed()) return false;
+  const u64 seen = header().word.value();
+  const State state = State::from(seen);
+  const i64 total = state.total() + delta;
+  if (state.unclaimed + delta < 0 || total > max_count) return false;
+  if (state.waited && (state.total() == 0 || total == 0)) return false;
+  return header().word.replace_value(seen, seen + static_cast<u64>(delta));
 }
 
 template <int change>
 bool Group::try_toggle(u32 counter) {
   constexpr Op from = change > 0 ? Op::hold_none : Op::hold_one;
   constexpr Op to = change > 0 ? Op::hold_one : Op::hold_none;
-  const Pair seen = header_.word.load();
+  const Pair seen = header().word.load();
   const Word word = Word::from(seen);
-  const Counts counts = Counts::from(word.state);
-  if (word.op != u32(from) || word.slot != counter || object_.is_removed()) return false;
+  const State state = State::from(word.state);
+  if (word.op != u32(from) || word.slot != counter || is_removed()) return false;
   // Waiters care about the end of the only running task, if it makes a zero or a failure is to be reported.
-  const bool only_task = counts.running == (change > 0 ? 0 : 1);
-  if (counts.waited && only_task && (counts.unclaimed == 0 || header_.failures.stamp() != 0)) return false;
-  if constexpr (change > 0) {
-    if (counts.running == max_running || counts.total() >= max_count) return false;
-    // Relaxed: for display only.
-    object_.slot(counter).since.store(std::time(nullptr), std::memory_order_relaxed);
+  if (state.waited && state.running - expected() == (change > 0 ? 0 : 1) &&
+      (state.unclaimed == 0 || header().failures.stamp() != 0)) {
+    return false;
   }
-  constexpr u64 one_task = Counts::Running::put(1);
-  return header_.word.replace(
-      seen, {change > 0 ? seen.value + one_task : seen.value - one_task,
-             seen.stamp + Word::Version::put(1) - Word::Op::put(u32(from)) + Word::Op::put(u32(to))});
+  if constexpr (change > 0) {
+    if (state.running == max_running || state.total() >= max_count) return false;
+    slot(counter).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
+  }
+  constexpr u64 one_task = State::Running::put(1);
+  return replace_toggled<from, to>(seen, change > 0 ? seen.value + one_task : seen.value - one_task);
 }
-
-/// A daemon's place among the waiters of a group: changes by other processes that may alter a verdict touch
-/// the file, which inotify reports as IN_ATTRIB. Make it before `judge`, and judge again after own changes.
-class Watcher {
- public:
-  explicit Watcher(Object& object);
-  Watcher(const Watcher&) = delete;
-  Watcher& operator=(const Watcher&) = delete;
-  ~Watcher();
-
-  /// How many remote callers it stands for, as `status` shows.
-  void set_waiters(u32 count);
-
- private:
-  Object& object_;
-  u32 slot_;
-};
 
 }  // namespace convene::shm

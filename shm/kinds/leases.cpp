@@ -1,8 +1,6 @@
-// A lease is a task whose slot has a deadline in place of a living seat. `Group::recover` ends those that run
-// out.
+// A lease is a task whose slot has a deadline in place of a living seat.
 
-#include "shm/kinds/group.hpp"
-#include "shm/objects/lifetime.hpp"
+#include "shm/kinds/tasks.hpp"
 
 namespace convene::shm {
 namespace {
@@ -11,61 +9,58 @@ void start_term(Slot& slot) { slot.deadline = saturating_sum(now_ns(), slot.ttl)
 
 }  // namespace
 
-bool Group::is_live(Lease lease) const {
-  if (lease.slot - 1 >= object_.capacity()) return false;
-  const Slot& slot = object_.slot(lease.slot);
-  const Pair cell = slot.cell.load();
-  return cell.stamp == lease.version && Cell::from(cell.value).use == Use::leased && slot.deadline > now_ns();
-}
-
-Lease Group::begin_lease(Source source, std::string_view label, std::string_view address,
-                         std::chrono::nanoseconds ttl, const Receipt& receipt) {
-  const u32 number = object_.take_slot();
-  Slot& slot = object_.slot(number);
-  slot.label.store(label);
-  slot.address.store(address.empty() ? "remote" : address);
+void Tasks::prepare_lease(Slot& slot, const LeaseTerms& terms) {
+  slot.address.store(terms.address.empty() ? "remote" : terms.address);
   slot.process = 0;
-  slot.ttl = ttl.count();
+  slot.ttl = terms.ttl.count();
   start_term(slot);
-  const Word word = begin_in(number, beginning(Op::lease, number, source), receipt);
-  mark_in_use(object_);
-  return {number, word.version};
 }
 
-bool Group::renew(Lease lease) {
+bool Tasks::is_live(Lease lease) const {
+  if (lease.slot - 1 >= capacity()) return false;
+  const Slot& leased = slot(lease.slot);
+  const Pair found = leased.cell.load();
+  return found.stamp == lease.version && Cell::from(found.value).use == Use::leased &&
+         leased.deadline > now_ns();
+}
+
+bool Tasks::renew(Lease lease) {
   settle();
   if (!is_live(lease)) return false;
-  start_term(object_.slot(lease.slot));
+  start_term(slot(lease.slot));
   // The empty change fails the commit of any recoverer that has read the old deadline.
-  return commit_if([&] { return is_live(lease); }, {}, {}).has_value();
+  return commit([&](const Word&) { return is_live(lease) ? std::optional(Change{}) : std::nullopt; })
+      .has_value();
 }
 
-bool Group::finish(Lease lease, std::optional<std::string_view> reason, const Receipt& receipt) {
+bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const Receipt& receipt) {
+  const bool fails = reason && rules_.records_failures;
   // Writing the reason must not hit a successor in the slot, so the lease gets a fresh term to do it in.
-  if (reason) {
+  if (fails) {
     if (!renew(lease)) return false;
-    object_.slot(lease.slot).reason.store(*reason);
+    slot(lease.slot).reason.store(*reason);
   }
-  const Change change{reason ? Op::fail : Op::finish, lease.slot, 0, -1};
-  return commit_if([&] { return is_live(lease); }, change, receipt).has_value();
+  const Change change{fails ? Op::fail : Op::finish, lease.slot, {0, -1}};
+  const auto plan = [&](const Word&) { return is_live(lease) ? std::optional(change) : std::nullopt; };
+  return commit(plan, receipt).has_value();
 }
 
-void Group::extend_leases() {
+void Tasks::extend_leases() {
   settle();
-  for (u32 slot = 1; slot <= object_.capacity(); ++slot) {
-    if (object_.cell(slot).use == Use::leased) start_term(object_.slot(slot));
+  for (u32 number = 1; number <= capacity(); ++number) {
+    if (cell(number).use == Use::leased) start_term(slot(number));
   }
 }
 
-std::pair<Deadline, Deadline> Group::lease_ends() const {
-  std::pair ends{never, Deadline{}};
-  if (Counts::from(header_.word.value()).running == 0) return ends;
-  for (u32 slot = 1; slot <= object_.capacity(); ++slot) {
-    if (object_.cell(slot).use != Use::leased) continue;
-    const Deadline end{Clock::duration(object_.slot(slot).deadline)};
-    ends = {std::min(ends.first, end), std::max(ends.second, end)};
+LeaseSummary Tasks::leases() const {
+  LeaseSummary summary;
+  if (counts_of(Word::State::get(header().word.value())).running == 0) return summary;
+  for (u32 number = 1; number <= capacity(); ++number) {
+    if (cell(number).use != Use::leased) continue;
+    const Deadline end{Clock::duration(slot(number).deadline)};
+    summary = {summary.count + 1, std::min(summary.first_end, end), std::max(summary.last_end, end)};
   }
-  return ends;
+  return summary;
 }
 
 }  // namespace convene::shm

@@ -6,10 +6,12 @@
 #include <map>
 #include <thread>
 
-#include "shm/kinds/group.hpp"
-#include "shm/wait/doorbell.hpp"
+#include "shm/kinds/table.hpp"
+#include "shm/kinds/tasks.hpp"
+#include "shm/owner/doorbell.hpp"
+#include "shm/segment/life.hpp"
 
-// Members hold a read lock on `open_byte`. Expiry only probes that lock, and then swaps the header's `life`
+// Users hold a read lock on `open_byte`. Expiry only probes that lock, and then swaps the header's `life`
 // from the value that it read before probing. A joiner locks first and then gives `life` a new value. So
 // either the expirer sees the lock, or its swap fails, or the joiner sees the end; and nobody waits for
 // anybody.
@@ -19,42 +21,34 @@ namespace {
 
 using Role = Object::Role;
 
-// The header's `life`.
-using Phase = Bits<0, 2>;
-using Detail = Bits<2, 62>;
-constexpr u64 in_use = 1;     // The detail is a number that is never reused.
-constexpr u64 lingering = 2;  // The detail is since when, in monotonic nanoseconds.
-
-u64 lingering_from_now() { return lingering | Detail::put(static_cast<u64>(now_ns())); }
+u64 lingering_from_now() { return Life::lingering | Life::Detail::put(static_cast<u64>(now_ns())); }
 
 Deadline linger_end(const Object& object, u64 life) {
-  if (Phase::get(life) != lingering) return never;
-  return saturating_sum(static_cast<i64>(Detail::get(life)), object.identity().linger_ns);
+  if (Life::Phase::get(life) != Life::lingering) return never;
+  return saturating_sum(static_cast<i64>(Life::Detail::get(life)), object.identity().linger_ns);
 }
 
 bool is_within_linger(const Object& object, u64 life) {
-  return Phase::get(life) == lingering && Clock::now() < linger_end(object, life);
+  return Life::Phase::get(life) == Life::lingering && Clock::now() < linger_end(object, life);
 }
 
-std::pair<Deadline, Deadline> lease_ends(Object& object) {
-  return object.kind() == Kind::wait_group ? Group(object).lease_ends() : std::pair{never, Deadline{}};
-}
-
-// What `life` should become. `file` must not be a member's own description, whose lock it would not see.
+// What `life` should become. `file` must not be a user's own description, whose lock it would not see.
 u64 next_life(Object& object, const File& file, u64 life) {
   if (life == life_ended || is_within_linger(object, life)) return life;
-  if (Phase::get(life) != in_use && Phase::get(life) != lingering)
+  if (Life::Phase::get(life) != Life::in_use && Life::Phase::get(life) != Life::lingering)
     object.throw_corrupt("its life is in no known phase");
-  if (file.is_locked(open_byte) || lease_ends(object).second > Clock::now()) {
+  if (file.is_locked(open_byte) || object.leases().last_end > Clock::now()) {
     // A joiner may have stopped or died before it left its mark. No draw reaches the top bit.
-    return Phase::get(life) == in_use ? life
-                                      : in_use | Detail::put(static_cast<u64>(now_ns())) | u64{1} << 63;
+    return Life::Phase::get(life) == Life::in_use
+               ? life
+               : Life::in_use | Life::Detail::put(static_cast<u64>(now_ns())) | u64{1} << 63;
   }
-  return Phase::get(life) == in_use && object.identity().linger_ns > 0 ? lingering_from_now() : life_ended;
+  return Life::Phase::get(life) == Life::in_use && object.identity().linger_ns > 0 ? lingering_from_now()
+                                                                                   : life_ended;
 }
 
 // Brings `life` up to date, and returns whether the object lives.
-bool review(Object& object, const File& file) {
+bool update_lifetime(Object& object, const File& file) {
   for (u64 life = object.header().life;;) {
     const u64 next = next_life(object, file, life);
     if (next == life || object.header().life.compare_exchange_strong(life, next)) return next != life_ended;
@@ -81,36 +75,52 @@ void discard(const File& file) {
   }
 }
 
-bool try_mark_in_use(Object& object) {
-  Header& header = object.header();
-  const u64 mark = in_use | Detail::put(++header.draws);
-  for (u64 life = header.life; life != life_ended;) {
-    if (header.life.compare_exchange_weak(life, mark)) return true;
-  }
-  return false;
-}
-
 void lock_open_byte(const File& file) {
   if (!file.try_lock(open_byte, F_RDLCK)) {
     throw_error(Errc::unavailable, file.path(), "another program has locked the file; stop that program");
   }
 }
 
-// This process's members, under a ForkGuard. Never destroyed, since threads may outlive `main`.
-std::map<Inode, std::weak_ptr<Object>>& members() {
+// This process's users, under a ForkGuard. Never destroyed, since threads may outlive `main`.
+std::map<Inode, std::weak_ptr<Object>>& users() {
   static auto& all = *new std::map<Inode, std::weak_ptr<Object>>;
   return all;
 }
 
-std::shared_ptr<Object> enrol(std::unique_ptr<Object> joined) {
-  std::shared_ptr<Object> member(joined.release(), [](Object* object) {
+// Starts the linger or ends the object, if this user was the last. Others do the same for one that dies
+// instead.
+void leave_as_user(Object& object) {
+  object.leave();
+  File file = object.reopen(O_RDWR);
+  if (!file || file.is_locked(open_byte)) return;
+  if (!update_lifetime(*map_object(file, Role::visitor), file)) discard(file);
+}
+
+// A handle that leaves the object when its last copy goes.
+std::shared_ptr<Object> share(std::unique_ptr<Object> mapped, Role role) {
+  std::shared_ptr<Object> shared(mapped.release(), [role](Object* raw) {
     const ForkGuard guard;
-    const auto entry = members().find(object->inode());
-    if (entry != members().end() && entry->second.expired()) members().erase(entry);
-    delete object;
+    const std::unique_ptr<Object> object(raw);
+    const auto entry = users().find(object->inode());
+    if (entry != users().end() && entry->second.expired()) users().erase(entry);
+    try {
+      if (!object->is_removed()) role == Role::user ? leave_as_user(*object) : object->leave();
+    } catch (const std::exception&) {
+      return;  // The segment is damaged or out of reach, which whoever looks next reports.
+    }
   });
-  members()[member->inode()] = member;
-  return member;
+  if (role == Role::user) users()[shared->inode()] = shared;
+  return shared;
+}
+
+// A whole object in a file that has no name yet.
+File build(const Directory& directory, const std::string& path, const Blueprint& blueprint) {
+  File built = Segment::build(directory, path, blueprint, Life::in_use);
+  if (!blueprint.members.empty()) {
+    built.refresh();
+    Tasks::of(*map_object(built, Role::visitor))->expect_first(blueprint.members);
+  }
+  return built;
 }
 
 // Whether the name can now be taken. Waits briefly for what is about to go.
@@ -121,9 +131,9 @@ bool frees_up(const std::string& path, int attempt, Patience patience) {
     const ForkGuard guard;
     File file = File::open(path, O_RDWR);
     if (!file) return true;
-    Object object(file, Role::visitor);
-    if (review(object, file)) {
-      if (object.identity().linger_ns > 0 || attempt >= lock_release_attempts) return false;
+    const std::unique_ptr<Object> object = map_object(file, Role::visitor);
+    if (update_lifetime(*object, file)) {
+      if (object->identity().linger_ns > 0 || attempt >= lock_release_attempts) return false;
     } else if (try_unlink(file)) {
       return true;
     }
@@ -137,16 +147,13 @@ bool frees_up(const std::string& path, int attempt, Patience patience) {
   return true;
 }
 
-Tended look_ahead(Object& object, Recoveries recovered = {}) {
-  const Deadline first_lease_end = lease_ends(object).first;
+Maintained look_ahead(Object& object, Recoveries recovered = {}) {
+  const LeaseSummary leases = object.leases();
   const u64 life = object.header().life;
-  Tended tended{.recovered = std::move(recovered),
-                .next = std::min(first_lease_end, linger_end(object, life)),
-                .unused = Phase::get(life) == lingering};
-  for (u32 slot = 1; first_lease_end != never && slot <= object.capacity(); ++slot) {
-    if (object.cell(slot).use == Use::leased) ++tended.leases;
-  }
-  return tended;
+  return {.recovered = std::move(recovered),
+          .next = std::min(leases.first_end, linger_end(object, life)),
+          .unused = Life::Phase::get(life) == Life::lingering,
+          .leases = leases.count};
 }
 
 }  // namespace
@@ -160,7 +167,7 @@ std::shared_ptr<Object> try_create(const Directory& directory, std::string_view 
   for (int attempt = 0;; ++attempt) {
     {
       const ForkGuard guard;
-      File built = Segment::build(directory, path, blueprint, in_use);
+      File built = build(directory, path, blueprint);
       lock_open_byte(built);
       if (Directory::link(built, path)) {
         // Only a description that was opened by name tells the daemon which object it has left.
@@ -169,7 +176,7 @@ std::shared_ptr<Object> try_create(const Directory& directory, std::string_view 
           throw_error(Errc::removed, name, "it was removed as soon as it was made; create it again");
         }
         lock_open_byte(file);
-        return enrol(std::make_unique<Object>(file, Role::member));
+        return share(map_object(file, Role::user), Role::user);
       }
     }
     if (!frees_up(path, attempt, patience)) return nullptr;
@@ -181,20 +188,19 @@ std::shared_ptr<Object> try_open(const Directory& directory, std::string_view na
   const ForkGuard guard;
   File file = directory.exists() ? File::open(path, O_RDWR) : File();
   if (!file) return nullptr;
-  if (const auto entry = members().find(Inode::of(file.status()));
-      role == Role::member && entry != members().end()) {
-    std::shared_ptr<Object> member = entry->second.lock();
-    if (member && member->path() == path && !member->is_removed() &&
-        member->header().identity == member->identity()) {
-      return member;
+  if (const auto entry = users().find(Inode::of(file.status()));
+      role == Role::user && entry != users().end()) {
+    std::shared_ptr<Object> user = entry->second.lock();
+    if (user && user->path() == path && !user->is_removed() && user->is_intact()) {
+      return user;
     }
   }
-  auto object = std::make_unique<Object>(file, role);
+  std::unique_ptr<Object> object = map_object(file, role);
   // Before our own lock, which would make an expired object look alive to the next opener.
-  if (review(*object, file)) {
-    if (role != Role::member) return object;
+  if (update_lifetime(*object, file)) {
+    if (role != Role::user) return share(std::move(object), role);
     lock_open_byte(file);
-    if (try_mark_in_use(*object)) return enrol(std::move(object));
+    if (try_mark_in_use(*object)) return share(std::move(object), role);
   }
   discard(file);
   return nullptr;
@@ -217,45 +223,25 @@ void throw_already_exists(const Directory& directory, std::string_view name) {
               "it already exists in " + quote(directory.path()) + "; open it, remove it or use another name");
 }
 
-void check_kind(const Object& object, const Identity& wanted) {
-  const auto describe = [](const Identity& identity) {
-    std::string kind(to_string(identity.kind));
-    if (identity.kind != Kind::shared) return kind;
-    return kind + " of " + std::to_string(identity.value_size) + " bytes aligned to " +
-           std::to_string(identity.value_alignment);
-  };
-  const Identity& found = object.identity();
-  if (found.kind != wanted.kind || found.value_size != wanted.value_size ||
-      found.value_alignment != wanted.value_alignment) {
-    throw_error(Errc::wrong_kind, object.name(),
-                "it is a " + describe(found) + ", not a " + describe(wanted) +
-                    "; open it as what it is, or use another name");
-  }
-}
-
 bool touch(Object& visitor, File& probe) {
   std::atomic<u64>& life = visitor.header().life;
   if (visitor.is_removed()) return false;
-  if (visitor.header().identity != visitor.identity()) {
+  if (!visitor.is_intact()) {
     if (!is_at(visitor.path(), visitor.inode())) return false;
     visitor.throw_corrupt("its header was overwritten");
   }
   for (;;) {
     u64 seen = life;
     // At worst its linger has yet to begin, so there is no need to probe.
-    if (Phase::get(seen) == in_use && visitor.identity().linger_ns > 0) break;
+    if (Life::Phase::get(seen) == Life::in_use && visitor.identity().linger_ns > 0) break;
     if (!is_within_linger(visitor, seen)) {
       const bool at_hand = probe && Inode::of(probe.status()) == visitor.inode();
       if (!at_hand || !is_at(visitor.path(), visitor.inode())) probe = visitor.reopen(O_RDONLY);
-      return probe && review(visitor, probe);
+      return probe && update_lifetime(visitor, probe);
     }
     if (life.compare_exchange_strong(seen, lingering_from_now())) break;
   }
   return is_at(visitor.path(), visitor.inode());
-}
-
-void mark_in_use(Object& object) {
-  if (!try_mark_in_use(object)) object.check_not_removed();
 }
 
 void remove(Object& object) {
@@ -266,21 +252,14 @@ void remove(Object& object) {
   if (file) discard(file);
 }
 
-void review_after_leaving(const Segment& left) {
-  const ForkGuard guard;
-  File file = left.reopen(O_RDWR);
-  if (!file || file.is_locked(open_byte)) return;
-  Object visitor(file, Role::visitor);
-  if (!review(visitor, file)) discard(file);
-}
-
-Tended tend(const Directory& directory, std::string_view name) {
+Maintained maintain(const Directory& directory, std::string_view name) {
   const std::string path = directory.path_of(name);
   File file = File::open(path, O_RDONLY);
   if (!file) return {.missing = true};
-  Object reader(file, Role::reader);
+  const std::unique_ptr<Object> mapped = map_object(file, Role::reader);
+  Object& reader = *mapped;
   const u64 life = reader.header().life;
-  if (life != life_ended && next_life(reader, file, life) == life && !has_dead(reader)) {
+  if (life != life_ended && next_life(reader, file, life) == life && !reader.has_dead()) {
     return look_ahead(reader);
   }
   // Opening it for writing in vain would raise an event, and so bring us back at once.
@@ -288,20 +267,19 @@ Tended tend(const Directory& directory, std::string_view name) {
     return {.missing = true};
   File writable = reader.reopen(O_RDWR);
   if (!writable) return {.missing = true};
-  Object visitor(writable, Role::visitor);
-  return tend(visitor);
+  return maintain(*map_object(writable, Role::visitor));
 }
 
-Tended tend(Object& object) {
-  Tended tended;
+Maintained maintain(Object& object) {
+  Maintained maintained;
   const File file = object.reopen(O_RDONLY);
   if (!file) return {.missing = true};
-  if (!object.is_removed()) tended.recovered = recover(object, Search::everyone);
-  if (review(object, file)) return look_ahead(object, std::move(tended.recovered));
+  if (!object.is_removed()) maintained.recovered = object.recover(Search::everyone);
+  if (update_lifetime(object, file)) return look_ahead(object, std::move(maintained.recovered));
   remove(object);
-  tended.missing = true;
-  tended.deleted = !is_at(object.path(), object.inode());
-  return tended;
+  maintained.missing = true;
+  maintained.deleted = !is_at(object.path(), object.inode());
+  return maintained;
 }
 
 }  // namespace convene::shm

@@ -9,7 +9,6 @@
 
 #include "shm/base/limits.hpp"
 #include "shm/owner/object.hpp"
-#include "shm/owner/recovery.hpp"
 #include "shm/segment/directory.hpp"
 
 namespace convene::shm {
@@ -20,13 +19,13 @@ enum class Patience {
   brief,  ///< About 2 ms, for a thread that others depend on.
 };
 
-/// Makes the object and joins it. Null if the name belongs to a living object. A process has one member for
+/// Makes the object and joins it. Null if the name belongs to a living object. A process has one user for
 /// each object, which all its handles share.
 [[nodiscard]] std::shared_ptr<Object> try_create(const Directory& directory, std::string_view name,
                                                  Blueprint blueprint, std::chrono::nanoseconds linger,
                                                  Patience patience = Patience::full);
 
-/// Null if there is no living object of this name. `role` is `member` or `visitor`.
+/// Null if there is no living object of this name. `role` is `user` or `visitor`.
 [[nodiscard]] std::shared_ptr<Object> try_open(const Directory& directory, std::string_view name,
                                                Object::Role role);
 
@@ -37,24 +36,15 @@ enum class Patience {
 [[noreturn]] void throw_not_found(const Directory& directory, std::string_view name);
 [[noreturn]] void throw_already_exists(const Directory& directory, std::string_view name);
 
-/// Throws `wrong_kind` unless the object has the kind, value size and alignment of `wanted`.
-void check_kind(const Object& object, const Identity& wanted);
-
 /// For a visitor, counts as opening and closing the object: its linger starts again. False if the object has
 /// ended or expired, or its name is gone.
 /// `probe` may be left open on its file, which saves the next call for that object from opening it.
 [[nodiscard]] bool touch(Object& visitor, File& probe);
 
-/// Keeps whoever is deciding on expiry from ending the object. Throws `removed` if that is too late.
-void mark_in_use(Object& object);
-
 /// Ends the object, rings its waiters and deletes its file.
 void remove(Object& object);
 
-/// Starts the linger or ends the object if this member, now unmapped, was the last.
-void review_after_leaving(const Segment& left);
-
-struct Tended {
+struct Maintained {
   Recoveries recovered{};
   bool missing = false;   // No living object has the name,
   bool deleted = false;   // because this call deleted an expired one.
@@ -65,9 +55,9 @@ struct Tended {
 
 /// Recovers after the dead, starts the linger of an abandoned object, or deletes an expired one. It opens the
 /// file for writing only if there is such work, so the IN_CLOSE_WRITE events that it causes soon end.
-[[nodiscard]] Tended tend(const Directory& directory, std::string_view name);
+[[nodiscard]] Maintained maintain(const Directory& directory, std::string_view name);
 
 /// The same for an object that is already mapped.
-[[nodiscard]] Tended tend(Object& object);
+[[nodiscard]] Maintained maintain(Object& object);
 
 }  // namespace convene::shm

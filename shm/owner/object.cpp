@@ -4,63 +4,17 @@
 
 #include <ctime>
 
-#include "shm/objects/lifetime.hpp"
-#include "shm/owner/recovery.hpp"
-#include "shm/wait/doorbell.hpp"
+#include "shm/owner/doorbell.hpp"
 
 namespace convene::shm {
 
-Object::~Object() {
-  // Everything here is a courtesy: others do the same for a process that dies instead.
-  try {
-    if (role_ == Role::reader || is_removed()) return;
-    if (is_seated()) settle(*this);
-    for (const u32 number : {counter.get(), spare.get()}) {
-      if (number != 0 && cell(number).use == Use::idle) free_slot(number);
-    }
-    anchor_.reset();
-    unmap();
-    if (role_ == Role::member) review_after_leaving(*this);
-  } catch (const std::exception&) {
-    return;
+void Object::leave() {
+  if (is_seated()) settle();
+  for (const u32 number : {kept_.get(), spare_.get()}) {
+    if (number != 0 && cell(number).use == Use::idle) free_slot(number);
   }
-}
-
-void Object::check_file() {
-  if (!is_at(path(), inode())) nameless_ = true;
-  check_not_removed();
-  if (header().identity != identity()) throw_corrupt("its header was overwritten");
-}
-
-File Object::open_again(int flags) {
-  File file = reopen(flags);
-  if (!file) {
-    nameless_ = true;
-    throw_removed();
-  }
-  return file;
-}
-
-void Object::throw_removed() const {
-  throw_error(Errc::removed, name(), "it was removed while in use; create or open it again");
-}
-
-void Object::take_seat() {
-  const ForkGuard guard;
-  if (!is_seated()) sit(LooseSeat(*this));
-}
-
-void Object::sit(const LooseSeat& seat) {
-  anchor_.emplace(seat);
-  seat_ = seat.number;
-  pid_ = getpid();
-  if (locked_by.exchange(0) != 0) lock_inherited_ = true;
-  seated_ = this_process();
-}
-
-bool Object::forget_inherited_lock() {
-  const ForkGuard guard;
-  return (!is_seated() && locked_by.exchange(0) != 0) || std::exchange(lock_inherited_, false);
+  give_up_seat();
+  unmap();
 }
 
 // Searches in laps. Between laps `make_room` leaves a quarter of the table free, so the cost of a lap is
@@ -85,8 +39,9 @@ bool Object::try_take(u32 number, u64 seat) const {
   if (!taken.cell.replace(seen, {Cell{seat, Use::idle}.pack(), seen.stamp})) return false;
   header().last_taken = number;
   taken.process =
-      Process::Seat::put(seat) | Process::Pid::put(static_cast<u64>(is_mine(seat) ? pid_ : getpid()));
+      Process::Seat::put(seat) | Process::Pid::put(static_cast<u64>(is_mine(seat) ? pid() : getpid()));
   taken.since = std::time(nullptr);
+  taken.place = 0;
   taken.label.clear();
   taken.address.clear();
   taken.reason.clear();
@@ -104,12 +59,15 @@ void Object::make_room() {
   if (count_free() > size / 4) return;
   const auto grew = [&] { return size < max_slots && (grow(size + size / 2 + 1) || grow(size + 1)); };
   // The kernel takes longer for each probe the more seats there are, so look at a few first.
-  if (!has_dead_seats(*this, size / 32 + 1) && grew()) return;
-  recover(*this, Search::everyone);
+  if (!has_dead_seats(size / 32 + 1) && grew()) return;
+  recover(Search::everyone);
   const u32 free = count_free();
   if (free > size / 4 || grew()) return;
-  if (free > 0) return;
-  if (size < max_slots) {
+  if (free == 0) throw_no_slot(size < max_slots ? Errc::no_space : Errc::limit_reached);
+}
+
+void Object::throw_no_slot(Errc cause) const {
+  if (cause == Errc::no_space) {
     throw_error(Errc::no_space, name(), "its tmpfs is full; free space there, for example with `convene gc`");
   }
   throw_error(
@@ -126,6 +84,50 @@ void Object::set_use(u32 number, Use use, u32 count) const {
 
 bool Object::free_slot(u32 number, Pair seen) const {
   return slot(number).cell.replace(seen, {0, seen.stamp});
+}
+
+u32 Object::borrow_slot() {
+  const u32 number = spare_.exchange(0);
+  if (number == 0) return take_slot();
+  slot(number).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
+  return number;
+}
+
+void Object::return_slot(u32 number) {
+  if (cell(number).use != Use::idle) set_use(number, Use::idle);
+  if (const u32 surplus = spare_.exchange(number); surplus != 0) free_slot(surplus);
+}
+
+Holder Object::holder_of(u32 number) const {
+  const Slot& held = slot(number);
+  return {.pid = static_cast<pid_t>(Process::Pid::get(held.process)),
+          .label = held.label.load(),
+          .tasks = cell(number).count,
+          .address = held.address.load(),
+          .since = std::chrono::sys_seconds(std::chrono::seconds(held.since))};
+}
+
+void Object::describe_waiter(u32 number, Status& status) const {
+  const Holder who = holder_of(number);
+  const bool daemon = cell(number).use == Use::watching;
+  status.waiters += daemon ? who.tasks : 1;
+  status.waiting.push_back({who.pid, who.since, daemon});
+}
+
+Status Object::status() {
+  check_file();
+  settle();
+  Status status{.name = name(),
+                .kind = kind(),
+                .linger = std::chrono::nanoseconds(identity().linger_ns),
+                .size = shape().size};
+  describe(status);
+  for (u32 number = 1; number <= capacity(); ++number) {
+    if (cell(number).is_waiter()) describe_waiter(number, status);
+  }
+  std::ranges::stable_sort(status.holders, {}, &Holder::since);
+  std::ranges::stable_sort(status.waiting, {}, &Waiter::since);
+  return status;
 }
 
 }  // namespace convene::shm

@@ -1,18 +1,13 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
-#include <optional>
+#include <convene/status.hpp>
+#include <vector>
 
-#include "shm/owner/fork.hpp"
+#include "shm/base/kinds.hpp"
 #include "shm/owner/seat.hpp"
-#include "shm/segment/segment.hpp"
 
 namespace convene::shm {
-
-/// The `life` of an object that has ended. Nothing follows it.
-inline constexpr u64 life_ended = 3;
 
 /// A slot number that a process keeps at hand. In a forked child it reads as none.
 class KeptSlot {
@@ -25,72 +20,112 @@ class KeptSlot {
   std::atomic<u64> kept_{0};
 };
 
-/// A segment as this process uses it: with its seat, and the slots that it takes. Get one from lifetime.hpp.
-class Object : public Segment {
+/// One thing that this caller, and no other, has recovered.
+struct Recovery {
+  enum class What { task, lease, waiter, signal, lock, permit };
+  What what;
+  Holder who;
+};
+using Recoveries = std::vector<Recovery>;
+
+enum class Search {
+  blockers,  // Only those whom others may be waiting for.
+  everyone,
+};
+
+enum class Urgency { routine, last_chance };
+
+struct LeaseSummary {
+  u32 count = 0;
+  Deadline first_end = never;
+  Deadline last_end{};
+};
+
+/// A segment as this process uses it: with its slots, and recovery after the dead. Each kind derives from it,
+/// and its pure virtual functions are what a kind must supply. Get one from objects/lifetime.hpp.
+class Object : public SeatedSegment {
  public:
   enum class Role {
-    member,   // Keeps the object alive.
+    user,     // Keeps the object alive.
     visitor,  // Does not.
     reader,   // Does not, and cannot write.
   };
 
-  Object(File& file, Role role) : Segment(file, role != Role::reader), role_(role) {}
-  ~Object();
+  Object(File& file, const Identity& identity, Role role)
+      : SeatedSegment(file, identity, role != Role::reader) {}
+  virtual ~Object() = default;
 
-  [[nodiscard]] Kind kind() const { return identity().kind; }
+  /// Frees the idle slots that this process keeps, and lets go of its seat and the mapping. That is a
+  /// courtesy: others do the same for a process that dies instead.
+  void leave();
 
-  [[nodiscard]] bool is_removed() const { return header().life.load() == life_ended || nameless_.load(); }
-  void check_not_removed() const {
-    if (is_removed()) throw_removed();
-  }
-  /// Also notices a file that was deleted or overwritten behind our backs. One system call.
-  void check_file();
-  /// Like `reopen`, but throws `removed`.
-  [[nodiscard]] File open_again(int flags);
-
-  /// This process's seat, taken at the first call.
-  [[nodiscard]] u64 seat() {
-    if (!is_seated()) take_seat();
-    return seat_;
-  }
-  /// Valid once `seat` has been called.
-  [[nodiscard]] pid_t pid() const { return pid_; }
-  [[nodiscard]] bool is_mine(u64 seat) const { return is_seated() && seat == seat_; }
-  /// Makes `seat` this process's. Needs a ForkGuard.
-  void sit(const LooseSeat& seat);
+  // Slots, in object.cpp.
 
   /// An idle slot for `seat`, by default this process's. Throws `limit_reached` or `no_space`.
   [[nodiscard]] u32 take_slot(u64 seat = 0);
+  /// The same for one slot, if it is free.
+  [[nodiscard]] bool try_take(u32 number, u64 seat) const;
+  /// `cause` is `limit_reached` or `no_space`.
+  [[noreturn]] void throw_no_slot(Errc cause) const;
   /// Changes what one of this process's slots is used for. No unsettled change may name the slot.
   void set_use(u32 number, Use use, u32 count = 0) const;
   /// Frees a slot that holds nothing, unless its cell has changed since it was `seen`.
   bool free_slot(u32 number, Pair seen) const;
   void free_slot(u32 number) const { free_slot(number, slot(number).cell.load()); }
+  /// Like `take_slot` and `free_slot`, but keeps one slot back to save the next waiter a search.
+  [[nodiscard]] u32 borrow_slot();
+  void return_slot(u32 number);
 
-  KeptSlot counter;  // Counts this process's unlabelled tasks.
-  KeptSlot spare;    // Saves the next waiter a search.
+  /// Who occupies a slot. The caller checks afterwards that the slot's cell has not changed.
+  [[nodiscard]] Holder holder_of(u32 number) const;
+  /// Who holds and who waits, as recorded: recover first.
+  [[nodiscard]] Status status();
 
-  std::atomic<i64> polled_at{0};  // When `failed` last thought of a patrol.
+  // Recovery, in recovery.cpp. Blocked waiters run it on a tick, and the daemon runs it the moment somebody
+  // leaves. It only probes and compares-and-swaps, so a recoverer may itself be stopped or killed.
 
-  std::atomic<u32> locked_by{0};  // The process that holds the Mutex through this object, if any.
+  Recoveries recover(Search search);
+  /// Recovers blockers unless somebody has just done so, which bounds the share of time spent on probing.
+  /// Returns whether it did.
+  bool recover_throttled(Urgency urgency);
+  /// Whether `recover` would find anything. Works for a reader.
+  [[nodiscard]] bool has_dead();
 
-  /// True once, if the Mutex was held when this process was forked.
-  [[nodiscard]] bool forget_inherited_lock();
+  // What every kind supplies.
+
+  [[nodiscard]] virtual Shape shape() const = 0;
+  /// Brings the side cells up to date with the word.
+  virtual void settle() = 0;
+  /// Works for a reader.
+  [[nodiscard]] virtual LeaseSummary leases() const = 0;
+  /// Gives a full term to every lease that nobody has recovered yet. For a daemon that starts.
+  virtual void extend_leases() = 0;
+
+ protected:
+  /// Takes from the dead whatever others depend on. Their idle and waiting slots are freed afterwards.
+  virtual void recover_held(Probe& probe, Search search, Recoveries& done) = 0;
+  /// Whether a dead process holds something that no slot stands for. Works for a reader.
+  [[nodiscard]] virtual bool has_dead_holder(Probe& probe) const = 0;
+  /// Adds the kind's counts, holders and failures.
+  virtual void describe(Status& status) = 0;
+
+  void describe_waiter(u32 number, Status& status) const;
+
+  KeptSlot kept_;  // For the kind's fast path.
 
  private:
-  [[nodiscard]] bool is_seated() const { return seated_.load() == this_process(); }
-  void take_seat();
-  [[nodiscard]] bool try_take(u32 number, u64 seat) const;
   void make_room();
-  [[noreturn]] void throw_removed() const;
+  [[nodiscard]] bool has_dead_seats(u32 stride);
+  void free_dead_slots(Probe& probe, Recoveries& done);
 
-  Role role_;
-  std::atomic<bool> nameless_{false};  // Private, since the name may be hidden from this process alone.
-  std::atomic<u32> seated_{0};         // The process for which the next three are valid.
-  u64 seat_ = 0;
-  pid_t pid_ = 0;
-  std::optional<Anchor> anchor_;
-  bool lock_inherited_ = false;  // Under a ForkGuard.
+  KeptSlot spare_;
 };
+
+/// The object as the class of its kind. Throws `wrong_kind`.
+template <class OfKind>
+OfKind& as(Object& object) {
+  if (object.kind() != OfKind::own_kind) check_shape(object.name(), object.shape(), {OfKind::own_kind});
+  return static_cast<OfKind&>(object);
+}
 
 }  // namespace convene::shm

@@ -2,18 +2,17 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-
-#include "shm/owner/object.hpp"
+#include <unistd.h>
 
 namespace convene::shm {
 
-LooseSeat::LooseSeat(Object& object) : file(object.open_again(O_RDWR)) {
+LooseSeat::LooseSeat(Segment& segment) : file(segment.open_again(O_RDWR)) {
   // A draw is refused only once the 40-bit numbers have gone all the way round to one that is still alive.
   for (u32 attempt = 0; attempt < max_slots; ++attempt) {
-    number = ++object.header().draws & Cell::Seat::max;
+    number = ++segment.header().draws & Cell::Seat::max;
     if (number != 0 && file.try_lock(first_seat_byte + static_cast<i64>(number), F_WRLCK)) return;
   }
-  throw_error(Errc::unavailable, object.name(), "another program has locked its file; stop that program");
+  throw_error(Errc::unavailable, segment.name(), "another program has locked its file; stop that program");
 }
 
 Anchor::Anchor(const LooseSeat& seat)
@@ -30,12 +29,24 @@ Anchor::~Anchor() {
   if (process_ == this_process()) munmap(page_, 1);
 }
 
+void SeatedSegment::take_seat() {
+  const ForkGuard guard;
+  if (!is_seated()) sit(LooseSeat(*this));
+}
+
+void SeatedSegment::sit(const LooseSeat& seat) {
+  anchor_.emplace(seat);
+  seat_ = seat.number;
+  pid_ = getpid();
+  seated_ = this_process();
+}
+
 bool Probe::is_dead(u64 seat) {
-  if (object_.is_mine(seat)) return false;
+  if (segment_.is_mine(seat)) return false;
   if (const auto known = dead_.find(seat); known != dead_.end()) return known->second;
-  if (file_ == nullptr) file_ = object_.kept_file();
+  if (file_ == nullptr) file_ = segment_.kept_file();
   // Read-only, so that closing it does not wake the daemon.
-  if (file_ == nullptr) file_ = &(opened_ = object_.open_again(O_RDONLY));
+  if (file_ == nullptr) file_ = &(opened_ = segment_.open_again(O_RDONLY));
   const bool dead = !file_->is_locked(first_seat_byte + static_cast<i64>(seat));
   dead_.emplace(seat, dead);
   return dead;

@@ -13,11 +13,9 @@
 
 namespace convene::shm {
 
-class Object;
-
 /// A seat whose lock hangs on a descriptor, which a forked child shares. Hold a ForkGuard while it exists.
 struct LooseSeat {
-  explicit LooseSeat(Object& object);
+  explicit LooseSeat(Segment& segment);
 
   File file;
   u64 number = 0;
@@ -37,17 +35,46 @@ class Anchor {
   u32 process_ = this_process();
 };
 
+/// A segment with this process's seat on it.
+class SeatedSegment : public Segment {
+ public:
+  using Segment::Segment;
+
+  /// This process's seat, taken at the first call.
+  [[nodiscard]] u64 seat() {
+    if (!is_seated()) take_seat();
+    return seat_;
+  }
+  /// Valid once `seat` has been called.
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] bool is_mine(u64 seat) const { return is_seated() && seat == seat_; }
+  /// Makes `seat` this process's. Needs a ForkGuard.
+  void sit(const LooseSeat& seat);
+
+ protected:
+  [[nodiscard]] bool is_seated() const { return seated_.load() == this_process(); }
+  void give_up_seat() { anchor_.reset(); }
+
+ private:
+  void take_seat();
+
+  std::atomic<u32> seated_{0};  // The process for which the next three are valid.
+  u64 seat_ = 0;
+  pid_t pid_ = 0;
+  std::optional<Anchor> anchor_;
+};
+
 /// Asks the kernel who is alive, at most once for each seat, and takes no lock.
 class Probe {
  public:
-  explicit Probe(Object& object) : object_(object) {}
+  explicit Probe(SeatedSegment& segment) : segment_(segment) {}
   Probe(const Probe&) = delete;
   Probe& operator=(const Probe&) = delete;
 
   [[nodiscard]] bool is_dead(u64 seat);
 
  private:
-  Object& object_;
+  SeatedSegment& segment_;
   const File* file_ = nullptr;
   File opened_;
   std::unordered_map<u64, bool> dead_;

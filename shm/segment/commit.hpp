@@ -1,9 +1,10 @@
 #pragma once
 
-// The one mechanism under WaitGroup and Cond. A count and its owner's record cannot change in one step, so
-// every change is one compare-and-swap on a versioned word that also says what the change was. Whoever wants
-// to replace the word first *settles* that change into the side cells. Each cell is stamped with the version,
-// so settling twice, or late, is harmless. Nothing locks, and a death leaves work that anyone can finish.
+// The one mechanism under every kind but the locks. A count and its owner's record cannot change in one step,
+// so every change is one compare-and-swap on a versioned word that also says what the change was. Whoever
+// wants to replace the word first *settles* that change into the side cells. Each cell is stamped with the
+// version, so settling twice, or late, is harmless. Nothing locks, and a death leaves work that anyone can
+// finish.
 
 #include <optional>
 

@@ -1,9 +1,9 @@
 #pragma once
 
 // What a segment holds. Released segments must stay readable: change the meaning of any byte here only
-// together with `format_version` and a migration.
+// together with a new format and a migration.
 //
-//   Header | value and its backup (Shared only) | Slot 1, Slot 2, ...
+//   Header | value and its backup (Shared and Semaphore only) | Slot 1, Slot 2, ...
 //
 // The file is sparse. Its pages are reserved up to `capacity` slots, and nobody touches the rest.
 
@@ -24,7 +24,11 @@
 namespace convene::shm {
 
 inline constexpr std::array<char, 8> segment_magic{'c', 'o', 'n', 'v', 'e', 'n', 'e', '\0'};
-inline constexpr u32 format_version = 1;
+
+/// Both formats have the same layout. An object has the second once it uses what version 0.1 would misread:
+/// named members, a size, or a kind after Shared.
+inline constexpr u32 first_format = 1;
+inline constexpr u32 extended_format = 2;
 
 // The layout of `sem_t` belongs to the C library.
 #if defined(__GLIBC__)
@@ -41,35 +45,36 @@ inline constexpr i64 open_byte = 0;        // Read-locked by every process that 
 inline constexpr i64 unlink_byte = 1;      // Write-locked by whoever is unlinking the name.
 inline constexpr i64 first_seat_byte = 2;  // Plus a seat's number: write-locked while that process lives.
 
-/// Written before the name appears, and never again.
+/// Written before the name appears. Only the format changes later, when a group first expects a member.
 struct Identity {
   std::array<char, 8> magic = segment_magic;
-  u32 format = format_version;
+  u32 format = first_format;
   u32 abi = this_abi;
   Kind kind = Kind::wait_group;
   u32 value_size = 0;
   u32 value_alignment = 0;
-  u32 checksum = 0;  // Of this struct with the checksum at zero.
+  u32 checksum = 0;  // Of this struct in the first format, with the checksum at zero.
   u64 id = 0;        // Random: tells this object from earlier ones of its name.
   i64 linger_ns = 0;
-
-  bool operator==(const Identity&) const = default;
 };
+
+/// The `life` of an object that has ended. Nothing follows it.
+inline constexpr u64 life_ended = 3;
 
 /// Atomics are sequentially consistent unless a use says why not. A "hint" may be wrong at the cost of time.
 struct Header {
   Identity identity;
-  std::atomic<u64> life;      // See lifetime.cpp.
+  std::atomic<u64> life;      // See life.hpp.
   std::atomic<u32> capacity;  // Slots whose pages are reserved. Only grows.
 
-  // The word of a WaitGroup or Cond (see commit.hpp), and the cells that its changes are settled into.
+  // The word of every kind but the locks (see commit.hpp), and the cells that its changes are settled into.
   alignas(64) AtomicPair word;
   AtomicPair released;   // The last zero that was waited for, or the last broadcast. Value: `failures.stamp`.
-  AtomicPair failures;   // The last failure. Value: running totals, see group.cpp.
+  AtomicPair failures;   // The last failure. Value: running totals, see failure_records.hpp.
   AtomicPair cleared;    // `failures` as it stood at the last clear.
   AtomicPair idled;      // The last end of all running tasks that was waited for. Value: `failures.stamp`.
   AtomicPair receipted;  // The last change that had a receipt.
-  AtomicPair signals;    // A Cond's last signal. Value: the first of its run, see line.cpp.
+  AtomicPair signals;    // A Cond's last signal. Value: the first of its run, see cond_queue.cpp.
 
   // A Mutex or Shared: see lock.hpp.
   alignas(64) std::atomic<u64> lock;
@@ -82,12 +87,23 @@ struct Header {
   alignas(64) std::atomic<u64> draws;  // The source of seat numbers.
   std::atomic<u32> last_taken;         // Hint: where the search for a free slot starts.
   std::atomic<u32> lookout;            // Hint: the slot of the sleeper that keeps the quick tick in a crowd.
-  std::atomic<i64> patrolled_at;       // Hint: when a waiter last looked for the dead,
-  std::atomic<i64> patrol_cost;        // and how many nanoseconds that took.
+  std::atomic<i64> probed_at;          // Hint: when a waiter last looked for the dead,
+  std::atomic<i64> probe_cost;         // and how many nanoseconds that took.
   std::atomic<i64> yield_ban_end;      // Hint: until when waiters should not yield,
   std::atomic<i64> yield_ban_length;   // and for how long in all.
 
-  alignas(64) std::array<std::byte, 128> reserved;
+  // Version 0.1 leaves the rest at zero, and never reads it.
+  alignas(64) AtomicPair expected;  // The last change to the expected members. Value: how many there are.
+  AtomicPair quiet;         // When a waiter first saw that no task runs. Stamp: 1 + the version since which.
+  AtomicPair good_zero;     // `released` as it stood before the last failure that followed a good zero.
+  std::atomic<u64> phases;  // A Barrier's completed phases, rounded down: see barrier.hpp.
+  u32 size;                 // A group's limit, a Semaphore's slots or a Barrier's parties. Never changes.
+
+  // Who waits for room under a limit: see room_queue.hpp.
+  alignas(64) std::atomic<u64> first_place;
+  std::atomic<u64> last_place;
+  std::atomic<u64> offer;   // Hint: until when the first may leave room unused.
+  std::atomic<u32> lapses;  // Hint: how many in a row have done so for too long.
 };
 
 enum class Use : u32 {
@@ -97,10 +113,11 @@ enum class Use : u32 {
   leased,     // One task that lives until the slot's `deadline`, whatever becomes of the seat.
   failed,     // The record of a failed task. Belongs to nobody.
   lost,       // The record of `count` lost tasks. Belongs to nobody.
-  waiting,    // A waiter on a group or a lock.
+  waiting,    // A waiter on any kind but Cond.
   watching,   // A daemon that waits for `count` remote callers.
   queued,     // A Cond waiter. The stamp is its ticket.
   signalled,  // A Cond waiter that has not yet retaken its lock.
+  expected,   // A named member that has not come. Belongs to nobody.
 };
 
 /// The value of a slot's cell. Its stamp is the version of the last change that named the slot.
@@ -121,7 +138,10 @@ struct Cell {
   [[nodiscard]] bool holds_tasks() const { return use == Use::running || use == Use::leased; }
   [[nodiscard]] bool is_record() const { return use == Use::failed || use == Use::lost; }
   /// Whether the slot is to be recovered once its seat is dead.
-  [[nodiscard]] bool needs_seat() const { return use != Use::free && use != Use::leased && !is_record(); }
+  [[nodiscard]] bool needs_seat() const {
+    return use != Use::free && use != Use::leased && use != Use::expected && !is_record();
+  }
+  [[nodiscard]] bool is_waiter() const { return use == Use::waiting || use == Use::watching; }
 };
 
 /// A slot's `process`. The seat's low bits let a parent write about its child without hitting a successor.
@@ -163,14 +183,17 @@ class Text {
 /// and the doorbell, only its occupant writes it, and before the change that makes others read it.
 struct Slot {
   AtomicPair cell;
-  AtomicPair links;           // A Cond waiter's neighbours.
-  std::atomic<u64> asleep;    // 0, or who wants a ring: see doorbell.cpp.
-  std::atomic<u64> process;   // See Process.
-  std::atomic<i64> since;     // Unix seconds, for display.
+  AtomicPair links;          // A Cond waiter's neighbours, a permit's number, or a Barrier member's arrivals.
+  std::atomic<u64> asleep;   // 0, or who wants a ring: see doorbell.cpp.
+  std::atomic<u64> process;  // See Process.
+  std::atomic<i64> since;    // Unix seconds, for display.
   std::atomic<i64> deadline;  // Monotonic nanoseconds: a lease's end, or when a locker began to wait.
   sem_t bell;
-  std::atomic<i64> ttl;      // A lease's length.
-  std::atomic<u32> counter;  // For the record of an unlabelled task: the slot that counted it.
+  std::atomic<i64> ttl;        // A lease's length.
+  std::atomic<u32> counter;    // The slot that counted a failed task, or that expected a member who has come.
+  std::atomic<u32> name_hash;  // Of an expected member's label.
+  std::atomic<u64> place;      // Where it waits for room, or 0,
+  std::atomic<u64> next_place;  // and a hint at who came next.
   alignas(64) Text<max_label_bytes> label;
   Text<64> address;
   Text<max_reason_bytes> reason;
@@ -179,6 +202,7 @@ struct Slot {
 static_assert(sizeof(Identity) == 48 && sizeof(Header) == 512 && sizeof(Slot) == 640);
 static_assert(offsetof(Header, word) == 64 && offsetof(Header, lock) == 192);
 static_assert(offsetof(Header, sleepers) == 256 && offsetof(Header, draws) == 320);
+static_assert(offsetof(Header, expected) == 384);
 static_assert(offsetof(Slot, bell) == 64 && offsetof(Slot, ttl) == 96 && offsetof(Slot, label) == 128);
 static_assert(std::atomic<u64>::is_always_lock_free);
 

@@ -18,6 +18,7 @@ namespace ipc = boost::interprocess;
 
 u32 checksum_of(Identity identity) {
   identity.checksum = 0;
+  identity.format = first_format;  // So that one store extends the format.
   boost::crc_32_type crc;
   crc.process_bytes(&identity, sizeof identity);
   return crc.checksum();
@@ -27,50 +28,6 @@ u32 checksum_of(Identity identity) {
   throw_error(
       Errc::corrupt, path,
       "the segment is damaged (" + std::string(symptom) + "); delete the file and create the object again");
-}
-
-// Reads before anything is mapped, since touching a hole or the end of a short file can raise SIGBUS.
-Identity read_identity(File& file) {
-  const NoCancellation no_cancellation;
-  const std::string& path = file.path();
-  Header header{};
-  const ssize_t got = pread(file.descriptor(), static_cast<void*>(&header), sizeof header, 0);
-  if (got < 0) throw_errno(path, "read it");
-  const Identity identity = header.identity;
-  if (got < std::ssize(segment_magic) || identity.magic != segment_magic) {
-    throw_error(Errc::corrupt, path,
-                std::string(got == 0 ? "it is empty, so" : "it is") +
-                    " not a convene object; move the file away or use another name");
-  }
-  if (got != sizeof header) throw_damaged(path, "it is cut short");
-  if (identity.format != format_version) {
-    throw_error(Errc::incompatible, path,
-                "it has format " + std::to_string(identity.format) + " and this program knows format " +
-                    std::to_string(format_version) + "; upgrade convene");
-  }
-  if (identity.abi != this_abi) {
-    throw_error(
-        Errc::incompatible, path,
-        "it was made with another ABI (C library or word size); build all its users for the same one");
-  }
-  if (identity.checksum != checksum_of(identity)) throw_damaged(path, "its header has a wrong checksum");
-  if (identity.kind < Kind::wait_group || identity.kind > Kind::shared) {
-    throw_error(Errc::incompatible, path, "it is of a kind that this program does not know; upgrade convene");
-  }
-
-  const Offsets offsets(identity);
-  const u32 capacity = header.capacity;
-  const auto reserved = [&] {
-    return static_cast<std::size_t>(file.status().st_blocks) * 512 >= offsets.end_of(capacity);
-  };
-  if (static_cast<std::size_t>(file.status().st_size) < offsets.end_of(max_slots)) {
-    throw_damaged(path, "it is cut short");
-  }
-  if (!reserved()) file.refresh();  // It may have grown since it was opened.
-  if (capacity == 0 || capacity > max_slots || !reserved() || offsets.value % 64 != 0) {
-    throw_damaged(path, "its sizes do not fit the file");
-  }
-  return identity;
 }
 
 void write_at(const File& file, std::string_view path, const void* bytes, std::size_t size,
@@ -104,6 +61,48 @@ struct Segment::Mapping {
   [[nodiscard]] ipc::mapping_handle_t get_mapping_handle() const { return {descriptor, false}; }
 };
 
+// Reads before anything is mapped, since touching a hole or the end of a short file can raise SIGBUS.
+Identity Segment::read_identity(File& file) {
+  const NoCancellation no_cancellation;
+  const std::string& path = file.path();
+  Header header{};
+  const ssize_t got = pread(file.descriptor(), static_cast<void*>(&header), sizeof header, 0);
+  if (got < 0) throw_errno(path, "read it");
+  const Identity identity = header.identity;
+  if (got < std::ssize(segment_magic) || identity.magic != segment_magic) {
+    throw_error(Errc::corrupt, path,
+                std::string(got == 0 ? "it is empty, so" : "it is") +
+                    " not a convene object; move the file away or use another name");
+  }
+  if (got != sizeof header) throw_damaged(path, "it is cut short");
+  if (identity.format != first_format && identity.format != extended_format) {
+    throw_error(Errc::incompatible, path,
+                "it has format " + std::to_string(identity.format) +
+                    " and this program knows formats up to " + std::to_string(extended_format) +
+                    "; upgrade convene");
+  }
+  if (identity.abi != this_abi) {
+    throw_error(
+        Errc::incompatible, path,
+        "it was made with another ABI (C library or word size); build all its users for the same one");
+  }
+  if (identity.checksum != checksum_of(identity)) throw_damaged(path, "its header has a wrong checksum");
+
+  const Offsets offsets(identity);
+  const u32 capacity = header.capacity;
+  const auto reserved = [&] {
+    return static_cast<std::size_t>(file.status().st_blocks) * 512 >= offsets.end_of(capacity);
+  };
+  if (static_cast<std::size_t>(file.status().st_size) < offsets.end_of(max_slots)) {
+    throw_damaged(path, "it is cut short");
+  }
+  if (!reserved()) file.refresh();  // It may have grown since it was opened.
+  if (capacity == 0 || capacity > max_slots || !reserved() || offsets.value % 64 != 0) {
+    throw_damaged(path, "its sizes do not fit the file");
+  }
+  return identity;
+}
+
 File Segment::build(const Directory& directory, std::string_view path, const Blueprint& blueprint, u64 life) {
   const Offsets offsets(blueprint.identity);
   const u32 capacity = offsets.fill_page(1);
@@ -111,6 +110,8 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
   header.identity = blueprint.identity;
   if (header.identity.id == 0) header.identity.id = random_number();
   header.identity.checksum = checksum_of(header.identity);
+  if (blueprint.size != 0) header.identity.format = extended_format;
+  header.size = static_cast<u32>(blueprint.size);
   header.life = life;
   header.capacity = capacity;
   header.word.replace_value(0, blueprint.word);
@@ -130,8 +131,8 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
   return file;
 }
 
-Segment::Segment(File& file, bool writable)
-    : identity_(read_identity(file)),
+Segment::Segment(File& file, const Identity& identity, bool writable)
+    : identity_(identity),
       offsets_(identity_),
       inode_(Inode::of(file.status())),
       path_(file.path()),
@@ -186,6 +187,26 @@ void Segment::unmap() {
   kept_.close();
 }
 
+bool Segment::is_intact() const {
+  constexpr std::size_t after_format = offsetof(Identity, abi);
+  const Identity& now = header().identity;
+  return now.magic == identity_.magic &&
+         std::memcmp(base_ + after_format, reinterpret_cast<const std::byte*>(&identity_) + after_format,
+                     sizeof now - after_format) == 0;
+}
+
+void Segment::check_intact() const {
+  if (!is_intact()) throw_corrupt("its header was overwritten");
+}
+
+void Segment::extend_format() const { std::atomic_ref(header().identity.format).store(extended_format); }
+
+void Segment::check_file() {
+  if (!is_at(path_, inode_)) nameless_ = true;
+  check_not_removed();
+  check_intact();
+}
+
 bool Segment::grow(u32 wanted) const {
   wanted = offsets_.fill_page(std::min(wanted, max_slots));
   u32 had = capacity();
@@ -228,6 +249,19 @@ bool Segment::has_name() const {
   const File* kept = kept_file();
   struct stat status {};
   return kept == nullptr || fstat(kept->descriptor(), &status) != 0 || status.st_nlink > 0;
+}
+
+File Segment::open_again(int flags) {
+  File file = reopen(flags);
+  if (!file) {
+    nameless_ = true;
+    throw_removed();
+  }
+  return file;
+}
+
+void Segment::throw_removed() const {
+  throw_error(Errc::removed, name_, "it was removed while in use; create or open it again");
 }
 
 void Segment::throw_corrupt(std::string_view symptom) const { throw_damaged(path_, symptom); }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "shm/segment/directory.hpp"
@@ -15,9 +16,11 @@ namespace convene::shm {
 
 /// What a new segment starts with.
 struct Blueprint {
-  Identity identity{};  // The checksum is filled in, and the id if it is 0.
+  Identity identity{};  // The format and checksum are filled in, and the id if it is 0.
   u64 word = 0;
   const void* value = nullptr;
+  i64 size = 0;
+  std::span<const std::string> members{};  // The caller keeps them until the object is made.
 };
 
 /// The mapping of a file that was checked to be a segment. Only the part in use is mapped, since `mlockall`
@@ -27,8 +30,10 @@ class Segment {
   /// A whole segment in a file that has no name yet.
   static File build(const Directory& directory, std::string_view path, const Blueprint& blueprint, u64 life);
 
-  /// Throws `corrupt` or `incompatible`.
-  Segment(File& file, bool writable);
+  /// Checks that the file is a segment, before anything maps it. Throws `corrupt` or `incompatible`.
+  static Identity read_identity(File& file);
+
+  Segment(File& file, const Identity& identity, bool writable);
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
   ~Segment();
@@ -38,6 +43,21 @@ class Segment {
   [[nodiscard]] Inode inode() const { return inode_; }
   /// A private copy, so that a scribble cannot move the parts.
   [[nodiscard]] const Identity& identity() const { return identity_; }
+  [[nodiscard]] Kind kind() const { return identity_.kind; }
+
+  /// Whether the header still has that identity. A truncated file, which reads as zeros, does not.
+  [[nodiscard]] bool is_intact() const;
+  /// Call between reading a segment that others may have damaged and trusting the result.
+  void check_intact() const;
+  /// Makes the object `incompatible` to version 0.1, for good.
+  void extend_format() const;
+
+  [[nodiscard]] bool is_removed() const { return header().life.load() == life_ended || nameless_.load(); }
+  void check_not_removed() const {
+    if (is_removed()) throw_removed();
+  }
+  /// Also notices a file that was deleted or overwritten behind our backs. One system call.
+  void check_file();
 
   [[nodiscard]] Header& header() const { return *reinterpret_cast<Header*>(base_); }
   [[nodiscard]] std::byte* value() const { return base_ + offsets_.value; }
@@ -58,6 +78,8 @@ class Segment {
 
   /// The file again, by its path. Empty if the path no longer leads to it.
   [[nodiscard]] File reopen(int flags) const;
+  /// The same, but throws `removed`.
+  [[nodiscard]] File open_again(int flags);
 
   /// Moves the mapping to another description of the same file. Only before the segment is used.
   void remap(const File& file);
@@ -78,6 +100,8 @@ class Segment {
  private:
   struct Mapping;
 
+  [[noreturn]] void throw_removed() const;
+
   // A mapping from the start of the file. As the table grows, wider ones are added. The narrower ones stay,
   // since other threads may be using them.
   struct View {
@@ -93,6 +117,7 @@ class Segment {
   std::byte* base_ = nullptr;
   View first_view_;
   mutable std::atomic<const View*> view_{&first_view_};  // The widest.
+  std::atomic<bool> nameless_{false};  // Private, since the name may be hidden from this process alone.
   Identity identity_;
   Offsets offsets_;
   Inode inode_;

@@ -1,61 +1,33 @@
 #pragma once
 
-#include <optional>
+// The driver for a thread that blocks.
+
 #include <stop_token>
 
-#include "shm/owner/object.hpp"
-#include "shm/wait/doorbell.hpp"
+#include "shm/wait/spinner.hpp"
+#include "shm/wait/wait.hpp"
 
 namespace convene::shm {
 
-/// One blocked thread and its slot. All sleeping happens here. A sleeper also wakes on a slow tick to look
-/// for the dead and for a deleted file, so that no wait depends on a daemon or on a ring.
-class Sleeper {
- public:
-  /// `stop` must outlive the sleeper.
-  Sleeper(Object& object, const std::stop_token& stop);
-  Sleeper(const Sleeper&) = delete;
-  Sleeper& operator=(const Sleeper&) = delete;
-  ~Sleeper();
+/// All sleeping happens here. A sleeper also wakes on a slow tick to look for the dead and for a deleted
+/// file, so that no wait depends on a daemon or on a ring. False at the deadline or a stop request. Throws
+/// `removed`.
+[[nodiscard]] bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop);
 
-  [[nodiscard]] u32 slot() const { return slot_; }
+/// Spins, yields and then sleeps.
+template <class AnyWait>
+[[nodiscard]] bool block(AnyWait& wait, Deadline deadline, const std::stop_token& stop) {
+  if (wait.glance()) return true;
+  Spinner spinner(wait.object(), deadline, AnyWait::goal);
+  return spinner.wait([&] { return wait.glance(); }) || sleep_through(wait, deadline, stop);
+}
 
-  /// Sleeps at most once, unless `ready` holds after the doorbell is armed. Returns that answer.
-  template <class Ready>
-  bool nap(Ready&& ready, u64 ticket, Deadline until) {
-    arm(object_, slot_, ticket);
-    const bool was_ready = ready();
-    if (!was_ready) sleep(until);
-    disarm(object_, slot_);
-    return was_ready;
-  }
-
-  /// False at the deadline or a stop request. Throws `removed`.
-  template <class Ready>
-  bool wait(Ready&& ready, u64 ticket, Deadline deadline) {
-    while (!nap(ready, ticket, deadline) && !ready()) {
-      if (gives_up(deadline)) return ready();
-    }
-    return true;
-  }
-
-  /// Whether the wait is over. Before it says so, it looks for the dead.
-  [[nodiscard]] bool gives_up(Deadline deadline);
-
- private:
-  struct Ring {
-    const Sleeper* sleeper;
-    void operator()() const { ring(sleeper->object_, sleeper->slot_); }
-  };
-
-  void sleep(Deadline until);
-
-  Object& object_;
-  const std::stop_token& stop_;
-  u32 slot_;
-  u32 process_ = this_process();
-  Deadline next_tick_{};
-  std::optional<std::stop_callback<Ring>> on_stop_;
-};
+/// The same, but a stop request throws `cancelled`, so that false is a timeout.
+template <class AnyWait>
+[[nodiscard]] bool block_or_cancel(AnyWait& wait, Deadline deadline, const std::stop_token& stop) {
+  if (block(wait, deadline, stop)) return true;
+  if (stop.stop_requested()) throw_cancelled(wait.object().name());
+  return false;
+}
 
 }  // namespace convene::shm

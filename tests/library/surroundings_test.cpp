@@ -302,7 +302,7 @@ TEST_F(Surroundings, APollerWithNoDescriptorsKeepsNoOtherWaiterFromNoticingADeat
     must(::setrlimit(RLIMIT_NOFILE, &none));
     polling.post();
     for (int poll = 0; poll < 1'000'000; ++poll) {
-      if (throws(Errc::task_failed, [&] { group.wait_for(1ms); })) return;
+      if (throws(Errc::task_failed, [&] { static_cast<void>(group.wait_for(1ms)); })) return;
     }
   });
   polling.wait();

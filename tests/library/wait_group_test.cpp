@@ -195,7 +195,8 @@ TEST_F(Groups, ADeathAfterDoneIsNoFailure) {
 
 TEST_F(Groups, AWaitWithNoTimeLeftStillReportsADeath) {
   holding("victim").kill();
-  EXPECT_TRUE(eventually([&] { return !failures_of([&] { group().wait_for(0s); }).empty(); }));
+  EXPECT_TRUE(
+      eventually([&] { return !failures_of([&] { static_cast<void>(group().wait_for(0s)); }).empty(); }));
 }
 
 TEST_F(Groups, PollingFailedAloneNoticesADeath) {

@@ -105,10 +105,10 @@ TEST_F(Limits, LabelledTasksFillTheTableAndAFailureStillCounts) {
 
 TEST_F(Limits, LeasesFillTheTable) {
   const auto object = shm::open(shm::Directory::find({}), "g", shm::Object::Role::visitor);
-  shm::Group group(*object);
+  auto& group = shm::as<shm::Group>(*object);
   std::vector<shm::Lease> leases;
   const auto lease = [&] {
-    leases.push_back(group.begin_lease(shm::Group::Source::start, "w", "there", std::chrono::hours(1)));
+    leases.push_back(group.try_begin({.label = "w", .lease = {{"there", std::chrono::hours(1)}}})->lease());
   };
   reach(65'535, lease);
   expect_refusal(lease, "65535");

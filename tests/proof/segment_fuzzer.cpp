@@ -6,10 +6,13 @@
 #include <filesystem>
 #include <functional>
 
-#include "shm/kinds/cond_queue.hpp"
-#include "shm/kinds/failure_records.hpp"
+#include "shm/kinds/barrier.hpp"
+#include "shm/kinds/cond_wait.hpp"
 #include "shm/kinds/group.hpp"
-#include "shm/kinds/lock.hpp"
+#include "shm/kinds/mutex_lock.hpp"
+#include "shm/kinds/room_wait.hpp"
+#include "shm/kinds/semaphore.hpp"
+#include "shm/kinds/value_lock.hpp"
 #include "shm/objects/lifetime.hpp"
 #include "shm/wait/sleeper.hpp"
 #include "tests/support/temp_dir.hpp"
@@ -33,9 +36,11 @@ void write_segment(const std::filesystem::path& path, std::string bytes) {
   const bool whole = bytes.size() >= sizeof identity;
   if (whole) std::memcpy(&identity, bytes.data(), sizeof identity);
   if (whole && bytes.size() % 2 == 0) {
-    identity.checksum = 0;
+    Identity summed = identity;
+    summed.checksum = 0;
+    summed.format = first_format;
     boost::crc_32_type crc;
-    crc.process_bytes(&identity, sizeof identity);
+    crc.process_bytes(&summed, sizeof summed);
     identity.checksum = crc.checksum();
     std::memcpy(bytes.data(), &identity, sizeof identity);
   }
@@ -44,65 +49,119 @@ void write_segment(const std::filesystem::path& path, std::string bytes) {
   if (bytes.size() >= sizeof(Header)) std::filesystem::resize_file(path, Offsets(identity).end_of(max_slots));
 }
 
-void use_group(Object& object) {
-  Group group(object);
+// Parks the wait and polls it, as a driver would before it sleeps.
+bool is_over(Wait& wait) {
+  wait.park();
+  return sleep_through(wait, Deadline{}, {});
+}
+
+void use_tasks(Tasks& tasks) {
+  const auto begin = [&](const NewTask& task, const std::function<void(const Effect&)>& end) {
+    std::optional<Effect> begun;
+    RoomWait wait(tasks, [&](u64 place) { return (begun = tasks.try_begin(task, {}, place)).has_value(); });
+    if (is_over(wait)) end(*begun);
+  };
+  attempt({
+      [&] {
+        begin({Source::claim, "label"}, [&](const Effect& task) { tasks.done(task.slot); });
+      },
+      [&] { begin({}, [&](const Effect& task) { tasks.fail(task.slot, "reason"); }); },
+      [&] {
+        static_cast<void>(tasks.renew({1, 1}));
+      },
+      [&] {
+        tasks.recover_lease({1, 1});
+      },
+      [&] { tasks.extend_leases(); },
+      [&] {
+        begin({.label = "label", .lease = {{"address", forever}}},
+              [&](const Effect& task) { static_cast<void>(tasks.finish(task.lease(), "reason")); });
+      },
+  });
+}
+
+void use_group(Group& group) {
   attempt({
       [&] { static_cast<void>(group.try_add(1)); },
-      [&] { group.done(group.begin(Group::Source::claim, "label")); },
-      [&] { group.fail(group.begin(Group::Source::start, ""), "reason"); },
+      [&] { group.expect("label"); },
+      [&] { use_tasks(group); },
       [&] {
-        static_cast<void>(group.renew({1, 1}));
+        const Watcher watcher(group);
+        GroupWait wait(group, {});
+        if (is_over(wait) && wait.failed()) throw wait.report();
       },
-      [&] { group.extend_leases(); },
-      [&] {
-        const Lease lease = group.begin_lease(Group::Source::start, "label", "address", forever);
-        static_cast<void>(group.finish(lease, "reason"));
-      },
-      [&] {
-        const Watcher watcher(object);
-        const Ticket ticket = group.enter();
-        if (group.wait(ticket, {}, Deadline{}) == Group::Verdict::failed) throw group.report(ticket);
-      },
-      [&] { static_cast<void>(read_failures(object, group.clear())); },
+      [&] { static_cast<void>(read_failures(group, group.clear())); },
   });
 }
 
-void use_cond(Object& object) {
-  Line line(object);
+void use_barrier(Barrier& barrier) {
   attempt({
-      [&] { line.signal(); },
       [&] {
-        const std::stop_token no_stop;
-        Sleeper sleeper(object, no_stop);
-        const u64 ticket = line.join(sleeper.slot());
-        line.signal();
-        sleeper.wait([&] { return line.is_called(sleeper.slot()); }, ticket, Deadline{});
-        if (!line.withdraw(sleeper.slot(), object.seat())) line.pass_on(sleeper.slot(), object.seat());
+        static_cast<void>(barrier.arrive(Lease{1, 1}, 0));
       },
-      [&] { line.broadcast(); },
+      [&] {
+        if (const auto member = barrier.try_begin({Source::claim, "label"})) barrier.arrive(member->slot, 0);
+        BarrierWait wait(barrier, 0);
+        if (is_over(wait) && wait.failed()) throw wait.report();
+      },
+      [&] { use_tasks(barrier); },
   });
 }
 
-void use_lock(Object& object) {
-  Lock lock(object);
-  for (const Lock::Mode mode : {Lock::Mode::refuse_dirty, Lock::Mode::keep_dirty}) {
-    attempt({[&] {
-      if (!lock.acquire(mode, Clock::now())) return;
-      std::memcpy(object.value(), object.backup(), object.identity().value_size);
-      lock.release(Lock::clean);
-    }});
-  }
+void use_semaphore(Semaphore& semaphore) {
+  attempt({
+      [&] {
+        if (const auto permit = semaphore.try_begin({})) semaphore.release(permit->slot);
+        if (const auto permit = semaphore.try_reacquire({})) semaphore.release(permit->slot);
+      },
+      [&] { use_tasks(semaphore); },
+  });
+}
+
+void use_cond(CondQueue& queue) {
+  attempt({
+      [&] { queue.signal(); },
+      [&] {
+        CondWait wait(queue);
+        queue.signal();
+        static_cast<void>(is_over(wait));
+      },
+      [&] { queue.broadcast(); },
+  });
+}
+
+void use_mutex(MutexLock& mutex) {
+  LockWait wait(mutex, MutexLock::mode);
+  if (!is_over(wait)) return;
+  mutex.adopt();
+  mutex.unlock();
+}
+
+void use_value(ValueLock& value) {
+  if (value.lock(Clock::now(), nullptr)) value.unlock(true);
 }
 
 void use(Object& object) {
   const auto look = [&] {
-    for (const Failure& failure : describe(object).failures) static_cast<void>(to_string(failure));
+    for (const Failure& failure : object.status().failures) static_cast<void>(to_string(failure));
   };
   const auto act = [&] {
-    if (object.kind() == Kind::wait_group) return use_group(object);
-    object.kind() == Kind::cond ? use_cond(object) : use_lock(object);
+    switch (object.kind()) {
+      case Kind::wait_group:
+        return use_group(as<Group>(object));
+      case Kind::cond:
+        return use_cond(as<CondQueue>(object));
+      case Kind::mutex:
+        return use_mutex(as<MutexLock>(object));
+      case Kind::shared:
+        return use_value(as<ValueLock>(object));
+      case Kind::barrier:
+        return use_barrier(as<Barrier>(object));
+      case Kind::semaphore:
+        return use_semaphore(as<Semaphore>(object));
+    }
   };
-  attempt({look, act, [&] { recover(object, Search::everyone); }, look});
+  attempt({look, act, [&] { object.recover(Search::everyone); }, look});
 }
 
 }  // namespace
@@ -111,10 +170,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   static const test::TempDir scratch;
   static const Directory directory = Directory::find({});
   write_segment(scratch / "segment", {data, size});
-  attempt({[] { static_cast<void>(tend(directory, "segment")); }});
+  attempt({[] { static_cast<void>(maintain(directory, "segment")); }});
   write_segment(scratch / "segment", {data, size});
   attempt({
-      [] { use(*open(directory, "segment", Object::Role::member)); },
+      [] { use(*open(directory, "segment", Object::Role::user)); },
       [] { remove(*open(directory, "segment", Object::Role::visitor)); },
   });
   return 0;

@@ -201,10 +201,10 @@ class Storm : public testing::Test {
   // No slot is left to the dead, and no table has grown with the number of deaths.
   void audit_slots() const {
     for (const std::string& name : directory_.files()) {
-      const auto object = shm::open(shm::Directory::find({}), name, shm::Object::Role::member);
+      const auto object = shm::open(shm::Directory::find({}), name, shm::Object::Role::user);
       EXPECT_TRUE(test::eventually([&] {
-        shm::recover(*object, shm::Search::everyone);
-        return !shm::has_dead(*object);
+        object->recover(shm::Search::everyone);
+        return !object->has_dead();
       })) << name;
       EXPECT_LT(object->capacity(), 512U) << name;
     }

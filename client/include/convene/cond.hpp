@@ -3,6 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <convene/objects.hpp>
+#include <convene/wait_group.hpp>
 #include <cstddef>
 #include <stop_token>
 #include <string_view>
@@ -81,6 +82,43 @@ class CONVENE_API Cond : public detail::Handle {
     return wait_by(lock, ready, detail::deadline_at(time), stop);
   }
 
+  /// These also watch `peers`. If the predicate is false and that group has a failure on record, they throw
+  /// `TaskFailed` with the lock held, within 100 ms of a death. So a consumer learns that its producer has
+  /// died.
+  template <class Lock, class Predicate>
+  void wait(Lock& lock, const WaitGroup& peers, Predicate ready) const {
+    wait_by(lock, ready, detail::never, {}, &peers);
+  }
+
+  template <class Lock, class Predicate>
+  bool wait(Lock& lock, const WaitGroup& peers, const std::stop_token& stop, Predicate ready) const {
+    return wait_by(lock, ready, detail::never, stop, &peers);
+  }
+
+  template <class Lock, class Rep, class Period, class Predicate>
+  bool wait_for(Lock& lock, const WaitGroup& peers, std::chrono::duration<Rep, Period> timeout,
+                Predicate ready) const {
+    return wait_by(lock, ready, detail::deadline_after(timeout), {}, &peers);
+  }
+
+  template <class Lock, class Rep, class Period, class Predicate>
+  bool wait_for(Lock& lock, const WaitGroup& peers, const std::stop_token& stop,
+                std::chrono::duration<Rep, Period> timeout, Predicate ready) const {
+    return wait_by(lock, ready, detail::deadline_after(timeout), stop, &peers);
+  }
+
+  template <class Lock, class Clock, class Duration, class Predicate>
+  bool wait_until(Lock& lock, const WaitGroup& peers, std::chrono::time_point<Clock, Duration> time,
+                  Predicate ready) const {
+    return wait_by(lock, ready, detail::deadline_at(time), {}, &peers);
+  }
+
+  template <class Lock, class Clock, class Duration, class Predicate>
+  bool wait_until(Lock& lock, const WaitGroup& peers, const std::stop_token& stop,
+                  std::chrono::time_point<Clock, Duration> time, Predicate ready) const {
+    return wait_by(lock, ready, detail::deadline_at(time), stop, &peers);
+  }
+
  private:
   using Handle::Handle;
 
@@ -103,19 +141,20 @@ class CONVENE_API Cond : public detail::Handle {
   }
 
   template <class Lock, class Predicate>
-  bool wait_by(Lock& lock, Predicate& ready, detail::Deadline deadline, const std::stop_token& stop) const {
+  bool wait_by(Lock& lock, Predicate& ready, detail::Deadline deadline, const std::stop_token& stop,
+               const WaitGroup* peers = nullptr) const {
     // Remembers a true answer, since a predicate may act on it, as one that pops a queue does.
     bool satisfied = false;
     auto check = [&] { return satisfied = satisfied || static_cast<bool>(ready()); };
     const AnyPredicate erased{&check, [](void* self) { return (*static_cast<decltype(check)*>(self))(); }};
     while (!check()) {
-      if (wait_once(erase(lock), erased, deadline, stop) == std::cv_status::timeout) return check();
+      if (wait_once(erase(lock), erased, deadline, stop, peers) == std::cv_status::timeout) return check();
     }
     return true;
   }
 
   std::cv_status wait_once(const AnyLock& lock, const AnyPredicate& ready, detail::Deadline deadline,
-                           const std::stop_token& stop) const;
+                           const std::stop_token& stop, const WaitGroup* peers = nullptr) const;
 };
 
 }  // namespace convene

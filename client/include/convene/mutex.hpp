@@ -3,6 +3,7 @@
 #include <chrono>
 #include <convene/objects.hpp>
 #include <functional>
+#include <stop_token>
 #include <string_view>
 #include <utility>
 
@@ -19,17 +20,21 @@ class CONVENE_API Mutex : public detail::Handle {
   static Mutex open(std::string_view name, const Options& options = {});
 
   /// A caller that dies while it waits affects nobody.
-  void lock() const { static_cast<void>(lock_by(detail::never)); }
-  [[nodiscard]] bool try_lock() const { return lock_by(detail::Deadline{}); }
+  void lock() const { static_cast<void>(lock_by(detail::never, nullptr)); }
+  /// Here and in the timed forms, a stop request throws `cancelled`.
+  void lock(const std::stop_token& stop) const { static_cast<void>(lock_by(detail::never, &stop)); }
+  [[nodiscard]] bool try_lock() const { return lock_by(detail::Deadline{}, nullptr); }
 
   template <class Rep, class Period>
-  [[nodiscard]] bool try_lock_for(std::chrono::duration<Rep, Period> timeout) const {
-    return lock_by(detail::deadline_after(timeout));
+  [[nodiscard]] bool try_lock_for(std::chrono::duration<Rep, Period> timeout,
+                                  const std::stop_token& stop = {}) const {
+    return lock_by(detail::deadline_after(timeout), &stop);
   }
 
   template <class Clock, class Duration>
-  [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Duration> time) const {
-    return lock_by(detail::deadline_at(time));
+  [[nodiscard]] bool try_lock_until(std::chrono::time_point<Clock, Duration> time,
+                                    const std::stop_token& stop = {}) const {
+    return lock_by(detail::deadline_at(time), &stop);
   }
 
   /// Throws `not_owner`, and changes nothing, unless this process holds the lock. In a child that was forked
@@ -46,7 +51,7 @@ class CONVENE_API Mutex : public detail::Handle {
 
  private:
   using Handle::Handle;
-  [[nodiscard]] bool lock_by(detail::Deadline deadline) const;
+  [[nodiscard]] bool lock_by(detail::Deadline deadline, const std::stop_token* stop) const;
   bool repair_erased(const std::function<void()>& fn) const;
 };
 

@@ -39,6 +39,8 @@ class Object;
 
 namespace detail {
 
+struct Access;
+
 /// What the handles of all kinds have in common.
 class CONVENE_API Handle {
  public:
@@ -62,6 +64,7 @@ class CONVENE_API Handle {
   }
 
  private:
+  friend struct Access;
   [[noreturn]] static void throw_moved_from();
 
   std::shared_ptr<shm::Object> object_;

@@ -7,6 +7,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -36,6 +39,7 @@ class CONVENE_API Task {
 
  private:
   friend class WaitGroup;
+  friend struct detail::Access;
   Task(std::shared_ptr<shm::Object> group, std::uint32_t slot, std::uint32_t process)
       : group_(std::move(group)), slot_(slot), process_(process) {}
   void abandon() noexcept;
@@ -50,12 +54,26 @@ class CONVENE_API Task {
 ///   auto wg = convene::WaitGroup::create("build");
 ///   for (int i = 0; i < 10; ++i) wg.spawn([i] { std::printf("%d\n", i); });
 ///   wg.wait();  // throws convene::TaskFailed, naming every worker that failed or died
+///
+/// On a group with `Options::limit`, whatever would begin a task first waits until fewer than that many run.
+/// Those who wait are served in order of arrival. A stop request ends such a wait with `cancelled`.
 class CONVENE_API WaitGroup : public detail::Handle {
  public:
   /// The first `count` is there before the name appears.
   static WaitGroup create(std::string_view name = {}, std::int64_t count = 0, const Options& options = {});
   static WaitGroup open_or_create(std::string_view name, std::int64_t count = 0, const Options& options = {});
   static WaitGroup open(std::string_view name, const Options& options = {});
+
+  /// Each of the `members` is one unclaimed unit, which only a task with that label can take.
+  static WaitGroup create(std::string_view name, const std::vector<std::string>& members,
+                          const Options& options = {});
+  static WaitGroup open_or_create(std::string_view name, const std::vector<std::string>& members,
+                                  const Options& options = {});
+
+  /// Adds one such member. A task that begins under its name takes it, by whichever call it begins; `done`
+  /// and a negative `add` never do. A name that is empty, too long for a label or still expected is
+  /// `invalid_argument`. If the caller dies inside, the member is expected or not.
+  void expect(std::string_view member) const;
 
   /// Adds or takes away units that belong to nobody, so no death settles them. Taking away more than were
   /// added is `negative_count`, passing 2^31-1 is `limit_reached`, and neither changes anything.
@@ -65,10 +83,47 @@ class CONVENE_API WaitGroup : public detail::Handle {
 
   /// Adds one unit that this process owns. If the caller dies inside, there is no task or a lost one.
   [[nodiscard]] Task start(std::string_view label = {}) const;
+  [[nodiscard]] Task start(std::string_view label, const std::stop_token& stop) const {
+    return *begin_by(Source::start, label, detail::never, stop);
+  }
 
-  /// Takes over one added unit, or throws `nothing_to_claim`. If the caller dies inside, the unit is still
-  /// unclaimed or is a lost task.
-  [[nodiscard]] Task claim(std::string_view label = {}) const;
+  /// Takes over the member of that name or else one added unit, or throws `nothing_to_claim`. If the caller
+  /// dies inside, the unit is still unclaimed or is a lost task.
+  [[nodiscard]] Task claim(std::string_view label = {}, const std::stop_token& stop = {}) const {
+    return *begin_by(Source::claim, label, detail::never, stop);
+  }
+
+  /// These return nothing, and change nothing, if there is no room under the limit at once or in time.
+  [[nodiscard]] std::optional<Task> try_start(std::string_view label = {}) const {
+    return begin_by(Source::start, label, {}, {});
+  }
+  template <class Rep, class Period>
+  [[nodiscard]] std::optional<Task> try_start_for(std::chrono::duration<Rep, Period> timeout,
+                                                  std::string_view label = {},
+                                                  const std::stop_token& stop = {}) const {
+    return begin_by(Source::start, label, detail::deadline_after(timeout), stop);
+  }
+  template <class Clock, class Duration>
+  [[nodiscard]] std::optional<Task> try_start_until(std::chrono::time_point<Clock, Duration> time,
+                                                    std::string_view label = {},
+                                                    const std::stop_token& stop = {}) const {
+    return begin_by(Source::start, label, detail::deadline_at(time), stop);
+  }
+  [[nodiscard]] std::optional<Task> try_claim(std::string_view label = {}) const {
+    return begin_by(Source::claim, label, {}, {});
+  }
+  template <class Rep, class Period>
+  [[nodiscard]] std::optional<Task> try_claim_for(std::chrono::duration<Rep, Period> timeout,
+                                                  std::string_view label = {},
+                                                  const std::stop_token& stop = {}) const {
+    return begin_by(Source::claim, label, detail::deadline_after(timeout), stop);
+  }
+  template <class Clock, class Duration>
+  [[nodiscard]] std::optional<Task> try_claim_until(std::chrono::time_point<Clock, Duration> time,
+                                                    std::string_view label = {},
+                                                    const std::stop_token& stop = {}) const {
+    return begin_by(Source::claim, label, detail::deadline_at(time), stop);
+  }
 
   /// Runs `fn` on a new thread as a task. It succeeds by returning and fails by throwing.
   template <class Function>
@@ -85,17 +140,19 @@ class CONVENE_API WaitGroup : public detail::Handle {
   }
 
   /// Blocks until the count is zero, even if the group is reused at once. With a failure on record it throws
-  /// `TaskFailed` as soon as no task is running. A waiter that dies affects nobody.
+  /// `TaskFailed` then; or sooner, if only unclaimed units are left and no task has run for 2 s. A waiter
+  /// that dies affects nobody.
   void wait(const WaitOptions& how = {}) const { static_cast<void>(wait_by(detail::never, how)); }
 
   /// False is a timeout.
   template <class Rep, class Period>
-  bool wait_for(std::chrono::duration<Rep, Period> timeout, const WaitOptions& how = {}) const {
+  [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout, const WaitOptions& how = {}) const {
     return wait_by(detail::deadline_after(timeout), how);
   }
 
   template <class Clock, class Duration>
-  bool wait_until(std::chrono::time_point<Clock, Duration> time, const WaitOptions& how = {}) const {
+  [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time,
+                                const WaitOptions& how = {}) const {
     return wait_by(detail::deadline_at(time), how);
   }
 
@@ -108,6 +165,9 @@ class CONVENE_API WaitGroup : public detail::Handle {
 
  private:
   using Handle::Handle;
+  enum class Source { start, claim };
+  [[nodiscard]] std::optional<Task> begin_by(Source source, std::string_view label, detail::Deadline deadline,
+                                             const std::stop_token& stop) const;
   void go_erased(std::function<void()> fn, std::string_view label) const;
   pid_t spawn_erased(const std::function<void()>& fn, std::string_view label) const;
   [[nodiscard]] bool wait_by(detail::Deadline deadline, const WaitOptions& how) const;

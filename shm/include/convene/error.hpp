@@ -53,11 +53,11 @@ class CONVENE_API Error : public std::system_error {
   std::shared_ptr<const std::string> message_;  // Shared, so that copying an exception cannot throw.
 };
 
-/// Thrown by a wait on a group with a failure on record.
+/// Thrown by a wait on a group with a failure on record, or on a broken Barrier.
 class CONVENE_API TaskFailed : public Error {
  public:
   TaskFailed(std::string_view group, std::vector<Failure> failures, std::int64_t failure_count,
-             std::int64_t unclaimed = 0);
+             std::int64_t unclaimed = 0, std::vector<std::string> missing = {}, Kind kind = Kind::wait_group);
 
   /// Oldest first, at most 64.
   [[nodiscard]] const std::vector<Failure>& failures() const noexcept { return *failures_; }
@@ -65,11 +65,14 @@ class CONVENE_API TaskFailed : public Error {
   [[nodiscard]] std::int64_t failure_count() const noexcept { return failure_count_; }
   /// How many units had not been claimed when the wait ended: work that never ran.
   [[nodiscard]] std::int64_t unclaimed() const noexcept { return unclaimed_; }
+  /// The expected members among those.
+  [[nodiscard]] const std::vector<std::string>& missing() const noexcept { return *missing_; }
 
  private:
   std::shared_ptr<const std::vector<Failure>> failures_;
   std::int64_t failure_count_;
   std::int64_t unclaimed_;
+  std::shared_ptr<const std::vector<std::string>> missing_;
 };
 
 }  // namespace convene

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <stop_token>
@@ -14,10 +15,13 @@ struct Options {
   /// Where the objects live, on a tmpfs. Empty means $CONVENE_DIR, else /dev/shm/convene-<uid>.
   std::filesystem::path directory{};
   /// How long a new object outlives its last user. Unset means not at all for `create`; for
-  /// `open_or_create` it means 24 h for a group and `forever` for the other kinds.
+  /// `open_or_create` it means 24 h for a group, not at all for a Barrier, and `forever` for the other kinds.
   std::optional<std::chrono::nanoseconds> linger{};
   /// How long `open` waits for a missing name.
   std::chrono::nanoseconds appear_timeout{};
+  /// For a group: how many tasks may run at once, from 1 to `max_size`. Opening a group that has another
+  /// limit, or none, is `wrong_kind`. Unset makes a group without a limit, and opens any.
+  std::optional<std::int64_t> limit{};
 };
 
 struct WaitOptions {

@@ -16,9 +16,19 @@ namespace convene {
 inline constexpr std::size_t max_label_bytes = 128;
 inline constexpr std::size_t max_reason_bytes = 320;
 
-enum class Kind : std::uint32_t { wait_group = 1, cond = 2, mutex = 3, shared = 4 };
+/// The most that a group's limit, a Semaphore's slots or a Barrier's parties may be.
+inline constexpr std::int64_t max_size = 16'384;
 
-/// "WaitGroup", "Cond", "Mutex" or "Shared".
+enum class Kind : std::uint32_t {
+  wait_group = 1,
+  cond = 2,
+  mutex = 3,
+  shared = 4,
+  barrier = 5,
+  semaphore = 6
+};
+
+/// The name of the class, such as "WaitGroup".
 CONVENE_API std::string_view to_string(Kind kind);
 
 /// A task that did not succeed, or the holder of a Mutex that died.
@@ -32,13 +42,15 @@ struct Failure {
   bool operator==(const Failure&) const = default;
 };
 
-/// A labelled task, a lease, all unlabelled tasks of one process, or the holder of a lock.
+/// A labelled task, a lease, all unlabelled tasks of one process, a member of a Barrier, a permit, or the
+/// holder of a lock.
 struct Holder {
   pid_t pid = 0;
   std::string label{};
   std::int64_t tasks = 0;
   std::string address{};
   std::chrono::sys_seconds since{};  ///< The epoch where unknown.
+  std::int64_t slot = -1;            ///< A permit's slot. -1 for every other holder.
 };
 
 struct Waiter {
@@ -59,6 +71,11 @@ struct Status {
   std::int64_t failure_count = 0;   ///< Also counts those beyond the 64.
   std::vector<Waiter> waiting{};
   std::chrono::nanoseconds linger{};
+  /// The expected members that have not come, each of them one of the `unclaimed`. For a Barrier, also the
+  /// members that have not arrived in this phase; one without a label is given by its pid or address.
+  std::vector<std::string> missing{};
+  std::int64_t size = 0;    ///< A group's limit, a Semaphore's slots or a Barrier's first parties. Else 0.
+  std::uint64_t phase = 0;  ///< How many phases of a Barrier have completed.
 };
 
 /// One line for people, such as `"gzip" (pid 41) was lost: killed by SIGKILL`, already `printable`.
@@ -66,6 +83,9 @@ CONVENE_API std::string to_string(const Failure& failure);
 
 /// One line for people, such as `"gzip" (pid 41)`, already `printable`.
 CONVENE_API std::string to_string(const Holder& holder);
+
+/// One line for people, such as `"db", "web"`, already `printable`. A long list ends in "and 90 more".
+CONVENE_API std::string to_string(const std::vector<std::string>& names);
 
 /// Escapes control characters and invalid UTF-8, so that a user's text is safe in a log or terminal.
 CONVENE_API std::string printable(std::string_view text);

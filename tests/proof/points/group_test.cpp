@@ -237,7 +237,7 @@ void wait_for_task(Stage& stage, bool fails) {
   const auto group = WaitGroup::create("g");
   Task task = group.start("ours");
   // The victim prints the task's pid, so its path would vary with the number of digits.
-  shm::open(shm::Directory::find({}), "g", shm::Object::Role::member)->slot(1).process = 1;
+  shm::open(shm::Directory::find({}), "g", shm::Object::Role::user)->slot(1).process = 1;
   stage.cast([&] {
     mark();
     const std::vector<Failure> failures = test::failures_of([&] { group.wait(); });
@@ -414,11 +414,11 @@ TEST(GroupPoints, AReceiptTellsWhetherALeaseWasBegunOrFinished) {
     const test::Scratch<std::array<shm::u64, 2>> versions;
     stage.cast([&] {
       const auto note = [&](std::size_t step) {
-        return [&, step](const shm::Outcome& outcome) { (*versions)[step] = outcome.version; };
+        return [&, step](const shm::Effect& outcome) { (*versions)[step] = outcome.version; };
       };
-      shm::Group daemon(*object);
+      auto& daemon = shm::as<shm::Group>(*object);
       mark();
-      const shm::Lease lease = daemon.begin_lease(shm::Group::Source::start, "w", "there", 1s, note(0));
+      const shm::Lease lease = daemon.try_begin({.label = "w", .lease = {{"there", 1s}}}, note(0))->lease();
       const bool in_time = daemon.finish(lease, std::nullopt, note(1));
       mark();
       EXPECT_TRUE(in_time);
@@ -427,7 +427,7 @@ TEST(GroupPoints, AReceiptTellsWhetherALeaseWasBegunOrFinished) {
     churn(group);
     stage.resume();
     const auto took_effect = [&](shm::u64 version) {
-      return version != 0 && shm::Group(*object).took_effect(version);
+      return version != 0 && shm::as<shm::Group>(*object).took_effect(version);
     };
     const bool running = took_effect((*versions)[0]);
     EXPECT_TRUE(took_effect((*versions)[1]) || !stage.finished());

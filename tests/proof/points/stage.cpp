@@ -114,11 +114,11 @@ pid_t die_in(const std::function<void()>& body) { return Tracee(body).pid(); }
 
 void expect_no_leak(std::string_view name) {
   const auto object = shm::open(shm::Directory::find({}), name, shm::Object::Role::visitor);
-  shm::recover(*object, shm::Search::everyone);
+  object->recover(shm::Search::everyone);
   for (shm::u32 slot = 1; slot <= object->capacity(); ++slot) {
     const shm::Cell cell = object->cell(slot);
     if (cell.use == shm::Use::free || cell.is_record()) continue;
-    EXPECT_EQ(shm::holder_of(*object, slot).pid, getpid()) << "slot " << slot << " has leaked";
+    EXPECT_EQ(object->holder_of(slot).pid, getpid()) << "slot " << slot << " has leaked";
   }
 }
 

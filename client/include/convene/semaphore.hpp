@@ -1,0 +1,97 @@
+#pragma once
+
+#include <chrono>
+#include <convene/objects.hpp>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string_view>
+
+namespace convene {
+
+/// One slot of a Semaphore, owned by this process. It is given back by `release`, by its destructor, or when
+/// the process dies, exits or execs. It may outlive its semaphore's handle and move between threads. A forked
+/// child's copy does nothing.
+class CONVENE_API Permit {
+ public:
+  Permit() = default;
+  Permit(Permit&&) noexcept = default;
+  Permit& operator=(Permit&& other) noexcept;
+  Permit(const Permit&) = delete;
+  Permit& operator=(const Permit&) = delete;
+  ~Permit() { release(); }
+
+  /// Later calls do nothing. All that was written before is visible to the slot's next holder.
+  void release() noexcept {
+    if (semaphore_) give_back();
+  }
+
+  /// From 0 to one less than the semaphore's slots. No two holders have the same.
+  [[nodiscard]] std::int64_t slot() const { return number_; }
+  /// Greater than that of every earlier permit of this semaphore, for fencing.
+  [[nodiscard]] std::uint64_t token() const { return token_; }
+
+  /// Throws `removed` if the semaphore has been, since the permit then keeps nobody out. One system call.
+  void check() const;
+
+ private:
+  friend class Semaphore;
+  friend struct detail::Access;
+  Permit(std::shared_ptr<shm::Object> semaphore, std::uint32_t table_slot, std::uint32_t number,
+         std::uint64_t token);
+  void give_back() noexcept;
+
+  std::shared_ptr<shm::Object> semaphore_;
+  std::uint32_t table_slot_ = 0;
+  std::uint32_t process_ = 0;
+  std::int64_t number_ = -1;
+  std::uint64_t token_ = 0;
+};
+
+/// Lets at most a number of holders in at a time, and loses no slot when one is killed.
+///
+///   auto gpus = convene::Semaphore::open_or_create("gpus", 2);
+///   convene::Permit permit = gpus.acquire("train");
+///   use_gpu(permit.slot());
+///
+/// Waiters are served in order of arrival, and a dead or stopped one delays the others only briefly. One that
+/// times out, is cancelled or dies takes no slot.
+class CONVENE_API Semaphore : public detail::Handle {
+ public:
+  /// `slots` is from 1 to `max_size`. Opening a semaphore that was made with another number is `wrong_kind`.
+  static Semaphore create(std::string_view name, std::int64_t slots, const Options& options = {});
+  static Semaphore open_or_create(std::string_view name, std::int64_t slots, const Options& options = {});
+  static Semaphore open(std::string_view name, const Options& options = {});
+
+  /// `label` names the holder in statuses. A stop request throws `cancelled`.
+  [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const;
+
+  /// Takes a slot only if one is free that no earlier waiter is owed.
+  [[nodiscard]] std::optional<Permit> try_acquire(std::string_view label = {}) const {
+    return acquire_by(label, {}, {});
+  }
+
+  template <class Rep, class Period>
+  [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
+                                                      std::string_view label = {},
+                                                      const std::stop_token& stop = {}) const {
+    return acquire_by(label, detail::deadline_after(timeout), stop);
+  }
+
+  template <class Clock, class Duration>
+  [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
+                                                        std::string_view label = {},
+                                                        const std::stop_token& stop = {}) const {
+    return acquire_by(label, detail::deadline_at(time), stop);
+  }
+
+  [[nodiscard]] std::int64_t slots() const;
+
+ private:
+  using Handle::Handle;
+  [[nodiscard]] std::optional<Permit> acquire_by(std::string_view label, detail::Deadline deadline,
+                                                 const std::stop_token& stop) const;
+};
+
+}  // namespace convene

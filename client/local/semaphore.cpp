@@ -1,0 +1,79 @@
+#include "shm/kinds/semaphore.hpp"
+
+#include <convene/semaphore.hpp>
+
+#include "client/local/access.hpp"
+#include "client/local/opening.hpp"
+#include "shm/kinds/room_wait.hpp"
+
+namespace convene {
+
+using detail::object_of;
+using detail::open_object;
+using detail::Opening;
+
+Permit::Permit(std::shared_ptr<shm::Object> semaphore, std::uint32_t table_slot, std::uint32_t number,
+               std::uint64_t token)
+    : semaphore_(std::move(semaphore)),
+      table_slot_(table_slot),
+      process_(shm::this_process()),
+      number_(number),
+      token_(token) {}
+
+Permit& Permit::operator=(Permit&& other) noexcept {
+  if (this != &other) {
+    release();
+    semaphore_ = std::move(other.semaphore_);
+    table_slot_ = other.table_slot_;
+    process_ = other.process_;
+    number_ = other.number_;
+    token_ = other.token_;
+  }
+  return *this;
+}
+
+void Permit::give_back() noexcept {
+  const std::shared_ptr<shm::Object> semaphore = std::move(semaphore_);
+  try {
+    if (process_ == shm::this_process()) static_cast<shm::Semaphore&>(*semaphore).release(table_slot_);
+  } catch (const std::exception&) {
+    return;  // The semaphore is removed or damaged, so there is nothing to give back to.
+  }
+}
+
+void Permit::check() const {
+  if (semaphore_) semaphore_->check_file();
+}
+
+Semaphore Semaphore::create(std::string_view name, std::int64_t slots, const Options& options) {
+  return Semaphore(open_object(Opening::create, name, shm::Semaphore::blueprint(name, slots), options));
+}
+
+Semaphore Semaphore::open_or_create(std::string_view name, std::int64_t slots, const Options& options) {
+  return Semaphore(
+      open_object(Opening::open_or_create, name, shm::Semaphore::blueprint(name, slots), options));
+}
+
+Semaphore Semaphore::open(std::string_view name, const Options& options) {
+  return Semaphore(open_object(Opening::open, name, {.identity = {.kind = Kind::semaphore}}, options));
+}
+
+Permit Semaphore::acquire(std::string_view label, const std::stop_token& stop) const {
+  if (const auto taken = object_of<shm::Semaphore>(*this).try_reacquire(label)) {
+    return {object(), taken->slot, shm::Semaphore::number_of(*taken), taken->version};
+  }
+  return *acquire_by(label, detail::never, stop);
+}
+
+std::optional<Permit> Semaphore::acquire_by(std::string_view label, detail::Deadline deadline,
+                                            const std::stop_token& stop) const {
+  auto& semaphore = object_of<shm::Semaphore>(*this);
+  std::optional<shm::Effect> taken = semaphore.try_reacquire(label);
+  if (!taken) taken = begin_when_room(semaphore, {.label = label}, deadline, stop);
+  if (!taken) return std::nullopt;
+  return Permit(object(), taken->slot, shm::Semaphore::number_of(*taken), taken->version);
+}
+
+std::int64_t Semaphore::slots() const { return object()->shape().size; }
+
+}  // namespace convene

@@ -1,0 +1,116 @@
+#include "shm/base/kinds.hpp"
+
+#include <convene/options.hpp>
+#include <unordered_set>
+
+#include "shm/base/limits.hpp"
+#include "shm/base/text.hpp"
+
+namespace convene {
+
+std::string_view to_string(Kind kind) {
+  const std::string_view name = shm::info_of(kind).name;
+  return name.empty() ? "unknown" : name;
+}
+
+namespace shm {
+namespace {
+
+std::string describe_shape(const Shape& shape) {
+  const KindInfo info = info_of(shape.kind);
+  std::string text = "a " + std::string(info.name);
+  if (shape.value_size != 0) {
+    text += " of " + std::to_string(shape.value_size) + " bytes aligned to " +
+            std::to_string(shape.value_alignment);
+  }
+  if (shape.size != 0) text += " whose " + std::string(info.size_name) + " is " + std::to_string(shape.size);
+  return text;
+}
+
+}  // namespace
+
+KindInfo info_of(Kind kind) {
+  switch (kind) {
+    case Kind::wait_group:
+      return {"WaitGroup", "limit", default_linger};
+    case Kind::cond:
+      return {"Cond", "", forever};
+    case Kind::mutex:
+      return {"Mutex", "", forever};
+    case Kind::shared:
+      return {"Shared", "", forever};
+    case Kind::barrier:
+      return {"Barrier", "number of parties", {}};
+    case Kind::semaphore:
+      return {"Semaphore", "number of slots", forever};
+  }
+  return {};
+}
+
+void check_shape(std::string_view name, const Shape& found, const Shape& wanted) {
+  const bool same_kind = found.kind == wanted.kind;
+  if (same_kind && (wanted.size == 0 || found.size == wanted.size) && found.value_size == wanted.value_size &&
+      found.value_alignment == wanted.value_alignment) {
+    return;
+  }
+  const bool lacks_size = same_kind && found.size == 0 && wanted.size != 0;
+  throw_error(Errc::wrong_kind, name,
+              "it is " + describe_shape(found) + (lacks_size ? " with no limit" : "") + ", not " +
+                  describe_shape(wanted) + "; open it as what it is, or use another name");
+}
+
+void check_size(std::string_view name, Kind kind, i64 size) {
+  if (size >= 1 && size <= max_size) return;
+  throw_error(size < 1 ? Errc::invalid_argument : Errc::limit_reached, name,
+              "its " + std::string(info_of(kind).size_name) + " cannot be " + std::to_string(size) +
+                  "; give 1 to " + std::to_string(max_size));
+}
+
+void check_member(std::string_view name, std::string_view member) {
+  const auto refuse = [&](const std::string& cause) {
+    throw_error(Errc::invalid_argument, name, cause + "; give each member 1 to 128 bytes of UTF-8");
+  };
+  if (member.empty()) refuse("a member's name is empty");
+  if (member.size() > max_label_bytes) {
+    refuse("the member " + quote(cut(member, 32) + "...") + " has a name of " +
+           std::to_string(member.size()) + " bytes");
+  }
+  if (cut(member, max_label_bytes) != member)
+    refuse("the member " + quote(member) + " has a NUL or is not UTF-8");
+}
+
+void check_members(std::string_view name, std::span<const std::string> members) {
+  if (std::ssize(members) > max_members) throw_too_many_members(name);
+  std::unordered_set<std::string_view> seen;
+  for (const std::string& member : members) {
+    check_member(name, member);
+    if (!seen.insert(member).second) throw_duplicate_member(name, member);
+  }
+}
+
+void throw_duplicate_member(std::string_view name, std::string_view member) {
+  throw_error(Errc::invalid_argument, name,
+              "the member " + quote(member) + " would be expected twice; give each member a name of its own");
+}
+
+void throw_nothing_to_claim(std::string_view name, Kind kind, std::string_view label,
+                            const std::vector<std::string>& missing) {
+  if (!missing.empty()) {
+    throw_error(Errc::nothing_to_claim, name,
+                (label.empty() ? "no anonymous member" : "no member " + quote(label)) +
+                    " is expected; give one of the names that are: " + to_string(missing));
+  }
+  throw_error(
+      Errc::nothing_to_claim, name,
+      kind == Kind::barrier
+          ? "every party has joined already; make it with more parties, or let all members of the last "
+            "run end first"
+          : "no added unit is left to claim; add one first, or use go or start, which need none");
+}
+
+void throw_cancelled(std::string_view name) {
+  throw_error(Errc::cancelled, name, "the wait was cancelled by its stop token; wait again if need be");
+}
+
+}  // namespace shm
+}  // namespace convene

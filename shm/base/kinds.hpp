@@ -1,0 +1,52 @@
+#pragma once
+
+// What holds for each kind of object, wherever it is kept.
+
+#include <chrono>
+#include <convene/status.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shm/base/bits.hpp"
+
+namespace convene::shm {
+
+struct KindInfo {
+  std::string_view name;
+  std::string_view size_name;              // What its size is called, if it can have one.
+  std::chrono::nanoseconds opened_linger;  // The default for `open_or_create`.
+};
+
+/// The name is empty for a number that is no kind.
+[[nodiscard]] KindInfo info_of(Kind kind);
+
+/// What makes an object fit for an opener.
+struct Shape {
+  Kind kind = Kind::wait_group;
+  i64 size = 0;  // As `Status::size`. An opener that accepts any gives 0.
+  u32 value_size = 0;
+  u32 value_alignment = 0;
+};
+
+/// Throws `wrong_kind`, with both shapes, unless an object that was `found` is what was `wanted`.
+void check_shape(std::string_view name, const Shape& found, const Shape& wanted);
+
+/// Throws unless `size` is from 1 to `max_size`.
+void check_size(std::string_view name, Kind kind, i64 size);
+
+/// Throws `invalid_argument` unless `member` can be stored whole as a label.
+void check_member(std::string_view name, std::string_view member);
+/// The same for each, and none may be given twice.
+void check_members(std::string_view name, std::span<const std::string> members);
+
+[[noreturn]] void throw_duplicate_member(std::string_view name, std::string_view member);
+
+/// For a claim or join under `label` that finds neither that member nor an anonymous unit.
+[[noreturn]] void throw_nothing_to_claim(std::string_view name, Kind kind, std::string_view label,
+                                         const std::vector<std::string>& missing);
+
+[[noreturn]] void throw_cancelled(std::string_view name);
+
+}  // namespace convene::shm

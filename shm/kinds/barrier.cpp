@@ -1,0 +1,120 @@
+#include "shm/kinds/barrier.hpp"
+
+namespace convene::shm {
+
+Blueprint Barrier::blueprint(std::string_view name, i64 parties, std::span<const std::string> members) {
+  check_size(name, own_kind, parties);
+  check_members(name, members);
+  if (std::ssize(members) > parties) {
+    throw_error(Errc::invalid_argument, name, "it has more names than parties; give one name for each party");
+  }
+  return {.identity = {.kind = own_kind},
+          .word = Unclaimed::put(static_cast<u64>(parties) - members.size()),
+          .size = parties,
+          .members = members};
+}
+
+// Phases
+
+Barrier::Progress Barrier::progress() const {
+  for (;;) {
+    const u64 base = header().phases;
+    const u64 state = header().word.value();
+    if (header().phases == base)
+      return {base + ((Phase::get(state) - base) & Phase::max), Broken::get(state) != 0};
+  }
+}
+
+// Called before every arrival. Only the last phase of all can complete without one.
+void Barrier::note_phase(u64 phase) const {
+  if (phase % ((Phase::max + 1) / 2) != 0) return;
+  for (u64 base = header().phases; base < phase && !header().phases.compare_exchange_weak(base, phase);) {
+  }
+}
+
+// Leaves the bits beyond the state alone.
+u64 Barrier::completed_if_all_came(u64 state) {
+  if (Broken::get(state) != 0 || Arrived::get(state) != Unclaimed::get(state) + Running::get(state))
+    return state;
+  return (state & ~Arrived::put(Arrived::max) & ~Phase::put(Phase::max)) | Phase::put(Phase::get(state) + 1);
+}
+
+// Swaps only half of the word, and leaves nothing to settle. If the member dies on the way, its `links` may
+// count an arrival that the word does not; but then the barrier breaks, and neither matters.
+void Barrier::arrive(u32 number, u64 phase) {
+  check_not_removed();
+  note_phase(phase);
+  slot(number).links.replace_value(phase, phase + 1);
+  for (;;) {
+    const u64 seen = header().word.value();
+    if (Broken::get(seen) != 0) return;
+    const u64 next = completed_if_all_came(seen + Arrived::put(1));
+    if (!header().word.replace_value(seen, next)) continue;
+    if (Arrived::get(next) == 0) ring_all(*this, phase + 1);
+    return;
+  }
+}
+
+bool Barrier::arrive(Lease lease, u64 phase) {
+  bool live = false;
+  const auto plan = [&](const Word&) -> std::optional<Change> {
+    const Progress now = progress();
+    if (phase > now.phases) {
+      throw_error(Errc::invalid_argument, name(),
+                  "phase " + std::to_string(phase) + " has not begun; arrive in phase " +
+                      std::to_string(now.phases) + " first");
+    }
+    live = is_live(lease);
+    if (!live || now.broken || slot(lease.slot).links.value() > phase) return std::nullopt;
+    note_phase(phase);
+    return Change{Op::arrive, lease.slot};
+  };
+  commit(plan);
+  return live;
+}
+
+bool BarrierWait::poll() {
+  const Barrier::Progress now = barrier_.progress();
+  completed_ = now.phases > phase_;
+  return completed_ || now.broken;
+}
+
+// What Tasks asks of a kind
+
+u64 Barrier::next_state(u64 state, const Change& change) const {
+  state += static_cast<u64>(change.added.unclaimed) * Unclaimed::put(1) +
+           static_cast<u64>(change.added.running) * Running::put(1);
+  if (is_failure(u32(change.op))) return state | Broken::put(1);
+  if (change.op == Op::arrive) return completed_if_all_came(state + Arrived::put(1));
+  if (change.op != Op::finish || Broken::get(state) != 0) return state;
+  // A member that drops out is one party fewer, so an arrival that it has made in this phase must go with it.
+  const bool has_arrived = slot(change.slot).links.value() > progress().phases;
+  return completed_if_all_came(has_arrived ? state - Arrived::put(1) : state);
+}
+
+void Barrier::settle_state(const Word& word) {
+  const auto op = static_cast<Op>(word.op);
+  if (op == Op::arrive) {
+    slot(word.slot).links.advance(word.version, [](u64 arrivals) { return arrivals + 1; });
+  } else if (op == Op::hold_one || op == Op::lease || op == Op::hold_member || op == Op::lease_member) {
+    slot(word.slot).links.advance_to({0, word.version});  // No phase completes before all have joined.
+  }
+}
+
+u64 Barrier::concerned_by(const Word& word) const {
+  const bool completed =
+      Arrived::get(word.state) == 0 && (word.op == u32(Op::arrive) || word.op == u32(Op::finish));
+  return completed || is_failure(word.op) ? Word::Version::max : 0;
+}
+
+void Barrier::describe(Status& status) {
+  status.phase = progress().phases;
+  Tasks::describe(status);
+}
+
+void Barrier::describe_task(u32 number, Holder& holder, Status& status) const {
+  if (slot(number).links.value() > status.phase) return;
+  status.missing.push_back(holder.label.empty() ? to_string(holder) : holder.label);
+}
+
+}  // namespace convene::shm

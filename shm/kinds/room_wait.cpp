@@ -1,0 +1,51 @@
+#include "shm/kinds/room_wait.hpp"
+
+namespace convene::shm {
+
+RoomWait::~RoomWait() {
+  cancel_with([&] {
+    if (place_ == 0) return;
+    const RoomQueue queue(tasks_);
+    queue.leave(place_);
+    if (tasks_.room() > 0) queue.ring_first();  // Only the first is rung, however much room is made.
+  });
+}
+
+void RoomWait::park() {
+  Wait::park();
+  if (place_ == 0) place_ = RoomQueue(tasks_).join(slot());
+}
+
+bool RoomWait::glance() { return tasks_.room() > RoomQueue(tasks_).count_ahead(place_) && attempt_(place_); }
+
+bool RoomWait::poll() {
+  const RoomQueue queue(tasks_);
+  for (;;) {
+    tasks_.settle();
+    if (place_ != 0) queue.hold(place_);
+    if (glance()) return true;
+    if (tasks_.room() <= 0) break;
+    poll_by_ = queue.hurry_first();
+    if (poll_by_ != Deadline{}) return false;
+  }
+  queue.stop_hurrying();
+  poll_by_ = never;
+  return false;
+}
+
+bool block_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
+                    const std::stop_token& stop) {
+  if (attempt(0)) return true;
+  RoomWait wait(tasks, attempt);
+  if (deadline != Deadline{}) wait.park();  // Before spinning, so that those who come later stand behind.
+  return block_or_cancel(wait, deadline, stop);
+}
+
+std::optional<Effect> begin_when_room(Tasks& tasks, const NewTask& task, Deadline deadline,
+                                      const std::stop_token& stop) {
+  std::optional<Effect> begun;
+  const auto attempt = [&](u64 place) { return (begun = tasks.try_begin(task, {}, place)).has_value(); };
+  return block_for_room(tasks, std::cref(attempt), deadline, stop) ? begun : std::nullopt;
+}
+
+}  // namespace convene::shm

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <ctime>
+#include <string>
+
+#include "shm/kinds/tasks.hpp"
+
+namespace convene::shm {
+
+/// Tasks under a limit whose ends are never failures. Each has a number, which users know as the permit's
+/// slot. The word names the number that its change took or gave back. That is settled into the holder's
+/// `links`, and into a bitmap that lies where a Shared has its value. A permit's token is the version at
+/// which it began.
+class Semaphore final : public Tasks {
+ public:
+  static constexpr Kind own_kind = Kind::semaphore;
+
+  /// Throws for a size out of range.
+  static Blueprint blueprint(std::string_view name, i64 slots);
+  /// The number of the permit that began with this effect.
+  static u32 number_of(const Effect& effect) { return Number::get32(effect.state); }
+
+  Semaphore(File& file, const Identity& identity, Role role);
+
+  /// A process keeps one slot for its first label, which serves one permit at a time.
+  [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const Receipt& receipt = {},
+                                                u64 place = 0) override;
+  /// The common case of `try_begin`: the last change was a release from that slot, and nobody waits.
+  [[nodiscard]] std::optional<Effect> try_reacquire(std::string_view label);
+  void release(u32 slot);
+
+ private:
+  // A Semaphore's part of the word.
+  using Number = Bits<0, 16>;
+  using Running = Bits<16, 16>;
+
+  [[nodiscard]] Counts counts_of(u64 state) const override { return {0, Running::get32(state)}; }
+  [[nodiscard]] u64 next_state(u64 state, const Change& change) const override;
+  void settle_state(const Word& word) override;
+  [[nodiscard]] u64 concerned_by(const Word& /*word*/) const override { return 0; }
+  void describe_task(u32 slot, Holder& holder, Status& status) const override;
+
+  [[nodiscard]] AtomicPair& bitmap_cell(u64 number) const;
+  [[nodiscard]] u64 lowest_free_number() const;
+  [[nodiscard]] u32 kept_slot_for(std::string_view label);
+
+  std::string kept_label_;  // Written before `kept_` is set.
+};
+
+inline std::optional<Effect> Semaphore::try_reacquire(std::string_view label) {
+  check_not_removed();
+  const u32 kept = kept_.get();
+  const Pair seen = header().word.load();
+  const Word word = Word::from(seen);
+  if (word.op != u32(Op::hold_none) || word.slot != kept || kept == 0 || label != kept_label_ ||
+      !RoomQueue(*this).is_empty()) {
+    return std::nullopt;
+  }
+  slot(kept).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
+  if (!replace_toggled<Op::hold_none, Op::hold_one>(seen, seen.value + Running::put(1))) return std::nullopt;
+  return Effect{.version = word.version + 1, .slot = kept, .state = word.state};
+}
+
+inline void Semaphore::release(u32 slot) {
+  const Pair seen = header().word.load();
+  const Word word = Word::from(seen);
+  if (word.op != u32(Op::hold_one) || word.slot != slot || slot != kept_.get() || is_removed() ||
+      !replace_toggled<Op::hold_one, Op::hold_none>(seen, seen.value - Running::put(1))) {
+    return done(slot);
+  }
+  if (const RoomQueue queue(*this); !queue.is_empty()) queue.ring_first();
+}
+
+}  // namespace convene::shm

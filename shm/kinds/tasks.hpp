@@ -1,0 +1,238 @@
+#pragma once
+
+// What a WaitGroup, a Semaphore and a Barrier have in common: units that a process or a lease owns, and that
+// its death counts off. A permit is a task whose end is never a failure, and a Barrier's member is a task
+// held for life.
+
+#include <convene/error.hpp>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "shm/base/limits.hpp"
+#include "shm/kinds/failure_records.hpp"
+#include "shm/kinds/room_queue.hpp"
+#include "shm/owner/object.hpp"
+#include "shm/segment/commit.hpp"
+
+namespace convene::shm {
+
+enum class Source {
+  start,  // Adds a unit.
+  claim,  // Takes over an added one.
+};
+
+struct LeaseTerms {
+  std::string_view address;
+  std::chrono::nanoseconds ttl;
+};
+
+struct NewTask {
+  Source source = Source::start;
+  std::string_view label{};
+  u64 seat = 0;                       // Its owner, if that is a child of this process.
+  std::optional<LeaseTerms> lease{};  // For a remote owner.
+};
+
+/// A remote task. Together with the object's id it names one lease, ever.
+struct Lease {
+  u32 slot = 0;
+  u64 version = 0;
+};
+
+/// What a change has done, or will have done if it takes effect.
+struct Effect {
+  u64 version = 0;
+  u32 slot = 0;
+  i64 count = 0;
+  u64 state = 0;             // The kind's part of the word.
+  bool took_member = false;  // The task that began is an expected member.
+  FailureSpan cleared{};     // For the receipt of a clear.
+
+  [[nodiscard]] Lease lease() const { return {slot, version}; }
+};
+
+/// Called before each attempt to commit; the last call before a normal return was the one that took effect.
+/// After a crash, `took_effect` tells. Only one thread in all may use receipts on an object.
+using Receipt = std::function<void(const Effect&)>;
+
+class Tasks : public Object {
+ public:
+  /// Null for an object of a kind that has no tasks.
+  [[nodiscard]] static Tasks* of(Object& object) { return dynamic_cast<Tasks*>(&object); }
+
+  /// Begins a task, which takes the member that its label names if that is expected. Returns nothing if there
+  /// is no room for a caller at that `place` in the queue; see room_wait.hpp.
+  [[nodiscard]] virtual std::optional<Effect> try_begin(const NewTask& task, const Receipt& receipt = {},
+                                                        u64 place = 0);
+  void done(u32 slot);
+  void fail(u32 slot, std::string_view reason);
+
+  /// Adds one unit that only a task with this label can take. Returns the new count.
+  i64 expect(std::string_view member, const Receipt& receipt = {});
+  /// The same for an object that nobody else can see yet.
+  void expect_first(std::span<const std::string> members);
+
+  /// How many more tasks may run, as far as settled.
+  [[nodiscard]] i64 room() const { return room_in(Word::from(header().word.load())); }
+
+  // Leases, in leases.cpp. Only one thread in all may begin, renew and extend them.
+
+  /// False if the lease has run out or ended.
+  [[nodiscard]] bool renew(Lease lease);
+  /// Fails the task if there is a `reason`. False, with nothing changed, if the lease has run out or ended.
+  [[nodiscard]] bool finish(Lease lease, std::optional<std::string_view> reason, const Receipt& receipt = {});
+  /// Counts the lease off if it has run out. Do so before its holder hears that, or a restart could extend
+  /// it.
+  Recoveries recover_lease(Lease lease);
+  [[nodiscard]] LeaseSummary leases() const override;
+  void extend_leases() override;
+
+  /// Whether the last change with a receipt was `version`.
+  [[nodiscard]] bool took_effect(u64 version);
+
+  /// The failures after `cleared`, a reading of that cell of the header. `with_unclaimed` adds who never
+  /// came.
+  [[nodiscard]] TaskFailed report(Pair cleared, bool with_unclaimed);
+
+  [[nodiscard]] Shape shape() const override { return {kind(), size_}; }
+  void settle() final { settle(Word::from(header().word.load())); }
+
+ protected:
+  // What a change did to the slot that it names. The numbers are part of the format.
+  enum class Op : u32 {
+    nothing,
+    hold_one,         // It now counts exactly one task,
+    hold_none,        // or none,
+    hold_more,        // or one more,
+    hold_fewer,       // or one fewer.
+    lease,            // It is a lease.
+    finish,           // Its task succeeded, and it is free.
+    fail,             // It is the record of its own task,
+    lose,             // or of all its tasks, which were lost,
+    fail_counted,     // or of one task that its `counter` held.
+    fail_unrecorded,  // It counts one task fewer, which failed when there was no slot for a record.
+    clear,
+    expect,        // It is an expected member.
+    hold_member,   // As `hold_one`, and its `counter`, which expected it, is free.
+    lease_member,  // The same for `lease`.
+    arrive,        // It is a lease that has arrived at a Barrier.
+  };
+
+  /// An expected member counts as running, so that no `done` can take it and no zero can pass it by.
+  struct Counts {
+    i64 unclaimed = 0;
+    i64 running = 0;
+
+    [[nodiscard]] i64 total() const { return unclaimed + running; }
+  };
+
+  struct Change {
+    Op op = Op::nothing;
+    u32 slot = 0;
+    Counts added{};
+  };
+
+  /// The word, and the last failure as of that word.
+  struct Snapshot {
+    Word word;
+    Pair failures;
+  };
+
+  struct Rules {
+    bool size_is_limit;
+    bool records_failures;
+  };
+
+  Tasks(File& file, const Identity& identity, Role role, Rules rules);
+
+  // What each kind of tasks supplies.
+
+  [[nodiscard]] virtual Counts counts_of(u64 state) const = 0;
+  /// The state after a change to the current, settled word. Throws to refuse the change.
+  [[nodiscard]] virtual u64 next_state(u64 state, const Change& change) const = 0;
+  /// Brings the kind's own cells up to the word. It may be called twice, or late.
+  virtual void settle_state(const Word& word) = 0;
+  /// Which waiters a change concerns, as the argument of `ring_all`. 0 is none.
+  [[nodiscard]] virtual u64 concerned_by(const Word& word) const = 0;
+  /// Adds what the kind knows of one holder, who is then added to `status`.
+  virtual void describe_task(u32 slot, Holder& holder, Status& status) const = 0;
+
+  static bool is_failure(u32 op) { return op >= u32(Op::fail) && op <= u32(Op::fail_unrecorded); }
+  static bool ends_task(u32 op) {
+    return is_failure(op) || op == u32(Op::hold_none) || op == u32(Op::hold_fewer) || op == u32(Op::finish);
+  }
+
+  /// Commits the Change that `plan` makes for the current word, unless it makes none, and rings whom it
+  /// concerns.
+  template <class Plan>
+  std::optional<Word> commit(Plan&& plan, const Receipt& receipt = {}) {
+    const std::optional<Word> word = commit_silently(plan, receipt);
+    if (word) announce(concerned_by(*word), ends_task(word->op));
+    return word;
+  }
+
+  /// Turns this process's last change, which took `kept_` to `from`, into the opposite one. That states the
+  /// slot's count outright, so the old change need not be settled.
+  template <Op from, Op to>
+  [[nodiscard]] bool replace_toggled(Pair seen, u64 new_value) {
+    return header().word.replace(seen, {new_value, seen.stamp + Word::Version::put(1) -
+                                                       Word::Op::put(u32(from)) + Word::Op::put(u32(to))});
+  }
+
+  void settle(const Word& word);
+  [[nodiscard]] Snapshot snapshot();
+  [[nodiscard]] Effect effect_of(const Word& word) const;
+  [[nodiscard]] i64 expected() const { return static_cast<i64>(header().expected.value()); }
+  [[nodiscard]] bool has_room(const Word& word, u64 place) const;
+  [[nodiscard]] bool is_live(Lease lease) const;
+  void describe(Status& status) override;
+
+  const i64 size_;
+
+ private:
+  template <class Plan>
+  std::optional<Word> commit_silently(Plan&& plan, const Receipt& receipt);
+  template <class Plan>
+  std::optional<Word> commit_first_use(u32 slot, Plan&& plan, const Receipt& receipt);
+  void announce(u64 concerned, bool made_room);
+  [[nodiscard]] i64 room_in(const Word& word) const;
+  i64 expect_with(u64 seat, std::string_view member, const Receipt& receipt);
+  void prepare_lease(Slot& slot, const LeaseTerms& terms);
+
+  // In settle.cpp.
+  void settle_slot(const Word& word);
+  void settle_failure(const Word& word);
+  void settle_member(const Word& word);
+
+  // In losses.cpp.
+  void recover_held(Probe& probe, Search search, Recoveries& done) final;
+  [[nodiscard]] bool has_dead_holder(Probe& /*probe*/) const final { return false; }
+  std::optional<Word> lose_if(u32 slot, const std::function<bool(Cell)>& is_gone, Recoveries& done);
+
+  const Rules rules_;
+};
+
+template <class Plan>
+std::optional<Word> Tasks::commit_silently(Plan&& plan, const Receipt& receipt) {
+  check_not_removed();
+  const auto next_word = [&](const Word& word) -> std::optional<Word> {
+    const std::optional<Change> change = plan(word);
+    if (!change) return std::nullopt;
+    Word next = word.then(change->op, change->slot, next_state(word.state, *change));
+    if (receipt) {
+      next.receipted = true;
+      Effect effect = effect_of(next);
+      effect.cleared = {header().cleared.load(), header().failures.load()};
+      receipt(effect);
+    }
+    return next;
+  };
+  const std::optional<Word> word = shm::commit(
+      header().word, [&](const Word& last) { settle(last); }, next_word);
+  // A counter's change can wait for the next committer. The others free a slot or leave a record.
+  if (word && word->op >= u32(Op::lease)) settle(*word);
+  return word;
+}
+
+}  // namespace convene::shm

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstring>
+
+#include "shm/kinds/lock.hpp"
+
+namespace convene::shm {
+
+/// A Shared. It is dirty from when the backup is whole until the commit, and the next holder then goes back.
+class ValueLock final : public Lock {
+ public:
+  static constexpr Kind own_kind = Kind::shared;
+  static constexpr Mode mode = Mode::keep_dirty;
+
+  static Blueprint blueprint(u32 size, u32 alignment, const void* initial) {
+    return {.identity = {.kind = own_kind, .value_size = size, .value_alignment = alignment},
+            .value = initial};
+  }
+
+  using Lock::Lock;
+
+  /// False at the deadline.
+  [[nodiscard]] bool lock(Deadline deadline, const std::stop_token* stop) {
+    const std::optional<u64> found = acquire(mode, deadline, stop);
+    if (found) adopt(*found);
+    return found.has_value();
+  }
+
+  /// Brings the value to the last commit, under a lock that has just replaced the word `found`.
+  void adopt(u64 found) {
+    if (Dirty::get(found) != 0) {
+      std::memcpy(value(), backup(), identity().value_size);
+      return;
+    }
+    std::memcpy(backup(), value(), identity().value_size);
+    // The backup is whole before the mark, and the mark stands before the value is touched. Only a death
+    // makes others look, and that drains this thread's stores, so only the compiler must keep the order.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    header().lock.store(held(mode, dirty), std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  void unlock(bool commit) { release(commit ? clean : dirty); }
+
+  [[nodiscard]] Shape shape() const override {
+    return {own_kind, 0, identity().value_size, identity().value_alignment};
+  }
+};
+
+}  // namespace convene::shm

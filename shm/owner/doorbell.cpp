@@ -1,0 +1,117 @@
+#include "shm/owner/doorbell.hpp"
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <sys/stat.h>
+
+#include <cstring>
+
+namespace convene::shm {
+namespace {
+
+// A slot's `asleep` is 0, or 1 plus its sleeper's ticket, or this for a watcher, plus a daemon's seat.
+constexpr u64 watcher = u64{1} << 63;
+
+// glibc aborts on a semaphore whose sharing mode was overwritten. The mode follows the 8-byte counter.
+bool is_intact(const sem_t& bell) {
+  sem_t sound{};
+  sem_init(&sound, 1, 0);
+  return std::memcmp(reinterpret_cast<const char*>(&bell) + 8, reinterpret_cast<const char*>(&sound) + 8,
+                     4) == 0;
+}
+
+bool wants_touch(const SeatedSegment& segment, u64 armed) {
+  return (armed & watcher) != 0 && !segment.is_mine(armed & ~watcher);
+}
+
+void touch_file(const Segment& segment) {
+  utimensat(AT_FDCWD, segment.path().c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+}
+
+// Rings at most `limit` sleepers behind `slot` whose tickets are below `version`. One touch serves all
+// watchers.
+void ring_from(const SeatedSegment& segment, u32 slot, u64 version, u32 limit) {
+  Header& header = segment.header();
+  const u32 capacity = segment.capacity();
+  bool touched = false;
+  while (limit > 0 && slot < capacity && header.sleepers.load() != 0) {
+    const u64 armed = segment.slot(++slot).asleep;
+    if (!touched && wants_touch(segment, armed)) {
+      touch_file(segment);
+      touched = true;
+    }
+    if (armed - 1 >= version || (armed & watcher) != 0) continue;
+    header.last_woken.store(slot, std::memory_order_relaxed);  // A hint.
+    if (dismiss(segment, slot, armed)) --limit;
+  }
+  if (slot == capacity) header.last_woken.store(slot, std::memory_order_relaxed);  // Spares helpers the tail.
+}
+
+}  // namespace
+
+void install_doorbell(const SeatedSegment& segment, u32 slot) {
+  disarm(segment, slot);
+  sem_init(&segment.slot(slot).bell, 1, 0);
+}
+
+void arm(const SeatedSegment& segment, u32 slot, u64 ticket) {
+  ++segment.header().sleepers;
+  segment.slot(slot).asleep = ticket + 1;
+}
+
+void arm_watcher(SeatedSegment& segment, u32 slot, Watching who) {
+  arm(segment, slot, (watcher | (who == Watching::daemon ? segment.seat() : 0)) - 1);
+}
+
+bool disarm(const SeatedSegment& segment, u32 slot) {
+  std::atomic<u64>& asleep = segment.slot(slot).asleep;
+  if (asleep.load() == 0 || asleep.exchange(0) == 0) return false;
+  --segment.header().sleepers;
+  return true;
+}
+
+void sleep_on(const SeatedSegment& segment, u32 slot, Deadline until) {
+  sem_t& bell = segment.slot(slot).bell;
+  if (!is_intact(bell)) segment.throw_corrupt("a semaphore was overwritten");
+  const i64 at = until.time_since_epoch().count();
+  const timespec time{.tv_sec = at / 1'000'000'000, .tv_nsec = at % 1'000'000'000};
+  sem_clockwait(&bell, CLOCK_MONOTONIC, &time);
+}
+
+bool ring(const SeatedSegment& segment, u32 slot) {
+  const u64 armed = segment.slot(slot).asleep;
+  if ((armed & watcher) == 0) return dismiss(segment, slot, armed);
+  if (wants_touch(segment, armed)) touch_file(segment);
+  return false;
+}
+
+bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed) {
+  Slot& sleeper = segment.slot(slot);
+  if (armed == 0 || !sleeper.asleep.compare_exchange_strong(armed, 0)) return false;
+  --segment.header().sleepers;
+  if (is_intact(sleeper.bell)) sem_post(&sleeper.bell);
+  return true;
+}
+
+void ring_all(const SeatedSegment& segment, u64 version) { ring_from(segment, 0, version, max_slots); }
+
+void help_ring(const SeatedSegment& segment, u64 version) {
+  constexpr u32 share = 64;  // Each of them helps in turn.
+  ring_from(segment, segment.header().last_woken, version, share);
+}
+
+void ring_next(const SeatedSegment& segment) {
+  Header& header = segment.header();
+  const u32 capacity = segment.capacity();
+  u32 slot = header.last_woken;
+  bool touched = false;
+  for (u32 tried = 0; tried < capacity && header.sleepers.load() != 0; ++tried) {
+    slot = slot < capacity ? slot + 1 : 1;
+    const u64 armed = segment.slot(slot).asleep;
+    if (armed == 0 || (wants_touch(segment, armed) && std::exchange(touched, true))) continue;
+    header.last_woken = slot;
+    if (ring(segment, slot)) return;
+  }
+}
+
+}  // namespace convene::shm

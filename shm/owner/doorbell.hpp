@@ -1,0 +1,47 @@
+#pragma once
+
+// Each slot has a process-shared semaphore as its doorbell. State is the truth and a ring is only a reason to
+// look at it, so a spare ring is harmless, and one that is lost with its ringer costs a sleeper one tick.
+
+#include "shm/owner/seat.hpp"
+
+namespace convene::shm {
+
+/// Gives a slot that was just taken a fresh doorbell.
+void install_doorbell(const SeatedSegment& segment, u32 slot);
+
+/// Asks for rings. The caller then looks at the state once more: either it sees a change, or the changer sees
+/// this.
+void arm(const SeatedSegment& segment, u32 slot, u64 ticket);
+
+/// Who watches a file through inotify in place of sleeping.
+enum class Watching {
+  daemon,  // Polls after its own changes, so only those of other processes touch the file.
+  poller,
+};
+
+/// Asks for every ring until `disarm`, as a touch of the file, which inotify reports as IN_ATTRIB.
+void arm_watcher(SeatedSegment& segment, u32 slot, Watching who);
+
+/// Whether the slot was armed.
+bool disarm(const SeatedSegment& segment, u32 slot);
+
+/// Returns at a ring, at `until`, or after a signal handler.
+void sleep_on(const SeatedSegment& segment, u32 slot, Deadline until);
+
+/// Whether that woke a sleeper. A watcher may take its time, so it does not count. Never blocks.
+bool ring(const SeatedSegment& segment, u32 slot);
+
+/// Disarms the slot and posts its semaphore, unless its `asleep` has changed since it was seen `armed`.
+bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed);
+
+/// Rings everyone whose ticket is below `version`.
+void ring_all(const SeatedSegment& segment, u64 version = ~u64{0});
+
+/// For a waiter that `ring_all` has woken, and that may have taken the ringer's core: carries on for it.
+void help_ring(const SeatedSegment& segment, u64 version);
+
+/// Rings one sleeper, each in turn.
+void ring_next(const SeatedSegment& segment);
+
+}  // namespace convene::shm

@@ -1,0 +1,29 @@
+#include "shm/wait/wait.hpp"
+
+namespace convene::shm {
+
+Wait::~Wait() {
+  cancel_with([&] {
+    if (object_.header().lookout == slot_) object_.header().lookout = 0;
+    disarm(object_, slot_);
+    object_.return_slot(slot_);
+  });
+}
+
+void Wait::park() {
+  if (slot_ != 0) return;
+  borrow_slot();
+  object_.set_use(slot_, Use::waiting);
+}
+
+void Wait::watch(Watching who) {
+  park();
+  if (who == Watching::daemon) object_.set_use(slot_, Use::watching, 1);
+  arm_watcher(object_, slot_, who);
+}
+
+void Watcher::set_waiters(std::size_t count) {
+  object().set_use(slot(), Use::watching, static_cast<u32>(std::min<std::size_t>(count, Cell::Count::max)));
+}
+
+}  // namespace convene::shm
