@@ -4,6 +4,7 @@
 
 #include "client/local/access.hpp"
 #include "client/local/opening.hpp"
+#include "shm/base/client_support.hpp"
 #include "shm/wait/sleeper.hpp"
 
 namespace convene {
@@ -56,8 +57,7 @@ void Member::fail(std::string_view reason) {
 
 void Member::abandon() noexcept {
   try {
-    fail(std::uncaught_exceptions() > 0 ? "an exception destroyed the member"
-                                        : "the member was destroyed without arrive_and_drop()");
+    fail(detail::member_abandon_reason());
   } catch (const std::exception&) {
     return;  // The barrier is removed or damaged, which its waiters are told.
   }

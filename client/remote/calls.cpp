@@ -22,6 +22,11 @@ bool ended_in_time(const grpc::Status& status, std::string_view subject) {
   wire::throw_status(status, subject);
 }
 
+Status status_of(Session& session, std::string_view name) {
+  return wire::from_message(
+      call(session, &ObjectStub::GetObject, request_for<v1::GetObjectRequest>(name), name));
+}
+
 void await_name(const Options& options, const std::function<void()>& probe) {
   using namespace std::chrono_literals;
   const Deadline deadline = detail::deadline_after(options.appear_timeout);
@@ -35,6 +40,14 @@ void await_name(const Options& options, const std::function<void()>& probe) {
     }
     std::this_thread::sleep_until(std::min(deadline, Clock::now() + pause));
   }
+}
+
+std::int64_t await_object(Session& session, std::string_view name, Kind kind, std::int64_t size,
+                          const Options& options) {
+  Status found;
+  await_name(options, [&] { found = status_of(session, name); });
+  detail::check_shape(found, kind, size);
+  return found.size;
 }
 
 }  // namespace convene::remote

@@ -75,19 +75,38 @@ bool ended_in_time(const grpc::Status& status, std::string_view subject);
 /// Makes a call that blocks until `deadline`, which each attempt sends as the request's `timeout`.
 template <class Stub, class Request, class Response>
 grpc::Status block(Session& session, AsyncMethod<Stub, Request, Response> method, Request request,
-                   Response& response, std::string_view subject, Deadline deadline, const std::stop_token& stop) {
+                   Response& response, std::string_view subject, Deadline deadline,
+                   const std::stop_token& stop) {
   const bool timed = deadline != detail::never;
   const auto begin = [&](Stubs& stubs, grpc::ClientContext& context, grpc::CompletionQueue& queue,
                          grpc::Status& status) {
     request.clear_timeout();
-    if (timed) *request.mutable_timeout() = wire::to_message(std::max(deadline - Clock::now(), Clock::duration()));
+    if (timed)
+      *request.mutable_timeout() = wire::to_message(std::max(deadline - Clock::now(), Clock::duration()));
     (stubs.get<Stub>().*method)(&context, request, &queue)->Finish(&response, &status, &status);
   };
   const Deadline give_up = timed ? std::max(deadline, Clock::now()) + timeout_grace : deadline;
-  return session.block(subject, give_up, stop, {begin, requires { request.request_id(); }});
+  return session.block(subject, give_up, stop, {begin, requires { request.request_id();
 }
+}  // namespace convene::remote
+);
+}
+
+/// Makes one attempt at a call that could block, without waiting. Whether it succeeded.
+template <class Stub, class Request, class Response>
+bool try_once(Session& session, Method<Stub, Request, Response> method, Request request, Response& response) {
+  request.mutable_timeout()->Clear();
+  return session.attempt(Clock::now() + timeout_grace, {}, rpc_of(method, request, response)).status.ok();
+}
+
+Status status_of(Session& session, std::string_view name);
 
 /// Repeats `probe` for `Options::appear_timeout` while it finds no such name, or no daemon.
 void await_name(const Options& options, const std::function<void()>& probe);
+
+/// Awaits the name, and returns the object's size. Throws `wrong_kind` unless it is of that kind and, if
+/// `size` is not 0, of that size.
+std::int64_t await_object(Session& session, std::string_view name, Kind kind, std::int64_t size,
+                          const Options& options);
 
 }  // namespace convene::remote

@@ -8,17 +8,24 @@ namespace {
 // How long a daemon remembers that a lease was ended by its holder.
 constexpr std::chrono::seconds finish_memory{60};
 
+const char* abandon_reason(Kind kind) {
+  return kind == Kind::barrier ? detail::member_abandon_reason() : detail::abandon_reason();
+}
+
 }  // namespace
 
 void throw_lease_lost(const Lease& lease) {
-  throw_error(Errc::lease_expired, lease.object,
-              "the task's lease was lost, so its work does not count; start it again, or use a longer ttl");
+  const std::string consequence =
+      lease.kind == Kind::barrier     ? "the member's lease was lost, which breaks the barrier"
+      : lease.kind == Kind::semaphore ? "the permit's lease was lost, so another may have its slot"
+                                      : "the task's lease was lost, so its work does not count";
+  throw_error(Errc::lease_expired, lease.object, consequence + "; start again, or use a longer ttl");
 }
 
 void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc) {
   if (in_forked_child()) return;
-  // A holder that was told to stop may have cut its work short, so it may not succeed even if the daemon still
-  // has its lease.
+  // A holder that was told to stop may have cut its work short, so it may not succeed even if the daemon
+  // still has its lease.
   if (lease->lost.stop_requested()) throw_lease_lost(*lease);
   Session& session = *lease->session;
   session.renewer().begin_ending(*lease);
@@ -28,9 +35,10 @@ void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc) {
   const grpc::Status status = session.repeat(lease->object, std::max(lease->ttl, session.retry_for()), rpc);
   if (status.ok()) return;
   if (wire::errc_of(status) == Errc::lease_expired && Clock::now() - began > finish_memory) {
-    throw_error(Errc::unavailable, lease->object,
-                "no daemon answered for over 60 s, and the lease has ended since, so ending it may have taken "
-                "effect; see the status");
+    throw_error(
+        Errc::unavailable, lease->object,
+        "no daemon answered for over 60 s, and the lease has ended since, so ending it may have taken "
+        "effect; see the status");
   }
   wire::throw_status(status, lease->object);
 }
@@ -43,10 +51,11 @@ std::shared_ptr<Lease> LeaseRequest::hold(const std::string& id, Clock::duration
     request.add_leases(id);
     v1::RenewResponse response;
     const Rpc renew = rpc_of(&GroupStub::Renew, request, response);
-    const grpc::Status status = session_.repeat(object_, session_.retry_for(), [&](Stubs& stubs, auto& context) {
-      lease->confirmed = Clock::now();
-      return renew(stubs, context);
-    });
+    const grpc::Status status =
+        session_.repeat(object_, session_.retry_for(), [&](Stubs& stubs, auto& context) {
+          lease->confirmed = Clock::now();
+          return renew(stubs, context);
+        });
     if (!status.ok()) wire::throw_status(status, object_);
     if (response.expired_size() > 0) throw_lease_lost(*lease);
   }
@@ -85,11 +94,15 @@ void Leaseholder::finish(const std::string& error) {
   end_lease(lease, rpc_of(&GroupStub::Finish, request, response));
 }
 
+void Leaseholder::finish_failed(std::string_view reason) {
+  finish(reason.empty() ? "no reason was given" : detail::cut(reason, max_reason_bytes));
+}
+
 void Leaseholder::abandon() noexcept {
   if (!lease_) return;
   const shm::NoCancellation uncancelled;
   try {
-    finish(detail::abandon_reason());
+    finish(abandon_reason(lease_->kind));
   } catch (const std::exception&) {
     return;  // Nobody is left to tell. The lease has run out or will, and the waiters hear of that.
   }

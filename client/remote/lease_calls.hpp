@@ -13,8 +13,8 @@ namespace convene::remote {
 /// Throws `lease_expired`.
 [[noreturn]] void throw_lease_lost(const Lease& lease);
 
-/// Repeats `rpc`, which ends `lease`, for as long as the lease may last. It is not renewed afterwards, whatever
-/// happens. Does nothing in a forked child.
+/// Repeats `rpc`, which ends `lease`, for as long as the lease may last. It is not renewed afterwards,
+/// whatever happens. Does nothing in a forked child.
 void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc);
 
 /// One caller's request for a lease on an object.
@@ -31,18 +31,19 @@ class LeaseRequest {
 
   /// Asks with a call that waits for room. Null at the deadline. `granted` receives the answer.
   template <class Stub, class Request, class Response>
-  std::shared_ptr<Lease> wait(Method<Stub, Request, Response> method, AsyncMethod<Stub, Request, Response> async,
-                              Response& granted, Deadline deadline, const std::stop_token& stop) {
-    if (stop.stop_requested()) ended_in_time(grpc::Status::CANCELLED, object_);
+  std::shared_ptr<Lease> wait(Method<Stub, Request, Response> method,
+                              AsyncMethod<Stub, Request, Response> async, Response& granted,
+                              Deadline deadline, const std::stop_token& stop) {
     auto request = make<Request>();
     *request.mutable_timeout() = {};
-    const Rpc try_now = rpc_of(method, request, granted);
     // Where there is room, as there mostly is, a silent daemon is given up as soon as by any plain call.
     if (deadline == detail::never && !stop.stop_possible()) {
-      if (ended_in_time(session_.repeat(object_, session_.retry_for(), try_now), object_)) return hold(granted);
+      const Rpc try_now = rpc_of(method, request, granted);
+      if (ended_in_time(session_.repeat(object_, session_.retry_for(), try_now), object_))
+        return hold(granted);
     }
     // A cancellation may cross a grant on its way. One repeat that does not wait finds that out.
-    const auto was_granted = [&] { return session_.attempt(Clock::now() + timeout_grace, {}, try_now).status.ok(); };
+    const auto was_granted = [&] { return try_once(session_, method, request, granted); };
     grpc::Status status;
     {
       bool returned = false;

@@ -20,9 +20,14 @@ using detail::Deadline;
 class Session;
 
 struct Lease {
-  Lease(std::shared_ptr<Session> through, std::string name, Kind of, std::string lease, Clock::duration length,
-        Deadline sent)
-      : session(std::move(through)), object(std::move(name)), kind(of), id(std::move(lease)), ttl(length), confirmed(sent) {}
+  Lease(std::shared_ptr<Session> through, std::string name, Kind of, std::string lease,
+        Clock::duration length, Deadline sent)
+      : session(std::move(through)),
+        object(std::move(name)),
+        kind(of),
+        id(std::move(lease)),
+        ttl(length),
+        confirmed(sent) {}
 
   std::shared_ptr<Session> session;
   std::string object;  ///< Its name.
@@ -37,6 +42,8 @@ struct Lease {
   std::stop_source lost{};
 
   [[nodiscard]] Deadline runs_out() const { return confirmed.load() + ttl; }
+  /// Also true just after the process was stopped, before the renewer has noticed.
+  [[nodiscard]] bool is_lost() const { return lost.stop_requested() || Clock::now() >= runs_out(); }
 };
 
 /// Renews the leases of one session together, on a thread that runs only while there is a need.

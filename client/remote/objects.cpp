@@ -1,23 +1,19 @@
 #include "client/remote/calls.hpp"
 
 namespace convene::remote {
-namespace {
-
-Status status_of(Session& session, std::string_view name) {
-  return wire::from_message(call(session, &ObjectStub::GetObject, request_for<v1::GetObjectRequest>(name), name));
-}
-
-}  // namespace
 
 Session& Handle::session() const {
-  if (!session_) throw_error(Errc::invalid_argument, {}, "the handle was moved from; use the one it moved to");
+  if (!session_)
+    throw_error(Errc::invalid_argument, {}, "the handle was moved from; use the one it moved to");
   refuse_forked_child(name_);
   return *session_;
 }
 
 Status Handle::status() const { return status_of(session(), name_); }
 
-Status status(std::string_view name, const Options& options) { return status_of(*Session::get(options), name); }
+Status status(std::string_view name, const Options& options) {
+  return status_of(*Session::get(options), name);
+}
 
 void remove(std::string_view name, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);

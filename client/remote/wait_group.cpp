@@ -6,35 +6,70 @@
 namespace convene::remote {
 namespace {
 
-std::string create_group(Session& session, std::string_view name, std::int64_t count, bool exist_ok,
-                         const Options& options) {
+// A daemon of version 0.1 would ignore members and a limit, which are fields that it does not know. It does
+// refuse a call that it does not know, while later ones refuse this one only for its empty name.
+void require_members_and_limits(Session& session, std::string_view name) {
+  v1::ExpectResponse response;
+  const grpc::Status status =
+      session.repeat(name, session.retry_for(), rpc_of(&GroupStub::Expect, v1::ExpectRequest(), response));
+  if (status.error_code() != grpc::UNIMPLEMENTED) return;
+  throw_error(Errc::incompatible, name, "the daemon is too old for members and limits; upgrade convened");
+}
+
+std::string create_group(Session& session, std::string_view name, std::int64_t count,
+                         const std::vector<std::string>& members, bool exist_ok, const Options& options) {
   auto request = creation_of<v1::CreateRequest>(name, exist_ok, options);
+  detail::check_members(name, members);
+  if (options.limit) detail::check_size(name, Kind::wait_group, *options.limit);
+  if (options.limit || !members.empty()) require_members_and_limits(session, name);
   request.set_count(count);
+  request.mutable_members()->Assign(members.begin(), members.end());
+  request.set_limit(options.limit.value_or(0));
   return call(session, &GroupStub::Create, request, name).name();
 }
 
 }  // namespace
 
-void Task::fail(std::string_view reason) {
-  finish(reason.empty() ? "no reason was given" : detail::cut(reason, max_reason_bytes));
-}
-
 WaitGroup WaitGroup::create(std::string_view name, std::int64_t count, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, count, false, options)};
+  return {session, create_group(*session, name, count, {}, false, options)};
 }
 
 WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, count, true, options)};
+  return {session, create_group(*session, name, count, {}, true, options)};
+}
+
+WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
+                            const Options& options) {
+  const std::shared_ptr<Session> session = Session::get(options);
+  return {session, create_group(*session, name, 0, members, false, options)};
+}
+
+WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
+                                    const Options& options) {
+  const std::shared_ptr<Session> session = Session::get(options);
+  return {session, create_group(*session, name, 0, members, true, options)};
 }
 
 // Adding nothing checks the name and the kind, and counts as a use.
 WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
   const auto request = request_for<v1::AddRequest>(name);
+  if (options.limit) {
+    detail::check_size(name, Kind::wait_group, *options.limit);
+    await_object(*session, name, Kind::wait_group, *options.limit, options);
+  }
   await_name(options, [&] { call(*session, &GroupStub::Add, request, name); });
   return {session, std::string(name)};
+}
+
+void WaitGroup::expect(std::string_view member) const {
+  Session& daemons = session();
+  auto request = once_for<v1::ExpectRequest>(name());
+  request.set_label(std::string(member));
+  detail::check_members(name(), {&request.label(), 1});
+  call(daemons, &GroupStub::Expect, request, name());
 }
 
 void WaitGroup::add(std::int64_t delta) const {
@@ -49,16 +84,20 @@ void WaitGroup::done() const {
   call(daemons, &GroupStub::Done, once_for<v1::DoneRequest>(name()), name());
 }
 
-Task WaitGroup::start(std::string_view label) const {
+std::optional<Task> WaitGroup::start_by(std::string_view label, Deadline deadline,
+                                        const std::stop_token& stop) const {
   v1::StartResponse granted;
-  return Task(LeaseRequest(session(), name(), Kind::wait_group, label)
-                  .wait(&GroupStub::Start, &GroupStub::AsyncStart, granted, detail::never, {}));
+  auto lease = LeaseRequest(session(), name(), Kind::wait_group, label)
+                   .wait(&GroupStub::Start, &GroupStub::AsyncStart, granted, deadline, stop);
+  return lease ? std::optional(Task(std::move(lease))) : std::nullopt;
 }
 
-Task WaitGroup::claim(std::string_view label) const {
+std::optional<Task> WaitGroup::claim_by(std::string_view label, Deadline deadline,
+                                        const std::stop_token& stop) const {
   v1::ClaimResponse granted;
-  return Task(LeaseRequest(session(), name(), Kind::wait_group, label)
-                  .wait(&GroupStub::Claim, &GroupStub::AsyncClaim, granted, detail::never, {}));
+  auto lease = LeaseRequest(session(), name(), Kind::wait_group, label)
+                   .wait(&GroupStub::Claim, &GroupStub::AsyncClaim, granted, deadline, stop);
+  return lease ? std::optional(Task(std::move(lease))) : std::nullopt;
 }
 
 void WaitGroup::go_erased(std::function<void(const std::stop_token&)> fn, std::string_view label) const {
@@ -83,7 +122,8 @@ bool WaitGroup::wait_by(Deadline deadline, const WaitOptions& how) const {
   request.set_fail_fast(how.fail_fast);
   request.set_keep_going(how.keep_going);
   v1::WaitResponse response;
-  return ended_in_time(block(daemons, &GroupStub::AsyncWait, request, response, name(), deadline, how.stop), name());
+  return ended_in_time(block(daemons, &GroupStub::AsyncWait, request, response, name(), deadline, how.stop),
+                       name());
 }
 
 std::vector<Failure> WaitGroup::clear_failures() const {

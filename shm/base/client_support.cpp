@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 
 #include "shm/base/directory_location.hpp"
+#include "shm/base/kinds.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::detail {
@@ -10,6 +11,16 @@ namespace convene::detail {
 void check_name(std::string_view name) { shm::check_name(name); }
 
 std::string cut(std::string_view text, std::size_t limit) { return shm::cut(text, limit); }
+
+void check_size(std::string_view name, Kind kind, std::int64_t size) { shm::check_size(name, kind, size); }
+
+void check_members(std::string_view name, std::span<const std::string> members) {
+  shm::check_members(name, members);
+}
+
+void check_shape(const Status& found, Kind kind, std::int64_t size) {
+  shm::check_shape(found.name, {found.kind, found.size}, {kind, size});
+}
 
 std::filesystem::path default_directory() { return shm::locate_directory({}).path; }
 
@@ -29,6 +40,11 @@ std::optional<std::string> run_task(const std::function<void()>& fn) {
 const char* abandon_reason() noexcept {
   return std::uncaught_exceptions() > 0 ? "an exception destroyed the task"
                                         : "the task was destroyed without done() or fail()";
+}
+
+const char* member_abandon_reason() noexcept {
+  return std::uncaught_exceptions() > 0 ? "an exception destroyed the member"
+                                        : "the member was destroyed without arrive_and_drop()";
 }
 
 }  // namespace convene::detail

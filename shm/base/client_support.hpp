@@ -3,10 +3,12 @@
 // What the remote client has in common with the local one. Exported, since a shared build hides shm.
 
 #include <convene/export.hpp>
+#include <convene/status.hpp>
 #include <cstddef>
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,6 +18,11 @@ namespace convene::detail {
 CONVENE_API void check_name(std::string_view name);
 CONVENE_API std::string cut(std::string_view text, std::size_t limit);
 
+/// As in shm/base/kinds.hpp.
+CONVENE_API void check_size(std::string_view name, Kind kind, std::int64_t size);
+CONVENE_API void check_members(std::string_view name, std::span<const std::string> members);
+CONVENE_API void check_shape(const Status& found, Kind kind, std::int64_t size);
+
 /// $CONVENE_DIR, else the user's default. Throws if it may not be used.
 CONVENE_API std::filesystem::path default_directory();
 
@@ -24,6 +31,8 @@ CONVENE_API std::optional<std::string> run_task(const std::function<void()>& fn)
 
 /// Why a task that is being destroyed has failed.
 CONVENE_API const char* abandon_reason() noexcept;
+/// The same for a member of a Barrier.
+CONVENE_API const char* member_abandon_reason() noexcept;
 
 /// For tasks that have no caller to tell: if their group or lease is gone, its waiters have been told.
 template <class Task>

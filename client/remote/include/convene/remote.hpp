@@ -6,6 +6,8 @@
 // that gives up throws `unavailable`, and may or may not have taken effect. Once a process has used this
 // header, its forked children must exec before they do: there, every call throws `unavailable` at once.
 
+#include <convene/remote/barrier.hpp>
 #include <convene/remote/objects.hpp>
 #include <convene/remote/options.hpp>
+#include <convene/remote/semaphore.hpp>
 #include <convene/remote/wait_group.hpp>

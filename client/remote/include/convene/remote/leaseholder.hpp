@@ -5,6 +5,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace convene::remote {
@@ -37,11 +38,12 @@ class CONVENE_API Leaseholder {
 
   /// Ends the lease, as a failure unless `error` is empty. Later calls do nothing.
   void finish(const std::string& error);
+  /// Ends it as a failure, with the reason cut to size.
+  void finish_failed(std::string_view reason);
+  /// Ends it as a failure, and reports no error.
+  void abandon() noexcept;
 
   std::shared_ptr<Lease> lease_;  ///< Null once ended.
-
- private:
-  void abandon() noexcept;
 };
 
 }  // namespace convene::remote

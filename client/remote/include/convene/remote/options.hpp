@@ -35,6 +35,9 @@ struct Options {
   std::chrono::nanoseconds appear_timeout{};
   /// How long a call keeps trying while no daemon answers. Zero tries each address once.
   std::chrono::nanoseconds retry_for = std::chrono::seconds(10);
+  /// For a group: how many tasks may run at once, from 1 to `max_size`. Opening a group that has another
+  /// limit, or none, is `wrong_kind`. Unset makes a group without a limit, and opens any.
+  std::optional<std::int64_t> limit{};
 };
 
 }  // namespace convene::remote
