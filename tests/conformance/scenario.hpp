@@ -13,11 +13,34 @@ namespace convene::test::conformance {
 
 using namespace std::chrono_literals;
 using testing::_;
+using testing::AllOf;
 using testing::ElementsAre;
+using testing::Field;
 using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::UnorderedElementsAre;
+
+/// The TaskFailed that `action` throws. The test ends if there is none.
+inline TaskFailed report_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const TaskFailed& report) {
+    return report;
+  }
+  throw std::runtime_error("the wait reported no failure");
+}
+
+/// Watches briefly for a result that must not come yet.
+bool is_blocked(const auto& future) { return future.wait_for(20ms) == std::future_status::timeout; }
+
+/// Runs `body` on that many threads, and passes on what they throw.
+inline void in_parallel(int threads, const std::function<void(int)>& body) {
+  std::vector<std::future<void>> all;
+  all.reserve(static_cast<std::size_t>(threads));
+  for (int i = 0; i < threads; ++i) all.push_back(std::async(std::launch::async, body, i));
+  for (std::future<void>& each : all) each.get();
+}
 
 /// One test on one route, which starts with no objects.
 class Scenario : public testing::TestWithParam<Route> {

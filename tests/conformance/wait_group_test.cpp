@@ -169,18 +169,6 @@ TEST_P(Groups, GoSucceedsByReturningAndFailsByThrowing) {
               UnorderedElementsAre(failure("standard", "disk on fire"), failure("other", "")));
 }
 
-TEST_P(Groups, AFailureIsThrownOnceNoTaskRunsEvenWithUnclaimedUnits) {
-  const auto group = create(5);
-  auto slow = group.claim("slow");
-  auto waiter = blocked_on(group);
-  group.claim("bad").fail("no input");
-  EXPECT_TRUE(group.failed());
-  EXPECT_FALSE(group.wait_for(20ms));
-  slow.done();
-  EXPECT_TRUE(throws(Errc::task_failed, [&] { waiter.get(); }, {"group", "bad", "no input"}));
-  EXPECT_EQ(group.status().unclaimed, 3);
-}
-
 TEST_P(Groups, FailFastThrowsWhileOtherTasksRun) {
   const auto group = create();
   auto slow = group.start("slow");

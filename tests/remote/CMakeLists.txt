@@ -3,7 +3,7 @@ add_executable(remote_peer peer.cpp)
 target_link_libraries(remote_peer PRIVATE convene::remote)
 
 add_executable(remote_test
-  client_test.cpp fixture.cpp interop_test.cpp local_test.cpp names_test.cpp network_test.cpp outage_test.cpp
+  client_test.cpp fixture.cpp interop_test.cpp leases_test.cpp local_test.cpp names_test.cpp network_test.cpp outage_test.cpp
   threads_test.cpp)
 target_link_libraries(remote_test PRIVATE convene::remote convene_test_daemon convene_test_main)
 target_compile_definitions(remote_test PRIVATE

@@ -52,6 +52,20 @@ TEST_F(RemoteThreads, ACancelledWaiterLeavesAndItsTaskFails) {
   EXPECT_TRUE(throws(Errc::task_failed, [&] { group.wait(); }, {"cancelled"}));
 }
 
+TEST_F(RemoteThreads, ACancelledThreadTakesNoSlotAndBreaksItsBarrier) {
+  const auto gpus = remote::Semaphore::create("gpus", 1, options);
+  const auto step = remote::Barrier::create("step", 2, options);
+  remote::Permit permit = gpus.acquire();
+  const auto join_and_acquire = [&] {
+    const remote::Member member = step.join("cancelled");
+    static_cast<void>(gpus.acquire());
+  };
+  EXPECT_TRUE(is_cancelled_in(join_and_acquire, [&] { return gpus.status().waiters == 1; }));
+  permit.release();
+  EXPECT_TRUE(gpus.try_acquire());
+  EXPECT_EQ(step.status().failures.at(0).label, "cancelled");
+}
+
 TEST_F(RemoteThreads, APendingCancellationCutsNoPlainCallShort) {
   std::atomic<bool> got_through = false;
   const auto every_call = [&] {

@@ -8,8 +8,12 @@
 
 namespace convene::test::conformance {
 
+using remote::Barrier;
+using remote::Member;
 using remote::Options;
+using remote::Permit;
 using remote::remove;
+using remote::Semaphore;
 using remote::status;
 using remote::Task;
 using remote::WaitGroup;
