@@ -95,6 +95,7 @@ void adopt_child(const std::shared_ptr<shm::Object>& group, pid_t pid, shm::u32 
 
 void reap_children(const shm::Object& group) noexcept {
   if (!may_have_children) return;
+  const shm::NoCancellation no_cancellation;
   try {
     const Deadline deadline = Clock::now() + exit_patience;
     for (Child& child : take_finished(group)) {

@@ -13,6 +13,34 @@ using detail::object_of;
 
 constexpr std::chrono::seconds predicate_interval{1};
 
+// The caller's lock while a wait has let go of it. As with `pthread_cond_wait`, a thread that is cancelled in
+// the wait has the lock again when its own destructors run. A `catch (...)` cannot do that: inside another
+// handler, it ends the process.
+template <class AnyLock>
+class Unlocked {
+ public:
+  explicit Unlocked(const AnyLock& lock) : lock_(&lock) { lock.unlock(lock.self); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+  ~Unlocked() {
+    try {
+      if (lock_ != nullptr) relock();
+    } catch (const std::exception&) {
+      return;  // Nothing may be thrown past a cancellation.
+    }
+  }
+
+  void relock() {
+    const shm::NoCancellation no_cancellation;
+    const AnyLock& lock = *std::exchange(lock_, nullptr);
+    lock.lock(lock.self);
+  }
+
+ private:
+  const AnyLock* lock_;
+};
+
 }  // namespace
 
 Cond Cond::create(std::string_view name, const Options& options) {
@@ -42,17 +70,17 @@ std::cv_status Cond::wait_once(const AnyLock& lock, const AnyPredicate& ready, d
     // The place in line is kept while the predicate is checked.
     const detail::Deadline until =
         ready.holds != nullptr ? std::min(deadline, detail::Clock::now() + predicate_interval) : deadline;
-    lock.unlock(lock.self);
+    Unlocked unlocked(lock);
     bool withdrawn = false;
     try {
       if (!block(wait, until, stop) && (until == deadline || stop.stop_requested()))
         withdrawn = wait.withdraw();
-    } catch (...) {
-      lock.lock(lock.self);
+    } catch (const std::exception&) {
+      unlocked.relock();
       throw;
     }
     const bool called = !withdrawn && wait.glance();
-    lock.lock(lock.self);
+    unlocked.relock();
     if (withdrawn) return std::cv_status::timeout;
     if (called) {
       wait.consume();

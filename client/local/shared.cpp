@@ -21,6 +21,9 @@ int uncaught_exceptions() {
   return static_cast<int>(globals->uncaught);
 }
 
+// Grows if the thread begins to unwind, for an exception, a cancellation or `pthread_exit`.
+int unwindings() { return uncaught_exceptions() + (shm::thread_is_exiting() ? 1 : 0); }
+
 shm::ValueLock& lock_of(shm::Object* object) { return static_cast<shm::ValueLock&>(*object); }
 
 [[noreturn]] void throw_not_holding(const shm::Object* object) {
@@ -54,7 +57,7 @@ ValueGuard& ValueGuard::operator=(ValueGuard&& other) noexcept {
     object_ = std::exchange(other.object_, nullptr);
     keep_open_ = std::move(other.keep_open_);
     process_ = std::exchange(other.process_, 0);
-    exceptions_ = other.exceptions_;
+    unwindings_ = other.unwindings_;
   }
   return *this;
 }
@@ -73,7 +76,7 @@ bool ValueGuard::lock_by(Deadline deadline, const std::stop_token* stop) {
 }
 
 void ValueGuard::note_locked() noexcept {
-  exceptions_ = uncaught_exceptions();
+  unwindings_ = unwindings();
   process_ = shm::this_process();
 }
 
@@ -93,7 +96,7 @@ void* ValueGuard::value() const {
 
 void ValueGuard::leave() noexcept {
   if (std::exchange(process_, 0) != shm::this_process()) return;
-  lock_of(object_).unlock(uncaught_exceptions() <= exceptions_);
+  lock_of(object_).unlock(unwindings() <= unwindings_);
 }
 
 }  // namespace convene::detail

@@ -1,8 +1,4 @@
-#include <unistd.h>
-
 #include <convene/wait_group.hpp>
-#include <cstdio>
-#include <iostream>
 #include <optional>
 #include <thread>
 
@@ -29,25 +25,6 @@ using shm::Group;
 std::shared_ptr<shm::Object> open_group(Opening how, std::string_view name, std::int64_t count,
                                         std::span<const std::string> members, const Options& options) {
   return detail::open_object(how, name, Group::blueprint(name, count, members, options.limit), options);
-}
-
-// False if output was lost.
-bool flush_streams() noexcept {
-  bool flushed = true;
-  for (std::streambuf* buffer : {std::cout.rdbuf(), std::clog.rdbuf()}) {
-    if (buffer != nullptr && buffer->pubsync() != 0) flushed = false;
-  }
-  for (std::wstreambuf* buffer : {std::wcout.rdbuf(), std::wclog.rdbuf()}) {
-    if (buffer != nullptr && buffer->pubsync() != 0) flushed = false;
-  }
-  return std::fflush(nullptr) == 0 && flushed;
-}
-
-[[noreturn]] void run_child(Task task, const std::function<void()>& fn) noexcept {
-  std::optional<std::string> failure = run_task(fn);
-  if (!flush_streams() && !failure) failure = "its buffered output could not be written";
-  end_quietly(task, failure);
-  _exit(failure ? 1 : 0);
 }
 
 }  // namespace
@@ -135,52 +112,6 @@ void WaitGroup::go_erased(std::function<void()> fn, std::string_view label) cons
     errno = error.code().value();
     shm::throw_errno(name(), "start a thread");
   }
-}
-
-// The child's seat and task exist before the child does. Until the child has anchored the seat, the
-// descriptor keeps it alive, so whichever of the two dies, the task is either running or lost.
-pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view label) const {
-  auto& group = object_of<Group>(*this);
-  flush_streams();
-  shm::u32 slot = 0;
-  {
-    std::optional<shm::ForkGuard> guard;
-    std::optional<shm::LooseSeat> seat;
-    const auto begin_for_child = [&](shm::u64 place) {
-      guard.emplace();
-      const auto begun = group.try_begin({.label = label, .seat = seat.emplace(group).number}, {}, place);
-      if (begun) slot = begun->slot;
-      if (!begun) seat.reset();
-      if (!begun) guard.reset();  // Others may fork while we wait for room.
-      return begun.has_value();
-    };
-    static_cast<void>(block_for_room(group, begin_for_child, detail::never, {}));
-    const shm::u64 number = seat->number;
-    const shm::ForOwnChildOnly bequest(seat->file.descriptor());
-    guard.reset();
-    const pid_t pid = fork();
-    const int error = errno;
-    guard.emplace();
-    if (pid < 0) {
-      group.fail(slot, "no process could be forked for it");
-      errno = error;
-      shm::throw_errno(name(), "fork a child");
-    }
-    if (pid > 0) {
-      shm::note_child(group, slot, number, pid);
-      seat.reset();
-      detail::adopt_child(object(), pid, slot, number);
-      return pid;
-    }
-    try {
-      // The parent may die before it does the same.
-      shm::note_child(group, slot, number, getpid());
-      group.sit(*seat);
-    } catch (...) {
-      _exit(1);
-    }
-  }
-  run_child(Task(object(), slot, shm::this_process()), fn);
 }
 
 bool WaitGroup::wait_by(detail::Deadline deadline, const WaitOptions& how) const {

@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include "shm/base/cancellation.hpp"
 #include "shm/base/directory_location.hpp"
 #include "shm/base/kinds.hpp"
 #include "shm/base/text.hpp"
@@ -38,11 +39,13 @@ std::optional<std::string> run_task(const std::function<void()>& fn) {
 }
 
 const char* abandon_reason() noexcept {
+  if (shm::thread_is_exiting()) return "its thread was cancelled or exited";
   return std::uncaught_exceptions() > 0 ? "an exception destroyed the task"
                                         : "the task was destroyed without done() or fail()";
 }
 
 const char* member_abandon_reason() noexcept {
+  if (shm::thread_is_exiting()) return abandon_reason();
   return std::uncaught_exceptions() > 0 ? "an exception destroyed the member"
                                         : "the member was destroyed without arrive_and_drop()";
 }

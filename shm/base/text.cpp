@@ -114,6 +114,8 @@ std::string shm::unique_name() {
   return name.data();
 }
 
+bool shm::is_unique_name(std::string_view name) { return name.size() == 18 && name.starts_with("c-"); }
+
 std::string shm::describe_exit(int status) {
   if (!WIFSIGNALED(status)) return "exited with status " + std::to_string(WEXITSTATUS(status));
   const char* name = sigabbrev_np(WTERMSIG(status));

@@ -18,6 +18,8 @@ std::uint64_t random_number();
 
 /// A name that nobody else will pick.
 std::string unique_name();
+/// Whether `name` has the form of one.
+bool is_unique_name(std::string_view name);
 
 /// Valid UTF-8 of at most `limit` bytes: cut at a character boundary, with U+FFFD for NUL and invalid bytes.
 std::string cut(std::string_view text, std::size_t limit);

@@ -42,7 +42,7 @@ u64 Barrier::completed_if_all_came(u64 state) {
 // Swaps only half of the word, and leaves nothing to settle. If the member dies on the way, its `links` may
 // count an arrival that the word does not; but then the barrier breaks, and neither matters.
 void Barrier::arrive(u32 number, u64 phase) {
-  check_not_removed();
+  check_file_lately();
   note_phase(phase);
   slot(number).links.replace_value(phase, phase + 1);
   for (;;) {

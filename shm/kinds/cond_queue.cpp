@@ -107,7 +107,7 @@ CondQueue::Ends CondQueue::without(const Word& word, u32 number) const {
 }
 
 u64 CondQueue::join(u32 number) {
-  check_not_removed();
+  check_file_lately();
   const auto plan = [&](const Word& word) {
     const Ends ends = Ends::from(word.state);
     return word.then(CondOp::join, number,

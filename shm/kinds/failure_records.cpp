@@ -34,6 +34,7 @@ std::string cause_of_loss(const Slot& slot, bool remote) {
     return "its process exited with status " + std::to_string(ending - Process::exited) +
            " before the task ended, or after an exec";
   }
+  if (ending == Process::watched) return "the process that started it died, exited or called exec";
   return "its process died, exited or called exec";
 }
 
@@ -83,6 +84,10 @@ void free_old_records(const Object& object) {
 
 void note_child(const Object& object, u32 slot, u64 seat, pid_t pid) {
   note_process(object, slot, seat, pid, 0);
+}
+
+void note_program(const Object& object, u32 slot, u64 seat, pid_t pid) {
+  note_process(object, slot, seat, pid, Process::watched);
 }
 
 void note_child_exit(const Object& object, u32 slot, u64 seat, pid_t pid, int status) {

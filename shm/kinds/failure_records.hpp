@@ -41,6 +41,8 @@ void free_old_records(const Object& object);
 
 /// Notes the pid of the child that holds `slot` by `seat`, unless the slot has another occupant by now.
 void note_child(const Object& object, u32 slot, u64 seat, pid_t pid);
+/// The same for a program whose task this process holds.
+void note_program(const Object& object, u32 slot, u64 seat, pid_t pid);
 /// The same, with how it ended: a status from `waitpid`.
 void note_child_exit(const Object& object, u32 slot, u64 seat, pid_t pid, int status);
 /// Whether the child's task is still counted as running.

@@ -118,7 +118,7 @@ GroupWait::GroupWait(Group& group, const WaitOptions& how, std::optional<Ticket>
       keep_going_(how.keep_going) {}
 
 Ticket GroupWait::begin(Group& group) {
-  group.check_not_removed();
+  group.check_file_lately();
   static_cast<void>(group.snapshot());
   // In this order, every failure that this ticket counts as cleared is older than its version.
   const Pair cleared = group.header().cleared.load();

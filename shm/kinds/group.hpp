@@ -117,7 +117,8 @@ class GroupWait final : public Wait {
 };
 
 inline bool Group::try_add(i64 delta) {
-  if (delta < -max_count || delta > max_count || is_removed()) return false;
+  check_file_lately();
+  if (delta < -max_count || delta > max_count) return false;
   const u64 seen = header().word.value();
   const State state = State::from(seen);
   const i64 total = state.total() + delta;
@@ -141,7 +142,9 @@ bool Group::try_toggle(u32 counter) {
   }
   if constexpr (change > 0) {
     if (state.running == max_running || state.total() >= max_count) return false;
-    slot(counter).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
+    const std::time_t now = std::time(nullptr);
+    check_file_lately(now);
+    slot(counter).since.store(now, std::memory_order_relaxed);  // For display only.
   }
   constexpr u64 one_task = State::Running::put(1);
   return replace_toggled<from, to>(seen, change > 0 ? seen.value + one_task : seen.value - one_task);

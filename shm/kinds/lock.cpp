@@ -25,7 +25,7 @@ std::optional<u64> Lock::try_acquire(Mode mode, u32 number) {
   if (mode == Mode::refuse_dirty && Dirty::get(found) != 0) {
     throw_error(Errc::owner_died, name(),
                 "its holder, pid " + std::to_string(Pid::get(found)) +
-                    ", died or dropped its last handle; mend what it guards inside repair()");
+                    ", died, was cancelled or dropped its last handle; mend what it guards inside repair()");
   }
   if (is_reserved_against(number) || !header().lock.compare_exchange_strong(found, held(mode, found))) {
     return std::nullopt;

@@ -35,7 +35,7 @@ class Lock : public Object {
   /// Returns the free word that it replaced, or nothing at the deadline. Throws `cancelled`. `stop` may be
   /// null.
   [[nodiscard]] std::optional<u64> acquire(Mode mode, Deadline deadline, const std::stop_token* stop) {
-    check_not_removed();
+    check_file_lately();
     u64 expected = clean;
     if (header().reservation.load() == 0 &&
         header().lock.compare_exchange_strong(expected, held(mode, clean))) {

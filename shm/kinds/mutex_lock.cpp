@@ -7,6 +7,8 @@ void MutexLock::unlock_without_holding() {
   const bool marked =
       ancestor != 0 && ancestor != this_process() && locked_by_.compare_exchange_strong(ancestor, 0);
   if (marked || inherited_.exchange(false)) return;
+  // A Cond wait may have failed to retake the lock, and then a guard's destructor must not throw.
+  if (is_removed() || thread_is_exiting()) return;
   throw_error(Errc::not_owner, name(), "this process does not hold the lock; unlock only after locking");
 }
 

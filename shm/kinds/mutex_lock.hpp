@@ -26,13 +26,16 @@ class MutexLock final : public Lock {
   void adopt() {
     if (locked_by_.load(std::memory_order_relaxed) != 0) inherited_ = true;
     locked_by_.store(this_process(), std::memory_order_relaxed);
+    taken_while_exiting_.store(thread_is_exiting(), std::memory_order_relaxed);
   }
 
-  /// Throws `not_owner`, except once in a child that was forked while its parent held the lock.
+  /// Throws `not_owner`, except once in a child that was forked while its parent held the lock. A thread
+  /// that was cancelled, or has exited, since the lock was taken leaves it dirty, as a death does.
   void unlock() {
     if (locked_by_.load(std::memory_order_relaxed) != this_process()) return unlock_without_holding();
     locked_by_.store(0, std::memory_order_relaxed);
-    release(clean);
+    const bool cut_short = thread_is_exiting() && !taken_while_exiting_.load(std::memory_order_relaxed);
+    release(cut_short ? Pid::put(static_cast<u64>(pid())) | dirty : clean);
   }
 
   /// Takes the lock, and runs `mend` if it is dirty. Returns whether it was.
@@ -47,6 +50,7 @@ class MutexLock final : public Lock {
   // The process that holds the lock through this object, or an ancestor that did at the fork. Relaxed, since
   // the lock itself orders its writers.
   std::atomic<u32> locked_by_{0};
+  std::atomic<bool> taken_while_exiting_{false};
   std::atomic<bool> inherited_{false};  // Such an ancestor's mark has been overwritten.
 };
 

@@ -48,7 +48,8 @@ class Semaphore final : public Tasks {
 };
 
 inline std::optional<Effect> Semaphore::try_reacquire(std::string_view label) {
-  check_not_removed();
+  const std::time_t now = std::time(nullptr);
+  check_file_lately(now);
   const u32 kept = kept_.get();
   const Pair seen = header().word.load();
   const Word word = Word::from(seen);
@@ -56,7 +57,7 @@ inline std::optional<Effect> Semaphore::try_reacquire(std::string_view label) {
       !RoomQueue(*this).is_empty()) {
     return std::nullopt;
   }
-  slot(kept).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
+  slot(kept).since.store(now, std::memory_order_relaxed);  // For display only.
   if (!replace_toggled<Op::hold_none, Op::hold_one>(seen, seen.value + Running::put(1))) return std::nullopt;
   return Effect{.version = word.version + 1, .slot = kept, .state = word.state};
 }

@@ -125,6 +125,20 @@ void Tasks::fail(u32 number, std::string_view reason) {
   commit([&](const Word&) { return change; });
 }
 
+void Tasks::lose(u32 number) {
+  commit([&](const Word&) { return Change{Op::lose, number, {0, -1}}; });
+}
+
+// The member comes back before the task ends, so that the count is never zero in between.
+void Tasks::withdraw(const Effect& begun) {
+  try {
+    if (begun.took_member) expect(slot(begun.slot).label.load());
+  } catch (const Error& error) {
+    return fail(begun.slot, std::string("it never began, and cannot be expected again: ") + error.what());
+  }
+  done(begun.slot);
+}
+
 // Looking
 
 Tasks::Snapshot Tasks::snapshot() {

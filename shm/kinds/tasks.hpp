@@ -67,6 +67,10 @@ class Tasks : public Object {
                                                         u64 place = 0);
   void done(u32 slot);
   void fail(u32 slot, std::string_view reason);
+  /// Ends a labelled task of this process as lost, because the program that did its work has died.
+  void lose(u32 slot);
+  /// Undoes the beginning of a task that claimed no anonymous unit. Its member is expected again.
+  void withdraw(const Effect& begun);
 
   /// Adds one unit that only a task with this label can take. Returns the new count.
   i64 expect(std::string_view member, const Receipt& receipt = {});
@@ -215,7 +219,7 @@ class Tasks : public Object {
 
 template <class Plan>
 std::optional<Word> Tasks::commit_silently(Plan&& plan, const Receipt& receipt) {
-  check_not_removed();
+  check_file_lately();
   const auto next_word = [&](const Word& word) -> std::optional<Word> {
     const std::optional<Change> change = plan(word);
     if (!change) return std::nullopt;

@@ -8,6 +8,7 @@
 
 #include "shm/kinds/table.hpp"
 #include "shm/kinds/tasks.hpp"
+#include "shm/objects/sweep.hpp"
 #include "shm/owner/doorbell.hpp"
 #include "shm/segment/life.hpp"
 
@@ -113,14 +114,19 @@ std::shared_ptr<Object> share(std::unique_ptr<Object> mapped, Role role) {
   return shared;
 }
 
-// A whole object in a file that has no name yet.
-File build(const Directory& directory, const std::string& path, const Blueprint& blueprint) {
+// Null if the name is taken. All that can be refused comes before the name, so a refusal leaves no object.
+std::shared_ptr<Object> build_and_join(const Directory& directory, const std::string& path,
+                                       const Blueprint& blueprint) {
+  const ForkGuard guard;
   File built = Segment::build(directory, path, blueprint, Life::in_use);
-  if (!blueprint.members.empty()) {
-    built.refresh();
+  if (!blueprint.members.empty())
     Tasks::of(*map_object(built, Role::visitor))->expect_first(blueprint.members);
-  }
-  return built;
+  lock_open_byte(built);
+  std::unique_ptr<Object> object = map_object(built, Role::user);
+  if (!Directory::link(built)) return nullptr;
+  File named = object->remap_by_name();
+  object->keep(std::move(named ? named : built));
+  return share(std::move(object), Role::user);
 }
 
 // Whether the name can now be taken. Waits briefly for what is about to go.
@@ -143,6 +149,7 @@ bool frees_up(const std::string& path, int attempt, Patience patience) {
         Errc::unavailable, path,
         "a stopped process is in the middle of deleting the last object of this name; continue or kill it");
   }
+  const NoCancellation no_cancellation;
   std::this_thread::sleep_for(std::chrono::microseconds(100 << std::min(attempt, 9)));
   return true;
 }
@@ -164,20 +171,16 @@ std::shared_ptr<Object> try_create(const Directory& directory, std::string_view 
   if (linger < linger.zero())
     throw_error(Errc::invalid_argument, name, "the linger is negative; give 0 or more");
   blueprint.identity.linger_ns = linger.count();
+  const bool sweeps = patience == Patience::full;
+  if (sweeps) sweep_now_and_then(directory);
   for (int attempt = 0;; ++attempt) {
-    {
-      const ForkGuard guard;
-      File built = build(directory, path, blueprint);
-      lock_open_byte(built);
-      if (Directory::link(built, path)) {
-        // Only a description that was opened by name tells the daemon which object it has left.
-        File file = File::open(path, O_RDWR);
-        if (!file || Inode::of(file.status()) != Inode::of(built.status())) {
-          throw_error(Errc::removed, name, "it was removed as soon as it was made; create it again");
-        }
-        lock_open_byte(file);
-        return share(map_object(file, Role::user), Role::user);
-      }
+    try {
+      if (auto made = build_and_join(directory, path, blueprint)) return made;
+    } catch (const Error& error) {
+      if (error.errc() != Errc::no_space && error.errc() != Errc::limit_reached) throw;
+      if (try_open(directory, name, Role::visitor)) return nullptr;
+      if (error.errc() != Errc::no_space || attempt > 0) throw;
+      if (sweeps) sweep(directory);
     }
     if (!frees_up(path, attempt, patience)) return nullptr;
   }
@@ -200,7 +203,10 @@ std::shared_ptr<Object> try_open(const Directory& directory, std::string_view na
   if (update_lifetime(*object, file)) {
     if (role != Role::user) return share(std::move(object), role);
     lock_open_byte(file);
-    if (try_mark_in_use(*object)) return share(std::move(object), role);
+    if (try_mark_in_use(*object)) {
+      object->keep(std::move(file));
+      return share(std::move(object), role);
+    }
   }
   discard(file);
   return nullptr;
@@ -247,9 +253,15 @@ bool touch(Object& visitor, File& probe) {
 void remove(Object& object) {
   const ForkGuard guard;
   const File file = object.reopen(O_RDWR);
+  if (file && !Directory::find(std::filesystem::path(file.path()).parent_path()).may_delete(file)) {
+    throw_error(
+        Errc::permission_denied, object.name(),
+        "its directory is sticky or read-only, so this user may not delete its file, which belongs to uid " +
+            std::to_string(file.status().st_uid) + "; remove it as that user or as the directory's owner");
+  }
   object.header().life = life_ended;
   ring_all(object);
-  if (file) discard(file);
+  if (file) try_unlink(file);
 }
 
 Maintained maintain(const Directory& directory, std::string_view name) {
@@ -276,7 +288,8 @@ Maintained maintain(Object& object) {
   if (!file) return {.missing = true};
   if (!object.is_removed()) maintained.recovered = object.recover(Search::everyone);
   if (update_lifetime(object, file)) return look_ahead(object, std::move(maintained.recovered));
-  remove(object);
+  ring_all(object);
+  if (const File writable = object.reopen(O_RDWR)) discard(writable);
   maintained.missing = true;
   maintained.deleted = !is_at(object.path(), object.inode());
   return maintained;

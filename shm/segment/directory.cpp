@@ -79,8 +79,9 @@ std::size_t Directory::size() const {
   return static_cast<std::size_t>(status_.st_size) / bytes_per_entry;
 }
 
-File Directory::new_file() const {
-  File file(open(path_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_ISVTX | S_IRUSR | S_IWUSR), path_);
+File Directory::new_file(std::string path) const {
+  File file(open(path_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_ISVTX | S_IRUSR | S_IWUSR),
+            std::move(path));
   if (!file) throw_errno(path_, "make a file in the directory");
   file.refresh();
   const struct stat& made = file.status();
@@ -106,7 +107,8 @@ bool Directory::may_delete(const File& file) const {
   return faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0;
 }
 
-bool Directory::link(const File& file, const std::string& path) {
+bool Directory::link(const File& file) {
+  const std::string& path = file.path();
   if (linkat(file.descriptor(), "", AT_FDCWD, path.c_str(), AT_EMPTY_PATH) == 0) return true;
   if (errno == EEXIST) return false;
   // Before Linux 6.10 that takes a privilege, and the others need /proc.

@@ -35,14 +35,14 @@ class Directory {
   /// How many entries it had when it was found, without reading it.
   [[nodiscard]] std::size_t size() const;
 
-  /// A new file without a name, open to exactly those who may write the directory. It has the sticky bit,
-  /// which keeps systemd-tmpfiles from deleting it for its age.
-  [[nodiscard]] File new_file() const;
+  /// A new file that is not yet at `path`, open to exactly those who may write the directory. It has the
+  /// sticky bit, which keeps systemd-tmpfiles from deleting it for its age.
+  [[nodiscard]] File new_file(std::string path) const;
 
   [[nodiscard]] bool may_delete(const File& file) const;
 
-  /// Gives a `new_file` its `path`. False if that exists.
-  [[nodiscard]] static bool link(const File& file, const std::string& path);
+  /// Gives a `new_file` its path. False if that exists.
+  [[nodiscard]] static bool link(const File& file);
 
  private:
   std::string path_;

@@ -149,6 +149,8 @@ struct Process {
   using Pid = Bits<0, 22>;
   using Ending = Bits<22, 10>;  // 0 if unknown, else `exited` plus the status or `killed` plus the signal.
   using Seat = Bits<32, 32>;
+  static constexpr u32 watched =
+      1;  // An ending too: the pid is a program that the seat's process has started.
   static constexpr u32 exited = 256;
   static constexpr u32 killed = 512;
 };

@@ -118,7 +118,7 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
 
   check_file_size_limit(path, offsets.end_of(max_slots));
   const NoCancellation no_cancellation;
-  File file = directory.new_file();
+  File file = directory.new_file(std::string(path));
   const auto used = static_cast<off_t>(offsets.end_of(capacity));
   // Writing the header reserves the first page.
   if (ftruncate(file.descriptor(), static_cast<off_t>(offsets.end_of(max_slots))) != 0 ||
@@ -128,6 +128,7 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
   write_at(file, path, &header, sizeof header, 0);
   if (blueprint.value != nullptr)
     write_at(file, path, blueprint.value, header.identity.value_size, offsets.value);
+  file.refresh();
   return file;
 }
 
@@ -157,7 +158,16 @@ void Segment::map(const File& file, u32 slots) {
   first_view_ = {reinterpret_cast<Slot*>(base_ + offsets_.slots), slots};
 }
 
-void Segment::remap(const File& file) { map(file, first_view_.mapped); }
+File Segment::remap_by_name() {
+  try {
+    File named = reopen(O_RDWR);
+    if (!named || !named.try_lock(open_byte, F_RDLCK)) return {};
+    map(named, first_view_.mapped);
+    return named;
+  } catch (const Error&) {
+    return {};
+  }
+}
 
 std::byte* Segment::start_of(const View& view) const {
   return reinterpret_cast<std::byte*>(view.slots) - offsets_.slots;
@@ -202,7 +212,7 @@ void Segment::check_intact() const {
 void Segment::extend_format() const { std::atomic_ref(header().identity.format).store(extended_format); }
 
 void Segment::check_file() {
-  if (!is_at(path_, inode_)) nameless_ = true;
+  if (!has_name()) nameless_ = true;
   check_not_removed();
   check_intact();
 }
@@ -253,15 +263,29 @@ bool Segment::has_name() const {
 
 File Segment::open_again(int flags) {
   File file = reopen(flags);
-  if (!file) {
-    nameless_ = true;
-    throw_removed();
+  if (file) return file;
+  if (has_name()) {
+    throw_error(
+        Errc::permission_denied, name_,
+        "its path is outside this process's new root; use the object once before the chroot, or mount its "
+        "directory at the same path inside");
   }
-  return file;
+  nameless_ = true;
+  throw_removed();
+}
+
+void Segment::look_for_file(std::time_t now) {
+  if (root_ && !has_name()) nameless_ = true;  // Only a user has a `root_`.
+  checked_at_ = now;
 }
 
 void Segment::throw_removed() const {
-  throw_error(Errc::removed, name_, "it was removed while in use; create or open it again");
+  throw_error(
+      Errc::removed, name_,
+      header().life == life_ended
+          ? "it was removed while in use; create or open it again"
+          : "it was removed while in use: something deleted or moved its file, as logind does at a user's "
+            "last logout; create or open it again");
 }
 
 void Segment::throw_corrupt(std::string_view symptom) const { throw_damaged(path_, symptom); }

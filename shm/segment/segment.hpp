@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <ctime>
 #include <memory>
 #include <optional>
 #include <span>
@@ -58,6 +59,12 @@ class Segment {
   }
   /// Also notices a file that was deleted or overwritten behind our backs. One system call.
   void check_file();
+  /// For fast paths: like `check_not_removed`, but a user also looks for the file once in each second. `now`
+  /// is `std::time`, the cheapest clock there is.
+  void check_file_lately(std::time_t now = std::time(nullptr)) {
+    if (now != checked_at_.load(std::memory_order_relaxed)) look_for_file(now);
+    check_not_removed();
+  }
 
   [[nodiscard]] Header& header() const { return *reinterpret_cast<Header*>(base_); }
   [[nodiscard]] std::byte* value() const { return base_ + offsets_.value; }
@@ -81,10 +88,13 @@ class Segment {
   /// The same, but throws `removed`.
   [[nodiscard]] File open_again(int flags);
 
-  /// Moves the mapping to another description of the same file. Only before the segment is used.
-  void remap(const File& file);
+  /// For a user's new segment, before it is used: moves the mapping to a description that was opened by
+  /// name, since only closing such a one tells the daemon which object was left. Empty if that could not be
+  /// done.
+  [[nodiscard]] File remap_by_name();
 
-  /// Prepares for a process that will lose the path, by `setuid` or `chroot`. `file` is the mapped one.
+  /// For a user. Prepares for a process that will lose the path, by `setuid` or `chroot`. `file` is the
+  /// mapped one.
   void keep(File file);
   /// The descriptor that was kept, if there still is one.
   [[nodiscard]] const File* kept_file() const { return kept_.get(); }
@@ -100,6 +110,7 @@ class Segment {
  private:
   struct Mapping;
 
+  void look_for_file(std::time_t now);
   [[noreturn]] void throw_removed() const;
 
   // A mapping from the start of the file. As the table grows, wider ones are added. The narrower ones stay,
@@ -118,6 +129,7 @@ class Segment {
   View first_view_;
   mutable std::atomic<const View*> view_{&first_view_};  // The widest.
   std::atomic<bool> nameless_{false};  // Private, since the name may be hidden from this process alone.
+  std::atomic<std::time_t> checked_at_{std::time(nullptr)};
   Identity identity_;
   Offsets offsets_;
   Inode inode_;

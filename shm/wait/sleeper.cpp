@@ -1,6 +1,7 @@
 #include "shm/wait/sleeper.hpp"
 
 #include <algorithm>
+#include <thread>
 
 namespace convene::shm {
 namespace {
@@ -44,15 +45,38 @@ bool poll_a_last_time(Wait& wait) {
   return wait.poll();
 }
 
+// On a full tmpfs there may be no slot, and after `setuid` or `chroot` no seat. Waiting needs neither.
+bool try_park(Wait& wait) {
+  try {
+    wait.park();
+    return true;
+  } catch (const Error& error) {
+    if (error.errc() != Errc::no_space && error.errc() != Errc::permission_denied) throw;
+    return false;
+  }
+}
+
+// Nobody can ring a wait that has no slot, so it looks again each time it has lasted twice as long.
+bool nap_unrung(Wait& wait, Deadline until, Deadline began) {
+  const Deadline now = Clock::now();
+  std::this_thread::sleep_until(std::min({until, wait.poll_by(), now + (now - began)}));
+  return wait.poll();
+}
+
 }  // namespace
 
 bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
   Object& object = wait.object();
   Deadline now = Clock::now();
   if (now >= deadline) return poll_a_last_time(wait);
-  wait.park();
-  const std::stop_callback on_stop(stop, [&] { ring(object, wait.slot()); });
-  for (Deadline next_tick = now + quick_tick; !nap(wait, std::min(deadline, next_tick), stop);) {
+  const Deadline began = now;
+  const bool parked = try_park(wait);
+  const std::stop_callback on_stop(stop, [&] {
+    if (parked) ring(object, wait.slot());
+  });
+  for (Deadline next_tick = now + quick_tick;;) {
+    const Deadline until = std::min(deadline, next_tick);
+    if (parked ? nap(wait, until, stop) : nap_unrung(wait, until, began)) break;
     object.check_not_removed();
     if (stop.stop_requested()) return false;
     now = Clock::now();

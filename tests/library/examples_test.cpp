@@ -37,6 +37,19 @@ TEST_F(Examples, ThePoolReplacesItsKilledWorkerAndCountsEachJobOnce) {
   EXPECT_THAT(dir().files(), IsEmpty());
 }
 
+TEST_F(Examples, TheInferenceServerNamesBothDeathsAndAllStopAtTheSameStep) {
+  using testing::MatchesRegex;
+  const auto stops = [](const std::string& name) {
+    return MatchesRegex(name + R"( stops at step 100: "rank1" \(pid [0-9]+\) was lost.*)");
+  };
+  const Outcome outcome = run({example("inference_server")});
+  EXPECT_EQ(outcome.status, 1) << outcome.err;
+  EXPECT_THAT(
+      whole_lines(outcome.out),
+      UnorderedElementsAre(MatchesRegex(R"(restarting: "rank2" .*exited with status 3 before it was ready)"),
+                           "all are ready", stops("engine"), stops("rank0"), stops("rank2"), stops("rank3")));
+}
+
 TEST_F(Examples, TheJobQueueCarriesOnWhenEitherSideIsKilled) {
   EXPECT_EQ(run({example("job_producer"), "ten"}).status, 2);
   const JobQueue queue;

@@ -40,6 +40,10 @@ inline constexpr bool address_sanitizer = false;
 /// How long a test watches for what must not happen. A blocked waiter looks for the dead several times in it.
 inline constexpr std::chrono::milliseconds a_while{250};
 
+inline void must(int result) {
+  if (result != 0) throw std::system_error(errno, std::generic_category());
+}
+
 class InTempDir : public testing::Test {
  protected:
   [[nodiscard]] const TempDir& dir() const { return dir_; }

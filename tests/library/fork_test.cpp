@@ -52,6 +52,43 @@ TEST_F(Spawning, BufferedOutputAppearsOnce) {
   EXPECT_EQ(output.text(), "c c++ child child child end");
 }
 
+TEST_F(Spawning, DoesNotWaitForAThreadThatReadsAStream) {
+  if (address_sanitizer) return;  // Its allocator is not safe across a fork beside other threads.
+  in_child([] {
+    std::array<int, 2> silent{};
+    must(::pipe(silent.data()));
+    FILE* input = ::fdopen(silent[0], "r");
+    std::thread([input] { static_cast<void>(std::fgetc(input)); }).detach();
+    ASSERT_TRUE(eventually([&] { return ::ftrylockfile(input) != 0 || (::funlockfile(input), false); }));
+    const auto group = WaitGroup::create();
+    group.spawn([] {});
+    group.wait();
+    ::_exit(0);
+  });
+}
+
+// The fork handler writes where another thread could: after the flush, and before the fork.
+TEST_F(Spawning, AChildDoesNotRepeatWhatWasBufferedJustBeforeTheFork) {
+  static FILE* log = nullptr;
+  const Capture output;
+  in_child([&] {
+    output.take_over(STDOUT_FILENO);
+    std::ios::sync_with_stdio(false);
+    log = ::fdopen(::dup(STDOUT_FILENO), "w");
+    const auto write_late = [] {
+      std::cout << "c++ ";
+      static_cast<void>(std::fputs("c ", log));
+    };
+    ::pthread_atfork(write_late, nullptr, nullptr);
+    const auto group = WaitGroup::create();
+    group.spawn([] { static_cast<void>(std::fputs("child ", log)); });
+    group.wait();
+    std::cout.flush();
+    must(std::fclose(log));
+  });
+  EXPECT_EQ(output.text(), "child c++ c ");
+}
+
 TEST_F(Spawning, AChildFailsByThrowingAndIsLostByDyingOrExiting) {
   const auto group = WaitGroup::create();
   group.spawn([] {}, "fine");

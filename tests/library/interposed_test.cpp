@@ -28,6 +28,13 @@ extern "C" CONVENE_API int clock_gettime(clockid_t clock, timespec* time) noexce
   return result;
 }
 
+// Fast paths look for their file when this changes.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" CONVENE_API std::time_t time(std::time_t* result) noexcept {
+  if (result != nullptr) *result = 1;
+  return 1;
+}
+
 // Out of line, or GCC takes the `free` for a mismatch with `new`.
 [[gnu::noinline]] void* operator new(std::size_t size) {
   ++allocations;

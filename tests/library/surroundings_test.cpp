@@ -22,10 +22,6 @@ constexpr uid_t bob = 61'002;
 constexpr uid_t outsider = 61'003;
 constexpr gid_t team = 61'000;
 
-void must(int result) {
-  if (result != 0) throw std::system_error(errno, std::generic_category());
-}
-
 // From here on, what this process mounts is seen by nobody else and goes away with it.
 void keep_mounts_private() {
   must(::unshare(CLONE_NEWNS));
@@ -167,6 +163,56 @@ TEST_F(Namespaces, OnAFullTmpfsTasksAreRefusedButStillEndAndDeathsAreStillReport
   });
 }
 
+TEST_F(Namespaces, OnAFullTmpfsAnyNumberWaitAndRemoveStillWorks) {
+  in_child([&] {
+    mount_private_tmpfs(dir().path(), "size=1m,mode=700");
+    const auto group = WaitGroup::create("group");
+    const auto mutex = Mutex::create("mutex");
+    Child victim = keeping([&] { return group.start("victim"); });
+    mutex.lock();
+    fill_tmpfs();
+    const Handshake timed_out;
+    std::vector<Child> waiters = children(16, [&](int i) {
+      EXPECT_FALSE(i % 2 == 0 ? group.wait_for(a_while) : mutex.try_lock_for(a_while));
+      timed_out.post();
+      if (i % 2 == 0) {
+        EXPECT_THAT(reported_by(group), ElementsAre(lost(victim.pid(), "victim")));
+      } else {
+        const std::lock_guard lock(mutex);
+      }
+    });
+    timed_out.wait(16);
+    victim.kill();
+    mutex.unlock();
+    expect_success(waiters);
+    for (const char* name : {"group", "mutex"}) convene::remove(name);
+    EXPECT_THAT(dir().files(), IsEmpty());
+  });
+}
+
+TEST_F(Namespaces, ExpiredObjectsMakeWayOnAFullTmpfs) {
+  in_child([&] {
+    mount_private_tmpfs(dir().path(), "size=1m,mode=700");
+    Child user = keeping([] { return WaitGroup::create("old"); });
+    fill_tmpfs();
+    EXPECT_ERRC(no_space, WaitGroup::create("new"));
+    user.kill();
+    EXPECT_TRUE(eventually([] { return !throws(Errc::no_space, [] { WaitGroup::open_or_create("new"); }); }));
+    EXPECT_THAT(dir().files(), ElementsAre("new"));
+  });
+}
+
+TEST_F(Namespaces, PidOneWithoutProcCreatesSpawnsAndHearsOfDeaths) {
+  if (address_sanitizer) return;  // Its runtime needs /proc.
+  Child init = container([&](const Options& inside) {
+    mount_private_tmpfs("/proc", "");
+    const auto group = WaitGroup::create("group", 0, inside);
+    const pid_t dier = group.spawn([] { die(); }, "dier");
+    EXPECT_THAT(reported_by(group), ElementsAre(lost(dier, "dier", "SIGKILL")));
+  });
+  EXPECT_EQ(init.wait(), 0);
+}
+
 // The parameter is the mode of a directory that belongs to root and the team.
 class TeamDirectory : public InTempDir, public testing::WithParamInterface<mode_t> {
  protected:
@@ -236,6 +282,25 @@ TEST_F(Surroundings, AChildThatLostTheRightToTheDirectoryIsToldSo) {
     EXPECT_ERRC(permission_denied, group.start());
   });
   EXPECT_THAT(reported_by(group), IsEmpty());
+}
+
+TEST_F(Surroundings, InAStickyDirectoryOnlyTheOwnerRemovesAnObject) {
+  SKIP_UNLESS_ROOT();
+  must(::chown(dir().path().c_str(), 0, team));
+  must(::chmod(dir().path().c_str(), 03770));
+  const auto as = [](uid_t user, const std::function<void()>& body) {
+    in_child([&] {
+      become(user, user, {team});
+      body();
+    });
+  };
+  as(alice, [] { WaitGroup::open_or_create("group", 3); });
+  as(bob, [] {
+    EXPECT_TRUE(throws(Errc::permission_denied, [] { convene::remove("group"); }, {"sticky"}));
+    EXPECT_EQ(status("group").count, 3);
+  });
+  as(alice, [] { convene::remove("group"); });
+  EXPECT_THAT(dir().files(), IsEmpty());
 }
 
 TEST_F(Surroundings, ClosingEveryDescriptorLosesNothingAndHarmsNoLaterFile) {

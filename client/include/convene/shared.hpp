@@ -32,7 +32,7 @@ class CONVENE_API ValueGuard {
       : object_(std::exchange(other.object_, nullptr)),
         keep_open_(std::move(other.keep_open_)),
         process_(std::exchange(other.process_, 0)),
-        exceptions_(other.exceptions_) {}
+        unwindings_(other.unwindings_) {}
   ValueGuard& operator=(ValueGuard&& other) noexcept;
   ValueGuard(const ValueGuard&) = delete;
   ValueGuard& operator=(const ValueGuard&) = delete;
@@ -64,7 +64,7 @@ class CONVENE_API ValueGuard {
   shm::Object* object_;
   std::shared_ptr<shm::Object> keep_open_;
   std::uint32_t process_ = 0;  // Who holds the lock through this guard; 0 for nobody.
-  int exceptions_ = 0;
+  int unwindings_ = 0;
 };
 
 /// The locking of a value that guards show as a `T`.

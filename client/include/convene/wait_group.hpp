@@ -6,6 +6,7 @@
 #include <convene/objects.hpp>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -47,6 +48,20 @@ class CONVENE_API Task {
   std::shared_ptr<shm::Object> group_;
   std::uint32_t slot_ = 0;
   std::uint32_t process_ = 0;
+};
+
+struct ExecOptions {
+  /// Names the task. Empty means the program, as it was given.
+  std::string label{};
+  /// The task succeeds when the program says that it is ready, and the program runs on. Ending first, even
+  /// with 0, is a failure. It says so with systemd's `READY=1` to $NOTIFY_SOCKET, as `notify_ready` does.
+  bool until_ready = false;
+  /// Variables to add to this process's own, or to replace.
+  std::map<std::string, std::string> environment{};
+  /// Empty means this process's. A relative path of the program is taken from here.
+  std::filesystem::path working_directory{};
+  /// Ends a wait for room under a limit, with `cancelled`. It does not stop the program.
+  std::stop_token stop{};
 };
 
 /// Go's WaitGroup between processes.
@@ -131,13 +146,20 @@ class CONVENE_API WaitGroup : public detail::Handle {
     go_erased([shared = std::make_shared<Function>(std::move(fn))] { (*shared)(); }, label);
   }
 
-  /// The same in a forked child, whose task is owned at every instant. The child flushes the standard streams
-  /// and leaves by `_exit`. Waits on the group reap it. In a threaded program, `fn` must not need a lock that
-  /// another thread may have held at the fork.
+  /// The same in a forked child, whose task is owned at every instant. The child flushes `std::cout`,
+  /// `std::clog` and every `FILE`, but no other C++ stream, and leaves by `_exit`. Waits on the group reap
+  /// it. In a threaded program, `fn` must not need a lock that another thread may have held at the fork.
   template <class Function>
   pid_t spawn(Function&& fn, std::string_view label = {}) const {
     return spawn_erased([&fn] { std::forward<Function>(fn)(); }, label);
   }
+
+  /// Runs a program, found through $PATH, as a task, and returns its pid. Exit code 0 is success, another is
+  /// a failure, and a death by a signal is a loss. A program that cannot start throws, and changes nothing.
+  ///
+  /// A thread of this process watches and reaps it. If this process ends first, the task is lost and the
+  /// program is killed, unless it was started `until_ready`.
+  pid_t exec(const std::vector<std::string>& command, const ExecOptions& options = {}) const;
 
   /// Blocks until the count is zero, even if the group is reused at once. With a failure on record it throws
   /// `TaskFailed` then; or sooner, if only unclaimed units are left and no task has run for 2 s. A waiter
