@@ -1,14 +1,36 @@
 #pragma once
 
-#include <convene/objects.hpp>
+#include <convene/barrier.hpp>
+#include <convene/semaphore.hpp>
+#include <convene/shared.hpp>
+#include <convene/wait_group.hpp>
 
-#include "shm/owner/object.hpp"
+#include "shm/kinds/semaphore.hpp"
 
 namespace convene::detail {
 
 /// Lets one part of the library reach into the public classes of another.
 struct Access {
   static const std::shared_ptr<shm::Object>& object(const Handle& handle) { return handle.object(); }
+
+  // The owners of what this process has just taken.
+  static Task task(std::shared_ptr<shm::Object> group, const shm::Effect& begun) {
+    return {std::move(group), begun.slot, shm::this_process()};
+  }
+  static Permit permit(std::shared_ptr<shm::Object> semaphore, const shm::Effect& begun) {
+    return {std::move(semaphore), begun.slot, shm::Semaphore::number_of(begun), begun.version};
+  }
+  static void note_locked(ValueGuard& guard) { guard.note_locked(); }
+  struct HeldGuard : ValueGuard {
+    explicit HeldGuard(const std::shared_ptr<shm::Object>& value) : ValueGuard(*value, value) {
+      Access::note_locked(*this);
+    }
+  };
+
+  // The steps of a member's wait.
+  static const std::shared_ptr<shm::Object>& barrier_of(const Member& member) { return member.barrier(); }
+  static void arrive(Member& member) { member.arrive(); }
+  static std::uint64_t complete_phase(Member& member) { return member.complete_phase(); }
 };
 
 /// A handle's object. Its kind was checked when it was opened.

@@ -24,14 +24,19 @@ Member& Member::operator=(Member&& other) noexcept {
   return *this;
 }
 
-void Member::arrive() {
+const std::shared_ptr<shm::Object>& Member::barrier() const {
   if (!barrier_)
     throw Error(Errc::not_owner, "this member has left its barrier or was moved from; join first");
   if (process_ != shm::this_process()) {
     shm::throw_error(Errc::not_owner, barrier_->name(),
                      "this member belongs to the process that forked this one; join here");
   }
-  if (!arrived_) static_cast<shm::Barrier&>(*barrier_).arrive(slot_, phase_);
+  return barrier_;
+}
+
+void Member::arrive() {
+  auto& joined = static_cast<shm::Barrier&>(*barrier());
+  if (!arrived_) joined.arrive(slot_, phase_);
   arrived_ = true;
 }
 
@@ -40,8 +45,7 @@ bool Member::arrive_and_wait_by(detail::Deadline deadline, const std::stop_token
   shm::BarrierWait wait(static_cast<shm::Barrier&>(*barrier_), phase_);
   if (!block_or_cancel(wait, deadline, stop)) return false;
   if (wait.failed()) throw wait.report();
-  arrived_ = false;
-  ++phase_;
+  complete_phase();
   return true;
 }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "shm/base/cancellation.hpp"
 #include "shm/kinds/failure_records.hpp"
 
 namespace convene::detail {
@@ -21,7 +22,7 @@ struct Child {
   pid_t pid;
   shm::u32 slot;
   shm::u64 seat;
-  bool overdue = false;  // It has outlasted our patience once.
+  Deadline awaited_until = never;  // Set when its task is first seen to be over.
 };
 
 // Under a ForkGuard.
@@ -50,9 +51,8 @@ bool try_reap(const Child& child) {
   return true;
 }
 
-bool reap_by(const Child& child, Deadline deadline) {
-  if (try_reap(child)) return true;
-  if (child.overdue) return false;
+bool await_exit(const Child& child) {
+  const Deadline deadline = child.awaited_until;
   const shm::File process(static_cast<int>(syscall(SYS_pidfd_open, child.pid, 0)), {});
   pollfd exited{process.descriptor(), POLLIN, 0};
   for (Deadline now = Clock::now(); process && now < deadline; now = Clock::now()) {
@@ -87,25 +87,33 @@ void remember(Child child) {
   may_have_children = true;
 }
 
+// Returns whether no child is still given time to exit.
+bool reap_finished(const shm::Object& group, bool may_block) noexcept {
+  if (!may_have_children) return true;
+  const shm::NoCancellation uncancelled;
+  bool settled = true;
+  try {
+    const Deadline now = Clock::now();
+    for (Child& child : take_finished(group)) {
+      child.awaited_until = std::min(child.awaited_until, now + exit_patience);
+      if (try_reap(child) || (may_block && await_exit(child))) continue;
+      settled = settled && child.awaited_until <= now;
+      remember(std::move(child));
+    }
+  } catch (const std::exception&) {
+    return true;  // The segment is damaged, which the next call reports.
+  }
+  return settled;
+}
+
 }  // namespace
 
 void adopt_child(const std::shared_ptr<shm::Object>& group, pid_t pid, shm::u32 slot, shm::u64 seat) {
   remember({group, group.get(), pid, slot, seat});
 }
 
-void reap_children(const shm::Object& group) noexcept {
-  if (!may_have_children) return;
-  const shm::NoCancellation no_cancellation;
-  try {
-    const Deadline deadline = Clock::now() + exit_patience;
-    for (Child& child : take_finished(group)) {
-      if (reap_by(child, deadline)) continue;
-      child.overdue = true;
-      remember(std::move(child));
-    }
-  } catch (const std::exception&) {
-    return;  // The segment is damaged, which the next call reports.
-  }
-}
+void reap_children(const shm::Object& group) noexcept { reap_finished(group, true); }
+
+bool try_reap_children(const shm::Object& group) noexcept { return reap_finished(group, false); }
 
 }  // namespace convene::detail

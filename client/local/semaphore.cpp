@@ -60,7 +60,7 @@ Semaphore Semaphore::open(std::string_view name, const Options& options) {
 
 Permit Semaphore::acquire(std::string_view label, const std::stop_token& stop) const {
   if (const auto taken = object_of<shm::Semaphore>(*this).try_reacquire(label)) {
-    return {object(), taken->slot, shm::Semaphore::number_of(*taken), taken->version};
+    return detail::Access::permit(object(), *taken);
   }
   return *acquire_by(label, detail::never, stop);
 }
@@ -71,7 +71,7 @@ std::optional<Permit> Semaphore::acquire_by(std::string_view label, detail::Dead
   std::optional<shm::Effect> taken = semaphore.try_reacquire(label);
   if (!taken) taken = begin_when_room(semaphore, {.label = label}, deadline, stop);
   if (!taken) return std::nullopt;
-  return Permit(object(), taken->slot, shm::Semaphore::number_of(*taken), taken->version);
+  return detail::Access::permit(object(), *taken);
 }
 
 std::int64_t Semaphore::slots() const { return object()->shape().size; }

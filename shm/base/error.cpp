@@ -42,14 +42,30 @@ std::string_view to_string(Errc code) {
       "task_failed",    "owner_died",     "invalid_argument",  "not_found",     "removed",
       "already_exists", "negative_count", "nothing_to_claim",  "not_owner",     "wrong_kind",
       "incompatible",   "lease_expired",  "permission_denied", "limit_reached", "no_space",
-      "corrupt",        "unavailable",    "cancelled"};
-  static_assert(names.size() == static_cast<std::size_t>(Errc::cancelled));
+      "corrupt",        "unavailable",    "cancelled",         "timed_out"};
+  static_assert(names.size() == static_cast<std::size_t>(Errc::timed_out));
   const auto index = static_cast<std::size_t>(code) - 1;
   return index < names.size() ? names[index] : "unknown";
 }
 
 Error::Error(Errc code, const std::string& message)
     : std::system_error(make_error_code(code)), message_(std::make_shared<const std::string>(message)) {}
+
+Error timeout_error(const Status& status) {
+  constexpr std::size_t most = 32;
+  std::string text = shm::quote(status.name) + ": the wait timed out; ";
+  if (!status.missing.empty()) text += "missing: " + to_string(status.missing) + "; ";
+  if (status.unclaimed > 0) text += std::to_string(status.unclaimed) + " never came; ";
+  if (status.failure_count > 0) text += std::to_string(status.failure_count) + " did not succeed; ";
+  // A Barrier's holders are all its members, of whom `missing` has those that matter.
+  const std::size_t holders = status.kind == Kind::barrier ? 0 : status.holders.size();
+  for (std::size_t index = 0; index < std::min(holders, most); ++index) {
+    text += to_string(status.holders[index]) +
+            (status.kind == Kind::wait_group ? " is running; " : " holds it; ");
+  }
+  if (holders > most) text += std::to_string(holders - most) + " more are not listed; ";
+  return {Errc::timed_out, text + "wait again, or give a longer timeout"};
+}
 
 TaskFailed::TaskFailed(std::string_view group, std::vector<Failure> failures, std::int64_t failure_count,
                        std::int64_t unclaimed, std::vector<std::string> missing, Kind kind)

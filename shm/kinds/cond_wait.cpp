@@ -22,7 +22,9 @@ CondWait::~CondWait() {
 
 bool CondWait::poll() {
   queue_.settle();
-  return glance() || (peers_ != nullptr && peers_->failed());
+  if (glance()) return true;
+  if (peers_ != nullptr) peers_failure_ = peers_->failure();
+  return peers_failure_.has_value();
 }
 
 Deadline CondWait::poll_by() const { return peers_ != nullptr ? Clock::now() + peers_interval : never; }

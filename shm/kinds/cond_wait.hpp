@@ -24,6 +24,8 @@ class CondWait final : public Wait {
   [[nodiscard]] u64 ticket() const override { return ticket_; }
   void after_sleep() override;
 
+  /// What ended a wait that no signal has reached.
+  [[nodiscard]] const std::optional<TaskFailed>& peers_failure() const { return peers_failure_; }
   /// Leaves the line. False if a signal or broadcast came first.
   bool withdraw() { return queue_.withdraw(slot(), queue_.seat()); }
   void consume() { consumed_ = true; }
@@ -31,6 +33,7 @@ class CondWait final : public Wait {
  private:
   CondQueue& queue_;
   Group* peers_;
+  std::optional<TaskFailed> peers_failure_;
   u64 ticket_ = 0;
   bool consumed_ = false;
 };

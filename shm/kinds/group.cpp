@@ -90,9 +90,9 @@ bool Group::failed() {
   return last > header().cleared.stamp();
 }
 
-void Group::check_not_failed() {
+std::optional<TaskFailed> Group::failure() {
   const Pair cleared = header().cleared.load();
-  if (failed()) throw report(cleared, true);
+  return failed() ? std::optional(report(cleared, true)) : std::nullopt;
 }
 
 FailureSpan Group::clear(const Receipt& receipt, std::vector<Failure>* cleared) {

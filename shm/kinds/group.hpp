@@ -38,8 +38,8 @@ class Group final : public Tasks {
 
   /// Whether a failure is on record. Now and then it looks for the dead first, so it is cheap enough to poll.
   [[nodiscard]] bool failed();
-  /// Throws the report if `failed`.
-  void check_not_failed();
+  /// The same, with the report.
+  [[nodiscard]] std::optional<TaskFailed> failure();
   /// Reads the failures into `cleared` beforehand, since afterwards other clears may free their records.
   FailureSpan clear(const Receipt& receipt = {}, std::vector<Failure>* cleared = nullptr);
 

@@ -38,13 +38,6 @@ bool nap(Wait& wait, Deadline until, const std::stop_token& stop) {
   return over || wait.glance();
 }
 
-// A death may be all that stands in the way, and then the wait must not end as a timeout.
-bool poll_a_last_time(Wait& wait) {
-  wait.object().check_file();
-  wait.object().recover_throttled(Urgency::last_chance);
-  return wait.poll();
-}
-
 // On a full tmpfs there may be no slot, and after `setuid` or `chroot` no seat. Waiting needs neither.
 bool try_park(Wait& wait) {
   try {
@@ -68,7 +61,7 @@ bool nap_unrung(Wait& wait, Deadline until, Deadline began) {
 bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
   Object& object = wait.object();
   Deadline now = Clock::now();
-  if (now >= deadline) return poll_a_last_time(wait);
+  if (now >= deadline) return wait.poll_a_last_time();
   const Deadline began = now;
   const bool parked = try_park(wait);
   const std::stop_callback on_stop(stop, [&] {
@@ -80,7 +73,7 @@ bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
     object.check_not_removed();
     if (stop.stop_requested()) return false;
     now = Clock::now();
-    if (now >= deadline) return poll_a_last_time(wait);
+    if (now >= deadline) return wait.poll_a_last_time();
     if (now >= next_tick) next_tick = tick(object, wait.slot(), now, object.header().sleepers + 1);
   }
   wait.after_sleep();

@@ -10,6 +10,12 @@ Wait::~Wait() {
   });
 }
 
+bool Wait::poll_a_last_time() {
+  object_.check_file();
+  object_.recover_throttled(Urgency::last_chance);
+  return poll();
+}
+
 void Wait::park() {
   if (slot_ != 0) return;
   borrow_slot();

@@ -18,6 +18,8 @@ class Wait {
   [[nodiscard]] virtual bool poll() = 0;
   /// A cheaper `poll` for a driver that will ask again, which may miss what `poll` would find.
   [[nodiscard]] virtual bool glance() { return poll(); }
+  /// For a driver at its deadline. A death may be all that stands in the way, so it looks for the dead first.
+  [[nodiscard]] virtual bool poll_a_last_time();
   /// When to poll again, even if nobody rings.
   [[nodiscard]] virtual Deadline poll_by() const { return never; }
   /// `ring_all` passes this wait over unless its version is above this.

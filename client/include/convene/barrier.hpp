@@ -65,7 +65,12 @@ class CONVENE_API Member {
   friend struct detail::Access;
   Member(std::shared_ptr<shm::Object> barrier, std::uint32_t slot, std::uint32_t process)
       : barrier_(std::move(barrier)), slot_(slot), process_(process) {}
+  [[nodiscard]] const std::shared_ptr<shm::Object>& barrier() const;
   void arrive();
+  std::uint64_t complete_phase() {
+    arrived_ = false;
+    return phase_++;
+  }
   [[nodiscard]] bool arrive_and_wait_by(detail::Deadline deadline, const std::stop_token& stop);
   void abandon() noexcept;
 

@@ -16,6 +16,7 @@
 #include <convene/mutex.hpp>
 #include <convene/objects.hpp>
 #include <convene/options.hpp>
+#include <convene/poller.hpp>
 #include <convene/semaphore.hpp>
 #include <convene/shared.hpp>
 #include <convene/status.hpp>

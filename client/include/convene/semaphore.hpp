@@ -36,7 +36,6 @@ class CONVENE_API Permit {
   void check() const;
 
  private:
-  friend class Semaphore;
   friend struct detail::Access;
   Permit(std::shared_ptr<shm::Object> semaphore, std::uint32_t table_slot, std::uint32_t number,
          std::uint64_t token);

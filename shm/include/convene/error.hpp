@@ -30,6 +30,7 @@ enum class Errc {
   corrupt,
   unavailable,
   cancelled,
+  timed_out,  ///< Only from a Poller. Blocking calls return false or nothing instead.
 };
 
 CONVENE_API const std::error_category& error_category() noexcept;
@@ -52,6 +53,9 @@ class CONVENE_API Error : public std::system_error {
  private:
   std::shared_ptr<const std::string> message_;  // Shared, so that copying an exception cannot throw.
 };
+
+/// A `timed_out` that says whom the object is still waiting for.
+CONVENE_API Error timeout_error(const Status& status);
 
 /// Thrown by a wait on a group with a failure on record, or on a broken Barrier.
 class CONVENE_API TaskFailed : public Error {
