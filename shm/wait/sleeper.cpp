@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "shm/base/interruption.hpp"
+
 namespace convene::shm {
 namespace {
 
@@ -70,6 +72,7 @@ bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
   for (Deadline next_tick = now + quick_tick;;) {
     const Deadline until = std::min(deadline, next_tick);
     if (parked ? nap(wait, until, stop) : nap_unrung(wait, until, began)) break;
+    if (between_naps != nullptr) between_naps();
     object.check_not_removed();
     if (stop.stop_requested()) return false;
     now = Clock::now();

@@ -1,0 +1,11 @@
+#pragma once
+
+namespace convene::shm {
+
+/// Lets an interpreter that embeds the library run its signal handlers during a wait, which keeps its place
+/// meanwhile. A blocked thread calls this, unless it is null, whenever it wakes and the wait is not over:
+/// after a signal, and at every tick. Throwing a `std::exception` cancels the wait. Set it before the first
+/// wait.
+inline constinit void (*between_naps)() = nullptr;
+
+}  // namespace convene::shm
