@@ -19,8 +19,11 @@ using detail::Opening;
 using detail::run_task;
 using shm::Group;
 
-// Out of line, so that the fast path needs no stack frame.
+// Out of line, so that the fast paths stay small.
 [[gnu::noinline]] void add_slowly(Group& group, shm::i64 delta) { group.add(delta); }
+[[gnu::noinline]] Task start_slowly(const WaitGroup& group, std::string_view label) {
+  return group.start(label, {});
+}
 
 std::shared_ptr<shm::Object> open_group(Opening how, std::string_view name, std::int64_t count,
                                         std::span<const std::string> members, const Options& options) {
@@ -82,10 +85,10 @@ void WaitGroup::add(std::int64_t delta) const {
 
 void WaitGroup::expect(std::string_view member) const { object_of<Group>(*this).expect(member); }
 
-Task WaitGroup::start(std::string_view label) const {
+[[gnu::flatten]] Task WaitGroup::start(std::string_view label) const {
   auto& group = object_of<Group>(*this);
   const shm::u32 counter = group.counter();
-  if (counter == 0 || !label.empty() || !group.try_toggle<1>(counter)) return start(label, {});
+  if (counter == 0 || !label.empty() || !group.try_toggle<1>(counter)) return start_slowly(*this, label);
   return {object(), counter, shm::this_process()};
 }
 

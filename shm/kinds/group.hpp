@@ -128,7 +128,7 @@ inline bool Group::try_add(i64 delta) {
 }
 
 template <int change>
-bool Group::try_toggle(u32 counter) {
+[[gnu::always_inline]] inline bool Group::try_toggle(u32 counter) {
   constexpr Op from = change > 0 ? Op::hold_none : Op::hold_one;
   constexpr Op to = change > 0 ? Op::hold_one : Op::hold_none;
   const Pair seen = header().word.load();

@@ -33,10 +33,10 @@ std::optional<u64> Lock::try_acquire(Mode mode, u32 number) {
   return found;
 }
 
-std::optional<u64> Lock::acquire_slowly(Mode mode, Deadline deadline, const std::stop_token* stop) {
+u64 Lock::acquire_slowly(Mode mode, Deadline deadline, const std::stop_token* stop) {
   LockWait wait(*this, mode);
-  return block_or_cancel(wait, deadline, stop != nullptr ? *stop : std::stop_token()) ? wait.found()
-                                                                                      : std::nullopt;
+  return block_or_cancel(wait, deadline, stop != nullptr ? *stop : std::stop_token()) ? *wait.found()
+                                                                                      : timed_out;
 }
 
 LockWait::~LockWait() {

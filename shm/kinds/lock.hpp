@@ -31,10 +31,10 @@ class Lock : public Object {
   using Seat = Bits<24, 40>;  // 0 while the lock is free.
   static constexpr u64 clean = 0;
   static constexpr u64 dirty = Dirty::put(1);
+  static constexpr u64 timed_out = ~u64{0};  // No free word. An optional would cost a third of the lock.
 
-  /// Returns the free word that it replaced, or nothing at the deadline. Throws `cancelled`. `stop` may be
-  /// null.
-  [[nodiscard]] std::optional<u64> acquire(Mode mode, Deadline deadline, const std::stop_token* stop) {
+  /// Returns the free word that it replaced, or `timed_out`. Throws `cancelled`. `stop` may be null.
+  [[nodiscard]] u64 acquire(Mode mode, Deadline deadline, const std::stop_token* stop) {
     check_file_lately();
     u64 expected = clean;
     if (header().reservation.load() == 0 &&
@@ -71,7 +71,7 @@ class Lock : public Object {
   void recover_held(Probe& probe, Search search, Recoveries& done) final;
   [[nodiscard]] bool has_dead_holder(Probe& probe) const final { return is_dead(header().lock, probe); }
 
-  [[nodiscard]] std::optional<u64> acquire_slowly(Mode mode, Deadline deadline, const std::stop_token* stop);
+  [[nodiscard]] u64 acquire_slowly(Mode mode, Deadline deadline, const std::stop_token* stop);
   [[nodiscard]] std::optional<u64> try_acquire(Mode mode, u32 number);
   [[nodiscard]] bool is_reserved_against(u32 number);
   void reserve(u32 number);

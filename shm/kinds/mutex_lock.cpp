@@ -21,7 +21,7 @@ bool MutexLock::repair(const std::function<void()>& mend) {
     ~Holding() {
       if (process == this_process()) mutex.release(word);
     }
-  } holding{*this, *acquire(Mode::repair, never, nullptr)};
+  } holding{*this, acquire(Mode::repair, never, nullptr)};
   if (holding.word == clean) return false;
   mend();
   holding.word = clean;

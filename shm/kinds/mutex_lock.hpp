@@ -17,7 +17,7 @@ class MutexLock final : public Lock {
 
   /// False at the deadline.
   [[nodiscard]] bool lock(Deadline deadline, const std::stop_token* stop) {
-    if (!acquire(mode, deadline, stop)) return false;
+    if (acquire(mode, deadline, stop) == timed_out) return false;
     adopt();
     return true;
   }

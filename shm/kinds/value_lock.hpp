@@ -21,9 +21,10 @@ class ValueLock final : public Lock {
 
   /// False at the deadline.
   [[nodiscard]] bool lock(Deadline deadline, const std::stop_token* stop) {
-    const std::optional<u64> found = acquire(mode, deadline, stop);
-    if (found) adopt(*found);
-    return found.has_value();
+    const u64 found = acquire(mode, deadline, stop);
+    if (found == timed_out) return false;
+    adopt(found);
+    return true;
   }
 
   /// Brings the value to the last commit, under a lock that has just replaced the word `found`.

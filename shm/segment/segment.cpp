@@ -8,6 +8,7 @@
 #include <boost/crc.hpp>
 #include <boost/interprocess/mapped_region.hpp>
 #include <cerrno>
+#include <chrono>
 
 #include "shm/base/cancellation.hpp"
 
@@ -44,6 +45,16 @@ void check_file_size_limit(std::string_view path, std::size_t size) {
   throw_error(Errc::limit_reached, path,
               "an object is a sparse file of " + std::to_string(size) + " bytes, and `ulimit -f` allows " +
                   std::to_string(limit.rlim_cur) + "; raise that limit, or have another process create it");
+}
+
+// The table is mapped as it grows. A process that could never map all of it would fail in the middle of some
+// later call, and only in a crowd.
+void check_address_space_limit(std::string_view path, std::size_t size) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || size <= limit.rlim_cur) return;
+  throw_error(Errc::limit_reached, path,
+              "an object may grow to " + std::to_string(size) + " bytes, and `ulimit -v` allows " +
+                  std::to_string(limit.rlim_cur) + " in all; raise that limit");
 }
 
 std::optional<Inode> root_directory() {
@@ -139,6 +150,7 @@ Segment::Segment(File& file, const Identity& identity, bool writable)
       path_(file.path()),
       name_(path_.substr(path_.rfind('/') + 1)),
       writable_(writable) {
+  check_address_space_limit(path_, offsets_.end_of(max_slots));
   map(file, offsets_.fill_page(1));
 }
 
@@ -275,7 +287,14 @@ File Segment::open_again(int flags) {
 }
 
 void Segment::look_for_file(std::time_t now) {
-  if (root_ && !has_name()) nameless_ = true;  // Only a user has a `root_`.
+  if (root_ && !has_name()) {  // Only a user has a `root_`.
+    // A Shared is often locked under a Mutex or a permit, whose work has no rollback. So a busy one goes on
+    // for half a second, to let the error come from the outer lock and not from the middle of that work.
+    using std::chrono::system_clock;
+    const auto head_start_ends = system_clock::from_time_t(now) + std::chrono::milliseconds(500);
+    if (kind() == Kind::shared && now == checked_at_ + 1 && system_clock::now() < head_start_ends) return;
+    nameless_ = true;
+  }
   checked_at_ = now;
 }
 

@@ -71,10 +71,14 @@ TEST_F(Resources, ACreateThatCannotMapItsObjectLeavesNone) {
   using Big = std::array<char, max_shared_bytes>;
   in_child([&] {
     const auto initial = std::make_unique<Big>();
+    void* ballast = ::mmap(nullptr, 64 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     set_limit(RLIMIT_AS, address_space_in_use() + sizeof(Big));
     EXPECT_ERRC(limit_reached, Shared<Big>::open_or_create("big", *initial));
     EXPECT_THAT(dir().files(), IsEmpty());
-    EXPECT_EQ(WaitGroup::create("small", 2).status().count, 2);
+    must(::munmap(ballast, 64 << 20));
+    set_limit(RLIMIT_AS, 30 << 20);
+    EXPECT_TRUE(throws(Errc::limit_reached, [] { WaitGroup::open_or_create("small"); }, {"ulimit -v"}));
+    EXPECT_THAT(dir().files(), IsEmpty());
   });
 }
 
@@ -130,8 +134,28 @@ TEST_F(DeletedFiles, EndEveryCallThatWouldPassForSuccess) {
                                                  [&] { alone.arrive_and_wait(); }};
   for (const auto& call : calls) call();
   fs::remove_all(dir().path());
-  std::this_thread::sleep_for(1100ms);  // Less than is promised.
+  std::this_thread::sleep_for(1600ms);  // Less than is promised.
   for (const auto& call : calls) EXPECT_TRUE(throws(Errc::removed, call, {"deleted"}));
+}
+
+// A process that is held up for half a second may hear from either, so the best of a few tries counts.
+TEST_F(DeletedFiles, AreReportedByTheOuterLockAndNotInTheMiddleOfItsWork) {
+  bool half_done = true;
+  for (int attempt = 0; attempt < 5 && half_done; ++attempt) {
+    const auto mutex = Mutex::create();
+    const auto value = Shared<int>::create();
+    const auto work = [&] {
+      const std::lock_guard lock(mutex);
+      half_done = true;
+      std::this_thread::sleep_for(50ms);
+      ++*value.lock();
+      half_done = false;
+    };
+    work();
+    for (const std::string& name : dir().files()) fs::remove(dir() / name);
+    EXPECT_TRUE(eventually([&] { return throws(Errc::removed, work); }));
+  }
+  EXPECT_FALSE(half_done);
 }
 
 TEST_F(DeletedFiles, IncludeOneWhoseNameNowLeadsToAnother) {
