@@ -5,20 +5,23 @@ pkg_check_modules(CONVENED_NEEDS REQUIRED IMPORTED_TARGET GLOBAL libsystemd
   libmicrohttpd libxxhash prometheus-cpp-core tomlplusplus)
 find_library(CONVENE_GRPC_REFLECTION grpc++_reflection REQUIRED)
 
-# Apart from the program, so that a test can step the receipt log and the status worker by hand.
-add_library(convened_records STATIC
-  process/report.cpp shm/directory_monitor.cpp shm/receipt_log.cpp shm/status_worker.cpp)
-target_link_libraries(convened_records PUBLIC convene_shm PRIVATE spdlog::spdlog PkgConfig::CONVENED_NEEDS)
+# The part that needs no gRPC, apart from the program so that tests can step it by hand.
+add_library(convened_core STATIC
+  process/report.cpp shm/directory_monitor.cpp shm/receipt_log.cpp
+  service/blocking_call.cpp service/parked_calls.cpp service/query_queue.cpp service/repeats.cpp
+  service/scheduler.cpp)
+target_link_libraries(convened_core PUBLIC convene_shm PRIVATE spdlog::spdlog PkgConfig::CONVENED_NEEDS)
 
 add_subdirectory(etcd)
 
 add_executable(convened
   process/acceptor.cpp process/certificates.cpp process/environment.cpp process/main.cpp
-  process/libraries.cpp process/metrics_server.cpp process/runtime_directory.cpp process/server.cpp process/settings.cpp
-  rpc/handlers.cpp
-  service/backend.cpp
-  shm/bus_guard.cpp shm/deduplicator.cpp shm/shm_backend.cpp shm/waits.cpp)
+  process/libraries.cpp process/metrics_server.cpp process/runtime_directory.cpp process/server.cpp
+  process/settings.cpp
+  rpc/barrier_service.cpp rpc/event_loop.cpp rpc/health_service.cpp rpc/object_service.cpp rpc/requests.cpp
+  rpc/semaphore_service.cpp rpc/server_call.cpp rpc/wait_group_service.cpp
+  shm/bus_guard.cpp shm/deduplicator.cpp shm/operations.cpp shm/shm_backend.cpp shm/waits.cpp)
 target_compile_definitions(convened PRIVATE CONVENE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convened PRIVATE
-  convene_etcd convened_records convene_shm convene_wire convene_health_proto ${CONVENE_GRPC_REFLECTION}
+  convene_etcd convened_core convene_shm convene_wire convene_health_proto ${CONVENE_GRPC_REFLECTION}
   CLI11::CLI11 PkgConfig::CONVENED_NEEDS)

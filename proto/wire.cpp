@@ -70,26 +70,12 @@ class StatusBuilder {
     pack(info);
   }
 
-  /// Attaches `detail`, after filling its `list` with as many of `items` as fit.
-  template <class Detail, class List, class Item>
-  void attach(const Detail& detail, List& list, const std::vector<Item>& items) {
+  /// How large the next detail may be.
+  [[nodiscard]] std::size_t room() const {
     constexpr std::size_t any_overhead = 64;
-    constexpr std::size_t item_overhead = 3;
-    std::size_t used = status_.ByteSizeLong() + detail.ByteSizeLong() + any_overhead;
-    for (const Item& item : items) {
-      auto message = to_message(item);
-      used += message.ByteSizeLong() + item_overhead;
-      if (used > details_bytes_) break;
-      list.Add(std::move(message));
-    }
-    pack(detail);
+    return details_bytes_ - status_.ByteSizeLong() - any_overhead;
   }
 
-  [[nodiscard]] grpc::Status build() const {
-    return {static_cast<grpc::StatusCode>(status_.code()), status_.message(), status_.SerializeAsString()};
-  }
-
- private:
   template <class Detail>
   void pack(const Detail& detail) {
     google::protobuf::Any& any = *status_.add_details();
@@ -97,9 +83,30 @@ class StatusBuilder {
     any.set_value(detail.SerializeAsString());
   }
 
+  [[nodiscard]] grpc::Status build() const {
+    return {static_cast<grpc::StatusCode>(status_.code()), status_.message(), status_.SerializeAsString()};
+  }
+
+ private:
   RpcStatus status_;
   std::size_t details_bytes_;
 };
+
+// Adds as many of `items` to a `list` of `message` as keep that within `bytes`.
+template <class List, class Item>
+void fill(const google::protobuf::Message& message, List& list, const std::vector<Item>& items,
+          std::size_t bytes) {
+  constexpr std::size_t item_overhead = 3;
+  std::size_t used = message.ByteSizeLong();
+  for (const Item& item : items) {
+    if constexpr (std::is_same_v<Item, std::string>) {
+      used += list.Add()->assign(item).size() + item_overhead;
+    } else {
+      used += (*list.Add() = to_message(item)).ByteSizeLong() + item_overhead;
+    }
+    if (used > bytes) return list.RemoveLast();
+  }
+}
 
 template <class Detail>
 std::optional<Detail> find_detail(const grpc::Status& status) {
@@ -118,6 +125,26 @@ auto from_messages(const google::protobuf::RepeatedPtrField<Message>& messages) 
   values.reserve(static_cast<std::size_t>(messages.size()));
   for (const Message& message : messages) values.push_back(from_message(message));
   return values;
+}
+
+// The first version had only groups, and does not say.
+template <class Message>
+Kind kind_of(const Message& message) {
+  return message.kind() == v1::KIND_UNSPECIFIED ? Kind::wait_group : static_cast<Kind>(message.kind());
+}
+
+// What a call that timed out was waiting for, but for the holders.
+std::string describe_outstanding(const Status& status) {
+  const std::string missing = status.missing.empty() ? "" : "; missing: " + to_string(status.missing);
+  if (status.kind == Kind::semaphore) {
+    return "with " + std::to_string(status.count) + " of " + std::to_string(status.size) + " slots taken";
+  }
+  if (status.kind == Kind::barrier) {
+    return "in phase " + std::to_string(status.phase) + ", with " + std::to_string(status.unclaimed) +
+           " yet to join" + missing;
+  }
+  return "with " + std::to_string(status.count) + " outstanding, " + std::to_string(status.unclaimed) +
+         " of them unclaimed" + missing;
 }
 
 template <class Message>
@@ -170,11 +197,13 @@ v1::Holder to_message(const Holder& holder) {
   message.set_tasks(holder.tasks);
   message.set_address(holder.address);
   set_start_time(message, holder.since);
+  if (holder.slot >= 0) message.set_slot(holder.slot);
   return message;
 }
 
 Holder from_message(const v1::Holder& holder) {
-  return {holder.pid(), holder.label(), holder.tasks(), holder.address(), start_time_of(holder)};
+  return {holder.pid(),     holder.label(),        holder.tasks(),
+          holder.address(), start_time_of(holder), holder.has_slot() ? holder.slot() : -1};
 }
 
 v1::Object to_message(const Status& status) {
@@ -196,6 +225,9 @@ v1::Object to_message(const Status& status) {
     set_start_time(entry, waiter.since);
   }
   *message.mutable_linger() = to_message(status.linger);
+  message.mutable_missing()->Add(status.missing.begin(), status.missing.end());
+  message.set_size(status.size);
+  message.set_phase(static_cast<std::int64_t>(status.phase));
   return message;
 }
 
@@ -208,11 +240,34 @@ Status from_message(const v1::Object& object) {
                 .holders = from_messages(object.holders()),
                 .failures = from_messages(object.failures()),
                 .failure_count = object.failure_count(),
-                .linger = from_message(object.linger(), "linger")};
+                .linger = from_message(object.linger(), "linger"),
+                .missing = {object.missing().begin(), object.missing().end()},
+                .size = object.size(),
+                .phase = static_cast<std::uint64_t>(object.phase())};
   for (const v1::Waiter& waiter : object.waiting()) {
     status.waiting.push_back({waiter.pid(), start_time_of(waiter), waiter.daemon()});
   }
   return status;
+}
+
+v1::TaskFailures to_message(const TaskFailed& report, std::size_t bytes) {
+  v1::TaskFailures message;
+  message.set_failure_count(report.failure_count());
+  message.set_unclaimed(report.unclaimed());
+  message.set_kind(static_cast<v1::Kind>(report.kind()));
+  fill(message, *message.mutable_failures(), report.failures(),
+       report.missing().empty() ? bytes : bytes / 4 * 3);
+  fill(message, *message.mutable_missing(), report.missing(), bytes);
+  return message;
+}
+
+TaskFailed from_message(const v1::TaskFailures& report, std::string_view name) {
+  return {name,
+          from_messages(report.failures()),
+          report.failure_count(),
+          report.unclaimed(),
+          {report.missing().begin(), report.missing().end()},
+          kind_of(report)};
 }
 
 grpc::Status to_status(const Error& error, std::size_t bytes) {
@@ -220,20 +275,15 @@ grpc::Status to_status(const Error& error, std::size_t bytes) {
       std::find_if(codes.begin(), codes.end(), [&](const auto& each) { return each.first == error.errc(); });
   StatusBuilder status(row == codes.end() ? grpc::UNKNOWN : row->second, reason_of(error.errc()),
                        error.what(), bytes);
-  if (const auto* failed = dynamic_cast<const TaskFailed*>(&error)) {
-    v1::TaskFailures detail;
-    detail.set_failure_count(failed->failure_count());
-    detail.set_unclaimed(failed->unclaimed());
-    status.attach(detail, *detail.mutable_failures(), failed->failures());
-  }
+  if (const auto* failed = dynamic_cast<const TaskFailed*>(&error))
+    status.pack(to_message(*failed, status.room()));
   return status.build();
 }
 
 grpc::Status to_timeout(const Status& status, std::size_t bytes) {
-  std::string message = '"' + printable(status.name) + "\": timed out with " + std::to_string(status.count) +
-                        " outstanding, " + std::to_string(status.unclaimed) + " of them unclaimed";
+  std::string message = '"' + printable(status.name) + "\": timed out " + describe_outstanding(status);
   for (const Holder& holder : status.holders) {
-    if (message.size() > bytes) break;
+    if (message.size() > bytes / 12 || status.kind == Kind::barrier) break;
     message += (&holder == status.holders.data() ? "; still running: " : ", ") + to_string(holder);
   }
   StatusBuilder timeout(grpc::DEADLINE_EXCEEDED, "TIMEOUT", std::move(message), bytes);
@@ -241,7 +291,10 @@ grpc::Status to_timeout(const Status& status, std::size_t bytes) {
   detail.set_name(status.name);
   detail.set_count(status.count);
   detail.set_unclaimed(status.unclaimed);
-  timeout.attach(detail, *detail.mutable_holders(), status.holders);
+  detail.set_kind(static_cast<v1::Kind>(status.kind));
+  fill(detail, *detail.mutable_missing(), status.missing, timeout.room() / (status.holders.empty() ? 1 : 2));
+  fill(detail, *detail.mutable_holders(), status.holders, timeout.room());
+  timeout.pack(detail);
   return timeout.build();
 }
 
@@ -258,14 +311,16 @@ std::optional<Status> outstanding_of(const grpc::Status& status) {
   const auto detail = find_detail<v1::Outstanding>(status);
   if (!detail) return std::nullopt;
   return Status{.name = detail->name(),
+                .kind = kind_of(*detail),
                 .count = detail->count(),
                 .unclaimed = detail->unclaimed(),
-                .holders = from_messages(detail->holders())};
+                .holders = from_messages(detail->holders()),
+                .missing = {detail->missing().begin(), detail->missing().end()}};
 }
 
 void throw_status(const grpc::Status& status, std::string_view subject) {
   if (const auto failed = find_detail<v1::TaskFailures>(status)) {
-    throw TaskFailed(subject, from_messages(failed->failures()), failed->failure_count(), failed->unclaimed());
+    throw from_message(*failed, subject);
   }
   const std::string message = printable(status.error_message());
   if (const auto errc = errc_of(status)) throw Error(*errc, message);

@@ -32,23 +32,27 @@ google::protobuf::Duration to_message(std::chrono::nanoseconds duration);
 v1::Failure to_message(const Failure& failure);
 v1::Holder to_message(const Holder& holder);
 v1::Object to_message(const Status& status);
+/// Its lists are cut to fit `bytes`.
+v1::TaskFailures to_message(const TaskFailed& report, std::size_t bytes);
 
 /// 100 years or more is `forever`. A negative or malformed duration is `invalid_argument`, naming `field`.
 std::chrono::nanoseconds from_message(const google::protobuf::Duration& duration, std::string_view field);
 Failure from_message(const v1::Failure& failure);
 Holder from_message(const v1::Holder& holder);
 Status from_message(const v1::Object& object);
+TaskFailed from_message(const v1::TaskFailures& report, std::string_view name);
 
 /// With the Errc in the details, and the failures of a TaskFailed, cut to fit `bytes` of metadata.
 grpc::Status to_status(const Error& error, std::size_t bytes = default_status_bytes);
 
-/// The answer to a wait whose timeout passed while the group was as in `status`.
+/// The answer to a wait whose timeout passed while the object was as in `status`.
 grpc::Status to_timeout(const Status& status, std::size_t bytes = default_status_bytes);
 
 /// The Errc in a status's details. Unset for a timeout, and if gRPC itself made the status.
 std::optional<Errc> errc_of(const grpc::Status& status);
 
-/// Who was outstanding, if `status` came from `to_timeout`: name, count, unclaimed and holders.
+/// Who was outstanding, if `status` came from `to_timeout`: name, kind, count, unclaimed, holders and
+/// missing.
 std::optional<Status> outstanding_of(const grpc::Status& status);
 
 /// Throws the Error or TaskFailed that `status` carries. A status that gRPC itself made becomes the nearest

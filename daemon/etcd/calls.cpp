@@ -2,25 +2,35 @@
 
 #include "daemon/etcd/rules.hpp"
 #include "daemon/process/report.hpp"
+#include "shm/base/kinds.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
 using std::chrono::seconds;
 
-// A job that is answered from its receipt, whether it is the first attempt or not.
-template <class Value, class Change, class Read>
-Job receipted(const ReplyPtr<Value>& answer, int keys, Change change, Read read) {
-  const bool repeatable = !answer->call().request_id.empty();
-  return {answer, keys + (repeatable ? 1 : 0), repeatable, [=](TxnBuilder& txn) -> Effect {
-            const CallReceipt call_receipt(txn, answer->call());
-            stored::Receipt receipt = call_receipt.first().value_or(call_receipt.blank());
-            if (!call_receipt.first()) {
-              change(txn, receipt);
-              call_receipt.file(receipt);
-            }
-            return [answer, value = read(receipt)](const Snapshot&) { answer->give(value); };
-          }};
+Answer answer_in(const stored::Receipt& receipt, const std::string& name) {
+  return {.name = receipt.name(),
+          .count = receipt.count(),
+          .lease = Token{receipt.lease(), name}.text(),
+          .ttl = seconds(receipt.ttl_s()),
+          .failures = to_failures(receipt.failures())};
+}
+
+// A job that is answered from its receipt. Unless the call is a repeat, `change(txn, receipt)` fills that in.
+template <class Change>
+Job receipted(const CallPtr& caller, int keys, Change change) {
+  const auto build = [caller, change](TxnBuilder& txn) -> Effect {
+    const CallReceipt filed(txn, caller->call);
+    stored::Receipt receipt = filed.first().value_or(filed.blank());
+    if (!filed.first()) {
+      change(txn, receipt);
+      filed.file(receipt);
+    }
+    return [caller, answer = answer_in(receipt, txn.name())](const Snapshot&) { caller->give(answer); };
+  };
+  const bool repeatable = !caller->call.request_id.empty();
+  return {caller, keys + (repeatable ? 1 : 0), repeatable, build};
 }
 
 seconds linger_of(const stored::Group& group) {
@@ -84,20 +94,18 @@ Effect lose_task(TxnBuilder& txn, const std::string& key, const stored::Task& ta
 
 }  // namespace
 
-CallReceipt::CallReceipt(TxnBuilder& txn, const Call& call, bool shared_ids)
-    : txn_(txn), call_(call), key_(txn.keys().receipt(shared_ids ? "" : call.name, call.request_id)) {
+CallReceipt::CallReceipt(TxnBuilder& txn, const Call& call)
+    : txn_(txn),
+      call_(call),
+      key_(txn.keys().receipt(call.name_is_generated ? "" : call.name, call.request_id)) {
   stored::Group* group = txn.find_group();
   if (group != nullptr) note_use(*group);
   const api::KeyValue* entry = call.request_id.empty() ? nullptr : txn.get(key_);
   if (entry == nullptr) return;
   auto receipt = decode<stored::Receipt>(key_, entry->value());
-  // An id need only be unique per group, so the next group of that name may use it afresh.
-  const bool same_group = shared_ids || (group != nullptr && group->id() == receipt.group());
-  if (receipt.fingerprint() != call.fingerprint) {
-    if (same_group) throw_reused_request_id(call);
-  } else if (same_group || group == nullptr || receipt.outlasts_group() || call.id_is_unique) {
-    first_ = std::move(receipt);
-  }
+  const EarlierCall earlier{receipt.fingerprint(), receipt.group(), receipt.outlasts_group(),
+                            is_waiting(receipt)};
+  if (is_repeat(call, earlier, group != nullptr ? group->id() : 0)) first_ = std::move(receipt);
 }
 
 stored::Receipt CallReceipt::blank() const {
@@ -112,116 +120,98 @@ void CallReceipt::file(const stored::Receipt& receipt, std::optional<i64> lease)
   txn_.put(key_, encode(receipt), lease ? txn_.own_lease(*lease) : txn_.lease_lasting(receipt_ttl));
 }
 
-Job create_job(const ReplyPtr<std::string>& answer, const NewGroup& wanted) {
-  const auto build = [answer, wanted](TxnBuilder& txn) -> Effect {
-    const Call& call = answer->call();
-    const CallReceipt call_receipt(txn, call, wanted.name_is_generated);
-    if (call_receipt.first())
-      return [answer, name = call_receipt.first()->name()](const Snapshot&) { answer->give(name); };
-    const bool missing = txn.find_group() == nullptr;
-    if (!missing && !wanted.exist_ok) {
-      shm::throw_error(Errc::already_exists, call.name,
+Job make_job(const CallPtr& caller, const op::Create& create) {
+  Job job = receipted(caller, 2, [&create](TxnBuilder& txn, stored::Receipt& receipt) {
+    if (create.size != 0 || !create.members.empty()) {
+      shm::throw_error(Errc::incompatible, txn.name(), "the etcd back end keeps only plain groups");
+    }
+    receipt.set_name(txn.name());
+    if (txn.find_group() != nullptr) {
+      if (create.exist_ok) return;
+      shm::throw_error(Errc::already_exists, txn.name(),
                        "it already exists in etcd; open it, remove it or use another name");
     }
-    if (missing) {
-      if (!wanted.may_make) throw_too_many_objects(call);
-      stored::Group& group = txn.make_group();
-      group.set_linger_ns(wanted.linger.count());
-      change_counts(group, call.name, wanted.count, 0);
-      if (wanted.linger != forever) set_timer(txn, {}, false);
-    }
-    stored::Receipt receipt = call_receipt.blank();
-    receipt.set_name(call.name);
-    receipt.set_outlasts_group(missing);
-    call_receipt.file(receipt);
-    return [answer](const Snapshot&) { answer->give(answer->call().name); };
-  };
-  return {answer, 3, wanted.exist_ok || !answer->call().request_id.empty(), build};
+    if (create.refusal) std::rethrow_exception(create.refusal);
+    stored::Group& group = txn.make_group();
+    group.set_linger_ns(create.linger.count());
+    change_counts(group, txn.name(), create.count, 0);
+    if (create.linger != forever) set_timer(txn, {}, false);
+    receipt.set_group(group.id());
+    receipt.set_outlasts_group(true);
+  });
+  job.repeatable |= create.exist_ok;
+  return job;
 }
 
-Job add_job(const ReplyPtr<i64>& answer, i64 delta) {
-  return receipted(
-      answer, 0,
-      [delta](TxnBuilder& txn, stored::Receipt& receipt) {
-        change_counts(txn.group(), txn.name(), delta, 0);
-        receipt.set_count(count_of(txn.group()));
-      },
-      [](const stored::Receipt& receipt) { return receipt.count(); });
+Job make_job(const CallPtr& caller, const op::Add& add) {
+  return receipted(caller, 0, [add](TxnBuilder& txn, stored::Receipt& receipt) {
+    change_counts(txn.group(), txn.name(), add.delta, 0);
+    receipt.set_count(count_of(txn.group()));
+  });
 }
 
-Job start_job(const ReplyPtr<Lease>& answer, const NewTask& task, const api::LeaseGrantResponse& lease) {
-  return receipted(
-      answer, 2,
-      [task, id = lease.id(), ttl = lease.ttl()](TxnBuilder& txn, stored::Receipt& receipt) {
-        change_counts(txn.group(), txn.name(), task.claim ? -1 : 0, 1);
-        stored::Task record;
-        record.set_group(txn.group().id());
-        record.set_label(task.label);
-        record.set_address(task.address);
-        record.set_since(std::time(nullptr));
-        const std::string key = txn.keys().task({id, txn.name()});
-        txn.put(key, encode(record));
-        txn.put(Keys::lease_key(key), {}, id);
-        receipt.set_lease(id);
-        receipt.set_ttl_s(ttl);
-      },
-      [name = answer->call().name](const stored::Receipt& receipt) {
-        return Lease{Token{receipt.lease(), name}.text(), seconds(receipt.ttl_s())};
-      });
+Job make_job(const CallPtr& caller, const op::ClearFailures& /*clear*/) {
+  return receipted(caller, 0, [](TxnBuilder& txn, stored::Receipt& receipt) {
+    *receipt.mutable_failures() = clear_failures(txn.group());
+  });
 }
 
-Job finish_job(Store& store, const ReplyPtr<Nothing>& answer, const Token& token, const std::string& error) {
-  const auto build = [&store, answer, token, error](TxnBuilder& txn) -> Effect {
+Job make_job(const CallPtr& caller, const op::Remove& /*remove*/) {
+  return receipted(caller, Job::alone, [](TxnBuilder& txn, stored::Receipt& receipt) {
+    txn.group();
+    txn.erase_group();
+    receipt.set_outlasts_group(true);
+  });
+}
+
+Job begin_job(const CallPtr& caller, const api::LeaseGrantResponse& lease) {
+  const auto& begin = std::get<op::Begin>(caller->call.operation);
+  return receipted(caller, 2, [&begin, lease](TxnBuilder& txn, stored::Receipt& receipt) {
+    shm::check_shape(txn.name(), {}, {begin.kind});
+    change_counts(txn.group(), txn.name(), begin.claim ? -1 : 0, 1);
+    stored::Task record;
+    record.set_group(txn.group().id());
+    record.set_label(begin.label);
+    record.set_address(begin.address);
+    record.set_since(std::time(nullptr));
+    const std::string key = txn.keys().task({lease.id(), txn.name()});
+    txn.put(key, encode(record));
+    txn.put(Keys::lease_key(key), {}, lease.id());
+    receipt.set_lease(lease.id());
+    receipt.set_ttl_s(lease.ttl());
+  });
+}
+
+Job finish_job(Store& store, const CallPtr& caller) {
+  const auto& finish = std::get<op::Finish>(caller->call.operation);
+  const auto build = [&store, caller, &finish,
+                      token = Token::parse(finish.lease)](TxnBuilder& txn) -> Effect {
     const std::string key = txn.keys().task(token);
     const LeasedRecord<stored::Task> task(txn, key);
     if (txn.get(txn.keys().finished(token)) != nullptr) {
-      return [answer](const Snapshot&) { answer->give(Nothing{}); };
+      return [caller](const Snapshot&) { caller->give(Answer{}); };
     }
     if (!task.record || !task.alive) {
-      return [answer,
-              report = task.record ? lose_task(txn, key, *task.record) : Effect()](const Snapshot& snapshot) {
+      const Effect report = task.record ? lose_task(txn, key, *task.record) : Effect();
+      return [caller, report](const Snapshot& snapshot) {
         if (report) report(snapshot);
-        answer->fail(Errc::lease_expired,
-                     "the lease ran out or its group is gone, so the task counts as lost; renew more often, "
-                     "or ask for a longer ttl");
+        caller->give(lease_expired(caller->call.name));
       };
     }
-    if (error.empty()) {
+    if (finish.error.empty()) {
       change_counts(txn.group(), txn.name(), 0, -1);
     } else {
-      fail_task(txn.group(), *task.record, error, false);
+      fail_task(txn.group(), *task.record, finish.error, false);
     }
     txn.erase(key);
     txn.erase(Keys::lease_key(key));
     txn.put(txn.keys().finished(token), {}, txn.lease_lasting(receipt_ttl));
-    return [&store, answer, lease = token.lease](const Snapshot&) {
-      answer->give(Nothing{});
+    return [&store, caller, lease = token.lease](const Snapshot&) {
+      caller->give(Answer{});
       store.client.revoke(lease);
     };
   };
-  return {answer, 3, true, build};
-}
-
-Job clear_job(const ReplyPtr<std::vector<Failure>>& answer) {
-  return receipted(
-      answer, 0,
-      [](TxnBuilder& txn, stored::Receipt& receipt) {
-        *receipt.mutable_failures() = clear_failures(txn.group());
-      },
-      [](const stored::Receipt& receipt) { return to_failures(receipt.failures()); });
-}
-
-Job remove_job(const ReplyPtr<Nothing>& answer) {
-  Job job = receipted(
-      answer, 0,
-      [](TxnBuilder& txn, stored::Receipt& receipt) {
-        txn.group();
-        txn.erase_group();
-        receipt.set_outlasts_group(true);
-      },
-      [](const stored::Receipt&) { return Nothing{}; });
-  job.keys = Job::alone;
-  return job;
+  return {caller, 3, true, build};
 }
 
 Job reap_job(Store& store, const std::string& key) {

@@ -6,12 +6,13 @@
 
 namespace convene::daemon::etcd {
 
-Job create_job(const ReplyPtr<std::string>& answer, const NewGroup& wanted);
-Job add_job(const ReplyPtr<i64>& answer, i64 delta);
-Job start_job(const ReplyPtr<Lease>& answer, const NewTask& task, const api::LeaseGrantResponse& lease);
-Job finish_job(Store& store, const ReplyPtr<Nothing>& answer, const Token& token, const std::string& error);
-Job clear_job(const ReplyPtr<std::vector<Failure>>& answer);
-Job remove_job(const ReplyPtr<Nothing>& answer);
+// The operation is the caller's own.
+Job make_job(const CallPtr& caller, const op::Create& create);
+Job make_job(const CallPtr& caller, const op::Add& add);
+Job make_job(const CallPtr& caller, const op::ClearFailures& clear);
+Job make_job(const CallPtr& caller, const op::Remove& remove);
+Job begin_job(const CallPtr& caller, const api::LeaseGrantResponse& lease);
+Job finish_job(Store& store, const CallPtr& caller);
 
 /// Deals with a task or timer under `key` if its lease key is gone. Any number of daemons may try at once.
 Job reap_job(Store& store, const std::string& key);
@@ -19,8 +20,8 @@ Job reap_job(Store& store, const std::string& key);
 /// How every call begins: it counts as a use of the group, and may be a repeat.
 class CallReceipt {
  public:
-  /// Throws if the request id was used for another call. `shared_ids` is for calls that name no group.
-  CallReceipt(TxnBuilder& txn, const Call& call, bool shared_ids = false);
+  /// Throws what `is_repeat` throws.
+  CallReceipt(TxnBuilder& txn, const Call& call);
 
   /// The receipt of the first attempt.
   [[nodiscard]] const std::optional<stored::Receipt>& first() const { return first_; }

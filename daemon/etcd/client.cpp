@@ -108,7 +108,7 @@ Async<> Client::with_retries(const Attempt& attempt, bool* resent) {
   const Deadline give_up = Clock::now() + retry_limit;
   for (std::size_t attempts = 1;; ++attempts) {
     const std::size_t turn = turn_;
-    EventLoop::Context context(loop_);
+    CallContext context;
     context.time_out_after(attempt_timeout);
     const grpc::Status status = co_await attempt(context);
     if (status.ok()) {
@@ -145,7 +145,7 @@ void Client::fail(const EtcdError& error) {
 template <class Response>
 Async<Response> Client::unary(Prepare<Response> prepare, bool* resent) {
   Response response;
-  const Attempt attempt = [&](EventLoop::Context& context) { return complete(prepare(&context), response); };
+  const Attempt attempt = [&](CallContext& context) { return complete(prepare(&context), response); };
   co_await with_retries(attempt, resent);
   co_return response;
 }
@@ -174,7 +174,7 @@ Async<> Client::try_revoke(i64 lease) {
   api::LeaseRevokeRequest request;
   request.set_id(lease);
   api::LeaseRevokeResponse response;
-  EventLoop::Context context(loop_);
+  CallContext context;
   context.time_out_after(retry_limit);
   auto call = complete(member().lease->PrepareAsyncLeaseRevoke(&context, request, loop_.queue()), response);
   co_await std::move(call);
@@ -183,13 +183,13 @@ Async<> Client::try_revoke(i64 lease) {
 Async<std::vector<i64>> Client::keep_alive(const std::vector<i64>& leases) {
   std::vector<i64> gone;
   if (leases.empty()) co_return gone;
-  const Attempt attempt = [&](EventLoop::Context& context) { return keep_alive_once(context, leases, gone); };
+  const Attempt attempt = [&](CallContext& context) { return keep_alive_once(context, leases, gone); };
   co_await with_retries(attempt, nullptr);
   co_return gone;
 }
 
 // So few messages fit the flow-control window, so all can be written before any is read.
-Async<grpc::Status> Client::keep_alive_once(EventLoop::Context& context, const std::vector<i64>& leases,
+Async<grpc::Status> Client::keep_alive_once(CallContext& context, const std::vector<i64>& leases,
                                             std::vector<i64>& gone) {
   gone.clear();
   Signal step;

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "daemon/etcd/etcd_backend.hpp"
-#include "daemon/etcd/event_loop.hpp"
 
 namespace convene::daemon::etcd {
 
@@ -24,6 +23,12 @@ inline constexpr int max_operations = 128;
 struct EtcdError : std::runtime_error {
   EtcdError(Errc why, const std::string& cause_and_cure) : std::runtime_error(cause_and_cure), code(why) {}
   Errc code;
+};
+
+/// The context of one call to etcd. A member that has no leader refuses it instead of letting it hang.
+struct CallContext : grpc::ClientContext {
+  CallContext() { AddMetadata("hasleader", "true"); }
+  void time_out_after(Clock::duration length) { set_deadline(grpc_time_after(length)); }
 };
 
 /// etcd's v3 API, through one member at a time. A request that fails is sent again through the next member,
@@ -55,7 +60,7 @@ class Client {
   std::function<void()> on_next_member;
 
  private:
-  using Attempt = std::function<Async<grpc::Status>(EventLoop::Context&)>;
+  using Attempt = std::function<Async<grpc::Status>(CallContext&)>;
   template <class Response>
   using Prepare =
       std::function<std::unique_ptr<grpc::ClientAsyncResponseReader<Response>>(grpc::ClientContext*)>;
@@ -63,7 +68,7 @@ class Client {
   Async<> with_retries(const Attempt& attempt, bool* resent);
   template <class Response>
   Async<Response> unary(Prepare<Response> prepare, bool* resent);
-  Async<grpc::Status> keep_alive_once(EventLoop::Context& context, const std::vector<i64>& leases,
+  Async<grpc::Status> keep_alive_once(CallContext& context, const std::vector<i64>& leases,
                                       std::vector<i64>& gone);
   Async<> try_revoke(i64 lease);
   void leave_member(const grpc::Status& status);

@@ -14,191 +14,144 @@ namespace etcd {
 namespace {
 
 constexpr std::chrono::seconds close_interval{10};
-constexpr std::chrono::seconds first_contact_limit{2};
 constexpr std::size_t tasks_per_renewal = 64;
 // etcd renews one lease at a time. With thousands under way at once, every attempt would time out.
 constexpr std::size_t renewals_at_once = 8;
 
-bool is_refusal(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const Error& known) {
-    return known.errc() != Errc::unavailable;
-  }
-}
-
-// Each method hands its call to the loop's thread, where the rest happens.
 class EtcdBackend final : public Backend {
  public:
-  explicit EtcdBackend(const EtcdOptions& options)
-      : store_(options),
+  EtcdBackend(EventLoop& loop, const EtcdOptions& options)
+      : store_(loop, options),
         reaper_(store_, [this](const std::string& key) { reap(key); }),
         heartbeat_(store_, [this](const EtcdError& error) {
-          for (auto& entry : objects_) entry.second.waits.fail_all(error);
-        }) {
-    close_unused();
-    refile_tickets();
-    store_.loop.start();
-    heartbeat_.await_first(first_contact_limit);
-  }
-  ~EtcdBackend() override { store_.loop.stop(); }
+          for_each_object([error](const auto& entry) { entry->second->fail_waits(error); });
+        }) {}
 
-  void create(const Call& call, const NewGroup& group, Reply<std::string> reply) override {
-    submit(call, std::move(reply), [group](const auto& answer) { return create_job(answer, group); });
+  void start(Changed changed) override {
+    store_.changed = std::move(changed);
+    store_.loop.every(close_interval, [this] { close_unused(); });
   }
 
-  void add(const Call& call, i64 delta, Reply<i64> reply) override {
-    submit(call, std::move(reply), [delta](const auto& answer) { return add_job(answer, delta); });
+  void apply(const Call& call, Reply<Answer> reply) override {
+    std::visit([&](const auto& operation) { submit(call, operation, std::move(reply)); }, call.operation);
   }
 
-  void wait(const Call& call, bool fail_fast, Reply<Nothing> reply) override {
-    store_.loop.post([=, this] { open(call.name).waits.wait(call, fail_fast, cancellable(call, reply)); });
+  std::shared_ptr<PendingWait> await_name(const std::string& name) override {
+    return wait_for_name(open(name));
   }
 
-  void await_name(const Call& call, Reply<Nothing> reply) override {
-    store_.loop.post([=, this] { open(call.name).waits.await_name(call, cancellable(call, reply)); });
+  [[nodiscard]] std::string name_in(const std::string& lease) const override {
+    return Token::parse(lease).name;
   }
 
-  void cancel(std::uint64_t call_id) override {
-    store_.loop.post([this, call_id] {
-      if (const auto found = blocked_.find(call_id); found != blocked_.end()) found->second->cancel(call_id);
-    });
-  }
-
-  void start(const Call& call, const NewTask& task, Reply<Lease> reply) override {
-    store_.loop.post([=, this] {
-      const auto lease = std::make_shared<Token>(Token{0, call.name});
-      const auto answer = pending_reply<Lease>(call, [this, lease, reply](const Outcome<Lease>& outcome) {
-        const bool unused = outcome.index() == 0 ? std::get<0>(outcome).token != lease->text()
-                                                 : is_refusal(std::get<1>(outcome));
-        if (unused && lease->lease != 0) store_.client.revoke(lease->lease);
-        reply(outcome);
-      });
-      run(answer, grant_and_start(answer, task, lease));
-    });
-  }
-
-  void renew(const Call& call, std::vector<std::string> leases,
+  void renew(std::vector<std::string> leases, Deadline deadline,
              Reply<std::vector<std::string>> reply) override {
-    const auto renewal = std::make_shared<Renewal>();
+    if (leases.empty()) return reply(std::move(leases));
+    const auto renewal = std::make_shared<Renewal>(store_.loop, "etcd", deadline, std::move(reply));
     for (std::size_t index = 0; index < leases.size(); ++index) {
       if (index % tasks_per_renewal == 0) renewal->parts.emplace_back();
       renewal->parts.back().push_back(Token::parse(leases[index]));
     }
-    if (leases.empty()) return reply(std::move(leases));
     renewal->ended.resize(renewal->parts.size());
-    store_.loop.post([=, this] {
-      renewal->answer = pending_reply(call, reply);
-      for (std::size_t worker = 0; worker < std::min(renewals_at_once, renewal->parts.size()); ++worker) {
-        run(renewal->answer, renew_parts(renewal));
-      }
-    });
+    for (std::size_t worker = 0; worker < std::min(renewals_at_once, renewal->parts.size()); ++worker) {
+      spawn(renew_parts(renewal), "etcd", [renewal](const auto& error) { renewal->give(error); });
+    }
   }
 
-  void finish(const Call& call, const std::string& lease, const std::string& error,
-              Reply<Nothing> reply) override {
-    const Token token = Token::parse(lease);
-    Call named = call;
-    named.name = token.name;
-    submit(named, std::move(reply),
-           [this, token, error](const auto& answer) { return finish_job(store_, answer, token, error); });
-  }
+  void status(const std::string& name, Reply<Status> reply) override { describe_soon(name, reply, true); }
 
-  void clear_failures(const Call& call, Reply<std::vector<Failure>> reply) override {
-    submit(call, std::move(reply), clear_job);
+  void list(const std::string& after, std::size_t limit, Reply<Page> reply) override {
+    spawn(list_page(after, limit, reply), "etcd", reply);
   }
-
-  void status(const Call& call, Reply<Status> reply) override {
-    store_.loop.post([=, this] { describe_soon(pending_reply(call, reply), true); });
-  }
-
-  void list(const Call& call, const std::string& after, std::size_t limit, Reply<Page> reply) override {
-    store_.loop.post([=, this] {
-      const ReplyPtr<Page> answer = pending_reply(call, reply);
-      run(answer, list_page(answer, after, limit));
-    });
-  }
-
-  void remove(const Call& call, Reply<Nothing> reply) override { submit(call, std::move(reply), remove_job); }
 
   Vitals vitals() override { return heartbeat_.vitals(); }
 
  private:
-  // What the daemon has in memory for one name. It holds nothing that is not in etcd, but for its callers.
-  struct OpenObject {
-    OpenObject(Store& store, const std::string& name) : batcher(store, name), waits(store, batcher) {}
-    TxnBatcher batcher;
-    Waits waits;
-    bool used = true;
-  };
+  using Objects = std::unordered_map<std::string, std::shared_ptr<OpenObject>>;
 
-  struct Renewal {
-    ReplyPtr<std::vector<std::string>> answer;
+  struct Renewal : PendingReply<std::vector<std::string>> {
+    using PendingReply::PendingReply;
     std::vector<std::vector<Token>> parts;
     std::vector<std::vector<std::string>> ended;
     std::size_t parts_begun = 0;
     std::size_t parts_done = 0;
   };
 
-  OpenObject& open(const std::string& name) {
-    OpenObject& found = objects_.try_emplace(name, store_, name).first->second;
-    found.used = true;
-    return found;
-  }
-
-  void close_unused() {
-    for (auto entry = objects_.begin(); entry != objects_.end();) {
-      OpenObject& each = entry->second;
-      const bool keep = std::exchange(each.used, false) || each.batcher.busy() || !each.waits.empty();
-      entry = keep ? std::next(entry) : objects_.erase(entry);
+  // An operation that is one transaction and no more.
+  template <class Simple>
+  void submit(const Call& call, const Simple& /*operation*/, Reply<Answer> reply) {
+    const auto caller = std::make_shared<PendingCall>(store_.loop, call, std::move(reply));
+    if constexpr (requires(Simple simple) { make_job(caller, simple); }) {
+      open(call.name)->batcher.submit(make_job(caller, std::get<Simple>(caller->call.operation)));
+    } else {
+      caller->fail(Errc::incompatible, "the etcd back end does not serve this call");
     }
-    store_.loop.at(Clock::now() + close_interval, [this] { close_unused(); });
   }
 
-  void refile_tickets() {
-    for (auto& entry : objects_) entry.second.waits.refile_tickets();
-    store_.loop.at(Clock::now() + receipt_lifetime / 2, [this] { refile_tickets(); });
+  void submit(const Call& call, const op::Finish& /*finish*/, Reply<Answer> reply) {
+    const auto caller = std::make_shared<PendingCall>(store_.loop, call, std::move(reply));
+    open(call.name)->batcher.submit(finish_job(store_, caller));
   }
 
-  void reap(const std::string& key) { open(store_.keys.holder(key)).batcher.submit(reap_job(store_, key)); }
-
-  template <class Value>
-  ReplyPtr<Value> pending_reply(const Call& call, Reply<Value> reply) {
-    return std::make_shared<PendingReply<Value>>(store_.loop, call, std::move(reply));
+  void submit(const Call& call, const op::Wait& /*wait*/, Reply<Answer> reply) {
+    submit_wait(open(call.name), call, std::move(reply));
   }
 
-  template <class Value, class MakeJob>
-  void submit(const Call& call, Reply<Value> reply, MakeJob make_job) {
-    store_.loop.post([this, call, reply = std::move(reply), make_job] {
-      open(call.name).batcher.submit(make_job(pending_reply(call, reply)));
+  // The etcd lease comes first. It is revoked if the call is refused, or is a repeat that has another.
+  void submit(const Call& call, const op::Begin& /*begin*/, Reply<Answer> reply) {
+    const auto granted = std::make_shared<Token>(Token{0, call.name});
+    const auto caller = std::make_shared<PendingCall>(
+        store_.loop, call, [this, granted, reply = std::move(reply)](Result<Answer> result) {
+          const bool unused = result.index() == 0 ? std::get<0>(result).lease != granted->text()
+                                                  : errc_of(result) != Errc::unavailable;
+          if (unused && granted->lease != 0) store_.client.revoke(granted->lease);
+          reply(std::move(result));
+        });
+    spawn(grant_and_begin(caller, granted), call.name, [caller](const auto& error) { caller->give(error); });
+  }
+
+  Async<> grant_and_begin(CallPtr caller, std::shared_ptr<Token> token) {
+    const auto ttl = std::chrono::ceil<std::chrono::seconds>(std::get<op::Begin>(caller->call.operation).ttl);
+    const api::LeaseGrantResponse granted = co_await store_.client.grant(ttl);
+    token->lease = granted.id();
+    open(token->name)->batcher.submit(begin_job(caller, granted));
+  }
+
+  const std::shared_ptr<OpenObject>& open(const std::string& name) {
+    std::shared_ptr<OpenObject>& object = objects_[name];
+    if (!object) object = std::make_shared<OpenObject>(store_, name);
+    object->used = true;
+    return object;
+  }
+
+  void for_each_object(std::function<void(Objects::iterator)> visit) {
+    store_.loop.for_each_key(objects_, [this, visit = std::move(visit)](const std::string& name) {
+      if (const auto entry = objects_.find(name); entry != objects_.end()) visit(entry);
     });
   }
 
-  Reply<Nothing> cancellable(const Call& call, Reply<Nothing> reply) {
-    blocked_[call.id] = &open(call.name).waits;
-    return [this, id = call.id, reply = std::move(reply)](const Outcome<Nothing>& outcome) {
-      blocked_.erase(id);
-      reply(outcome);
-    };
+  void close_unused() {
+    for_each_object([this](Objects::iterator entry) {
+      OpenObject& object = *entry->second;
+      const bool has_waits = entry->second.use_count() > 1 || object.is_timing_idleness();
+      if (!std::exchange(object.used, false) && !object.batcher.busy() && !has_waits) objects_.erase(entry);
+    });
   }
 
-  void run(std::shared_ptr<PendingCall> caller, Async<> work) {
-    store_.loop.spawn(fail_on_etcd_error(std::move(caller), std::move(work)));
+  void reap(const std::string& key) { open(store_.keys.holder(key))->batcher.submit(reap_job(store_, key)); }
+
+  // Runs `work` in the background, and tells `on_error` if etcd does not serve it.
+  void spawn(Async<> work, std::string subject, std::function<void(std::exception_ptr)> on_error) {
+    store_.loop.spawn(catch_error(std::move(work), std::move(subject), std::move(on_error)));
   }
 
-  static Async<> fail_on_etcd_error(std::shared_ptr<PendingCall> caller, Async<> work) {
+  static Async<> catch_error(Async<> work, std::string subject,
+                             std::function<void(std::exception_ptr)> on_error) {
     try {
       co_await std::move(work);
     } catch (const EtcdError& error) {
-      caller->fail(error.code, error.what());
+      on_error(make_error(error.code, subject, error.what()));
     }
-  }
-
-  Async<> grant_and_start(ReplyPtr<Lease> answer, NewTask task, std::shared_ptr<Token> token) {
-    const auto ttl = std::chrono::ceil<std::chrono::seconds>(task.ttl);
-    const api::LeaseGrantResponse granted = co_await store_.client.grant(ttl);
-    token->lease = granted.id();
-    open(token->name).batcher.submit(start_job(answer, task, granted));
   }
 
   // Goes on after the caller has given up, since the last leases in its list would otherwise never be
@@ -213,38 +166,36 @@ class EtcdBackend final : public Backend {
     if (renewal->parts_done < renewal->parts.size()) co_return;
     std::vector<std::string> all;
     for (const auto& some : renewal->ended) all.insert(all.end(), some.begin(), some.end());
-    renewal->answer->give(std::move(all));
+    renewal->give(std::move(all));
   }
 
   // After the jobs that are in line, so that a wait which has been answered no longer shows.
-  void describe_soon(const ReplyPtr<Status>& answer, bool recover) {
-    open(answer->call().name)
-        .batcher.submit({answer, 0, true, [this, answer, recover](TxnBuilder&) -> Effect {
-                           return [this, answer, recover](const Snapshot&) {
-                             run(answer, describe_now(answer, recover));
-                           };
-                         }});
+  void describe_soon(const std::string& name, const Reply<Status>& reply, bool recover) {
+    const Effect describe = [=, this](const Snapshot&) {
+      spawn(describe_now(name, reply, recover), name, reply);
+    };
+    open(name)->batcher.submit({.build = [describe](TxnBuilder&) { return describe; }});
   }
 
-  Async<> describe_now(ReplyPtr<Status> answer, bool recover) {
-    const std::vector<std::string> names(1, answer->call().name);
+  Async<> describe_now(std::string name, Reply<Status> reply, bool recover) {
+    const std::vector<std::string> names(1, name);
     std::vector<StatusResult> results = co_await query_statuses(store_, names);
     if (recover && !results[0].lost.empty()) {
       for (const std::string& key : results[0].lost) reap(key);
-      describe_soon(answer, false);
+      describe_soon(name, reply, false);
     } else {
-      answer->give(std::move(results[0].status));
+      open(name)->hear(results[0].snapshot);
+      reply(std::move(results[0].status));
     }
   }
 
-  Async<> list_page(ReplyPtr<Page> answer, std::string after, std::size_t limit) {
+  Async<> list_page(std::string after, std::size_t limit, Reply<Page> reply) {
     Page page = co_await list_groups(store_, after, limit);
-    answer->give(std::move(page));
+    reply(std::move(page));
   }
 
   Store store_;
-  std::unordered_map<std::string, OpenObject> objects_;
-  std::unordered_map<std::uint64_t, Waits*> blocked_;
+  Objects objects_;
   Reaper reaper_;
   Heartbeat heartbeat_;
 };
@@ -252,10 +203,10 @@ class EtcdBackend final : public Backend {
 }  // namespace
 }  // namespace etcd
 
-std::unique_ptr<Backend> make_etcd_backend(const EtcdOptions& options) {
+std::unique_ptr<Backend> make_etcd_backend(EventLoop& loop, const EtcdOptions& options) {
   const std::string members = boost::algorithm::join(options.endpoints, ", ");
   log_info(printable("keeping the groups in etcd at " + members + ", under " + options.prefix));
-  return std::make_unique<etcd::EtcdBackend>(options);
+  return std::make_unique<etcd::EtcdBackend>(loop, options);
 }
 
 }  // namespace convene::daemon

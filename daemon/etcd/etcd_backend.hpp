@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/rpc/event_loop.hpp"
 #include "daemon/service/backend.hpp"
 #include "proto/tls.hpp"
 
@@ -17,6 +18,6 @@ struct EtcdOptions {
 };
 
 /// Keeps the groups in etcd, where any number of daemons share them. etcd need not be up yet.
-std::unique_ptr<Backend> make_etcd_backend(const EtcdOptions& options);
+std::unique_ptr<Backend> make_etcd_backend(EventLoop& loop, const EtcdOptions& options);
 
 }  // namespace convene::daemon

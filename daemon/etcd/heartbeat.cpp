@@ -18,7 +18,7 @@ Heartbeat::Heartbeat(Store& store, std::function<void(const EtcdError&)> on_outa
 }
 
 Vitals Heartbeat::vitals() const {
-  return {store_.loop.turning(), serving_, others_groups_ + store_.groups_made, tasks_};
+  return {.serving = serving_, .objects = others_groups_ + store_.groups_made, .leases = tasks_};
 }
 
 Async<> Heartbeat::run() {
@@ -27,7 +27,7 @@ Async<> Heartbeat::run() {
     if (other_error) next_write_probe_ = {};
     try {
       co_await beat();
-      if (!serving_.exchange(true) && !first) {
+      if (!std::exchange(serving_, true) && !first) {
         log_info("etcd serves again");
         logged_.clear();
       } else if (other_error) {
@@ -39,7 +39,6 @@ Async<> Heartbeat::run() {
       log_once(error);
       on_outage_(error);
     }
-    if (first) first_.set_value();
     co_await store_.loop.sleep(std::chrono::seconds(1));
   }
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <future>
-
 #include "daemon/etcd/store.hpp"
 
 namespace convene::daemon::etcd {
@@ -14,8 +12,6 @@ class Heartbeat {
   /// `on_outage` runs after each beat that fails, also when the daemon's leases have run out.
   Heartbeat(Store& store, std::function<void(const EtcdError&)> on_outage);
 
-  // For any thread.
-  void await_first(Clock::duration limit) { first_.get_future().wait_for(limit); }
   [[nodiscard]] Vitals vitals() const;
 
  private:
@@ -28,10 +24,9 @@ class Heartbeat {
 
   Store& store_;
   std::function<void(const EtcdError&)> on_outage_;
-  std::promise<void> first_;
-  std::atomic<bool> serving_ = false;
-  std::atomic<i64> others_groups_ = 0;  // As counted, less `Store::groups_made`.
-  std::atomic<i64> tasks_ = 0;
+  bool serving_ = false;
+  i64 others_groups_ = 0;  // As counted, less `Store::groups_made`.
+  i64 tasks_ = 0;
   Deadline next_write_probe_{};
   std::string logged_;  // The last error that was logged.
   bool checked_compaction_ = false;

@@ -5,7 +5,7 @@
 #include <cinttypes>
 #include <cstdio>
 
-#include "daemon/service/backend.hpp"
+#include "daemon/service/errors.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/etcd/client.hpp"
+#include "daemon/service/repeats.hpp"
 
 namespace convene::daemon::etcd {
 

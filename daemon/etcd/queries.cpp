@@ -4,7 +4,6 @@
 
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/rules.hpp"
-#include "daemon/etcd/txn_builder.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
@@ -17,10 +16,11 @@ std::chrono::sys_seconds unix_time(i64 count) {
   return std::chrono::sys_seconds(std::chrono::seconds(count));
 }
 
-Status describe(const std::string& name, const api::TxnResponse& response, int first) {
-  const api::KeyValue* entry = entry_at(response, first);
-  if (entry == nullptr) throw_no_such_group(name);
-  const auto group = decode<stored::Group>(entry->key(), entry->value());
+Status describe(const std::string& name, const Snapshot& snapshot, const api::TxnResponse& response,
+                int first) {
+  if (snapshot.error) std::rethrow_exception(snapshot.error);
+  if (!snapshot.group) throw_no_such_group(name);
+  const stored::Group& group = *snapshot.group;
   Status status{.name = name,
                 .count = count_of(group),
                 .unclaimed = group.unclaimed(),
@@ -43,11 +43,10 @@ Status describe(const std::string& name, const api::TxnResponse& response, int f
 }
 
 StatusResult status_in(const std::string& name, const api::TxnResponse& response, int first) {
-  try {
-    return {describe(name, response, first), without_lease_key(range_at(response, first + 1))};
-  } catch (const Error&) {
-    return {std::current_exception()};
-  }
+  const Snapshot snapshot = Snapshot::of(entry_at(response, first), response.header().revision());
+  StatusResult result{result_of([&] { return describe(name, snapshot, response, first); }), snapshot};
+  if (result.status.index() == 0) result.lost = without_lease_key(range_at(response, first + 1));
+  return result;
 }
 
 }  // namespace
@@ -79,15 +78,14 @@ Async<Page> list_groups(Store& store, const std::string& after, std::size_t limi
 
   Page page;
   auto next = found.kvs().begin();
-  for (i64 holders = 0; next != found.kvs().end() && holders < max_listed;) {
+  while (next != found.kvs().end() && !page.is_full()) {
     std::vector<std::string> names;
     for (; next != found.kvs().end() && names.size() < statuses_per_transaction; ++next) {
       names.push_back(next->key().substr(store.keys.groups().size()));
     }
     std::vector<StatusResult> results = co_await query_statuses(store, names);
     for (StatusResult& look : results) {
-      if (look.status.index() != 0) continue;
-      holders += std::ssize(page.objects.emplace_back(std::get<0>(std::move(look.status))).holders);
+      if (look.status.index() == 0) page.add(std::get<0>(std::move(look.status)));
     }
     page.resume_after = names.back();
   }

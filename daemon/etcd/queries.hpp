@@ -2,14 +2,15 @@
 
 // The calls that write no key. All throw EtcdError.
 
-#include "daemon/etcd/store.hpp"
+#include "daemon/etcd/txn_builder.hpp"
 
 namespace convene::daemon::etcd {
 
 struct StatusResult {
-  Outcome<Status> status;
-  std::vector<std::string>
-      lost{};  ///< The keys of tasks that are counted still, but whose lease has run out.
+  Result<Status> status;
+  Snapshot snapshot{};
+  /// The keys of tasks that are counted still, but whose lease has run out.
+  std::vector<std::string> lost{};
 };
 
 /// One consistent look at each group.

@@ -39,6 +39,7 @@ void change_counts(stored::Group& group, const std::string& name, std::int64_t u
   shm::check_counts(name, group.unclaimed(), group.running(), unclaimed, running);
   group.set_unclaimed(group.unclaimed() + unclaimed);
   group.set_running(group.running() + running);
+  if (running > 0) group.set_begun(group.begun() + running);
   note_use(group);
 }
 
@@ -91,18 +92,32 @@ stored::Ticket enter(const stored::Group& group) {
   return ticket;
 }
 
-Verdict judge(const stored::Group& group, const stored::Ticket& ticket, bool fail_fast) {
+Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait how) {
   if (const stored::Mark* zero = zero_since(group, ticket)) {
     return zero->failed() > ticket.cleared() ? Verdict::failed : Verdict::done;
   }
-  const bool idled = group.idle().version() >= ticket.version() && group.idle().failed() > ticket.cleared();
-  return idled || (fail_fast && group.failed() > ticket.cleared()) ? Verdict::failed : Verdict::pending;
+  if (group.failed() <= ticket.cleared()) return Verdict::pending;
+  if (how.fail_fast) return Verdict::failed;
+  return group.running() == 0 && !how.keep_going ? Verdict::idle : Verdict::pending;
 }
 
-TaskFailed report(const stored::Group& group, const std::string& name, const stored::Ticket& ticket) {
-  const stored::Mark* zero = zero_since(group, ticket);
-  const std::int64_t through = zero != nullptr ? zero->failed() : group.failed();
-  return {name, to_failures(failures_between(group, ticket.cleared(), through)), through - ticket.cleared()};
+void record_verdict(stored::Receipt& receipt, const stored::Group& group, Verdict verdict) {
+  if (verdict == Verdict::done) return receipt.set_released(true);
+  const stored::Mark* zero = zero_since(group, receipt.ticket());
+  receipt.set_failed_through(zero != nullptr ? zero->failed() : group.failed());
+  receipt.set_unclaimed(zero != nullptr ? 0 : group.unclaimed());
+  const std::int64_t cleared = receipt.ticket().cleared();
+  *receipt.mutable_failures() = failures_between(group, cleared, cleared + 1);
+}
+
+TaskFailed report(const stored::Receipt& receipt, const std::string& name, const stored::Group* group) {
+  const std::int64_t cleared = receipt.ticket().cleared();
+  Failures failures;
+  if (group != nullptr && group->id() == receipt.group()) {
+    failures = failures_between(*group, cleared, receipt.failed_through());
+  }
+  return {name, to_failures(failures.empty() ? receipt.failures() : failures),
+          receipt.failed_through() - cleared, receipt.unclaimed()};
 }
 
 }  // namespace convene::daemon::etcd

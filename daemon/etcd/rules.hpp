@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "daemon/service/operation.hpp"
+
 namespace convene::daemon::etcd {
 
 using Failures = google::protobuf::RepeatedPtrField<stored::Failure>;
@@ -33,13 +35,28 @@ std::vector<Failure> to_failures(const Failures& failures);
 /// Begins a wait at the group's present version.
 stored::Ticket enter(const stored::Group& group);
 
-enum class Verdict { pending, done, failed };
+enum class Verdict {
+  pending,
+  idle,  ///< A failure is on record and no task runs. If that lasts, the wait gives up on the unclaimed
+         ///< units.
+  done,
+  failed,
+};
 
-/// Once it is not `pending`, every later state of the group gives the same verdict, or (after more rounds
-/// with failures than the record remembers) `failed`.
-Verdict judge(const stored::Group& group, const stored::Ticket& ticket, bool fail_fast);
+/// Once it is `done` or `failed`, every later state of the group gives the same verdict, or (after more
+/// rounds with failures than the record remembers) `failed`.
+Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait how);
 
-/// The report for the verdict `failed`.
-TaskFailed report(const stored::Group& group, const std::string& name, const stored::Ticket& ticket);
+/// Whether this is the receipt of a Wait that has had no answer.
+inline bool is_waiting(const stored::Receipt& receipt) {
+  return receipt.has_ticket() && !receipt.released() && receipt.failed_through() == 0;
+}
+
+/// Ends the Wait of this receipt. Any verdict but `done` is a failure.
+void record_verdict(stored::Receipt& receipt, const stored::Group& group, Verdict verdict);
+
+/// The report of a Wait that failed. `group` is the one that has the name now, or null. If that no longer has
+/// the failures, the report names only the first.
+TaskFailed report(const stored::Receipt& receipt, const std::string& name, const stored::Group* group);
 
 }  // namespace convene::daemon::etcd

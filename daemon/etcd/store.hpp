@@ -8,15 +8,16 @@ namespace convene::daemon::etcd {
 
 /// What all groups share.
 struct Store {
-  explicit Store(const EtcdOptions& options)
-      : keys(options.prefix), client(loop, options), watches(loop, client), leases(client) {}
+  Store(EventLoop& its_loop, const EtcdOptions& options)
+      : loop(its_loop), keys(options.prefix), client(loop, options), watches(loop, client), leases(client) {}
 
-  EventLoop loop;
+  EventLoop& loop;
   Keys keys;
   Client client;
   Watches watches;
   Leases leases;
-  std::atomic<i64> groups_made = 0;  ///< By this daemon, less those that it deleted.
+  Backend::Changed changed;
+  i64 groups_made = 0;  ///< By this daemon, less those that it deleted.
 };
 
 }  // namespace convene::daemon::etcd

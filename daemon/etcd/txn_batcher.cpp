@@ -93,7 +93,7 @@ std::vector<Effect> TxnBatcher::build_all(Batch& batch, TxnBuilder& txn) {
       effects.push_back(job.build(txn));
     } catch (const Error&) {
       effects.emplace_back([caller = job.caller, error = std::current_exception()](const Snapshot&) {
-        if (caller) caller->fail(error);
+        if (caller) caller->give(error);
       });
     }
     // `not_found` writes nothing, so it could not fence off a stray copy of this transaction.
@@ -124,50 +124,55 @@ Async<> TxnBatcher::commit(Batch& batch) {
   for (int losses = 0;;) {
     TxnBuilder txn(store_, name_, snapshot_, cache);
     const std::vector<Effect> effects = build_all(batch, txn);
-    const bool asking = txn.writes() && losses >= losses_before_asking;
-    const i64 note_lease = asking ? txn.lease_lasting(receipt_ttl) : 0;
-    if (const std::optional<std::chrono::seconds> ttl = txn.missing_lease()) {
-      co_await store_.leases.provide(*ttl);
-      continue;
-    }
+    const bool asks_for_turn = txn.writes() && losses >= losses_before_asking;
+    const i64 note_lease = asks_for_turn ? txn.lease_lasting(receipt_ttl) : 0;
     if (txn.short_of_leases()) {
-      co_await store_.loop.sleep(pause_after_error);  // The heartbeat is granting them.
+      // Those that have no `ttl` of their own are for the heartbeat to grant.
+      const std::optional<std::chrono::seconds> ttl = txn.missing_lease();
+      Async<> provided = ttl ? store_.leases.provide(*ttl) : store_.loop.sleep(pause_after_error);
+      co_await std::move(provided);
       continue;
     }
-
-    api::TxnRequest request = txn.request();
-    if (txn.writes()) add_turn_taking(request, note_lease);
-    std::chrono::microseconds hold_back{};
-    Snapshot outcome = snapshot_;
-    if (request.compare_size() + request.success_size() > 0) {
-      const Deadline sent = Clock::now();
-      bool resent = false;
-      const api::TxnResponse response = co_await store_.client.txn(request, &resent);
-      round_trip_ = Clock::now() - sent;
-      const i64 revision = response.header().revision();
-      outcome = response.succeeded() ? txn.outcome(revision) : Snapshot::of(entry_at(response, 0), revision);
-      // Straight to the cache, whose revision may be from before the cluster was restored from a backup.
-      if (!response.succeeded()) snapshot_ = outcome;
-      if (response.succeeded() && txn.writes() && !asking) hold_back = turn_asked_for(response);
-      if (!response.succeeded() && !txn.wrote(outcome)) {
-        note_reads(request, response, cache);
-        if (outcome.changed == txn.based_on()) continue;
-        ++losses;
-        if (resent && txn.writes()) give_up_unrepeatable(batch);
-        continue;
+    const Attempt attempt = co_await send(txn, note_lease, cache);
+    if (attempt.committed) {
+      for (const Effect& effect : effects) {
+        if (effect) effect(attempt.after);
       }
-      if (request.compare_size() > 0) {
-        store_.groups_made += (outcome.changed != 0 ? 1 : 0) - (txn.based_on() != 0 ? 1 : 0);
-        learn(outcome);
-        on_commit(outcome);
-      }
+      if (attempt.hold_back.count() > 0) co_await store_.loop.sleep(attempt.hold_back);
+      co_return;
     }
-    for (const Effect& effect : effects) {
-      if (effect) effect(outcome);
-    }
-    if (hold_back.count() > 0) co_await store_.loop.sleep(hold_back);
-    co_return;
+    if (attempt.after.changed == txn.based_on()) continue;  // Only a guess about another key was wrong.
+    ++losses;
+    if (attempt.resent && txn.writes()) give_up_unrepeatable(batch);
   }
+}
+
+// If the transaction does not commit, the cached group and `cache` hold the truth afterwards.
+Async<TxnBatcher::Attempt> TxnBatcher::send(TxnBuilder& txn, i64 note_lease, ReadCache& cache) {
+  api::TxnRequest request = txn.request();
+  if (txn.writes()) add_turn_taking(request, note_lease);
+  Attempt attempt{.committed = true, .after = snapshot_};
+  if (request.compare_size() + request.success_size() == 0) co_return attempt;
+
+  const Deadline sent = Clock::now();
+  const api::TxnResponse response = co_await store_.client.txn(request, &attempt.resent);
+  round_trip_ = Clock::now() - sent;
+  const i64 revision = response.header().revision();
+  if (response.succeeded()) {
+    attempt.after = txn.outcome(revision);
+    if (txn.writes() && note_lease == 0) attempt.hold_back = turn_asked_for(response);
+  } else {
+    // Not through `learn`: the cached revision may be from before the cluster was restored from a backup.
+    attempt.after = snapshot_ = Snapshot::of(entry_at(response, 0), revision);
+    attempt.committed = txn.wrote(attempt.after);
+    note_reads(request, response, cache);
+  }
+  if (attempt.committed && request.compare_size() > 0) {
+    store_.groups_made += (attempt.after.changed != 0 ? 1 : 0) - (txn.based_on() != 0 ? 1 : 0);
+    learn(attempt.after);
+    on_commit(attempt.after);
+  }
+  co_return attempt;
 }
 
 }  // namespace convene::daemon::etcd

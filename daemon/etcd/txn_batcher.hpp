@@ -2,10 +2,18 @@
 
 #include <deque>
 
-#include "daemon/etcd/pending_reply.hpp"
 #include "daemon/etcd/txn_builder.hpp"
+#include "daemon/service/pending_reply.hpp"
 
 namespace convene::daemon::etcd {
+
+/// A call that waits for etcd.
+struct PendingCall : PendingReply<Answer> {
+  PendingCall(Scheduler& scheduler, const Call& its_call, Reply<Answer> reply)
+      : PendingReply(scheduler, its_call.name, its_call.deadline, std::move(reply)), call(its_call) {}
+  const Call call;
+};
+using CallPtr = std::shared_ptr<PendingCall>;
 
 /// Runs once the transaction has committed, with the group as that left it.
 using Effect = std::function<void(const Snapshot&)>;
@@ -18,10 +26,10 @@ struct Job {
   static constexpr int alone = most_keys + 1;
 
   /// Null for a chore, which is tried until it commits.
-  std::shared_ptr<PendingCall> caller{};
+  CallPtr caller{};
   int keys = 0;  ///< The most that it reads, and the most that it writes, beside the group.
-  bool repeatable =
-      false;  ///< Built again after it took effect, it finds that out and gives the same answer.
+  /// Built again after it took effect, it finds that out and gives the same answer.
+  bool repeatable = false;
   /// May run many times. An Error that it throws is the answer, once etcd has confirmed what it read.
   std::function<Effect(TxnBuilder&)> build{};
 };
@@ -36,6 +44,8 @@ class TxnBatcher {
   [[nodiscard]] bool busy() const { return busy_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 
+  /// The latest that the daemon knows of the key.
+  [[nodiscard]] const Snapshot& snapshot() const { return snapshot_; }
   /// Saves the next transaction a wrong guess.
   void learn(const Snapshot& snapshot);
   /// Told of each commit, before its effects.
@@ -44,8 +54,16 @@ class TxnBatcher {
  private:
   using Batch = std::vector<Job>;
 
+  struct Attempt {
+    bool committed = false;
+    Snapshot after{};                       // The group, whether it committed or not.
+    bool resent = false;                    // An earlier copy may have committed unheard.
+    std::chrono::microseconds hold_back{};  // How long another daemon has asked this one to wait.
+  };
+
   Async<> work();
   Async<> commit(Batch& batch);
+  Async<Attempt> send(TxnBuilder& txn, i64 note_lease, ReadCache& cache);
   Batch take_batch();
   std::vector<Effect> build_all(Batch& batch, TxnBuilder& txn);
   void put_back(Batch& batch, std::size_t from);

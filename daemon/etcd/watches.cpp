@@ -82,7 +82,7 @@ Async<> Watches::flush(std::shared_ptr<Stream> stream) {
 
 Async<> Watches::run() {
   for (;;) {
-    const auto stream = std::make_shared<Stream>(loop_);
+    const auto stream = std::make_shared<Stream>();
     stream_ = stream;
     Signal step;
     stream->call = client_.member().watch->AsyncWatch(&stream->context, loop_.queue(), &step);

@@ -30,8 +30,7 @@ class Watches {
 
  private:
   struct Stream {
-    explicit Stream(EventLoop& loop) : context(loop) {}
-    EventLoop::Context context;
+    CallContext context;
     std::unique_ptr<grpc::ClientAsyncReaderWriter<api::WatchRequest, api::WatchResponse>> call;
     std::deque<api::WatchRequest> outbox;  // The first is being written.
     bool open = false;

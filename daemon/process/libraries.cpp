@@ -1,7 +1,7 @@
 #include "daemon/process/libraries.hpp"
 
 #include <absl/synchronization/mutex.h>
-#include <google/protobuf/stubs/common.h>
+#include <google/protobuf/message_lite.h>
 #include <grpcpp/grpcpp.h>
 
 #include <convene/status.hpp>

@@ -11,12 +11,6 @@
 namespace convene::daemon {
 namespace {
 
-std::unique_ptr<Backend> make_backend(const Settings& settings, const shm::Directory& directory,
-                                      const RuntimeDirectory& runtime) {
-  if (!settings.etcd.endpoints.empty()) return make_etcd_backend(settings.etcd);
-  return make_shm_backend(directory, runtime);
-}
-
 [[noreturn]] void run_daemon(Settings& settings) {
   prepare_process();
   start_log(settings.log_level);
@@ -26,7 +20,10 @@ std::unique_ptr<Backend> make_backend(const Settings& settings, const shm::Direc
     if (!settings.etcd.tls.empty()) settings.etcd.credentials = certificates.for_client(settings.etcd.tls);
     const shm::Directory directory = shm::Directory::make(settings.server.directory);
     RuntimeDirectory runtime(directory.path());
-    run_server(settings.server, runtime, certificates, make_backend(settings, directory, runtime));
+    run_server(settings.server, runtime, certificates, [&](EventLoop& loop) {
+      if (!settings.etcd.endpoints.empty()) return make_etcd_backend(loop, settings.etcd);
+      return make_shm_backend(loop, directory, runtime);
+    });
   } catch (const std::exception& error) {
     log_error(error.what());
     const auto* known = dynamic_cast<const Error*>(&error);

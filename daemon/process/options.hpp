@@ -1,18 +1,13 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <optional>
 
+#include "daemon/service/service.hpp"
 #include "proto/address.hpp"
 #include "proto/tls.hpp"
 
 namespace convene::daemon {
-
-struct Limits {
-  std::int64_t waits = 100'000;    ///< Blocked calls in flight.
-  std::int64_t objects = 100'000;  ///< With this many, Create makes no more.
-};
 
 struct ServerOptions {
   std::filesystem::path directory{};

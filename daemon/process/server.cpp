@@ -13,8 +13,9 @@
 #include "daemon/process/acceptor.hpp"
 #include "daemon/process/environment.hpp"
 #include "daemon/process/metrics_server.hpp"
-#include "daemon/rpc/handlers.hpp"
-#include "daemon/rpc/health.hpp"
+#include "daemon/process/report.hpp"
+#include "daemon/rpc/router.hpp"
+#include "proto/wire.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {
@@ -51,16 +52,30 @@ std::chrono::microseconds heartbeat_interval() {
   return std::chrono::microseconds(std::min<std::uint64_t>(watchdog_microseconds / 4, 1'000'000));
 }
 
+// The daemon also starts while etcd is down, but gives it a moment to answer.
+Async<> announce_readiness(EventLoop& loop, Backend& backend, std::string serving, std::string addresses) {
+  const Deadline give_up = loop.after(std::chrono::seconds(2));
+  while (!backend.vitals().serving && loop.now() < give_up) co_await loop.sleep(std::chrono::milliseconds(2));
+  log_info(serving);
+  flush_log();
+  sd_notify(0, ("READY=1\nSTATUS=" + serving + addresses).c_str());
+}
+
 }  // namespace
 
 void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certificates& certificates,
-                std::unique_ptr<Backend> backend) {
+                const MakeBackend& make_backend) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   configure(builder);
   EventLoop loop(builder.AddCompletionQueue());
-  Handlers handlers(builder, loop, *backend, options.limits);
-  Health health(builder, loop, *backend);
+  const std::unique_ptr<Backend> backend = make_backend(loop);
+  Service service(loop, *backend, options.limits);
+  Router router(builder, loop);
+  for (const auto route : {route_wait_group_service, route_barrier_service, route_semaphore_service,
+                           route_object_service, route_health_service}) {
+    route(router, service);
+  }
 
   Acceptor acceptor;
   std::string serving = "serving " + shm::quote(runtime.path().native());
@@ -81,27 +96,24 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
   acceptor.add_listener(runtime.listen(), connection_handler(builder, grpc::InsecureServerCredentials()));
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (!server) throw Error(Errc::unavailable, "gRPC did not start; see the lines above");
-  handlers.serve_all();
-  health.serve_all();
 
-  int exit_code = EXIT_SUCCESS;
   // On the loop, so that the watchdog starves when calls do.
-  const std::function<void()> heartbeat = [&, interval = heartbeat_interval()] {
+  const auto heartbeat = [&] {
     const Vitals vitals = backend->vitals();
     report_dropped_lines();
-    report_usage(vitals.objects, vitals.leases, handlers.blocked_calls());
+    report_usage(vitals.objects, vitals.leases, static_cast<std::int64_t>(service.parked.size()));
     if (vitals.turning && sd_watchdog_enabled(0, nullptr) > 0) sd_notify(0, "WATCHDOG=1");
-    loop.at(detail::Clock::now() + interval, heartbeat);
     runtime.check();
   };
   loop.post(heartbeat);
+  loop.every(heartbeat_interval(), heartbeat);
+  loop.spawn(announce_readiness(loop, *backend, serving, addresses));
+  service.start();
   std::thread([&] {
     while (acceptor.run_until_signal() == SIGHUP) certificates.reload();
     loop.stop();
   }).detach();
-  log_info(serving);
-  flush_log();
-  sd_notify(0, ("READY=1\nSTATUS=" + serving + addresses).c_str());
+  int exit_code = EXIT_SUCCESS;
   try {
     loop.run();
     log_info("stopping");
@@ -114,7 +126,7 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
   // Stopping differs little from being killed, which has to be safe anyway. Callers see their connection
   // close, which is UNAVAILABLE, and repeat their calls.
   sd_notify(0, "STOPPING=1");
-  backend.reset();
+  service.parked.clear();
   exit_daemon(exit_code);
 }
 

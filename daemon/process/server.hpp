@@ -5,12 +5,14 @@
 #include "daemon/process/certificates.hpp"
 #include "daemon/process/options.hpp"
 #include "daemon/process/runtime_directory.hpp"
-#include "daemon/service/backend.hpp"
+#include "daemon/rpc/event_loop.hpp"
 
 namespace convene::daemon {
 
+using MakeBackend = std::function<std::unique_ptr<Backend>(EventLoop&)>;
+
 /// Serves until SIGTERM or SIGINT, and then ends the process. Throws if it cannot start.
 [[noreturn]] void run_server(const ServerOptions& options, RuntimeDirectory& runtime,
-                             Certificates& certificates, std::unique_ptr<Backend> backend);
+                             Certificates& certificates, const MakeBackend& make_backend);
 
 }  // namespace convene::daemon

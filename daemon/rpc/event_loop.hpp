@@ -1,61 +1,65 @@
 #pragma once
 
+#include <grpc/support/time.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
 
-#include <chrono>
-#include <convene/options.hpp>
-#include <functional>
+#include <list>
 #include <memory>
-#include <utility>
+
+#include "daemon/rpc/async.hpp"
+#include "daemon/service/scheduler.hpp"
 
 namespace convene::daemon {
 
-/// The one thread that serves every call, over a completion queue whose tags are closures.
-class EventLoop {
- public:
-  using Step = std::function<void(bool ok)>;
-  using Timer = std::shared_ptr<grpc::Alarm>;
+/// On the monotonic clock.
+inline gpr_timespec grpc_time_after(Clock::duration length) {
+  if (length <= Clock::duration::zero()) return gpr_inf_past(GPR_CLOCK_MONOTONIC);
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(length.count(), GPR_TIMESPAN));
+}
 
+/// The thread that serves every call, and talks to etcd. It takes turns between the timers and one completion
+/// queue.
+class EventLoop final : public Scheduler {
+ public:
   explicit EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue) : queue_(std::move(queue)) {}
 
   [[nodiscard]] grpc::ServerCompletionQueue* queue() const { return queue_.get(); }
 
-  /// A tag for one gRPC operation. `step` runs on the loop when it completes.
-  static void* tag(Step step) { return new Step(std::move(step)); }
-
-  /// Runs `action` on the loop, unless the timer is cancelled first. Safe on any thread.
-  Timer at(detail::Deadline time, std::function<void()> action) const {
-    const auto now = detail::Clock::now();
-    const gpr_timespec when = time <= now
-                                  ? gpr_inf_past(GPR_CLOCK_MONOTONIC)
-                                  : gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                                                 gpr_time_from_nanos((time - now).count(), GPR_TIMESPAN));
-    auto timer = std::make_shared<grpc::Alarm>();
-    timer->Set(queue(), when, tag([timer, action = std::move(action)](bool due) {
-                 if (due) action();
-               }));
-    return timer;
+  /// A tag for one gRPC operation. `step(ok)` runs when it completes.
+  template <class Step>
+  static Tag* tag(Step step) {
+    struct Once final : Tag {
+      explicit Once(Step to_run) : step(std::move(to_run)) {}
+      void fire(bool ok) override {
+        const std::unique_ptr<Once> self(this);
+        step(ok);
+      }
+      Step step;
+    };
+    return new Once(std::move(step));
   }
 
-  void post(std::function<void()> action) const { at({}, std::move(action)); }
+  Async<> sleep(Clock::duration length);
+  /// Runs a coroutine in the background. It starts once the caller has returned to the loop.
+  void spawn(Async<> work);
 
-  void run() {
-    void* completed = nullptr;
-    bool ok = false;
-    while (running_ && queue_->Next(&completed, &ok)) {
-      const std::unique_ptr<Step> step(static_cast<Step*>(completed));
-      (*step)(ok);
-    }
-  }
-
-  /// Makes `run` return between two steps. Safe on any thread.
+  /// Keeps the lock when it returns or throws, so nothing is served from then on.
+  void run();
+  /// Makes `run` return between two steps. For other threads.
   void stop() {
-    post([this] { running_ = false; });
+    enter([this] { post([this] { running_ = false; }); });
   }
 
  private:
+  void wake() override;
+  bool run_one_event();
+  Async<> supervise(Async<> work, std::list<std::optional<Async<>>>::iterator place);
+
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::list<std::optional<Async<>>> spawned_;
+  grpc::Alarm alarm_;
+  bool alarm_is_set_ = false;
   bool running_ = true;
 };
 

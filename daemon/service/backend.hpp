@@ -1,75 +1,106 @@
 #pragma once
 
-// Where the groups are kept. The gRPC handlers are written once, over this interface. They validate every
-// argument, fill in the defaults, cut labels and reasons, and run the timeouts; a back end does none of that.
+// Where the objects are kept. A back end applies an operation and reports changes. Timeouts, parking, waiting
+// for a name and the sharing of statuses are above it, and the rules for repeats are in repeats.hpp.
 
-#include <chrono>
+#include <array>
 #include <convene/error.hpp>
-#include <convene/options.hpp>
-#include <convene/status.hpp>
-#include <cstddef>
-#include <cstdint>
 #include <exception>
 #include <functional>
-#include <string>
+#include <optional>
 #include <string_view>
-#include <variant>
-#include <vector>
+
+#include "daemon/service/operation.hpp"
+#include "daemon/service/scheduler.hpp"
 
 namespace convene::daemon {
 
-/// How long a repeated call gets its first answer.
-inline constexpr std::chrono::seconds receipt_lifetime{60};
-
-/// A value, or the Error (or TaskFailed) that stands in its place.
+/// A value, or the Error that stands in its place.
 template <class Value>
-using Outcome = std::variant<Value, std::exception_ptr>;
+using Result = std::variant<Value, std::exception_ptr>;
 
-/// Called exactly once: before the method returns or later, on any thread, also under the back end's locks.
-/// It does not block, throw, or call the back end. A method that throws an Error instead never calls it.
+/// Called exactly once, under the scheduler's lock: before the method returns, or later. It does not throw.
 template <class Value>
-using Reply = std::function<void(Outcome<Value>)>;
+using Reply = std::function<void(Result<Value>)>;
 
-using Nothing = std::monostate;
+/// What `work` returns or throws.
+template <class Work>
+auto result_of(Work work) -> Result<decltype(work())> {
+  try {
+    return work();
+  } catch (const std::exception&) {
+    return std::current_exception();
+  }
+}
 
-struct Call {
-  std::uint64_t id = 0;      ///< Never reused by this process. For `cancel`.
-  std::string name{};        ///< Valid. Empty in `renew`, `finish` and `list`.
-  std::string request_id{};  ///< Empty means that no receipt is kept. Only successes leave receipts.
-  /// The id is a random UUID, so its receipt belongs to the name: a repeat gets the first answer, and a wait
-  /// that had none gets `removed`, even if the name has been made again. Other ids belong to one group.
-  bool id_is_unique = false;
-  /// Stands for the method and its arguments, the same in every version and on every machine. A receipt with
-  /// another one is `throw_reused_request_id`.
-  std::uint64_t fingerprint = 0;
-  detail::Deadline deadline = detail::never;  ///< When the caller stops listening.
-  std::int64_t max_objects = 0;               ///< The figure for `throw_too_many_objects`.
+/// Unset for a value, and for an exception that is no Error.
+template <class Value>
+std::optional<Errc> errc_of(const Result<Value>& result) {
+  try {
+    if (result.index() != 0) std::rethrow_exception(std::get<1>(result));
+  } catch (const Error& error) {
+    return error.errc();
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+/// An operation that has begun and has to wait. It keeps its object alive. Destroying it gives up its place,
+/// and it takes nothing; a Wait can still be resumed from its receipt.
+class PendingWait {
+ public:
+  /// The waits on one name stand in lines. While one is pending, so are all behind it in its line, so only
+  /// the first of each line is polled when the object changes.
+  struct Place {
+    std::array<std::uint64_t, 2> line{};   ///< Such as the object's id, and the options of the wait.
+    std::array<std::uint64_t, 2> order{};  ///< Equals stand in order of arrival.
+    auto operator<=>(const Place&) const = default;
+  };
+
+  struct Progress {
+    std::optional<Answer> answer{};       ///< Set once it has succeeded.
+    Deadline poll_again = detail::never;  ///< When it may end though nothing has changed.
+    bool committing = false;  ///< It is taking a lease, so it must not time out. A change will be reported.
+  };
+
+  explicit PendingWait(Place where) : place(where) {}
+  PendingWait(const PendingWait&) = delete;
+  PendingWait& operator=(const PendingWait&) = delete;
+  virtual ~PendingWait() = default;
+
+  /// Never blocks, and is right at any place in the line. Throws the Error that ends the wait. Files the
+  /// receipt of whatever it ends with, and is not called again after that.
+  virtual Progress poll() = 0;
+
+  /// Called every `receipt_refresh_interval`, so that a repeat can resume it however long it has lasted.
+  virtual void refresh_receipt() {}
+
+  const Place place;
 };
 
-struct NewGroup {
-  /// The handler picked `Call::name`, and picks another for a repeat. So the receipt belongs to no name, and
-  /// its answer is the first name.
-  bool name_is_generated = false;
-  std::int64_t count = 0;
-  std::chrono::nanoseconds linger{};
-  bool exist_ok = false;
-  bool may_make = true;  ///< If not, where a group would be made, `throw_too_many_objects`.
-};
+/// The place of a Wait on the group `object`, whose ticket is `version` and `cleared`. No wait with a later
+/// ticket and the same options can end before it.
+inline PendingWait::Place place_of_wait(op::Wait how, std::uint64_t object, std::uint64_t version,
+                                        std::uint64_t cleared) {
+  return {{object, (how.fail_fast ? 1U : 0U) + (how.keep_going ? 2U : 0U)}, {version, cleared}};
+}
 
-struct NewTask {
-  bool claim = false;  ///< Takes over an added unit instead of adding one.
-  std::string label{};
-  std::string address{};
-  std::chrono::nanoseconds ttl{};
-};
-
-struct Lease {
-  std::string token{};  ///< Valid UTF-8. All that `renew` and `finish` get, so it names the group.
-  std::chrono::nanoseconds ttl{};
-};
+/// The place of a Begin that waits for room on `object`. They are served in order of arrival.
+inline PendingWait::Place place_in_queue(const op::Begin& begin, std::uint64_t object) {
+  return {{object, begin.only_tries ? 5U : 4U}};
+}
 
 struct Page {
+  void add(Status status) {
+    entries += status.holders.size() + status.waiting.size() + status.missing.size();
+    objects.push_back(std::move(status));
+  }
+  /// Large objects make a short page.
+  [[nodiscard]] bool is_full() const { return entries >= 16'384; }
+
   std::vector<Status> objects{};
+  std::size_t entries = 0;
   std::string resume_after{};  ///< Empty on the last page.
 };
 
@@ -80,57 +111,48 @@ struct Vitals {
   std::int64_t leases = 0;
 };
 
-/// Every method is called from one thread, which serves all clients, and so must not block. Destroying a back
-/// end drops the replies still owed and leaves every group and lease as it is.
+/// Every method is called under the scheduler's lock, which all callers share, so none may take long. Errors
+/// go to the reply.
 class Backend {
  public:
+  /// Polls the waits on a name, and returns whether there are any.
+  using Changed = std::function<bool(const std::string& name)>;
+
   Backend() = default;
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   virtual ~Backend() = default;
 
-  /// Replies with the name.
-  virtual void create(const Call& call, const NewGroup& group, Reply<std::string> reply) = 0;
+  /// Called once, before all else and without the lock. From then on the back end calls `changed` whenever a
+  /// poll on that name may give another result than the last, whoever made the change.
+  virtual void start(Changed changed) = 0;
 
-  /// Replies with the count. `delta` may be zero, and its size is at most 2^31.
-  virtual void add(const Call& call, std::int64_t delta, Reply<std::int64_t> reply) = 0;
+  /// A repeat gets its first answer, or resumes its wait.
+  virtual void apply(const Call& call, Reply<Answer> reply) = 0;
 
-  /// Replies when the wait ends. A repeat resumes it, until `receipt_lifetime` after the last attempt ended
-  /// or its daemon died; the attempt before may still be pending.
-  virtual void wait(const Call& call, bool fail_fast, Reply<Nothing> reply) = 0;
+  /// A wait that succeeds once the name exists. It follows an `apply` that ended in `not_found`.
+  virtual std::shared_ptr<PendingWait> await_name(const std::string& name) = 0;
 
-  /// Replies once `call.name` exists, at once if it does. The handlers then try again, so early is harmless.
-  virtual void await_name(const Call& call, Reply<Nothing> reply) = 0;
+  /// The name of the object that a lease belongs to, or `throw_not_a_lease`.
+  [[nodiscard]] virtual std::string name_in(const std::string& lease) const = 0;
 
-  /// Makes a pending `wait` or `await_name` reply with `cancelled`, and does nothing to any other call. A
-  /// wait replies with its own outcome instead if it has one, so that a timeout of zero still looks once.
-  virtual void cancel(std::uint64_t call_id) = 0;
+  /// ClearFailures first recovers after the dead, so that it returns their failures too. If this says that it
+  /// would take long, the operation does not, and a status does so before it.
+  virtual bool is_slow_to_recover(const std::string& /*name*/) { return false; }
 
-  virtual void start(const Call& call, const NewTask& task, Reply<Lease> reply) = 0;
-
-  /// Replies with those that have expired. Here and in `finish`, a malformed lease is `throw_not_a_lease`.
-  virtual void renew(const Call& call, std::vector<std::string> leases,
+  /// Replies with those that have expired. All have passed `name_in`.
+  virtual void renew(std::vector<std::string> leases, Deadline deadline,
                      Reply<std::vector<std::string>> reply) = 0;
 
-  /// An empty `error` is success. A repeat within `receipt_lifetime` succeeds, whatever its `error`.
-  virtual void finish(const Call& call, const std::string& lease, const std::string& error,
-                      Reply<Nothing> reply) = 0;
+  /// Recovers after the dead first. Once it replies, polls know all that the status does. There is only one
+  /// for each name at a time.
+  virtual void status(const std::string& name, Reply<Status> reply) = 0;
 
-  virtual void clear_failures(const Call& call, Reply<std::vector<Failure>> reply) = 0;
-
-  virtual void status(const Call& call, Reply<Status> reply) = 0;
-
-  /// At most `limit` objects whose names sort after `after`, bytewise.
-  virtual void list(const Call& call, const std::string& after, std::size_t limit, Reply<Page> reply) = 0;
-
-  virtual void remove(const Call& call, Reply<Nothing> reply) = 0;
+  /// At most `limit` objects whose names sort after `after`, bytewise. There is only one at a time.
+  virtual void list(const std::string& after, std::size_t limit, Reply<Page> reply) = 0;
 
   /// Cheap. `objects` includes this daemon's own creations at once; otherwise the counts may lag.
   virtual Vitals vitals() = 0;
 };
-
-[[noreturn]] void throw_reused_request_id(const Call& call);
-[[noreturn]] void throw_too_many_objects(const Call& call);
-[[noreturn]] void throw_not_a_lease(std::string_view text);
 
 }  // namespace convene::daemon

@@ -4,67 +4,74 @@
 
 #include "daemon/process/report.hpp"
 #include "proto/wire.hpp"
-#include "shm/kinds/group.hpp"
 #include "shm/kinds/table.hpp"
+#include "shm/kinds/tasks.hpp"
 
 namespace convene::daemon {
 namespace {
 
 constexpr const char* receipts_name = ".convened.receipts";
-// Further values of a receipt's `version`.
-constexpr std::uint64_t no_change =
-    Deduplicator::removed - 1;  // A `note`, which its writer may as well not have made.
-constexpr std::uint64_t undecided = Deduplicator::removed - 2;  // Its daemon died, and then its group went.
 
-enum class Effect { none, taken, unknown };
+using Effect = Receipt::Effect;
 
-Effect effect_if(bool taken) { return taken ? Effect::taken : Effect::none; }
-
-// Opens the file as it is: its leases have not been extended yet, so it may only seem to have expired.
-Effect effect_of(const shm::Directory& directory, const ReceiptLog::Draft& draft) {
+// Whether the change that a dead daemon drafted took effect. Unset if nobody can tell. It opens the file as
+// it is: its leases have not been extended yet, so it may only seem to have expired.
+std::optional<bool> took_effect(const shm::Directory& directory, const ReceiptLog::Draft& draft) {
   const Receipt& receipt = draft.receipt;
-  if (receipt.version == no_change) return Effect::none;
+  if (receipt.effect == Effect::none) return false;
   shm::File file = shm::File::open(directory.path_of(draft.name), O_RDWR);
   const auto object = file ? shm::map_object(file, shm::Object::Role::visitor) : nullptr;
-  const bool same = object && object->identity().id == receipt.group;
-  if (receipt.version == Deduplicator::removed) return effect_if(!same || object->is_removed());
-  if (receipt.version == Deduplicator::made) return effect_if(same);
-  if (!same || receipt.version == undecided) return Effect::unknown;
-  return effect_if(shm::as<shm::Group>(*object).took_effect(receipt.version));
+  const bool same = object && object->identity().id == receipt.object;
+  if (receipt.effect == Effect::removed) return !same || object->is_removed();
+  if (receipt.effect == Effect::made) return same;
+  if (!same || receipt.effect == Effect::unknown) return std::nullopt;
+  shm::Tasks* tasks = shm::Tasks::of(*object);
+  return tasks != nullptr && tasks->took_effect(receipt.version);
 }
 
 }  // namespace
 
+// Scopes with a leading dot are no object's name.
+ReceiptKey::ReceiptKey(const Call& call) : fingerprint(call.fingerprint) {
+  const auto* finish = std::get_if<op::Finish>(&call.operation);
+  if (finish != nullptr) {
+    key = ReceiptLog::key_of(".lease", finish->lease);
+  } else if (!call.request_id.empty()) {
+    key = ReceiptLog::key_of(call.name_is_generated ? ".generated" : call.name, call.request_id);
+  }
+  if (finish != nullptr || std::holds_alternative<op::Remove>(call.operation)) {
+    urgency = ReceiptLog::Urgency::ends_work;
+  } else if (std::holds_alternative<op::Wait>(call.operation)) {
+    urgency = ReceiptLog::Urgency::wait;
+  }
+}
+
 Deduplicator::Deduplicator(const RuntimeDirectory& runtime, const shm::Directory& directory)
-    : receipts_(runtime.open_file(receipts_name), runtime.path() / receipts_name) {
-  const std::optional<ReceiptLog::Draft> draft = receipts_.in_doubt();
+    : log_(runtime.open_file(receipts_name), runtime.path() / receipts_name) {
+  const std::optional<ReceiptLog::Draft> draft = log_.in_doubt();
   try {
-    const Effect effect = draft ? effect_of(directory, *draft) : Effect::none;
-    if (effect == Effect::unknown) receipts_.amend(undecided);
-    if (effect != Effect::none) receipts_.commit();
+    const std::optional<bool> taken = draft ? took_effect(directory, *draft) : false;
+    if (!taken) log_.mark_unknown();
+    if (taken.value_or(true)) log_.commit();
   } catch (const Error& error) {
     if (error.errc() == Errc::limit_reached) throw;  // We cannot tell yet, and must not guess.
     log_warning(error.what());
   }
-  receipts_.discard();
+  log_.discard();
 }
 
-Deduplicator::ReceiptKey Deduplicator::stub_of(const Call& call, std::string_view scope) {
-  if (call.request_id.empty()) return {};
-  return {ReceiptLog::key_of(scope, call.request_id), call.fingerprint};
-}
-
-std::optional<Receipt> Deduplicator::first_answer(const Call& call, const ReceiptKey& stub,
-                                                  std::uint64_t group) const {
-  const std::optional<Receipt> receipt = stub.key ? receipts_.find(*stub.key) : std::nullopt;
+std::optional<Receipt> Deduplicator::first_attempt(const Call& call, const ReceiptKey& key,
+                                                   std::uint64_t object) const {
+  const std::optional<Receipt> receipt = key.key ? log_.find(*key.key) : std::nullopt;
   if (!receipt) return std::nullopt;
-  const bool in_scope = call.id_is_unique || receipt->group == group || group == any_group;
-  if (receipt->fingerprint != stub.fingerprint) {
-    if (in_scope) throw_reused_request_id(call);
-    return std::nullopt;
-  }
-  if (!in_scope && group != 0 && receipt->version != made && receipt->version != removed) return std::nullopt;
-  if (receipt->version == undecided) {
+  const EarlierCall earlier{
+      .fingerprint = receipt->fingerprint,
+      .object = receipt->object,
+      .made_or_removed = receipt->effect == Effect::made || receipt->effect == Effect::removed,
+      .still_waiting = std::holds_alternative<op::Wait>(call.operation) &&
+                       unpack<WaitState>(receipt->answer) == WaitState::pending};
+  if (!is_repeat(call, earlier, object)) return std::nullopt;
+  if (receipt->effect == Effect::unknown) {
     shm::throw_error(
         Errc::removed, call.name,
         "the daemon died during this call and the group has gone since, so the call may have taken "
@@ -73,40 +80,49 @@ std::optional<Receipt> Deduplicator::first_answer(const Call& call, const Receip
   return receipt;
 }
 
-void Deduplicator::note(const ReceiptKey& stub, std::uint64_t group, std::string_view answer) {
-  transact(stub, {}, [&](const auto& draft) {
-    draft(group, no_change, answer);
-    return true;
-  });
+void Deduplicator::Change::draft(Receipt receipt) const {
+  receipt.fingerprint = key_.fingerprint;
+  if (key_.key) log_.draft(*key_.key, name_, receipt, key_.urgency);
+}
+
+void Deduplicator::note(const ReceiptKey& key, std::uint64_t object, std::string_view answer) {
+  const Change change(*this, key, {});
+  change.draft({.object = object, .effect = Effect::none, .answer = answer});
+  change.commit();
 }
 
 std::string Deduplicator::share(std::string_view bytes) {
   const ReceiptLog::Key key = ReceiptLog::key_of(".shared", bytes);
-  if (!receipts_.is_fresh(key)) note({key}, 0, bytes);
+  if (!log_.is_fresh(key)) {
+    log_.draft(key, {}, {.effect = Effect::none, .answer = bytes});
+    log_.commit();
+  }
   return pack(key);
 }
 
 std::optional<std::string_view> Deduplicator::shared(std::string_view reference) const {
-  const std::optional<Receipt> receipt = receipts_.find(unpack<ReceiptLog::Key>(reference));
+  const std::optional<Receipt> receipt = log_.find(unpack<ReceiptLog::Key>(reference));
   return receipt ? std::optional(receipt->answer) : std::nullopt;
 }
 
-std::string pack_failures(const std::vector<Failure>& failures, std::int64_t count) {
+std::string pack_failures(const std::vector<Failure>& cleared) {
   v1::TaskFailures message;
-  for (const Failure& failure : failures) *message.add_failures() = wire::to_message(failure);
-  message.set_failure_count(count);
+  for (const Failure& failure : cleared) *message.add_failures() = wire::to_message(failure);
   return message.SerializeAsString();
 }
 
-TaskFailed unpack_failures(std::string_view group, std::string_view bytes) {
+// A receipt holds 64 KiB. The failures take at most 40 of them, and the missing names get the rest.
+std::string pack_failures(const TaskFailed& report) {
+  return wire::to_message(report, 60 << 10).SerializeAsString();
+}
+
+TaskFailed unpack_failures(std::string_view name, std::string_view bytes) {
   v1::TaskFailures message;
   if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    shm::throw_error(Errc::corrupt, group,
+    shm::throw_error(Errc::corrupt, name,
                      "the receipt of this call is damaged; call again with a new request_id");
   }
-  std::vector<Failure> failures;
-  for (const v1::Failure& failure : message.failures()) failures.push_back(wire::from_message(failure));
-  return {group, std::move(failures), message.failure_count()};
+  return wire::from_message(message, name);
 }
 
 }  // namespace convene::daemon

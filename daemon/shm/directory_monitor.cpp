@@ -14,16 +14,15 @@
 namespace convene::daemon {
 namespace {
 
-using detail::Clock;
 using namespace std::chrono_literals;
 
-// The kernel sends a close event before it drops the file's locks, so a look may come too early.
-constexpr std::array<Clock::duration, 3> second_looks{100us, 2ms, 50ms};
+// The kernel sends a close event before it drops the file's locks, so a visit may come too early.
+constexpr std::array<Clock::duration, 3> revisit_delays{100us, 2ms, 50ms};
 constexpr auto soon = 100ms;
 constexpr auto least_sweep_interval = 10s;
 constexpr auto stuck_after = 5s;
 // Rests, in multiples of the CPU time that the work took.
-constexpr int look_rest = 3;
+constexpr int visit_rest = 3;
 constexpr int sweep_rest = 200;
 // Beyond this many wake-ups in a window that nobody was waiting for, events are taken in batches.
 constexpr int churn_limit = 50;
@@ -70,9 +69,9 @@ DirectoryMonitor::DirectoryMonitor(shm::Directory directory, Hooks hooks)
     : directory_(std::move(directory)),
       hooks_(std::move(hooks)),
       events_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "inotify"),
-      bell_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd") {
+      wake_up_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd") {
   constexpr auto mask = IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE;
-  if (!events_ || !bell_ || inotify_add_watch(events_.descriptor(), directory_.path().c_str(), mask) < 0) {
+  if (!events_ || !wake_up_ || inotify_add_watch(events_.descriptor(), directory_.path().c_str(), mask) < 0) {
     shm::throw_error(Errc::limit_reached, directory_.path(),
                      "cannot watch it: " + std::generic_category().message(errno) +
                          "; check fs.inotify.max_user_instances and max_user_watches");
@@ -81,7 +80,7 @@ DirectoryMonitor::DirectoryMonitor(shm::Directory directory, Hooks hooks)
 
 DirectoryMonitor::~DirectoryMonitor() {
   stopping_ = true;
-  eventfd_write(bell_.descriptor(), 1);
+  eventfd_write(wake_up_.descriptor(), 1);
   if (thread_.joinable()) thread_.join();
 }
 
@@ -95,7 +94,7 @@ Vitals DirectoryMonitor::vitals() const {
   return {.turning = Clock::now() - last_turn_.load() < stuck_after, .objects = objects_, .leases = leases_};
 }
 
-void DirectoryMonitor::look_soon(const std::string& name) {
+void DirectoryMonitor::visit_soon(const std::string& name) {
   const Deadline time = Clock::now() + soon;
   const std::scoped_lock lock(mutex_);
   Entries::value_type& entry = *entries_.try_emplace(name).first;
@@ -103,17 +102,17 @@ void DirectoryMonitor::look_soon(const std::string& name) {
   schedule(entry, time);
   if (time < asleep_until_) {
     asleep_until_ = {};
-    eventfd_write(bell_.descriptor(), 1);
+    eventfd_write(wake_up_.descriptor(), 1);
   }
 }
 
-void DirectoryMonitor::count_out(const std::string& name) {
+void DirectoryMonitor::note_removal(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = entries_.find(name); found != entries_.end()) set_usage(found->second, false, 0);
 }
 
 void DirectoryMonitor::schedule(Entries::value_type& entry, Deadline time) {
-  time = std::max(time, entry.second.rested);
+  time = std::max(time, entry.second.not_before);
   if (time >= entry.second.due) return;
   agenda_.erase({entry.second.due, &entry.first});
   agenda_.emplace(time, &entry.first);
@@ -137,30 +136,25 @@ void DirectoryMonitor::run() {
   }
 }
 
-// Does the one most urgent thing, so that a sweep delays a recovery by one look at most.
+// Does the one most urgent thing, so that a sweep delays a recovery by one visit at most.
 void DirectoryMonitor::work_once() {
   const bool had_events = read_events();
   const Deadline now = Clock::now();
-  if (now >= tick_due_) {
-    tick_due_ = now + 1s;
-    return hooks_.tick();
-  }
   std::unique_lock lock(mutex_);
-  const Deadline look_due = agenda_.empty() ? detail::never : agenda_.begin()->first;
-  if (look_due <= now) {
+  const Deadline visit_due = agenda_.empty() ? detail::never : agenda_.begin()->first;
+  if (visit_due <= now) {
     const std::string name = *agenda_.begin()->second;
     agenda_.erase(agenda_.begin());
     entries_.at(name).due = detail::never;
     lock.unlock();
-    if (starting_) hooks_.inherited(name);
-    look(name);
+    visit(name);
     // Endless events must not hold up a sweep that makes up for lost ones.
     if (had_events && !unswept_.empty()) sweep_one();
   } else if (!unswept_.empty() || now >= sweep_due_) {
     lock.unlock();
     unswept_.empty() ? begin_sweep() : sweep_one();
   } else {
-    const Deadline until = asleep_until_ = std::min({look_due, sweep_due_, tick_due_});
+    const Deadline until = asleep_until_ = std::min(visit_due, sweep_due_);
     lock.unlock();
     sleep_until(until);
   }
@@ -176,9 +170,9 @@ void DirectoryMonitor::sleep_until(Deadline time) {
   const auto length =
       std::clamp<Clock::duration>(time - now, batching ? churn_batch : 0ns, batching ? churn_batch : 1s);
   const timespec timeout{.tv_sec = length / 1s, .tv_nsec = (length % 1s).count()};
-  std::array<pollfd, 2> sources{{{bell_.descriptor(), POLLIN, 0}, {events_.descriptor(), POLLIN, 0}}};
+  std::array<pollfd, 2> sources{{{wake_up_.descriptor(), POLLIN, 0}, {events_.descriptor(), POLLIN, 0}}};
   ppoll(sources.data(), batching ? 1 : 2, &timeout, nullptr);
-  if (eventfd_t rings = 0; sources[0].revents != 0) eventfd_read(bell_.descriptor(), &rings);
+  if (eventfd_t rings = 0; sources[0].revents != 0) eventfd_read(wake_up_.descriptor(), &rings);
 }
 
 bool DirectoryMonitor::read_events() {
@@ -197,8 +191,9 @@ bool DirectoryMonitor::read_events() {
     if ((event.mask & IN_ATTRIB) != 0) continue;
     const std::scoped_lock lock(mutex_);
     Entries::value_type& entry = *entries_.try_emplace(name).first;
-    entry.second.looks = 0;
-    if ((event.mask & IN_CLOSE_WRITE) == 0) entry.second.rested = {};  // It is another file now.
+    entry.second.revisits = 0;
+    if ((event.mask & IN_CLOSE_WRITE) == 0)
+      entry.second.not_before = {};  // The name now refers to a new object.
     schedule(entry, Clock::now());
   }
   return size > 0;
@@ -222,8 +217,7 @@ void DirectoryMonitor::sweep_one() {
     const Clock::duration began = thread_time();
     const std::string name = std::move(unswept_.back());
     unswept_.pop_back();
-    if (starting_) hooks_.inherited(name);
-    look(name);
+    visit(name);
     sweep_cost_ += thread_time() - began;
   }
   if (!unswept_.empty()) return;
@@ -232,46 +226,61 @@ void DirectoryMonitor::sweep_one() {
   if (starting_.exchange(false)) swept_.set_value();
 }
 
-void DirectoryMonitor::look(const std::string& name) {
+void DirectoryMonitor::visit(const std::string& name) {
+  if (starting_) hooks_.inherited(name);
+  const Visit done = maintain(name);
+  const bool error_is_new = plan_next_visit(name, done);
+  report_recoveries(name, done.found.recovered);
+  if (done.found.deleted) report_recovery(Recovery::object, name, "it expired and is deleted");
+  if (error_is_new) log_warning(done.error);
+}
+
+// Recovers after the dead or deletes an expired object, and tells those who wait.
+DirectoryMonitor::Visit DirectoryMonitor::maintain(const std::string& name) {
   const Clock::duration began = thread_time();
-  shm::Maintained tended;
-  std::string complaint;
+  Visit done;
   try {
-    tended = shm::maintain(directory_, name);
-    if (!tended.recovered.empty()) {
+    done.found = shm::maintain(directory_, name);
+    if (!done.found.recovered.empty()) {
       churn_ = 0;
       hooks_.changed(name);
     }
-    if (tended.missing) hooks_.gone(name, nullptr);
+    if (done.found.missing) hooks_.gone(name, nullptr);
   } catch (const Error& error) {
-    if (error.errc() == Errc::corrupt || error.errc() == Errc::incompatible) {
-      hooks_.gone(name, std::current_exception());
-    }
-    if (error.errc() != Errc::removed) complaint = error.what();
-    tended.unused = true;
-    if (error.errc() == Errc::limit_reached) tended.next = Clock::now() + 1s;
+    const Errc code = error.errc();
+    if (code == Errc::corrupt || code == Errc::incompatible) hooks_.gone(name, std::current_exception());
+    if (code != Errc::removed) done.error = error.what();
+    done.found = {.next = code == Errc::limit_reached ? Clock::now() + 1s : detail::never, .unused = true};
   }
-  const Clock::duration cost = thread_time() - began;
-  report_recoveries(name, tended.recovered);
-  if (tended.deleted) report_recovery(Recovery::object, name, "it expired and is deleted");
+  done.cost = thread_time() - began;
+  return done;
+}
 
-  std::unique_lock lock(mutex_);
+// Returns whether the last visit's error has yet to be logged.
+bool DirectoryMonitor::plan_next_visit(const std::string& name, const Visit& last) {
+  const Deadline now = Clock::now();
+  const std::scoped_lock lock(mutex_);
   const auto found = entries_.try_emplace(name).first;
   Entry& entry = found->second;
-  if (tended.missing && entry.due != detail::never) {
-    // It may have been made again since we looked.
-    return schedule(*found, Clock::now() + soon);
+  if (last.found.missing) {
+    // If a visit is due, the name may have been made again since this one.
+    if (entry.due != detail::never) {
+      schedule(*found, now + soon);
+    } else {
+      set_usage(entry, false, 0);
+      entries_.erase(found);
+    }
+    return false;
   }
-  set_usage(entry, !tended.missing && complaint.empty(), tended.leases);
-  if (tended.missing) return static_cast<void>(entries_.erase(found));
-  // A look that fails halfway may cause the next event.
-  entry.rested = Clock::now() + (complaint.empty() ? std::min<Clock::duration>(cost * look_rest, soon) : 1s);
-  schedule(*found, tended.next);
-  if (!tended.unused && entry.looks < second_looks.size())
-    schedule(*found, Clock::now() + second_looks[entry.looks++]);
-  const bool known = std::exchange(entry.complained, !complaint.empty());
-  lock.unlock();
-  if (!complaint.empty() && !known) log_warning(complaint);
+  const bool failed = !last.error.empty();
+  set_usage(entry, !failed, last.found.leases);
+  // A visit that fails halfway may itself cause the next event.
+  entry.not_before = now + (failed ? 1s : std::min<Clock::duration>(last.cost * visit_rest, soon));
+  schedule(*found, last.found.next);
+  if (!last.found.unused && entry.revisits < revisit_delays.size()) {
+    schedule(*found, now + revisit_delays[entry.revisits++]);
+  }
+  return !std::exchange(entry.error_is_logged, failed) && failed;
 }
 
 }  // namespace convene::daemon

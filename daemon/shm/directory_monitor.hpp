@@ -18,21 +18,20 @@ namespace convene::daemon {
 /// One log line for each.
 void report_recoveries(std::string_view object, const shm::Recoveries& recoveries);
 
-/// Tends every object of a directory, on a thread of its own. One inotify watch tells it the moment that a
-/// process leaves an object or a watched group changes. It also comes back when a lease or a linger runs out,
-/// and sweeps the whole directory slowly, in case an event was lost.
+/// Maintains every object of a directory, on a thread of its own. One inotify watch tells it the moment that
+/// a process leaves an object or a watched group changes. It also comes back when a lease or a linger runs
+/// out, and sweeps the whole directory slowly, in case an event was lost.
 class DirectoryMonitor {
  public:
   /// Called on the monitor's thread.
   struct Hooks {
-    /// A verdict on this name may have changed, or it came or went. Returns whether a call was waiting on it.
+    /// A wait on this name may have ended, or the name came or went. Returns whether a call was waiting on
+    /// it.
     std::function<bool(const std::string& name)> changed;
     /// The name is missing, or its object is unusable because of `error`.
     std::function<void(const std::string& name, const std::exception_ptr& error)> gone;
-    /// Before an object that was there at the start is first tended.
+    /// Before an object that was there at the start is first maintained.
     std::function<void(const std::string& name)> inherited;
-    /// About once a second, and never more often.
-    std::function<void()> tick;
   };
 
   DirectoryMonitor(shm::Directory directory, Hooks hooks);
@@ -44,24 +43,27 @@ class DirectoryMonitor {
   void start();
   [[nodiscard]] bool is_starting() const { return starting_; }
 
-  /// For the daemon's own changes, which cause no event: the object exists, and needs a look before long.
-  void look_soon(const std::string& name);
+  /// For the daemon's own changes, which cause no event: the object exists, and needs a visit before long.
+  void visit_soon(const std::string& name);
 
   /// The daemon has removed it.
-  void count_out(const std::string& name);
+  void note_removal(const std::string& name);
 
   [[nodiscard]] Vitals vitals() const;
 
  private:
-  using Deadline = detail::Deadline;
-
   struct Entry {
     Deadline due = detail::never;  // Its place in `agenda_`.
-    Deadline rested{};             // No look before this, which bounds the share of time that it can take.
-    std::size_t looks = 0;         // Since a process last left it.
+    Deadline not_before{};         // Bounds the share of time that visits to it can take.
+    std::size_t revisits = 0;      // Since a process last left it.
     std::int64_t leases = 0;
     bool exists = false;
-    bool complained = false;
+    bool error_is_logged = false;
+  };
+  struct Visit {
+    shm::Maintained found{};
+    std::string error{};     // For the log. Empty if there was none.
+    Clock::duration cost{};  // In processor time.
   };
   using Entries = std::unordered_map<std::string, Entry>;
 
@@ -70,7 +72,9 @@ class DirectoryMonitor {
   bool read_events();
   void begin_sweep();
   void sweep_one();
-  void look(const std::string& name);
+  void visit(const std::string& name);
+  Visit maintain(const std::string& name);
+  bool plan_next_visit(const std::string& name, const Visit& last);
   void sleep_until(Deadline time);
   // These need `mutex_`.
   void schedule(Entries::value_type& entry, Deadline time);
@@ -79,9 +83,9 @@ class DirectoryMonitor {
   const shm::Directory directory_;
   const Hooks hooks_;
   shm::File events_;
-  shm::File bell_;
+  shm::File wake_up_;  // An eventfd.
 
-  std::mutex mutex_;  // Never held during a look or a hook.
+  std::mutex mutex_;  // Never held during a visit or a hook.
   Entries entries_;
   std::set<std::pair<Deadline, const std::string*>> agenda_;
   Deadline asleep_until_{};
@@ -90,7 +94,6 @@ class DirectoryMonitor {
   std::vector<std::string> unswept_;
   Deadline sweep_due_{};
   detail::Clock::duration sweep_cost_{};
-  Deadline tick_due_ = detail::Clock::now() + std::chrono::seconds(1);  // Restarts must not add ticks.
   Deadline churn_since_{};
   int churn_ = 0;
 

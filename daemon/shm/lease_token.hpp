@@ -4,19 +4,19 @@
 #include <string>
 #include <string_view>
 
-#include "daemon/service/backend.hpp"
-#include "shm/kinds/group.hpp"
+#include "daemon/service/errors.hpp"
+#include "shm/kinds/tasks.hpp"
 
 namespace convene::daemon {
 
-/// A lease as clients hold it: "<group id>/<slot>/<version>/<name>". Clients keep it across upgrades.
+/// A lease as clients hold it: "<object id>/<slot>/<version>/<name>". Clients keep it across upgrades.
 struct LeaseToken {
-  std::uint64_t group = 0;
+  std::uint64_t object = 0;
   shm::Lease lease{};
   std::string name{};
 
   [[nodiscard]] std::string text() const {
-    return std::to_string(group) + '/' + std::to_string(lease.slot) + '/' + std::to_string(lease.version) +
+    return std::to_string(object) + '/' + std::to_string(lease.slot) + '/' + std::to_string(lease.version) +
            '/' + name;
   }
 
@@ -29,7 +29,7 @@ struct LeaseToken {
       if (error != std::errc() || stop == end || *stop != '/') throw_not_a_lease(text);
       next = stop + 1;
     };
-    read(token.group);
+    read(token.object);
     read(token.lease.slot);
     read(token.lease.version);
     token.name.assign(next, end);

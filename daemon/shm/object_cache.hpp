@@ -1,10 +1,15 @@
 #pragma once
 
+#include <fcntl.h>
+
+#include <functional>
 #include <list>
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "shm/kinds/table.hpp"
 #include "shm/objects/lifetime.hpp"
 
 namespace convene::daemon {
@@ -14,11 +19,7 @@ inline std::uint64_t id_of(const std::shared_ptr<shm::Object>& object) {
   return object ? object->identity().id : 0;
 }
 
-/// Call between reading a segment and trusting the result: a truncated file reads as a count of zero.
-inline void check_intact(const shm::Object& object) { object.check_intact(); }
-
 /// The mappings of the objects that were used last. They are visitors, so they keep nothing alive.
-/// Not thread-safe.
 class ObjectCache {
  public:
   enum class Use {
@@ -27,10 +28,13 @@ class ObjectCache {
     by_lease,    ///< Skips the check for expiry, which the caller's check of its lease makes needless.
   };
 
-  explicit ObjectCache(shm::Directory directory) : directory_(std::move(directory)) {}
+  /// `is_starting` says whether the daemon may yet come upon objects whose leases it has not extended.
+  ObjectCache(shm::Directory directory, std::function<bool()> is_starting)
+      : directory_(std::move(directory)), is_starting_(std::move(is_starting)) {}
 
   /// The living object of that name, of any kind, or null.
   std::shared_ptr<shm::Object> find(const std::string& name, Use use = Use::prolonging) {
+    if (is_starting_()) extend_leases_once(name);
     if (use == Use::looking) return shm::try_open(directory_, name, shm::Object::Role::visitor);
     if (const auto cached = by_name_.find(name); cached != by_name_.end()) {
       const std::shared_ptr<shm::Object>& object = *cached->second;
@@ -55,6 +59,22 @@ class ObjectCache {
     probe_ = {};
   }
 
+  /// Gives each lease that a starting daemon finds a full term. Opening the object in the usual way might end
+  /// it, for those very leases.
+  void extend_leases_once(const std::string& name) {
+    try {
+      shm::File file = shm::File::open(directory_.path_of(name), O_RDONLY);
+      if (!file) return;
+      const auto reader = shm::map_object(file, shm::Object::Role::reader);
+      if (extended_.contains(reader->identity().id) || reader->leases().count == 0) return;
+      extended_.insert(reader->identity().id);
+      if (shm::File writable = reader->reopen(O_RDWR))
+        shm::map_object(writable, shm::Object::Role::visitor)->extend_leases();
+    } catch (const Error&) {
+      return;  // Whoever looks next reports it.
+    }
+  }
+
  private:
   using Recent = std::list<std::shared_ptr<shm::Object>>;
   static constexpr std::size_t capacity = 4096;  // At up to two mappings each.
@@ -71,6 +91,8 @@ class ObjectCache {
   }
 
   shm::Directory directory_;
+  std::function<bool()> is_starting_;
+  std::unordered_set<std::uint64_t> extended_;
   shm::File probe_;
   Recent recent_;
   std::unordered_map<std::string, Recent::iterator> by_name_;

@@ -11,7 +11,6 @@
 #include <atomic>
 
 #include "daemon/process/report.hpp"
-#include "daemon/service/backend.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {
@@ -22,6 +21,23 @@ constexpr std::uint64_t receipts_format = 1;
 // Memory is taken and returned in blocks, which are whole pages everywhere. The header has the first to
 // itself.
 constexpr std::uint64_t block_bytes = 64 << 10;
+
+// A record has one field for the effect and the version. These values are no versions.
+constexpr std::array<std::pair<Receipt::Effect, std::uint64_t>, 4> effect_codes{
+    {{Receipt::Effect::made, 0},
+     {Receipt::Effect::removed, ~std::uint64_t{0}},
+     {Receipt::Effect::none, ~std::uint64_t{1}},
+     {Receipt::Effect::unknown, ~std::uint64_t{2}}}};
+
+std::uint64_t code_of(Receipt::Effect effect, std::uint64_t version) {
+  const auto* row = std::ranges::find(effect_codes, effect, &decltype(effect_codes)::value_type::first);
+  return row != effect_codes.end() ? row->second : version;
+}
+
+Receipt::Effect effect_of(std::uint64_t code) {
+  const auto* row = std::ranges::find(effect_codes, code, &decltype(effect_codes)::value_type::second);
+  return row != effect_codes.end() ? row->first : Receipt::Effect::change;
+}
 
 constexpr std::uint64_t block_floor(std::uint64_t position) { return position / block_bytes * block_bytes; }
 
@@ -43,8 +59,8 @@ struct ReceiptLog::Header {
 struct ReceiptLog::Record {
   Key key;
   std::uint64_t fingerprint;
-  std::uint64_t group;
-  std::uint64_t version;
+  std::uint64_t object;
+  std::uint64_t effect_code;
   std::uint32_t written;
   std::uint16_t answer_bytes;
   std::uint16_t unused;
@@ -101,9 +117,14 @@ void ReceiptLog::load() {
   reserved_ = block_floor(end_);
   drafted_ = header_->draft == end_ + 1;
   for (std::uint64_t position = begin_; position < end_; position += record_at(position).size()) {
-    index_[record_at(position).key] = position;
+    add_to_index(position);
   }
   refill_headroom();
+}
+
+void ReceiptLog::add_to_index(std::uint64_t position) {
+  const Key key = record_at(position).key;
+  index_[part_of(key)][key] = position;
 }
 
 ReceiptLog::Key ReceiptLog::key_of(std::string_view scope, std::string_view request_id) {
@@ -119,19 +140,21 @@ ReceiptLog::Record& ReceiptLog::record_at(std::uint64_t position) const {
 Receipt ReceiptLog::receipt_at(std::uint64_t position) const {
   const Record& record = record_at(position);
   return {record.fingerprint,
-          record.group,
-          record.version,
+          record.object,
+          effect_of(record.effect_code),
+          record.effect_code,
           {reinterpret_cast<const char*>(&record + 1), record.answer_bytes}};
 }
 
 std::optional<Receipt> ReceiptLog::find(const Key& key) const {
-  const auto found = index_.find(key);
-  if (found == index_.end() || record_at(found->second).key != key) return std::nullopt;
+  const Index& index = index_[part_of(key)];
+  const auto found = index.find(key);
+  if (found == index.end() || record_at(found->second).key != key) return std::nullopt;
   return receipt_at(found->second);
 }
 
 bool ReceiptLog::is_fresh(const Key& key) const {
-  return find(key) && now_ - record_at(index_.at(key)).written < spare_ticks;
+  return find(key) && now_ - record_at(index_[part_of(key)].at(key)).written < spare_ticks;
 }
 
 void ReceiptLog::reserve(std::uint64_t end) {
@@ -150,7 +173,7 @@ void ReceiptLog::refill_headroom() {
   try {
     reserve(end_ + headroom());
   } catch (const Error&) {
-    return;  // The next ordinary draft reports it.
+    return;  // The next draft for new work reports it.
   }
 }
 
@@ -161,16 +184,17 @@ void ReceiptLog::release(std::uint64_t begin, std::uint64_t end) const {
   }
 }
 
-void ReceiptLog::draft(const Key& key, std::string_view name, const Receipt& receipt, Room room) {
+void ReceiptLog::draft(const Key& key, std::string_view name, const Receipt& receipt, Urgency urgency) {
   discard();
   if (receipt.answer.size() > UINT16_MAX)
     shm::throw_error(Errc::limit_reached, name, "the answer exceeds 64 KiB");
-  reserve(end_ + Record::size_with(receipt.answer.size()) + (room == Room::reserved ? 0 : headroom()));
+  reserve(end_ + Record::size_with(receipt.answer.size()) +
+          static_cast<std::uint64_t>(urgency) * headroom() / 2);
   Record& record = record_at(end_);
   record = {key,
             receipt.fingerprint,
-            receipt.group,
-            receipt.version,
+            receipt.object,
+            code_of(receipt.effect, receipt.version),
             now_,
             static_cast<std::uint16_t>(receipt.answer.size()),
             0};
@@ -187,8 +211,9 @@ std::optional<ReceiptLog::Draft> ReceiptLog::in_doubt() const {
   return Draft{std::string(name.substr(0, header_->name_bytes)), receipt_at(end_)};
 }
 
-void ReceiptLog::amend(std::uint64_t version) {
-  std::atomic_ref(record_at(end_).version).store(version, std::memory_order_release);
+void ReceiptLog::mark_unknown() {
+  std::atomic_ref(record_at(end_).effect_code)
+      .store(code_of(Receipt::Effect::unknown, 0), std::memory_order_release);
 }
 
 void ReceiptLog::commit() {
@@ -198,7 +223,7 @@ void ReceiptLog::commit() {
   end_ += record_at(position).size();
   header_->end.store(end_, std::memory_order_release);
   std::atomic_signal_fence(std::memory_order_seq_cst);  // The next draft must not come first.
-  index_[record_at(position).key] = position;
+  add_to_index(position);
 }
 
 void ReceiptLog::discard() {
@@ -213,12 +238,14 @@ void ReceiptLog::tick() {
   const std::uint64_t old_begin = begin_;
   while (begin_ < end_ && now_ - record_at(begin_).written > receipt_lifetime.count() + spare_ticks + 1) {
     const Record& record = record_at(begin_);
-    const auto latest = index_.find(record.key);
-    if (latest != index_.end() && latest->second == begin_) index_.erase(latest);
+    Index& index = index_[part_of(record.key)];
+    if (const auto latest = index.find(record.key); latest != index.end() && latest->second == begin_) {
+      index.erase(latest);
+    }
     begin_ = std::min(begin_ + record.size(), end_);
   }
   if (begin_ != old_begin) {
-    if (begin_ == end_) decltype(index_)().swap(index_);
+    if (begin_ == end_) index_ = {};
     header_->begin.store(begin_, std::memory_order_release);
     release(old_begin, begin_);
   }

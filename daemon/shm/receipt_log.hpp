@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -7,21 +8,32 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "daemon/service/repeats.hpp"
+
 namespace convene::daemon {
 
 /// What a call did, for its repeats.
 struct Receipt {
+  enum class Effect {
+    change,   ///< It made the change `version` to the object.
+    made,     ///< It made the object.
+    removed,  ///< It removed the object.
+    none,     ///< It changed nothing.
+    unknown,  ///< Its daemon died in the middle of a change, and then the object went.
+  };
+
   std::uint64_t fingerprint = 0;
-  std::uint64_t group = 0;    ///< The id of the group that it belongs to.
-  std::uint64_t version = 0;  ///< Of the change that it stands for.
+  std::uint64_t object = 0;  ///< The id of the object that it belongs to.
+  Effect effect = Effect::change;
+  std::uint64_t version = 0;
   std::string_view answer{};
 };
 
 /// The receipts of the last minute: a ring of records in one mapped file, and an index in memory.
 ///
 /// A change and its receipt cannot be written in one step. So the receipt is first drafted just past the
-/// ring's end, with the name of its group; then comes the change; then `commit` moves the end. A daemon that
-/// finds a draft asks the group whether the change happened. There is never more than one draft.
+/// ring's end, with the name of its object; then comes the change; then `commit` moves the end. A daemon that
+/// finds a draft asks the object whether the change happened. There is never more than one draft.
 ///
 /// Age is counted in ticks, so time without a running daemon expires nothing. Not thread-safe.
 class ReceiptLog {
@@ -37,12 +49,12 @@ class ReceiptLog {
     Receipt receipt;
   };
 
-  /// Some room is kept allocated beyond the end, which only the receipts that end tasks may take. So a full
-  /// ring or tmpfs refuses new work, and not work that is done.
-  enum class Room { ordinary, reserved };
+  /// Some room is kept allocated beyond the end, so that a full ring or tmpfs refuses new work and not the
+  /// calls that let work end. The value is how many halves of that room a receipt must leave.
+  enum class Urgency { ends_work = 0, wait = 1, new_work = 2 };
 
   /// A receipt lives this many ticks longer than promised, so one that must stay is rewritten that often.
-  static constexpr std::uint32_t spare_ticks = 10;
+  static constexpr std::uint32_t spare_ticks = receipt_refresh_interval.count();
   static constexpr std::size_t default_capacity = std::size_t{256} << 20;
 
   /// Takes over `descriptor`. An empty or damaged file is started afresh; a newer format is `incompatible`.
@@ -60,10 +72,11 @@ class ReceiptLog {
   [[nodiscard]] bool is_fresh(const Key& key) const;
 
   /// Replaces the draft. Throws `limit_reached` or `no_space`, so call it before the change.
-  void draft(const Key& key, std::string_view name, const Receipt& receipt, Room room = Room::ordinary);
+  void draft(const Key& key, std::string_view name, const Receipt& receipt,
+             Urgency urgency = Urgency::new_work);
   [[nodiscard]] std::optional<Draft> in_doubt() const;
-  /// Changes the draft's `version`, in one step. There must be a draft.
-  void amend(std::uint64_t version);
+  /// Makes the draft's effect `unknown`, in one step. There must be a draft.
+  void mark_unknown();
   /// Both do nothing without a draft.
   void commit();
   void discard();
@@ -72,16 +85,22 @@ class ReceiptLog {
   void tick();
 
  private:
+  static constexpr std::size_t index_parts = 256;  // One table of millions would take too long to grow.
+
   struct Header;
   struct Record;
   struct Hash {
     std::size_t operator()(const Key& key) const noexcept { return key.low; }
   };
 
+  using Index = std::unordered_map<Key, std::uint64_t, Hash>;
+
+  [[nodiscard]] static std::size_t part_of(const Key& key) { return key.high % index_parts; }
   void load();
+  void add_to_index(std::uint64_t position);
   void reserve(std::uint64_t end);
   void refill_headroom();
-  [[nodiscard]] std::uint64_t headroom() const { return capacity_ / 256; }
+  [[nodiscard]] std::uint64_t headroom() const { return capacity_ / 128; }
   void release(std::uint64_t begin, std::uint64_t end) const;
   [[nodiscard]] Record& record_at(std::uint64_t position) const;
   [[nodiscard]] Receipt receipt_at(std::uint64_t position) const;
@@ -97,7 +116,7 @@ class ReceiptLog {
   std::uint64_t reserved_ = 0;
   std::uint32_t now_ = 0;
   bool drafted_ = false;
-  std::unordered_map<Key, std::uint64_t, Hash> index_;
+  std::array<Index, index_parts> index_;  // The position of the latest record with each key.
 };
 
 }  // namespace convene::daemon

@@ -1,307 +1,185 @@
 #include "daemon/shm/shm_backend.hpp"
 
-#include <fcntl.h>
-
-#include <mutex>
-#include <unordered_set>
-
 #include "daemon/shm/bus_guard.hpp"
-#include "daemon/shm/deduplicator.hpp"
-#include "daemon/shm/directory_monitor.hpp"
-#include "daemon/shm/lease_token.hpp"
-#include "daemon/shm/object_cache.hpp"
-#include "daemon/shm/status_worker.hpp"
-#include "daemon/shm/waits.hpp"
-#include "shm/kinds/table.hpp"
+#include "daemon/shm/operations.hpp"
+#include "daemon/shm/worker_thread.hpp"
 
 namespace convene::daemon {
 namespace {
 
-// A call runs from start to answer on the caller's thread. The mutex, shared with the monitor's hooks, means
-// that one change at a time has a receipt in doubt. Recovery itself needs no lock.
+using namespace std::chrono_literals;
+
+// The monitor reports a new name at once. The poll each second is for an event that was dropped.
+class FileWait final : public PendingWait {
+ public:
+  FileWait(ObjectCache& objects, std::string name)
+      : PendingWait({}), objects_(objects), name_(std::move(name)) {}
+
+  Progress poll() override {
+    return objects_.find(name_) ? Progress{Answer{}} : Progress{.poll_again = Clock::now() + 1s};
+  }
+
+ private:
+  ObjectCache& objects_;
+  std::string name_;
+};
+
 class ShmBackend final : public Backend {
  public:
-  ShmBackend(const shm::Directory& directory, const RuntimeDirectory& runtime)
-      : directory_(directory),
-        deduplicator_(runtime, directory),
-        groups_(directory),
-        waits_(directory, deduplicator_),
-        monitor_(directory, hooks()),
-        statuses_(directory, [this](const std::string& name) { before_look(name); }) {
+  ShmBackend(Scheduler& scheduler, const shm::Directory& directory, const RuntimeDirectory& runtime)
+      : scheduler_(scheduler), directory_(directory), deduplicator_(runtime, directory) {}
+
+  void start(Changed changed) override {
+    changed_ = std::move(changed);
+    scheduler_.every(1s, [this] {
+      deduplicator_.tick();
+      // A process may have died between its change and its touch of the file.
+      scheduler_.for_each_key(waits_.by_name(), [this](const std::string& name) { on_file_event(name); });
+    });
     monitor_.start();
   }
 
-  void create(const Call& call, const NewGroup& group, Reply<std::string> reply) override {
-    const std::scoped_lock lock(mutex_);
-    const auto stub = Deduplicator::stub_of(call, group.name_is_generated ? ".generated" : call.name);
-    if (group.name_is_generated) {
-      if (const auto first = deduplicator_.first_answer(call, stub, Deduplicator::any_group))
-        return reply(std::string(first->answer));
-    }
-    // Again only if others keep making and ending the group between our two looks.
-    for (int tries = 0; tries < 100; ++tries) {
-      const auto existing =
-          find(call.name, group.exist_ok ? ObjectCache::Use::prolonging : ObjectCache::Use::looking);
-      if (deduplicator_.first_answer(call, stub, id_of(existing))) return reply(call.name);
-      if (existing && group.exist_ok) {
-        shm::as<shm::Group>(*existing);
-        deduplicator_.note(stub, id_of(existing), call.name);
-        return reply(call.name);
-      }
-      if (!existing && !group.may_make) throw_too_many_objects(call);
-      if (group.may_make && try_make(call, stub, group)) return reply(call.name);
-      if (!group.exist_ok) break;
-    }
-    shm::throw_already_exists(directory_, call.name);
+  void apply(const Call& call, Reply<Answer> reply) override {
+    reply(result_of([&] {
+      return std::visit([&](const auto& operation) { return operations_.apply(call, operation); },
+                        call.operation);
+    }));
+    changed_(call.name);  // The daemon's own changes touch no file.
   }
 
-  void add(const Call& call, std::int64_t delta, Reply<std::int64_t> reply) override {
-    const std::scoped_lock lock(mutex_);
-    const std::string count = change_once(call, [&](shm::Object& group, const auto& receipt_for) {
-      return pack(shm::as<shm::Group>(group).add(
-          delta, receipt_for([](const shm::Effect& outcome) { return pack(outcome.count); })));
-    });
-    reply(unpack<std::int64_t>(count));
-    waits_.judge(call.name);
+  std::shared_ptr<PendingWait> await_name(const std::string& name) override {
+    return std::make_shared<FileWait>(objects_, name);
   }
 
-  void start(const Call& call, const NewTask& task, Reply<Lease> reply) override {
-    const std::scoped_lock lock(mutex_);
-    std::string token = change_once(call, [&](shm::Object& group, const auto& receipt_for) {
-      const auto token_of = [&](shm::Lease lease) {
-        return LeaseToken{group.identity().id, lease, call.name}.text();
-      };
-      const auto source = task.claim ? shm::Source::claim : shm::Source::start;
-      const shm::Lease lease =
-          shm::as<shm::Group>(group)
-              .try_begin({.source = source, .label = task.label, .lease = {{task.address, task.ttl}}},
-                         receipt_for([&](const shm::Effect& outcome) { return token_of(outcome.lease()); }))
-              ->lease();
-      monitor_.look_soon(call.name);
-      return token_of(lease);
-    });
-    reply(Lease{std::move(token), task.ttl});
+  [[nodiscard]] std::string name_in(const std::string& lease) const override {
+    return LeaseToken::parse(lease).name;
   }
 
-  void clear_failures(const Call& call, Reply<std::vector<Failure>> reply) override {
-    const std::scoped_lock lock(mutex_);
-    const std::string failures = change_once(call, [&](shm::Object& group, const auto& receipt_for) {
-      recover(group);
-      std::vector<Failure> cleared;
-      shm::as<shm::Group>(group).clear(
-          receipt_for([&](const shm::Effect&) { return pack_failures(cleared, 0); }), &cleared);
-      return pack_failures(cleared, 0);
-    });
-    reply(unpack_failures(call.name, failures).failures());
+  bool is_slow_to_recover(const std::string& name) override {
+    const auto object = result_of([&] { return objects_.find(name); });
+    return object.index() == 0 && std::get<0>(object) && SegmentOperations::is_large(*std::get<0>(object));
   }
 
-  void renew(const Call& /*call*/, std::vector<std::string> leases,
+  void renew(std::vector<std::string> leases, Deadline /*deadline*/,
              Reply<std::vector<std::string>> reply) override {
-    std::vector<LeaseToken> tokens;
-    tokens.reserve(leases.size());
-    for (const std::string& lease : leases) tokens.push_back(LeaseToken::parse(lease));
-    std::vector<std::string> expired;
-    for (std::size_t index = 0; index < tokens.size(); ++index) {
-      const std::scoped_lock lock(mutex_);
-      if (!renew_one(tokens[index])) expired.push_back(std::move(leases[index]));
-    }
-    reply(std::move(expired));
-  }
-
-  void finish(const Call& /*call*/, const std::string& lease, const std::string& error,
-              Reply<Nothing> reply) override {
-    const LeaseToken token = LeaseToken::parse(lease);
-    const Deduplicator::ReceiptKey stub{.key = ReceiptLog::key_of(".lease", token.text()),
-                                        .room = ReceiptLog::Room::reserved};
-    const std::scoped_lock lock(mutex_);
-    if (deduplicator_.first_answer({.name = token.name}, stub, token.group)) return reply(Nothing{});
-    const bool finished = with_lease(token, [&](shm::Group& group) {
-      return deduplicator_.transact(stub, token.name, [&](const auto& draft) {
-        return group.finish(token.lease,
-                            error.empty() ? std::nullopt : std::optional<std::string_view>(error),
-                            [&](const shm::Effect& outcome) { draft(token.group, outcome.version, {}); });
-      });
-    });
-    if (!finished) {
-      shm::throw_error(
-          Errc::lease_expired, token.name,
-          "the lease ran out or its group is gone, so the task counts as lost; renew more often, or ask "
-          "for a longer ttl");
-    }
-    reply(Nothing{});
-    waits_.judge(token.name);
-    monitor_.look_soon(token.name);  // The linger may begin.
-  }
-
-  void wait(const Call& call, bool fail_fast, Reply<Nothing> reply) override {
-    const std::scoped_lock lock(mutex_);
-    waits_.wait(call, find(call.name), fail_fast, std::move(reply));
-  }
-
-  void await_name(const Call& call, Reply<Nothing> reply) override {
-    const std::scoped_lock lock(mutex_);
-    if (find(call.name)) return reply(Nothing{});
-    waits_.await_name(call, std::move(reply));
-  }
-
-  void cancel(std::uint64_t call_id) override {
-    const std::scoped_lock lock(mutex_);
-    waits_.cancel(call_id);
-  }
-
-  void remove(const Call& call, Reply<Nothing> reply) override {
-    const std::scoped_lock lock(mutex_);
-    const Deduplicator::ReceiptKey stub = Deduplicator::stub_of(call, call.name);
-    const std::shared_ptr<shm::Object> object = find(call.name, ObjectCache::Use::looking);
-    if (deduplicator_.first_answer(call, stub, id_of(object))) return reply(Nothing{});
-    if (!object) shm::throw_not_found(directory_, call.name);
-    deduplicator_.transact(stub, call.name, [&](const auto& draft) {
-      draft(id_of(object), Deduplicator::removed, {});
-      shm::remove(*object);
+    scheduler_.in_slices([this, leases = std::move(leases), reply = std::move(reply), next = std::size_t{0},
+                          expired = std::vector<std::string>(),
+                          object = std::shared_ptr<shm::Object>()]() mutable {
+      if (next == leases.size()) {
+        reply(std::move(expired));
+        return false;
+      }
+      const Result<bool> live = result_of([&] { return renew_one(LeaseToken::parse(leases[next]), object); });
+      // One damaged object must not cost a client its other leases. A lack of descriptors says nothing of it.
+      if (errc_of(live) == Errc::limit_reached) {
+        reply(std::get<1>(live));
+        return false;
+      }
+      if (live != Result<bool>(true)) expired.push_back(std::move(leases[next]));
+      ++next;
       return true;
     });
-    monitor_.count_out(call.name);
-    reply(Nothing{});
-    waits_.judge(call.name);
   }
 
-  void status(const Call& call, Reply<Status> reply) override { statuses_.status(call, std::move(reply)); }
+  void status(const std::string& name, Reply<Status> reply) override {
+    worker_.submit([this, name] { return status_of(name); }, std::move(reply));
+  }
 
-  void list(const Call& call, const std::string& after, std::size_t limit, Reply<Page> reply) override {
-    statuses_.list(call, after, limit, std::move(reply));
+  void list(const std::string& after, std::size_t limit, Reply<Page> reply) override {
+    worker_.submit([this, after, limit] { return page_after(after, limit); }, std::move(reply));
   }
 
   Vitals vitals() override { return monitor_.vitals(); }
 
  private:
   DirectoryMonitor::Hooks hooks() {
-    const auto locked = [this](auto hook) {
-      return [this, hook](const auto&... arguments) {
-        const std::scoped_lock lock(mutex_);
-        return hook(arguments...);
-      };
-    };
-    return {.changed = locked([this](const std::string& name) { return waits_.review(name); }),
-            .gone = locked([this](const std::string& name, const std::exception_ptr& error) {
-              groups_.forget(name);
-              if (error) waits_.fail_all(name, error);
-              waits_.review(name);
-            }),
-            .inherited = locked([this](const std::string& name) { extend_leases(name); }),
-            .tick = locked([this] {
-              deduplicator_.tick();
-              waits_.tick();
-            })};
+    return {.changed =
+                [this](const std::string& name) {
+                  bool has_waits = false;
+                  scheduler_.enter([&] { has_waits = on_file_event(name); });
+                  return has_waits;
+                },
+            .gone =
+                [this](const std::string& name, const std::exception_ptr& error) {
+                  scheduler_.enter([&] {
+                    objects_.forget(name);
+                    if (error) waits_.fail(name, error);
+                    on_file_event(name);
+                  });
+                },
+            .inherited = [this](const std::string& name) { before_opening(name); }};
   }
 
-  std::shared_ptr<shm::Object> find(const std::string& name,
-                                    ObjectCache::Use use = ObjectCache::Use::prolonging) {
-    if (monitor_.is_starting()) extend_leases(name);
-    return groups_.find(name, use);
+  // The waits are polled first, so that the system call does not delay an answer.
+  bool on_file_event(const std::string& name) {
+    const bool has_waits = changed_(name);
+    if (waits_.check_file(name)) changed_(name);
+    return has_waits;
   }
 
-  void before_look(const std::string& name) {
-    if (!monitor_.is_starting()) return;
-    const std::scoped_lock lock(mutex_);
-    extend_leases(name);
-  }
-
-  // Once for each group. Opening it in the usual way might end it, for the very leases that we are to extend.
-  void extend_leases(const std::string& name) {
-    try {
-      shm::File file = shm::File::open(directory_.path_of(name), O_RDONLY);
-      if (!file) return;
-      const auto reader = shm::map_object(file, shm::Object::Role::reader);
-      if (reader->leases().count == 0 || !extended_.insert(reader->identity().id).second) return;
-      if (shm::File writable = reader->reopen(O_RDWR))
-        shm::map_object(writable, shm::Object::Role::visitor)->extend_leases();
-    } catch (const Error&) {
-      return;  // Whoever looks next reports it.
+  // `object` is that of the lease before, which is often the same.
+  bool renew_one(const LeaseToken& token, std::shared_ptr<shm::Object>& object) {
+    if (id_of(object) != token.object || !object || object->name() != token.name) {
+      object = operations_.find_holder(token);
     }
+    if (object && SegmentOperations::renew(*object, token.lease)) return true;
+    changed_(token.name);
+    return false;
   }
 
-  bool try_make(const Call& call, const Deduplicator::ReceiptKey& stub, const NewGroup& group) {
-    shm::Blueprint blueprint = shm::Group::blueprint(call.name, group.count);
-    blueprint.identity.id = shm::random_number() | 1;
-    const bool made = deduplicator_.transact(stub, call.name, [&](const auto& draft) {
-      draft(blueprint.identity.id, Deduplicator::made, call.name);
-      // The directory afresh, whose permissions the file takes.
-      return shm::try_create(shm::Directory::find(directory_.path()), call.name, blueprint, group.linger,
-                             shm::Patience::brief) != nullptr;
-    });
-    if (made) monitor_.look_soon(call.name);
-    return made;
+  // The rest runs on the other threads.
+
+  void before_opening(const std::string& name) {
+    if (monitor_.is_starting()) scheduler_.enter([&] { objects_.extend_leases_once(name); });
   }
 
-  // The answer of `change(group, receipt_for)`, or the first answer if the call is a repeat. `change` commits
-  // with `receipt_for(answer)`, where `answer` turns an outcome into what `change` would return.
-  template <class Change>
-  std::string change_once(const Call& call, Change change) {
-    const Deduplicator::ReceiptKey stub = Deduplicator::stub_of(call, call.name);
-    const std::shared_ptr<shm::Object> group = find(call.name);
-    if (const auto first = deduplicator_.first_answer(call, stub, id_of(group)))
-      return std::string(first->answer);
-    if (!group) shm::throw_not_found(directory_, call.name);
-    shm::as<shm::Group>(*group);
-    std::string result;
-    deduplicator_.transact(stub, call.name, [&](const auto& draft) {
-      result = change(*group, [&](auto answer) -> shm::Receipt {
-        if (!stub.key) return {};
-        return [&, answer](const shm::Effect& outcome) {
-          draft(id_of(group), outcome.version, answer(outcome));
-        };
-      });
-      check_intact(*group);
-      return true;
-    });
-    return result;
+  Status status_of(const std::string& name) {
+    before_opening(name);
+    const std::shared_ptr<shm::Object> object = shm::open(directory_, name, shm::Object::Role::visitor);
+    report_recoveries(name, object->recover(shm::Search::everyone));
+    Status status = object->status();
+    object->check_intact();
+    return status;
   }
 
-  // Whether `act(group)` found the lease alive. If it has only just run out, it is recorded as lost before
-  // its holder hears so, or a restart could extend it after all.
-  template <class Act>
-  bool with_lease(const LeaseToken& token, Act act) {
-    const std::shared_ptr<shm::Object> group = find(token.name, ObjectCache::Use::by_lease);
-    if (!group || id_of(group) != token.group || group->kind() != Kind::wait_group) return false;
-    const bool alive = act(shm::as<shm::Group>(*group));
-    check_intact(*group);
-    const shm::u32 slot = token.lease.slot;
-    if (!alive && slot - 1 < group->capacity() && group->slot(slot).cell.stamp() == token.lease.version)
-      recover(*group);
-    return alive;
-  }
-
-  // One damaged group must not cost a client its other leases.
-  bool renew_one(const LeaseToken& token) {
-    try {
-      return with_lease(token, [&](shm::Group& group) { return group.renew(token.lease); });
-    } catch (const Error& error) {
-      if (error.errc() == Errc::limit_reached) throw;
-      return false;
+  Page page_after(const std::string& after, std::size_t limit) {
+    if (after.empty() || listed_names_.empty()) {
+      listed_names_ = directory_.names();
+      std::ranges::sort(listed_names_);
     }
+    Page page;
+    auto name = std::ranges::upper_bound(listed_names_, after);
+    for (; name != listed_names_.end() && page.objects.size() < limit && !page.is_full(); ++name) {
+      try {
+        page.add(status_of(*name));
+      } catch (const Error& error) {
+        if (error.errc() == Errc::limit_reached) throw;  // That says nothing about the file.
+      }
+    }
+    if (name != listed_names_.end()) page.resume_after = page.objects.back().name;
+    return page;
   }
 
-  void recover(shm::Object& group) {
-    report_recoveries(group.name(), group.recover(shm::Search::blockers));
-    waits_.judge(group.name());
-  }
-
+  Scheduler& scheduler_;
   const shm::Directory directory_;
-  std::mutex mutex_;
+  Changed changed_;
   Deduplicator deduplicator_;
-  ObjectCache groups_;
-  Waits waits_;
-  std::unordered_set<std::uint64_t> extended_;
-  // Last, so that their threads end first. The worker's asks the monitor.
-  DirectoryMonitor monitor_;
-  StatusWorker statuses_;
+  DirectoryMonitor monitor_{directory_, hooks()};
+  ObjectCache objects_{directory_, [this] { return monitor_.is_starting(); }};
+  SegmentWaits waits_{directory_, deduplicator_};
+  SegmentOperations operations_{directory_, objects_, deduplicator_, waits_, monitor_};
+  // The worker's. Sorted, and read no earlier than the first page of any listing under way, so it has all
+  // that lived then.
+  std::vector<std::string> listed_names_;
+  WorkerThread worker_{scheduler_};
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_shm_backend(const shm::Directory& directory, const RuntimeDirectory& runtime) {
+std::unique_ptr<Backend> make_shm_backend(Scheduler& scheduler, const shm::Directory& directory,
+                                          const RuntimeDirectory& runtime) {
   survive_truncation();
-  return std::make_unique<ShmBackend>(directory, runtime);
+  return std::make_unique<ShmBackend>(scheduler, directory, runtime);
 }
 
 }  // namespace convene::daemon

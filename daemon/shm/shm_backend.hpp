@@ -9,6 +9,7 @@
 namespace convene::daemon {
 
 /// The groups are the segments in `directory`, which local programs share.
-std::unique_ptr<Backend> make_shm_backend(const shm::Directory& directory, const RuntimeDirectory& runtime);
+std::unique_ptr<Backend> make_shm_backend(Scheduler& scheduler, const shm::Directory& directory,
+                                          const RuntimeDirectory& runtime);
 
 }  // namespace convene::daemon

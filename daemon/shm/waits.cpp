@@ -1,203 +1,277 @@
 #include "daemon/shm/waits.hpp"
 
-#include <unistd.h>
-
-#include "daemon/shm/object_cache.hpp"
+#include "daemon/service/errors.hpp"
+#include "shm/kinds/group.hpp"
+#include "shm/kinds/room_wait.hpp"
 #include "shm/objects/lifetime.hpp"
 
 namespace convene::daemon {
 namespace {
 
-// The first byte of a wait's receipt. A ticket follows, or nothing, or a reference to the failures.
-constexpr char wait_pending = 'p';
-constexpr char wait_done = 'd';
-constexpr char wait_failed = 'f';
+// For an object that has no slot to spare for a watcher.
+constexpr std::chrono::milliseconds unwatched_poll_interval{50};
 
-std::exception_ptr error_of(Errc code, std::string_view name, const std::string& cause) {
-  return std::make_exception_ptr(Error(code, shm::quote(name) + ": " + cause));
-}
-
-std::exception_ptr removed_under(std::string_view name) {
-  return error_of(Errc::removed, name, "it was removed during the wait; create it again");
+Answer answer_or_wait(std::shared_ptr<PendingWait> wait) {
+  return wait->poll().answer.value_or(Answer{.wait = wait});
 }
 
 }  // namespace
 
-void Waits::wait(const Call& call, const std::shared_ptr<shm::Object>& group, bool fail_fast,
-                 Reply<Nothing> reply) {
-  Wait wait{{}, Deduplicator::stub_of(call, call.name), std::move(reply)};
-  const std::optional<Receipt> earlier = deduplicator_.first_answer(call, wait.stub, id_of(group));
-  if (earlier && !earlier->answer.starts_with(wait_pending)) return replay(call, earlier->answer, wait.reply);
-  if (earlier && earlier->group != id_of(group)) std::rethrow_exception(removed_under(call.name));
-  if (!group) shm::throw_not_found(directory_, call.name);
-  shm::as<shm::Group>(*group);
-  wait.ticket = earlier ? unpack<shm::Ticket>(earlier->answer.substr(1))
-                        : shm::GroupWait(shm::as<shm::Group>(*group), {}).resume_ticket();
-  deduplicator_.note(wait.stub, id_of(group), wait_pending + pack(wait.ticket));
-  if (Report report; try_end(*group, wait, fail_fast, report)) return;
+struct SegmentWaits::Shared : std::enable_shared_from_this<Shared> {
+  // The last report of a failure. Making one reads every slot, so a crowd of waits shares it.
+  struct Report {
+    std::array<std::uint64_t, 3> key{};
+    std::exception_ptr error{};
+    std::string stored{};  // As an answer in a receipt.
+  };
 
-  const Place place{wait.ticket.version, wait.ticket.cleared.stamp, call.id};
-  room_for(call, group).queues.at(fail_fast ? 1 : 0).emplace(place, std::move(wait));
-  calls_[call.id] = {call.name, place};
-  judge(call.name);  // It may have ended before the watcher was in place.
-}
-
-void Waits::replay(const Call& call, std::string_view answer, const Reply<Nothing>& reply) const {
-  if (answer.starts_with(wait_done)) return reply(Nothing{});
-  const auto failures =
-      answer.starts_with(wait_failed) ? deduplicator_.shared(answer.substr(1)) : std::nullopt;
-  if (!failures)
-    shm::throw_error(Errc::task_failed, call.name, "a task did not succeed; see the group's status");
-  throw unpack_failures(call.name, *failures);
-}
-
-Waits::Room& Waits::room_for(const Call& call, const std::shared_ptr<shm::Object>& group) {
-  if (const auto found = rooms_.find(call.name); found != rooms_.end()) {
-    if (id_of(found->second.group) == id_of(group)) return found->second;
-    judge(call.name);
-    fail_all(call.name, removed_under(call.name));
+  Shared(SegmentWaits& its_owner, std::shared_ptr<shm::Object> visitor)
+      : owner(its_owner), object(std::move(visitor)) {}
+  Shared(const Shared&) = delete;
+  Shared& operator=(const Shared&) = delete;
+  ~Shared() {
+    const auto entry = owner.objects_.find(object->name());
+    if (entry != owner.objects_.end() && entry->second == this) owner.objects_.erase(entry);
   }
-  if (rooms_.size() >= max_groups) {
-    shm::throw_error(Errc::limit_reached, call.name,
-                     "the limit of " + std::to_string(max_groups) +
-                         " groups with remote waiters is reached; try again later");
-  }
-  auto member = shm::try_open(directory_, call.name, shm::Object::Role::user);
-  return rooms_.try_emplace(call.name, group, std::move(member)).first->second;
-}
 
-// A receipt that cannot be filed must not withhold an answer. A repeat then resumes from the ticket.
-void Waits::file(const shm::Object& group, const Wait& wait, std::string_view answer) {
-  try {
-    deduplicator_.note(wait.stub, group.identity().id, answer);
-  } catch (const Error&) {
-    return;
+  void keep_alive() {
+    if (!user) user = shm::try_open(owner.directory_, object->name(), shm::Object::Role::user);
   }
-}
 
-bool Waits::try_end(shm::Object& group, const Wait& wait, bool fail_fast, Report& report) {
-  shm::GroupWait resumed(shm::as<shm::Group>(group), {.fail_fast = fail_fast}, wait.ticket);
-  const bool over = resumed.poll();
-  check_intact(group);
-  if (!over) return false;
-  if (!resumed.failed()) {
-    file(group, wait, {&wait_done, 1});
-    wait.reply(Nothing{});
-    return true;
-  }
-  if (!report.error || report.cleared != wait.ticket.cleared.stamp) {
-    const TaskFailed failed = resumed.report();
-    report = {wait.ticket.cleared.stamp, std::make_exception_ptr(failed), {wait_failed}};
+  void count_watchers(std::size_t count) {
+    watchers = count;
     try {
-      report.answer += deduplicator_.share(pack_failures(failed.failures(), failed.failure_count()));
+      if (count == 0) return watcher.reset();
+      if (!watcher) watcher.emplace(*object);
+      watcher->set_waiters(count);
+    } catch (const Error&) {
+      return;  // The waits poll instead, and notice for themselves if the object is damaged.
+    }
+  }
+
+  SegmentWaits& owner;
+  const std::shared_ptr<shm::Object> object;
+  std::shared_ptr<shm::Object> user;
+  std::optional<shm::Watcher> watcher;
+  std::size_t watchers = 0;  // The waits that it stands for.
+  std::exception_ptr unusable;
+  Report report;
+};
+
+// Most waits are over at their first poll, and so never take a slot.
+class SegmentWaits::Base : public PendingWait {
+ public:
+  Base(Place where, std::shared_ptr<Shared> shared) : PendingWait(where), shared_(std::move(shared)) {}
+  ~Base() override {
+    if (watching_) shared_->count_watchers(shared_->watchers - 1);
+  }
+
+  Progress poll() final {
+    if (shared_->unusable) std::rethrow_exception(shared_->unusable);
+    const bool removed =
+        object().is_removed();  // First, since the wait may have ended just before a removal.
+    Progress progress = step();
+    if (progress.answer) return progress;
+    if (removed) object().check_not_removed();
+    if (!std::exchange(parked_, true)) {
+      if (shared_->owner.objects_.size() > max_objects) {
+        std::rethrow_exception(
+            limit_reached(object().name(), max_objects, "objects with remote waiters; try again later"));
+      }
+      park();
+      progress = step();
+    }
+    if (watching_ && !shared_->watcher) progress.poll_again = Clock::now() + unwatched_poll_interval;
+    return progress;
+  }
+
+ protected:
+  virtual Progress step() = 0;
+  /// After this, a change by another process touches the file.
+  virtual void park() = 0;
+
+  [[nodiscard]] shm::Object& object() const { return *shared_->object; }
+
+  void join_watcher() {
+    watching_ = true;
+    shared_->count_watchers(shared_->watchers + 1);
+  }
+
+  // A truncated file reads as a count of zero.
+  [[nodiscard]] bool is_over(shm::Wait& wait) const {
+    const bool over = wait.poll();
+    object().check_intact();
+    return over;
+  }
+
+  const std::shared_ptr<Shared> shared_;
+
+ private:
+  bool parked_ = false;
+  bool watching_ = false;
+};
+
+class SegmentWaits::ForZero final : public Base {
+ public:
+  ForZero(const Call& call, const std::shared_ptr<Shared>& shared, shm::Ticket ticket, op::Wait how)
+      : Base(place_of_wait(how, shared->object->identity().id, ticket.version, ticket.cleared.stamp), shared),
+        key_(call),
+        wait_(shm::as<shm::Group>(object()), {.fail_fast = how.fail_fast, .keep_going = how.keep_going},
+              ticket) {}
+
+  void refresh_receipt() override { try_file(stored_ticket()); }
+
+ private:
+  Progress step() override {
+    if (!is_over(wait_)) return {.poll_again = wait_.poll_by()};
+    if (!wait_.failed()) {
+      try_file(pack(WaitState::done));
+      return {Answer{}};
+    }
+    const Shared::Report& failure = report();
+    try_file(failure.stored);
+    std::rethrow_exception(failure.error);
+  }
+
+  // Without its ticket on file, a repeat could miss the zero. So this may refuse the wait.
+  void park() override {
+    shared_->owner.deduplicator_.note(key_, object().identity().id, stored_ticket());
+    shared_->keep_alive();
+    join_watcher();
+  }
+
+  const Shared::Report& report() {
+    Shared::Report& last = shared_->report;
+    const std::array<std::uint64_t, 3> key{shm::as<shm::Group>(object()).version(),
+                                           wait_.resume_ticket().cleared.stamp, wait_.gave_up()};
+    if (last.key == key) return last;
+    const TaskFailed failed = wait_.report();
+    last = {key, std::make_exception_ptr(failed), pack(WaitState::failed)};
+    try {
+      last.stored += shared_->owner.deduplicator_.share(pack_failures(failed));
     } catch (const Error&) {
       // No room: a repeat learns that it failed, but not who.
     }
+    return last;
   }
-  file(group, wait, report.answer);
-  wait.reply(report.error);
-  return true;
-}
 
-bool Waits::judge(const std::string& name) {
-  const auto room = rooms_.find(name);
-  if (room == rooms_.end()) return false;
-  shm::Object& group = *room->second.group;
-  try {
-    Report report;
-    for (const bool fail_fast : {false, true}) {
-      Queue& queue = room->second.queues.at(fail_fast ? 1 : 0);
-      while (!queue.empty() && try_end(group, queue.begin()->second, fail_fast, report)) {
-        calls_.erase(std::get<2>(queue.begin()->first));
-        queue.erase(queue.begin());
-      }
-    }
-    group.check_not_removed();
-    recount(room);
-  } catch (const Error&) {
-    fail_all(name, std::current_exception());
+  [[nodiscard]] std::string stored_ticket() const {
+    return pack(WaitState::pending) + pack(wait_.resume_ticket());
   }
-  return true;
-}
 
-void Waits::recount(Rooms::iterator room) {
-  const std::size_t waits = room->second.queues[0].size() + room->second.queues[1].size();
-  if (waits == 0) return static_cast<void>(rooms_.erase(room));
-  room->second.watcher.set_waiters(
-      static_cast<shm::u32>(std::min<std::size_t>(waits, shm::Cell::Count::max)));
-}
-
-bool Waits::review(const std::string& name) {
-  const bool waited = judge(name);
-  if (const auto room = rooms_.find(name); room != rooms_.end()) {
+  // A receipt that cannot be filed must not withhold an answer.
+  void try_file(std::string_view answer) {
     try {
-      room->second.group->check_file();
+      shared_->owner.deduplicator_.note(key_, object().identity().id, answer);
     } catch (const Error&) {
-      const std::exception_ptr error = std::current_exception();
-      judge(name);  // The round may have ended just before.
-      fail_all(name, error);
+      return;
     }
   }
-  wake_seekers(name);
-  return waited;
+
+  const ReceiptKey key_;
+  shm::GroupWait wait_;
+};
+
+// The member's lease keeps the barrier alive.
+class SegmentWaits::ForPhase final : public Base {
+ public:
+  ForPhase(const std::shared_ptr<Shared>& shared, std::uint64_t phase)
+      : Base({{shared->object->identity().id}, {phase}}, shared),
+        wait_(shm::as<shm::Barrier>(object()), phase) {}
+
+ private:
+  Progress step() override {
+    if (!is_over(wait_)) return {};
+    if (!wait_.failed()) return {Answer{}};
+    std::exception_ptr& error = shared_->report.error;
+    if (!error) error = std::make_exception_ptr(wait_.report());
+    std::rethrow_exception(error);
+  }
+
+  void park() override { join_watcher(); }
+
+  shm::BarrierWait wait_;
+};
+
+// Each has a slot of its own, which is its place among the local waiters.
+class SegmentWaits::ForRoom final : public Base {
+ public:
+  ForRoom(const op::Begin& begin, const std::shared_ptr<Shared>& shared, TryBegin try_begin)
+      : Base(place_in_queue(begin, shared->object->identity().id), shared),
+        only_tries_(begin.only_tries),
+        wait_(*shm::Tasks::of(object()), [this, try_begin = std::move(try_begin)](std::uint64_t turn) {
+          return (answer_ = try_begin(shared_->object, turn)).has_value();
+        }) {}
+
+ private:
+  Progress step() override {
+    if (!is_over(wait_)) return {.poll_again = wait_.poll_by()};
+    return {std::move(answer_)};
+  }
+
+  void park() override {
+    if (only_tries_) return;
+    shared_->keep_alive();
+    wait_.watch(shm::Watching::daemon);
+  }
+
+  const bool only_tries_;
+  std::optional<Answer> answer_;
+  shm::RoomWait wait_;
+};
+
+Answer SegmentWaits::wait_for_zero(const Call& call, const std::shared_ptr<shm::Object>& group,
+                                   const std::optional<Receipt>& earlier) {
+  const WaitState state = earlier ? unpack<WaitState>(earlier->answer) : WaitState::pending;
+  if (state == WaitState::done) return {};
+  if (state != WaitState::pending) {
+    const auto failures =
+        state == WaitState::failed ? deduplicator_.shared(earlier->answer.substr(1)) : std::nullopt;
+    if (failures) throw unpack_failures(call.name, *failures);
+    shm::throw_error(Errc::task_failed, call.name, "a task did not succeed; see the group's status");
+  }
+  const shm::Ticket ticket = earlier ? unpack<shm::Ticket>(earlier->answer.substr(1))
+                                     : shm::GroupWait(shm::as<shm::Group>(*group), {}).resume_ticket();
+  return answer_or_wait(
+      std::make_shared<ForZero>(call, shared_for(group), ticket, std::get<op::Wait>(call.operation)));
 }
 
-void Waits::fail_all(const std::string& name, const std::exception_ptr& error) {
-  const Rooms::node_type room = rooms_.extract(name);
-  if (!room) return;
-  for (const Queue& queue : room.mapped().queues) {
-    for (const auto& [place, wait] : queue) {
-      calls_.erase(std::get<2>(place));
-      wait.reply(error);
+Answer SegmentWaits::wait_for_phase(const std::shared_ptr<shm::Object>& barrier, std::uint64_t phase) {
+  return answer_or_wait(std::make_shared<ForPhase>(shared_for(barrier), phase));
+}
+
+Answer SegmentWaits::wait_for_room(const op::Begin& begin, const std::shared_ptr<shm::Object>& tasks,
+                                   TryBegin try_begin) {
+  return answer_or_wait(std::make_shared<ForRoom>(begin, shared_for(tasks), std::move(try_begin)));
+}
+
+std::shared_ptr<SegmentWaits::Shared> SegmentWaits::shared_for(const std::shared_ptr<shm::Object>& object) {
+  if (const auto entry = objects_.find(object->name()); entry != objects_.end()) {
+    Shared& known = *entry->second;
+    if (known.object->identity().id == object->identity().id && !known.unusable &&
+        !known.object->is_removed()) {
+      return known.shared_from_this();
     }
+    check_file(object->name());  // The waits on the name's last object end at their next poll.
+  }
+  auto shared = std::make_shared<Shared>(*this, object);
+  objects_[object->name()] = shared.get();
+  return shared;
+}
+
+bool SegmentWaits::check_file(const std::string& name) {
+  const auto entry = objects_.find(name);
+  try {
+    if (entry != objects_.end()) entry->second->object->check_file();
+    return false;
+  } catch (const Error& error) {
+    if (error.errc() != Errc::removed) fail(name, std::current_exception());
+    return true;
   }
 }
 
-void Waits::await_name(const Call& call, Reply<Nothing> reply) {
-  seekers_[call.name].emplace(call.id, std::move(reply));
-  calls_[call.id] = {call.name};
-}
-
-void Waits::wake_seekers(const std::string& name) {
-  if (!seekers_.contains(name) || access(directory_.path_of(name).c_str(), F_OK) != 0) return;
-  const auto seekers = seekers_.extract(name);
-  for (const auto& [call_id, reply] : seekers.mapped()) {
-    calls_.erase(call_id);
-    reply(Nothing{});
-  }
-}
-
-void Waits::cancel(std::uint64_t call_id) {
-  if (!calls_.contains(call_id)) return;
-  const auto [name, place] = calls_.at(call_id);
-  if (place) judge(name);
-  if (calls_.erase(call_id) == 0) return;
-  const std::exception_ptr cancelled = error_of(Errc::cancelled, name, "the wait was cancelled");
-  if (!place) {
-    auto& seekers = seekers_.at(name);
-    seekers.extract(call_id).mapped()(cancelled);
-    if (seekers.empty()) seekers_.erase(name);
-    return;
-  }
-  for (Queue& queue : rooms_.at(name).queues) {
-    if (const Queue::node_type wait = queue.extract(*place)) wait.mapped().reply(cancelled);
-  }
-  judge(name);  // Counts the waits anew.
-}
-
-void Waits::tick() {
-  std::vector<std::string> names;
-  names.reserve(rooms_.size() + seekers_.size());
-  for (const auto& [name, room] : rooms_) names.push_back(name);
-  for (const auto& [name, seekers] : seekers_) names.push_back(name);
-  for (const std::string& name : names) review(name);
-
-  if (++ticks_ % ReceiptLog::spare_ticks != 0) return;
-  for (const auto& [name, room] : rooms_) {
-    for (const Queue& queue : room.queues) {
-      for (const auto& [place, wait] : queue) file(*room.group, wait, wait_pending + pack(wait.ticket));
-    }
-  }
+void SegmentWaits::fail(const std::string& name, const std::exception_ptr& error) {
+  if (const auto entry = objects_.find(name); entry != objects_.end()) entry->second->unusable = error;
 }
 
 }  // namespace convene::daemon

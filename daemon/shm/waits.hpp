@@ -1,89 +1,55 @@
 #pragma once
 
-#include <array>
-#include <map>
-#include <memory>
-#include <string>
-#include <tuple>
 #include <unordered_map>
 
 #include "daemon/service/backend.hpp"
 #include "daemon/shm/deduplicator.hpp"
-#include "shm/kinds/group.hpp"
+#include "shm/kinds/barrier.hpp"
 
 namespace convene::daemon {
 
-/// The remote calls that are blocked on shared memory. They are only entries here: no thread, and one slot
-/// in each group for all of them. Not thread-safe.
-class Waits {
+/// Turns the waits of shm/ into PendingWaits, and keeps what the waits on one object share: its mapping, and
+/// one slot that makes local processes touch the file when they would ring a doorbell.
+class SegmentWaits {
  public:
   /// Each takes three mappings, of the 65,530 that vm.max_map_count allows by default.
-  static constexpr std::size_t max_groups = 16'384;
+  static constexpr std::size_t max_objects = 16'384;
 
-  Waits(shm::Directory directory, Deduplicator& deduplicator)
+  /// Tries to begin a task for a caller at that place in the queue for room.
+  using TryBegin =
+      std::function<std::optional<Answer>(const std::shared_ptr<shm::Object>& tasks, std::uint64_t place)>;
+
+  SegmentWaits(shm::Directory directory, Deduplicator& deduplicator)
       : directory_(std::move(directory)), deduplicator_(deduplicator) {}
 
-  /// `group` is null if the name is missing.
-  void wait(const Call& call, const std::shared_ptr<shm::Object>& group, bool fail_fast,
-            Reply<Nothing> reply);
-  void await_name(const Call& call, Reply<Nothing> reply);
-  void cancel(std::uint64_t call_id);
+  // Each gives the answer at once if there is one, and otherwise a wait.
 
-  /// Ends the waits on this name that are decided. Returns whether it had any, decided or not.
-  bool judge(const std::string& name);
-  /// The same, and then notices a name that came or went. One system call more.
-  bool review(const std::string& name);
-  void fail_all(const std::string& name, const std::exception_ptr& error);
+  /// `earlier` is the receipt of the first attempt, if this is a repeat. Only then may `group` be null.
+  Answer wait_for_zero(const Call& call, const std::shared_ptr<shm::Object>& group,
+                       const std::optional<Receipt>& earlier);
+  Answer wait_for_phase(const std::shared_ptr<shm::Object>& barrier, std::uint64_t phase);
+  Answer wait_for_room(const op::Begin& begin, const std::shared_ptr<shm::Object>& tasks, TryBegin try_begin);
 
-  /// Reviews every name, in case a waker died before it touched the file, and keeps the tickets on file.
-  void tick();
+  /// Notices if the file of an object with waits was deleted or damaged. Returns whether its waits will now
+  /// end.
+  bool check_file(const std::string& name);
+  /// Makes the waits on that name end with `error`.
+  void fail(const std::string& name, const std::exception_ptr& error);
+
+  [[nodiscard]] const auto& by_name() const { return objects_; }
 
  private:
-  struct Wait {
-    shm::Ticket ticket;
-    Deduplicator::ReceiptKey stub;
-    Reply<Nothing> reply;
-  };
-  // Oldest ticket first. While a wait is pending, so is every younger one that has the same `fail_fast`.
-  using Place = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;  // Version, cleared, call id.
-  using Queue = std::map<Place, Wait>;
+  struct Shared;
+  class Base;
+  class ForZero;
+  class ForPhase;
+  class ForRoom;
 
-  struct Room {
-    Room(std::shared_ptr<shm::Object> visitor, std::shared_ptr<shm::Object> member)
-        : group(std::move(visitor)), keep_alive(std::move(member)), watcher(*group) {}
-
-    std::shared_ptr<shm::Object> group;
-    std::shared_ptr<shm::Object> keep_alive;
-    shm::Watcher watcher;
-    std::array<Queue, 2> queues;  // By `fail_fast`.
-  };
-  using Rooms = std::unordered_map<std::string, Room>;
-
-  struct Whereabouts {
-    std::string name;
-    std::optional<Place> place{};  // Unset for `await_name`.
-  };
-
-  // A failed verdict, which waits with the same `cleared` share.
-  struct Report {
-    std::uint64_t cleared = 0;
-    std::exception_ptr error{};
-    std::string answer{};
-  };
-
-  void replay(const Call& call, std::string_view answer, const Reply<Nothing>& reply) const;
-  bool try_end(shm::Object& group, const Wait& wait, bool fail_fast, Report& report);
-  Room& room_for(const Call& call, const std::shared_ptr<shm::Object>& group);
-  void recount(Rooms::iterator room);
-  void wake_seekers(const std::string& name);
-  void file(const shm::Object& group, const Wait& wait, std::string_view answer);
+  std::shared_ptr<Shared> shared_for(const std::shared_ptr<shm::Object>& object);
 
   shm::Directory directory_;
   Deduplicator& deduplicator_;
-  Rooms rooms_;
-  std::unordered_map<std::string, std::map<std::uint64_t, Reply<Nothing>>> seekers_;  // Of missing names.
-  std::unordered_map<std::uint64_t, Whereabouts> calls_;
-  std::uint32_t ticks_ = 0;
+  std::unordered_map<std::string, Shared*> objects_;
 };
 
 }  // namespace convene::daemon

@@ -73,7 +73,8 @@ TaskFailed::TaskFailed(std::string_view group, std::vector<Failure> failures, st
       failures_(std::make_shared<const std::vector<Failure>>(std::move(failures))),
       failure_count_(failure_count),
       unclaimed_(unclaimed),
-      missing_(std::make_shared<const std::vector<std::string>>(std::move(missing))) {}
+      missing_(std::make_shared<const std::vector<std::string>>(std::move(missing))),
+      kind_(kind) {}
 
 void shm::throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure) {
   throw Error(code, quote(subject) + ": " + std::string(cause_and_cure));

@@ -96,6 +96,8 @@ class GroupWait final : public Wait {
   [[nodiscard]] const Ticket& resume_ticket() const { return ticket_; }
   /// Once the wait is over: whether it failed, and if so the report.
   [[nodiscard]] bool failed() const { return result_ != Result::done; }
+  /// Whether it failed before the count reached zero.
+  [[nodiscard]] bool gave_up() const { return result_ == Result::gave_up; }
   [[nodiscard]] TaskFailed report() const {
     return group_.report(ticket_.cleared, result_ == Result::gave_up);
   }

@@ -77,6 +77,9 @@ class Tasks : public Object {
   /// The same for an object that nobody else can see yet.
   void expect_first(std::span<const std::string> members);
 
+  /// Rises with every change but the quickest `add`.
+  [[nodiscard]] u64 version() const { return Word::from(header().word.load()).version; }
+
   /// How many more tasks may run, as far as settled.
   [[nodiscard]] i64 room() const { return room_in(Word::from(header().word.load())); }
 

@@ -103,7 +103,8 @@ TEST_F(DaemonCalls, ARepeatedRemoveSparesTheNextObjectOfThatName) {
 TEST_F(DaemonCalls, ALeaseThatRunsOutIsADeathAndALateFinishChangesNothing) {
   client.create("name: 'g' count: 1");
   const std::string lease = client.start("name: 'g' label: 'slow' ttl { nanos: 50000000 }")->lease();
-  const auto failures = failures_of([&] { wire::throw_status(client.wait("name: 'g'").status, "g"); });
+  const auto failures =
+      failures_of([&] { wire::throw_status(client.wait("name: 'g' fail_fast: true").status, "g"); });
   ASSERT_EQ(failures.size(), 1U);
   EXPECT_EQ(failures[0].label, "slow");
   EXPECT_EQ(failures[0].address, "unix");

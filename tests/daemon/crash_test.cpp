@@ -96,7 +96,7 @@ class DaemonSteps : public Served {
     std::function<std::vector<std::string>()> meanwhile = [] { return std::vector<std::string>{"OK"}; };
   };
 
-  void kill_at_every_step(const Case& each) {
+  void kill_at_every_step(const Case& each, int least_changes = 5) {
 #ifdef CONVENE_SANITIZED
     GTEST_SKIP() << "most instructions of this build are the sanitizer's";
 #endif
@@ -119,7 +119,7 @@ class DaemonSteps : public Served {
       EXPECT_THAT(verdict(each.call()), testing::AnyOfArray(allowed));
       each.check();
     }
-    EXPECT_THAT(changes, testing::AllOf(testing::Gt(5), testing::Lt(500)));
+    EXPECT_THAT(changes, testing::AllOf(testing::Gt(least_changes), testing::Lt(500)));
   }
 
   static void expect_counts(std::int64_t count, std::int64_t unclaimed, std::int64_t failures = 0) {
@@ -214,6 +214,41 @@ TEST_F(DaemonSteps, AFinishThatCountedIsNotCalledLostThoughItsGroupHasGone) {
                         const bool counted = status("g").count == 4;
                         remove("g");
                         return std::vector<std::string>{counted ? "OK" : "lease_expired", "removed"};
+                      }});
+}
+
+TEST_F(DaemonSteps, AnArrivalCountsOnce) {
+  std::string other;
+  kill_at_every_step({[&] {
+                        remove("g");
+                        client.create_barrier("name: 'g' parties: 2");
+                        lease = field("lease", client.join("name: 'g' ttl { seconds: 600 }")->lease());
+                        other = field("lease", client.join("name: 'g' ttl { seconds: 600 }")->lease());
+                        client.arrive(other + "timeout {}");
+                      },
+                      [&] { return client.arrive(lease).status; },
+                      [&] {
+                        EXPECT_VERDICT("OK", client.arrive(other));
+                        EXPECT_VERDICT("timeout", client.arrive(other + "phase: 1 timeout {}"));
+                        EXPECT_VERDICT("OK", client.arrive(lease + "phase: 1"));
+                      }},
+                     3);
+}
+
+TEST_F(DaemonSteps, AcquireTakesOneSlot) {
+  const auto acquire = [&] {
+    return client.acquire("name: 'g' request_id: 'id' ttl { seconds: 600 } timeout {}");
+  };
+  kill_at_every_step({[&] {
+                        remove("g");
+                        client.create_semaphore("name: 'g' slots: 2");
+                        client.acquire("name: 'g' ttl { seconds: 600 }");
+                      },
+                      [&] { return acquire().status; },
+                      [&] {
+                        EXPECT_EQ(acquire()->slot(), 1);
+                        EXPECT_VERDICT("OK", client.finish(field("lease", acquire()->lease())));
+                        EXPECT_EQ(status("g").count, 1);
                       }});
 }
 

@@ -27,10 +27,12 @@ std::string verdict(const grpc::Status& status) {
 Client::Client(const std::string& address, grpc::ChannelArguments arguments)
     : channel(connect_to(address, arguments)),
       groups(std::make_shared<Groups>(channel)),
+      barriers(std::make_shared<Barriers>(channel)),
+      semaphores(std::make_shared<Semaphores>(channel)),
       objects(std::make_shared<Objects>(channel)) {}
 
 std::future<Answer<v1::WaitResponse>> Client::begin_wait(const std::string& text) {
-  return std::async(std::launch::async, [copy = *this, text]() mutable { return copy.wait(text); });
+  return begin(&Client::wait, text);
 }
 
 Child hold_task(const std::string& group, const std::string& label) {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <convene/v1/barrier.grpc.pb.h>
 #include <convene/v1/object.grpc.pb.h>
+#include <convene/v1/semaphore.grpc.pb.h>
 #include <convene/v1/wait_group.grpc.pb.h>
 #include <gmock/gmock.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/support/channel_arguments.h>
 
 #include <convene/convene.hpp>
@@ -39,6 +42,8 @@ struct Answer {
 class Client {
  public:
   using Groups = v1::WaitGroupService::Stub;
+  using Barriers = v1::BarrierService::Stub;
+  using Semaphores = v1::SemaphoreService::Stub;
   using Objects = v1::ObjectService::Stub;
 
   explicit Client(const std::string& address, grpc::ChannelArguments arguments = {});
@@ -52,15 +57,33 @@ class Client {
   auto renew(const std::string& text) { return call(*groups, &Groups::Renew, text); }
   auto finish(const std::string& text) { return call(*groups, &Groups::Finish, text); }
   auto clear(const std::string& text) { return call(*groups, &Groups::ClearFailures, text); }
+  auto expect(const std::string& text) { return call(*groups, &Groups::Expect, text); }
+  auto create_barrier(const std::string& text) { return call(*barriers, &Barriers::CreateBarrier, text); }
+  auto join(const std::string& text) { return call(*barriers, &Barriers::Join, text); }
+  auto arrive(const std::string& text) { return call(*barriers, &Barriers::Arrive, text); }
+  auto drop(const std::string& text) { return call(*barriers, &Barriers::ArriveAndDrop, text); }
+  auto create_semaphore(const std::string& text) {
+    return call(*semaphores, &Semaphores::CreateSemaphore, text);
+  }
+  auto acquire(const std::string& text) { return call(*semaphores, &Semaphores::Acquire, text); }
   auto list(const std::string& text) { return call(*objects, &Objects::ListObjects, text); }
   auto get(const std::string& text) { return call(*objects, &Objects::GetObject, text); }
   auto remove(const std::string& text) { return call(*objects, &Objects::RemoveObject, text); }
+
+  /// A call on another thread, such as `begin(&Client::acquire, text)`.
+  template <class Method>
+  auto begin(Method method, const std::string& text) {
+    return std::async(std::launch::async,
+                      [copy = *this, method, text]() mutable { return (copy.*method)(text); });
+  }
 
   /// A Wait on another thread.
   std::future<Answer<v1::WaitResponse>> begin_wait(const std::string& text);
 
   std::shared_ptr<grpc::Channel> channel;
   std::shared_ptr<Groups> groups;
+  std::shared_ptr<Barriers> barriers;
+  std::shared_ptr<Semaphores> semaphores;
   std::shared_ptr<Objects> objects;
   std::chrono::milliseconds deadline = patience;
   std::string status_bytes;

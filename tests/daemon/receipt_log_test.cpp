@@ -54,7 +54,7 @@ TEST_F(ReceiptLogFile, AReceiptLastsAMinuteAndItsSpareTicksAndTheLatestCounts) {
 
 TEST_F(ReceiptLogFile, ADraftIsInDoubtUntilItIsCommittedOrDiscarded) {
   for (const bool committed : {false, true}) {
-    log->draft(key(1), "g", {.group = 7, .version = 9, .answer = "answer"});
+    log->draft(key(1), "g", {.object = 7, .version = 9, .answer = "answer"});
     reopen();
     EXPECT_EQ(read(1), "none");
     EXPECT_EQ(log->in_doubt().value().name, "g");
@@ -93,7 +93,7 @@ TEST_F(ReceiptLogFile, AFullRingRefusesAllButTheEndsOfTasksAndForgetsNothingEarl
   } catch (const Error& error) {
     EXPECT_EQ(error.errc(), Errc::limit_reached);
   }
-  log->draft(key(-1), "g", {.answer = answer}, ReceiptLog::Room::reserved);
+  log->draft(key(-1), "g", {.answer = answer}, ReceiptLog::Urgency::ends_work);
   log->commit();
   EXPECT_EQ(read(0), answer);
   tick(100);

@@ -74,7 +74,7 @@ TEST_F(DaemonRepeats, AFailedWaitStaysFailedWhateverTakesItsName) {
 TEST(DaemonWithoutRoom, ItRefusesNewReceiptsButLetsTasksFinish) {
   const TempDir directory;
   Daemon daemon(directory.path(), {}, [] {
-    const rlimit size{1200 << 10, 1200 << 10};
+    const rlimit size{2300 << 10, 2300 << 10};
     setrlimit(RLIMIT_FSIZE, &size);
     static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   });

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <thread>
 
-#include "shm/segment/layout.hpp"
 #include "tests/daemon/fixture.hpp"
 
 namespace convene::test {
@@ -118,8 +117,8 @@ TEST_F(DaemonUpkeep, ALookDuringALongFirstSweepLosesNoLease) {
 TEST_F(DaemonUpkeep, ACreateIsUnavailableWhileSomebodyIsStuckDeletingTheLastOfItsName) {
   std::optional group = WaitGroup::create("g");
   const int file = open((directory / "g").c_str(), O_RDWR | O_CLOEXEC);
-  const flock lock{
-      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = shm::unlink_byte, .l_len = 1, .l_pid = 0};
+  constexpr off_t unlink_byte = 1;  // Part of the format: whoever deletes the file locks it.
+  const flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = unlink_byte, .l_len = 1, .l_pid = 0};
   ASSERT_EQ(fcntl(file, F_OFD_SETLK, &lock), 0);
   group.reset();
   EXPECT_VERDICT("unavailable", client.create("name: 'g'"));

@@ -71,12 +71,15 @@ class CONVENE_API TaskFailed : public Error {
   [[nodiscard]] std::int64_t unclaimed() const noexcept { return unclaimed_; }
   /// The expected members among those.
   [[nodiscard]] const std::vector<std::string>& missing() const noexcept { return *missing_; }
+  /// What was waited on: a WaitGroup or a Barrier.
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
 
  private:
   std::shared_ptr<const std::vector<Failure>> failures_;
   std::int64_t failure_count_;
   std::int64_t unclaimed_;
   std::shared_ptr<const std::vector<std::string>> missing_;
+  Kind kind_;
 };
 
 }  // namespace convene

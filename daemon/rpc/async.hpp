@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-namespace convene::daemon::etcd {
+namespace convene::daemon {
 
 template <class Value>
 struct Returned {
@@ -66,10 +66,20 @@ class [[nodiscard]] Async {
   std::coroutine_handle<promise_type> handle_;
 };
 
-/// Something that one coroutine awaits. As a tag of the loop's queue, it fires when the operation completes.
-class Signal {
+/// What the event loop's queue takes as the tag of a gRPC operation. It fires when the operation completes.
+class Tag {
  public:
-  void fire(bool ok) {
+  Tag() = default;
+  Tag(const Tag&) = delete;
+  Tag& operator=(const Tag&) = delete;
+  virtual ~Tag() = default;
+  virtual void fire(bool ok) = 0;
+};
+
+/// A Tag that one coroutine awaits.
+class Signal final : public Tag {
+ public:
+  void fire(bool ok) override {
     ok_ = ok;
     waiter_.resume();
   }
@@ -89,4 +99,4 @@ class Signal {
   bool ok_ = false;
 };
 
-}  // namespace convene::daemon::etcd
+}  // namespace convene::daemon

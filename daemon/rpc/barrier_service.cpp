@@ -1,0 +1,31 @@
+#include <convene/v1/barrier.grpc.pb.h>
+
+#include "daemon/rpc/requests.hpp"
+
+namespace convene::daemon {
+
+void route_barrier_service(Router& router, Service& service) {
+  using Barriers = v1::BarrierService::AsyncService;
+  using Blocks = Router::Blocks;
+  auto& barriers = router.add_service<Barriers>();
+  router.route(barriers, "CreateBarrier", &Barriers::RequestCreateBarrier, Blocks::never, [&](auto& rpc) {
+    const std::int64_t parties =
+        rpc.request.parties() != 0 ? rpc.request.parties() : rpc.request.members_size();
+    handle_create(service, rpc, {.kind = Kind::barrier, .size = parties});
+  });
+  router.route(barriers, "Join", &Barriers::RequestJoin, Blocks::sometimes,
+               [&](auto& rpc) { handle_begin(service, rpc, {.kind = Kind::barrier, .claim = true}); });
+  router.route(barriers, "Arrive", &Barriers::RequestArrive, Blocks::sometimes, [&](auto& rpc) {
+    const op::Arrive arrive{rpc.request.lease(), rpc.request.phase()};
+    Call call = make_lease_call(service, rpc, arrive.lease, arrive);
+    if (arrive.phase < 0)
+      shm::throw_error(Errc::invalid_argument, call.name, "the phase is negative; count from 0");
+    apply_blocking(service, rpc, std::move(call));
+  });
+  router.route(barriers, "ArriveAndDrop", &Barriers::RequestArriveAndDrop, Blocks::never, [&](auto& rpc) {
+    const op::Finish drop{.lease = rpc.request.lease(), .drop = true};
+    apply(service, rpc, make_lease_call(service, rpc, drop.lease, drop));
+  });
+}
+
+}  // namespace convene::daemon

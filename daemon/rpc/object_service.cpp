@@ -1,0 +1,90 @@
+#include <convene/v1/object.grpc.pb.h>
+
+#include "daemon/rpc/requests.hpp"
+
+namespace convene::daemon {
+namespace {
+
+constexpr int default_page_size = 100;
+constexpr int max_page_size = 1000;
+constexpr std::size_t max_page_bytes = 3 << 20;  // Clients accept 4 MiB by default.
+
+// The answers that may be large travel as plain bytes, which many calls can share.
+using RawCall = UnaryCall<grpc::ByteBuffer, grpc::ByteBuffer>;
+using Objects = v1::ObjectService::WithRawMethod_GetObject<v1::ObjectService::WithRawMethod_ListObjects<
+    v1::ObjectService::WithAsyncMethod_RemoveObject<v1::ObjectService::Service>>>;
+
+template <class Request>
+Request parse(RawCall& rpc) {
+  Request request;
+  if (!grpc::SerializationTraits<Request>::Deserialize(&rpc.request, &request).ok()) {
+    shm::throw_error(Errc::invalid_argument, rpc.method, "the request is malformed; send text as UTF-8");
+  }
+  return request;
+}
+
+void fill_status(grpc::ByteBuffer& response, const std::shared_ptr<SharedStatus>& shared) {
+  if (shared->encoded.index() == 0 && !std::get<0>(shared->encoded)) {
+    const Status& status = shared->status;
+    shared->encoded =
+        result_of([&] { return hold_answer(status.name, wire::to_message(status).SerializeAsString()); });
+  }
+  if (shared->encoded.index() != 0) std::rethrow_exception(std::get<1>(shared->encoded));
+  response = to_buffer(std::get<0>(shared->encoded));
+}
+
+void fill_page(grpc::ByteBuffer& response, const Page& page) {
+  v1::ListObjectsResponse message;
+  message.set_next_page_token(page.resume_after);
+  std::size_t bytes = 0;
+  for (const Status& status : page.objects) {
+    v1::Object object = wire::to_message(status);
+    bytes += object.ByteSizeLong();
+    if (bytes > max_page_bytes && !message.objects().empty()) {
+      message.set_next_page_token(message.objects().rbegin()->name());
+      break;
+    }
+    *message.add_objects() = std::move(object);
+  }
+  response = to_buffer(hold_answer("ListObjects", message.SerializeAsString()));
+}
+
+void handle_get(Service& service, RawCall& rpc) {
+  const auto request = parse<v1::GetObjectRequest>(rpc);
+  shm::check_name(request.name());
+  service.queries.status(request.name(), rpc.deadline(),
+                         rpc.reply<std::shared_ptr<SharedStatus>>(fill_status));
+}
+
+void handle_list(Service& service, RawCall& rpc) {
+  const auto request = parse<v1::ListObjectsRequest>(rpc);
+  if (request.page_size() < 0) {
+    shm::throw_error(Errc::invalid_argument, rpc.method, "the page_size is negative; use zero or more");
+  }
+  try {
+    if (!request.page_token().empty()) shm::check_name(request.page_token());
+  } catch (const Error&) {
+    shm::throw_error(Errc::invalid_argument, rpc.method,
+                     "the page_token is malformed; use the next_page_token of the page before");
+  }
+  const int size =
+      request.page_size() == 0 ? default_page_size : std::min(request.page_size(), max_page_size);
+  service.queries.list(request.page_token(), static_cast<std::size_t>(size), rpc.deadline(),
+                       rpc.reply<Page>(fill_page));
+}
+
+}  // namespace
+
+void route_object_service(Router& router, Service& service) {
+  constexpr auto never = Router::Blocks::never;
+  auto& objects = router.add_service<Objects>();
+  router.route(objects, "GetObject", &Objects::RequestGetObject, never,
+               [&](auto& rpc) { handle_get(service, rpc); });
+  router.route(objects, "ListObjects", &Objects::RequestListObjects, never,
+               [&](auto& rpc) { handle_list(service, rpc); });
+  router.route(objects, "RemoveObject", &Objects::RequestRemoveObject, never, [&](auto& rpc) {
+    apply(service, rpc, make_call(rpc, rpc.request.name(), rpc.request.request_id(), {}, op::Remove{}));
+  });
+}
+
+}  // namespace convene::daemon

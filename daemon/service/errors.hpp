@@ -1,0 +1,37 @@
+#pragma once
+
+// The errors that every back end gives in the same words.
+
+#include <exception>
+
+#include "shm/base/text.hpp"
+
+namespace convene::daemon {
+
+inline std::exception_ptr make_error(Errc code, std::string_view subject, const std::string& cause_and_cure) {
+  return std::make_exception_ptr(Error(code, shm::quote(subject) + ": " + cause_and_cure));
+}
+
+inline std::exception_ptr removed_during_wait(std::string_view name) {
+  return make_error(Errc::removed, name, "it was removed during the wait; create it again");
+}
+
+/// `limit` reads on from "its limit of", and ends with the cure.
+inline std::exception_ptr limit_reached(std::string_view subject, std::size_t figure, const char* limit) {
+  return make_error(Errc::limit_reached, subject,
+                    "the daemon has reached its limit of " + std::to_string(figure) + ' ' + limit);
+}
+
+[[noreturn]] inline void throw_not_a_lease(std::string_view text) {
+  shm::throw_error(Errc::invalid_argument, text.substr(0, shm::max_name_bytes),
+                   "this is not a lease; pass the string that Start, Claim, Join or Acquire returned");
+}
+
+inline std::exception_ptr lease_expired(std::string_view name) {
+  return make_error(
+      Errc::lease_expired, name,
+      "the lease ran out or its group is gone, so the task counts as lost; renew more often, or "
+      "ask for a longer ttl");
+}
+
+}  // namespace convene::daemon

@@ -1,0 +1,237 @@
+#include "daemon/shm/operations.hpp"
+
+#include "shm/kinds/group.hpp"
+#include "shm/kinds/semaphore.hpp"
+#include "shm/kinds/table.hpp"
+
+namespace convene::daemon {
+namespace {
+
+using Use = ObjectCache::Use;
+
+shm::Blueprint blueprint_of(const std::string& name, const op::Create& create) {
+  if (create.kind == Kind::barrier) return shm::Barrier::blueprint(name, create.size, create.members);
+  if (create.kind == Kind::semaphore) return shm::Semaphore::blueprint(name, create.size);
+  return shm::Group::blueprint(name, create.count, create.members,
+                               create.size != 0 ? std::optional(create.size) : std::nullopt);
+}
+
+// If the lease has only just run out, it is recorded as lost before its holder hears so, or a restart could
+// extend it after all.
+bool confirm(shm::Tasks& tasks, shm::Lease lease, bool was_live) {
+  tasks.check_intact();
+  if (!was_live) report_recoveries(tasks.name(), tasks.recover_lease(lease));
+  return was_live;
+}
+
+// A Begin's answer in its receipt is the lease. For a permit, a NUL and its slot follow.
+std::string pack_lease(const shm::Tasks& tasks, const shm::Effect& effect) {
+  const std::string lease = LeaseToken{tasks.identity().id, effect.lease(), tasks.name()}.text();
+  return tasks.kind() == Kind::semaphore ? lease + '\0' + pack(shm::Semaphore::number_of(effect)) : lease;
+}
+
+Answer unpack_lease(std::string_view stored, std::chrono::nanoseconds ttl) {
+  const std::string_view lease = stored.substr(0, stored.find('\0'));
+  if (lease == stored) return {.lease = std::string(lease), .ttl = ttl};
+  return {.lease = std::string(lease),
+          .ttl = ttl,
+          .slot = unpack<shm::u32>(stored.substr(lease.size() + 1)),
+          .token = LeaseToken::parse(lease).lease.version};
+}
+
+}  // namespace
+
+// One attempt at a call that commits one change to an object. Unless it is a repeat, make the change with
+// `receipt`, and then `commit`.
+class SegmentOperations::Attempt {
+ public:
+  Attempt(SegmentOperations& owner, const Call& call, std::shared_ptr<shm::Object> found)
+      : key_(call),
+        object_(std::move(found)),
+        first_(owner.deduplicator_.first_attempt(call, key_, id_of(object_))),
+        change_(owner.deduplicator_, key_, call.name) {
+    if (!first_ && !object_) shm::throw_not_found(owner.directory_, call.name);
+  }
+
+  /// The answer in the first attempt's receipt.
+  [[nodiscard]] std::optional<std::string_view> repeat() const {
+    return first_ ? std::optional(first_->answer) : std::nullopt;
+  }
+
+  [[nodiscard]] shm::Group& group() const { return shm::as<shm::Group>(*object_); }
+
+  /// Drafts `answer_to(effect)` before each attempt at the swap.
+  template <class AnswerTo>
+  [[nodiscard]] shm::Receipt receipt(AnswerTo answer_to) const {
+    if (!key_.key) return {};
+    return [this, answer_to](const shm::Effect& effect) {
+      change_.draft({.object = id_of(object_), .version = effect.version, .answer = answer_to(effect)});
+    };
+  }
+
+  void commit() const {
+    object_->check_intact();
+    change_.commit();
+  }
+
+ private:
+  const ReceiptKey key_;
+  const std::shared_ptr<shm::Object> object_;
+  const std::optional<Receipt> first_;
+  const Deduplicator::Change change_;
+};
+
+Answer SegmentOperations::apply(const Call& call, const op::Add& add) {
+  const Attempt attempt(*this, call, objects_.find(call.name));
+  if (const auto first = attempt.repeat()) return {.count = unpack<std::int64_t>(*first)};
+  const std::int64_t count = attempt.group().add(
+      add.delta, attempt.receipt([](const shm::Effect& effect) { return pack(effect.count); }));
+  attempt.commit();
+  return {.count = count};
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Expect& expect) {
+  const Attempt attempt(*this, call, objects_.find(call.name));
+  if (const auto first = attempt.repeat()) return {.count = unpack<std::int64_t>(*first)};
+  const std::int64_t count = attempt.group().expect(
+      expect.label, attempt.receipt([](const shm::Effect& effect) { return pack(effect.count); }));
+  attempt.commit();
+  return {.count = count};
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::ClearFailures& /*clear*/) {
+  const Attempt attempt(*this, call, objects_.find(call.name));
+  if (const auto first = attempt.repeat()) return {.failures = unpack_failures(call.name, *first).failures()};
+  shm::Group& group = attempt.group();
+  if (!is_large(group)) report_recoveries(call.name, group.recover(shm::Search::blockers));
+  std::vector<Failure> cleared;
+  group.clear(attempt.receipt([&](const shm::Effect&) { return pack_failures(cleared); }), &cleared);
+  attempt.commit();
+  return {.failures = std::move(cleared)};
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Wait& /*wait*/) {
+  const std::shared_ptr<shm::Object> group = objects_.find(call.name);
+  const std::optional<Receipt> first = deduplicator_.first_attempt(call, ReceiptKey(call), id_of(group));
+  if (!first && !group) shm::throw_not_found(directory_, call.name);
+  return waits_.wait_for_zero(call, group, first);
+}
+
+// Leases
+
+Answer SegmentOperations::apply(const Call& call, const op::Begin& begin) {
+  const std::shared_ptr<shm::Object> object = objects_.find(call.name);
+  if (std::optional<Answer> begun = try_begin(call, object, 0)) return std::move(*begun);
+  return waits_.wait_for_room(begin, object,
+                              [this, call](const std::shared_ptr<shm::Object>& tasks, std::uint64_t place) {
+                                return try_begin(call, tasks, place);
+                              });
+}
+
+std::optional<Answer> SegmentOperations::try_begin(const Call& call,
+                                                   const std::shared_ptr<shm::Object>& object,
+                                                   std::uint64_t place) {
+  const auto& begin = std::get<op::Begin>(call.operation);
+  const Attempt attempt(*this, call, object);
+  if (const auto first = attempt.repeat()) return unpack_lease(*first, begin.ttl);
+  shm::check_shape(call.name, object->shape(), {begin.kind});
+  shm::Tasks& tasks = *shm::Tasks::of(*object);
+  const shm::NewTask task{.source = begin.claim ? shm::Source::claim : shm::Source::start,
+                          .label = begin.label,
+                          .lease = {{begin.address, begin.ttl}}};
+  const auto answer_to = [&](const shm::Effect& effect) { return pack_lease(tasks, effect); };
+  const std::optional<shm::Effect> begun = tasks.try_begin(task, attempt.receipt(answer_to), place);
+  if (!begun) return std::nullopt;
+  attempt.commit();
+  monitor_.visit_soon(call.name);
+  return unpack_lease(answer_to(*begun), begin.ttl);
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Finish& finish) {
+  const LeaseToken token = LeaseToken::parse(finish.lease);
+  if (deduplicator_.first_attempt(call, ReceiptKey(call), token.object)) return {};
+  const std::shared_ptr<shm::Object> object = find_holder(token);
+  if (!object) std::rethrow_exception(lease_expired(call.name));
+  shm::Tasks& tasks = finish.drop ? shm::as<shm::Barrier>(*object) : *shm::Tasks::of(*object);
+  const Attempt attempt(*this, call, object);
+  const bool finished = tasks.finish(token.lease, finish.failure_on(tasks.kind()),
+                                     attempt.receipt([](const shm::Effect&) { return std::string_view(); }));
+  if (!confirm(tasks, token.lease, finished)) std::rethrow_exception(lease_expired(call.name));
+  attempt.commit();
+  monitor_.visit_soon(call.name);  // The linger may begin.
+  return {};
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Arrive& arrive) {
+  const LeaseToken token = LeaseToken::parse(arrive.lease);
+  const std::shared_ptr<shm::Object> object = find_holder(token);
+  if (!object) std::rethrow_exception(lease_expired(call.name));
+  shm::Barrier& barrier = shm::as<shm::Barrier>(*object);
+  const auto phase = static_cast<std::uint64_t>(arrive.phase);
+  const bool is_member = confirm(barrier, token.lease, barrier.arrive(token.lease, phase));
+  Answer answer = waits_.wait_for_phase(object, phase);
+  if (answer.wait && !is_member) std::rethrow_exception(lease_expired(call.name));
+  return answer;
+}
+
+std::shared_ptr<shm::Object> SegmentOperations::find_holder(const LeaseToken& token) {
+  std::shared_ptr<shm::Object> object = objects_.find(token.name, Use::by_lease);
+  return object && id_of(object) == token.object && shm::Tasks::of(*object) != nullptr ? object : nullptr;
+}
+
+bool SegmentOperations::renew(shm::Object& object, shm::Lease lease) {
+  shm::Tasks& tasks = *shm::Tasks::of(object);
+  return confirm(tasks, lease, tasks.renew(lease));
+}
+
+// Making and removing
+
+Answer SegmentOperations::apply(const Call& call, const op::Create& create) {
+  const ReceiptKey key(call);
+  shm::Blueprint blueprint = blueprint_of(call.name, create);
+  blueprint.identity.id = shm::random_number() | 1;
+  // Again only if others keep making and ending the object between our two looks.
+  for (int tries = 0; tries < 100; ++tries) {
+    const auto existing = objects_.find(call.name, create.exist_ok ? Use::prolonging : Use::looking);
+    if (const auto first = deduplicator_.first_attempt(call, key, id_of(existing))) {
+      return {.name = std::string(first->answer)};
+    }
+    if (existing && create.exist_ok) {
+      shm::check_shape(call.name, existing->shape(), shm::shape_of(blueprint));
+      deduplicator_.note(key, id_of(existing), call.name);
+      return {.name = call.name};
+    }
+    if (!existing && create.refusal) std::rethrow_exception(create.refusal);
+    if (!create.refusal && try_make(call, key, blueprint, create.linger)) return {.name = call.name};
+    if (!create.exist_ok) break;
+  }
+  shm::throw_already_exists(directory_, call.name);
+}
+
+bool SegmentOperations::try_make(const Call& call, const ReceiptKey& key, const shm::Blueprint& blueprint,
+                                 std::chrono::nanoseconds linger) {
+  const Deduplicator::Change change(deduplicator_, key, call.name);
+  change.draft({.object = blueprint.identity.id, .effect = Receipt::Effect::made, .answer = call.name});
+  // The directory afresh, whose permissions the file takes.
+  const shm::Directory directory = shm::Directory::find(directory_.path());
+  if (!shm::try_create(directory, call.name, blueprint, linger, shm::Patience::brief)) return false;
+  change.commit();
+  monitor_.visit_soon(call.name);
+  return true;
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Remove& /*remove*/) {
+  const ReceiptKey key(call);
+  const std::shared_ptr<shm::Object> object = objects_.find(call.name, Use::looking);
+  if (deduplicator_.first_attempt(call, key, id_of(object))) return {};
+  if (!object) shm::throw_not_found(directory_, call.name);
+  const Deduplicator::Change change(deduplicator_, key, call.name);
+  change.draft({.object = id_of(object), .effect = Receipt::Effect::removed});
+  shm::remove(*object);
+  change.commit();
+  objects_.forget(call.name);
+  monitor_.note_removal(call.name);
+  return {};
+}
+
+}  // namespace convene::daemon

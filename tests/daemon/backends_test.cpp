@@ -1,0 +1,83 @@
+// Where the two back ends could differ, they give the same answers.
+
+#include "tests/daemon/fixture.hpp"
+#include "tests/support/deployment.hpp"
+
+namespace convene::test {
+namespace {
+
+class EitherBackEnd : public testing::TestWithParam<Route> {
+ protected:
+  void fail_a_task(const std::string& label) {
+    client.finish(field("lease", client.start("name: 'g'" + field("label", label))->lease()) +
+                  "error: 'broke'");
+  }
+
+  static TaskFailed report_in(const grpc::Status& status) {
+    try {
+      wire::throw_status(status, "g");
+    } catch (const TaskFailed& report) {
+      return report;
+    }
+  }
+
+  const std::string uuid = field("request_id", "3f2b8c1e-7a4d-4e9b-a5c6-0d1e2f3a4b5c");
+  Deployment deployment{GetParam()};
+  Client client{deployment.address()};
+};
+
+TEST_P(EitherBackEnd, AResumedWaitSucceedsIfItsOwnRoundDidThoughLaterOnesFailed) {
+  client.create("name: 'g' count: 1");
+  EXPECT_VERDICT("timeout", client.wait("name: 'g' timeout {}" + uuid));
+  client.done("name: 'g'");
+  for (int round = 0; round < 3; ++round) {
+    client.add("name: 'g' delta: 1");
+    EXPECT_VERDICT("timeout", client.wait("name: 'g' timeout {} keep_going: true"));
+    fail_a_task("later");
+    client.done("name: 'g'");
+  }
+  EXPECT_VERDICT("OK", client.wait("name: 'g'" + uuid));
+  EXPECT_VERDICT("task_failed", client.wait("name: 'g'"));
+}
+
+TEST_P(EitherBackEnd, AUuidIsRefusedForADifferentCallAfterTheGroupWasMadeAgain) {
+  client.create("name: 'g' count: 1");
+  EXPECT_VERDICT("OK", client.done("name: 'g'" + uuid));
+  client.remove("name: 'g'");
+  client.create("name: 'g'");
+  EXPECT_VERDICT("invalid_argument", client.add("name: 'g' delta: 2" + uuid));
+  EXPECT_EQ(client.get("name: 'g'")->count(), 0);
+}
+
+TEST_P(EitherBackEnd, ARepeatOfAWaitThatFailedGetsTheSameReport) {
+  client.create("name: 'g' count: 2");
+  fail_a_task("first");
+  const std::string wait = "name: 'g' fail_fast: true" + uuid;
+  const grpc::Status first = client.wait(wait).status;
+  EXPECT_EQ(report_in(first).unclaimed(), 2);
+  fail_a_task("second");
+  EXPECT_EQ(client.wait(wait).status.error_details(), first.error_details());
+  client.remove("name: 'g'");
+  EXPECT_EQ(client.wait(wait).status.error_details(), first.error_details());
+}
+
+TEST_P(EitherBackEnd, ShortWaitsGiveUpOnUnclaimedUnitsAsOneLongWaitDoesUnlessToldToKeepGoing) {
+  client.create("name: 'g' count: 3");
+  auto patient = client.begin_wait("name: 'g' keep_going: true");
+  auto plain = client.begin_wait("name: 'g'");
+  ASSERT_TRUE(eventually([&] { return client.get("name: 'g'")->waiters() == 2; }));
+  const auto before_the_failure = std::chrono::steady_clock::now();
+  fail_a_task("bad");
+  EXPECT_TRUE(eventually(
+      [&] { return client.wait("name: 'g' timeout { nanos: 100000000 }").verdict() == "task_failed"; }));
+  EXPECT_GE(std::chrono::steady_clock::now() - before_the_failure, 2s);
+  EXPECT_EQ(report_in(plain.get().status).unclaimed(), 3);
+  EXPECT_EQ(client.get("name: 'g'")->waiters(), 1);
+  client.add("name: 'g' delta: -3");
+  EXPECT_EQ(report_in(patient.get().status).unclaimed(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, EitherBackEnd, testing::ValuesIn(remote_routes), route_name);
+
+}  // namespace
+}  // namespace convene::test
