@@ -6,6 +6,6 @@ namespace convene::shm {
 /// meanwhile. A blocked thread calls this, unless it is null, whenever it wakes and the wait is not over:
 /// after a signal, and at every tick. Throwing a `std::exception` cancels the wait. Set it before the first
 /// wait.
-inline constinit void (*between_naps)() = nullptr;
+inline void (*between_naps)() = nullptr;
 
 }  // namespace convene::shm
