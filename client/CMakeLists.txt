@@ -11,6 +11,8 @@ target_include_directories(convene
 target_link_libraries(convene PUBLIC Threads::Threads)
 set_target_properties(convene PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
+add_subdirectory(c)
+
 if(CONVENE_PROGRAMS)
   add_subdirectory(remote)
   add_subdirectory(cli)

@@ -2,17 +2,12 @@
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/convene)
 
-# Before 1.0 a minor version may change the ABI.
-function(convene_install_library target export)
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/cmake/exports.map)
-  set_target_properties(${target} PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} LINK_DEPENDS ${exports})
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
-  install(TARGETS ${target} ${ARGN} EXPORT ${export} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+function(convene_install_libraries export)
+  install(TARGETS ${ARGN} EXPORT ${export} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(EXPORT ${export} NAMESPACE convene:: DESTINATION ${package_dir})
 endfunction()
 
-convene_install_library(convene convene-targets)
+convene_install_libraries(convene-targets convene convene_shared)
 install(DIRECTORY ../shm/include/ ../client/include/ TYPE INCLUDE)
 
 write_basic_package_version_file(convene-config-version.cmake COMPATIBILITY SameMinorVersion)
@@ -28,12 +23,13 @@ if(NOT CONVENE_PROGRAMS)
 endif()
 
 if(BUILD_SHARED_LIBS)
-  convene_install_library(convene_remote convene-remote-targets)
+  convene_shared_library(convene_remote)
+  convene_install_libraries(convene-remote-targets convene_remote)
   file(RELATIVE_PATH lib_from_helper ${CMAKE_INSTALL_FULL_LIBEXECDIR}/convene ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(convene_remote PROPERTIES INSTALL_RPATH $ORIGIN)
   set_target_properties(convene_cli_remote PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_helper})
 else()
-  convene_install_library(convene_remote convene-remote-targets convene_wire convene_proto)
+  convene_install_libraries(convene-remote-targets convene_remote convene_wire convene_proto)
 endif()
 install(DIRECTORY ../client/remote/include/ TYPE INCLUDE)
 install(DIRECTORY ../proto/convene/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/convene)

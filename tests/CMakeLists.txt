@@ -6,6 +6,7 @@ endif()
 
 add_subdirectory(support)
 add_subdirectory(library)
+add_subdirectory(c)
 add_subdirectory(proof)
 add_subdirectory(model)
 add_subdirectory(upgrade)

@@ -1,4 +1,4 @@
-# Defines convene::convene, and convene::remote if gRPC and Protobuf are there.
+# Defines convene::convene and convene::shared, and convene::remote if gRPC and Protobuf are there.
 # `find_package(convene REQUIRED COMPONENTS remote)` insists on the latter.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)

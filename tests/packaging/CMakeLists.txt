@@ -18,6 +18,7 @@ convene_script_test(Readme.ExamplesRun readme.sh)
 convene_script_test(Settings.AreReadAsTypedOrRefusedByName settings.sh)
 
 foreach(case
+    ACProgramLinksEitherLibrary
     AMovedInstallationServesFindPackageAndPkgConfig
     FetchContentNeedsOnlyBoostHeadersAndBuildsWithClang
     TheSharedLibraryExportsOnlyThePublicApi

@@ -2,7 +2,7 @@
 # Builds and runs an outside program against convene, in each way that it can be had.
 # Usage: library.sh CASE
 source "$(dirname "$0")/lib.sh"
-cp -r "$SOURCE/tests/packaging/consumer" .
+cp -r "$SOURCE"/tests/packaging/{,c-}consumer .
 
 # Unoptimised and in one piece, since these tests are about linking.
 quick=(-GNinja -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
@@ -18,12 +18,43 @@ consume_with_cmake() {
   out/local
 }
 
-consume_with_pkg_config() {
-  local flags
+# Sets `flags`.
+ask_pkg_config() {
   read -ra flags < <(PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name convene.pc)") \
-    pkg-config --cflags --libs convene)
+    pkg-config --cflags --libs convene "$@")
+}
+
+consume_with_pkg_config() {
+  ask_pkg_config
   "$1" -std=c++20 -Wall -Wextra -Wconversion -Werror consumer/local.cpp "${flags[@]}" -o by-pkg-config
-  LD_LIBRARY_PATH=$work/prefix/lib ./by-pkg-config
+  ./by-pkg-config
+}
+
+# Compiled programs depend on the names in c-symbols.txt, so lines may only be added there.
+check_exports() {
+  readelf -d prefix/lib/libconvene.so | grep 'soname: \[libconvene\.so\.[0-9]'
+  nm -DC --defined-only prefix/lib/libconvene.so | cut -d' ' -f3- | LC_ALL=C sort >exports
+  grep '^convene_' exports | diff "$SOURCE/tests/packaging/c-symbols.txt" -
+  grep -q '^convene::WaitGroup::add(' exports
+  if grep -vE '^(convene_|((typeinfo|typeinfo name|vtable) for )?convene::)' exports ||
+    grep -E '^[^(]*convene::(shm|c)::' exports; then
+    fail "the symbols above are not public"
+  fi
+}
+
+ACProgramLinksEitherLibrary() {
+  install_and_move "$BUILD"
+  check_exports
+  local strict=(-std=c99 -pedantic -Wall -Wextra -Wconversion -Wstrict-prototypes -Werror)
+  ask_pkg_config
+  cc "${strict[@]}" c-consumer/app.c "${flags[@]}" -o app
+  ./app
+  ask_pkg_config --static
+  clang "${strict[@]}" c-consumer/app.c "${flags[@]/#-lconvene/-l:libconvene.a}" -o app
+  ./app
+  cmake -S c-consumer -B out -GNinja -DCMAKE_PREFIX_PATH="$work/prefix"
+  cmake --build out
+  out/app
 }
 
 AMovedInstallationServesFindPackageAndPkgConfig() {
@@ -57,11 +88,7 @@ TheSharedLibraryExportsOnlyThePublicApi() {
     -DCMAKE_INSTALL_LIBDIR=lib
   cmake --build shared --parallel 1
   install_and_move shared
-  nm -DC --defined-only prefix/lib/libconvene.so | cut -d' ' -f3- >exports
-  grep -q '^convene::WaitGroup::add(' exports
-  if grep -vE '^((typeinfo|typeinfo name|vtable) for )?convene::' exports || grep -E '^[^(]*convene::shm' exports; then
-    fail "the symbols above are not public"
-  fi
+  check_exports
   consume_with_cmake -DCMAKE_PREFIX_PATH="$work/prefix"
   readelf -d out/local | grep 'libconvene\.so\.[0-9]'
   consume_with_pkg_config g++

@@ -9,7 +9,8 @@ IsBuiltByOneCommand() {
   mkdir "$PACKAGE_DIR"
   "$SOURCE/deploy/deb" "$BUILD" "$PACKAGE_DIR"
   dpkg-deb --fsys-tarfile "$PACKAGE_DIR"/*.deb | tar -t >contents
-  for file in usr/bin/convene{,d} usr/lib/libconvene{,_remote}.a usr/include/convene/{convene,remote}.hpp \
+  for file in usr/bin/convene{,d} usr/lib/libconvene{.a,.so,_remote.a} usr/include/convene/convene.h \
+    usr/include/convene/{convene,remote}.hpp \
     usr/include/convene/v1/wait_group.proto usr/lib/pkgconfig/convene.pc etc/convene/convened.conf \
     lib/systemd/system/convened.service usr/lib/systemd/user/convened.service \
     usr/share/man/man{1/convene.1,8/convened.8}.gz usr/share/bash-completion/completions/convene; do

@@ -8,7 +8,7 @@ add_custom_command(
           ${GO} build -o ${go_peer} ${CMAKE_CURRENT_SOURCE_DIR}/go/main.go
   DEPENDS go/main.go)
 
-add_executable(bench_local call_rows.cpp group_rows.cpp main.cpp monitor_rows.cpp trial.cpp ${go_peer})
+add_executable(bench_local c_rows.cpp call_rows.cpp group_rows.cpp main.cpp monitor_rows.cpp trial.cpp ${go_peer})
 target_link_libraries(bench_local PRIVATE convene::convene convene_test_support benchmark::benchmark)
 target_compile_definitions(bench_local PRIVATE GO_PEER_PATH="${go_peer}")
 if(TARGET convened AND TARGET convene_cli)

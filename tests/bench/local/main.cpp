@@ -117,6 +117,7 @@ int main(int argc, char** argv) {
   enter_group_rows();
   enter_monitor_rows();
   enter_call_rows();
+  enter_c_rows();
 #ifdef CONVENE_PATH
   enter_program_rows();
 #endif

@@ -68,6 +68,7 @@ void enter(const std::string& row, const std::string& contestant, std::function<
 void enter_group_rows();
 void enter_monitor_rows();
 void enter_call_rows();
+void enter_c_rows();
 void enter_program_rows();
 
 }  // namespace convene::bench

@@ -1,0 +1,66 @@
+#include "client/c/errors.hpp"
+
+#include <new>
+
+#include "client/c/results.hpp"
+#include "client/c/thread_state.hpp"
+
+namespace convene::c {
+namespace {
+
+static_assert(CONVENE_E_TASK_FAILED == static_cast<int>(Errc::task_failed));
+static_assert(CONVENE_E_TIMED_OUT == static_cast<int>(Errc::timed_out));
+
+constexpr convene_error no_error{0, "no error", {}, 0, nullptr, 0};
+constexpr convene_error out_of_memory{
+    CONVENE_E_LIMIT_REACHED, "out of memory; free some, or check `ulimit -v`", {}, 0, nullptr, 0};
+
+convene_error convert(const std::exception& error, Storage& storage) {
+  convene_error result{CONVENE_E_UNAVAILABLE, storage.keep(error.what()), {}, 0, nullptr, 0};
+  if (const auto* ours = dynamic_cast<const Error*>(&error)) result.code = static_cast<int>(ours->errc());
+  if (const auto* failed = dynamic_cast<const TaskFailed*>(&error)) {
+    result.failures = convert(failed->failures(), failed->failure_count(), storage);
+    result.unclaimed = failed->unclaimed();
+    result.missing = convert(failed->missing(), storage);
+    result.missing_length = failed->missing().size();
+  }
+  return result;
+}
+
+}  // namespace
+
+int record(const std::exception& error) noexcept {
+  this_thread.last_error = &out_of_memory;
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return out_of_memory.code;
+  try {
+    Owned<convene_error>* const recorded = own([&](Storage& storage) { return convert(error, storage); });
+    clean_up_at_thread_exit();
+    delete std::exchange(this_thread.error_to_free, recorded);
+    this_thread.last_error = recorded;
+    return recorded->code;
+  } catch (const std::bad_alloc&) {
+    return out_of_memory.code;
+  }
+}
+
+void throw_null(const char* argument) {
+  throw Error(
+      Errc::invalid_argument,
+      std::string(argument) + " is a null pointer; check the result of the call that should have set it");
+}
+
+}  // namespace convene::c
+
+using namespace convene;
+using namespace convene::c;
+
+const convene_error* convene_error_last() {
+  return this_thread.last_error != nullptr ? this_thread.last_error : &no_error;
+}
+
+const char* convene_error_message() { return convene_error_last()->message; }
+
+// The names are literals, and so end in a null character.
+const char* convene_error_name(int code) {
+  return code == 0 ? "ok" : to_string(static_cast<Errc>(code)).data();
+}

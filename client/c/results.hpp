@@ -1,0 +1,57 @@
+#pragma once
+
+// C's view of statuses and failures.
+
+#include <convene/convene.h>
+
+#include <convene/objects.hpp>
+#include <forward_list>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace convene::c {
+
+/// Owns the strings and arrays that a result points to.
+class Storage {
+ public:
+  const char* keep(std::string text) { return texts_.emplace_front(std::move(text)).c_str(); }
+
+  /// An array of what `convert` makes of each item. One zeroed element follows, which ends a list of strings.
+  template <class Item, class Convert>
+  auto keep(const std::vector<Item>& items, Convert convert) {
+    const auto array = std::make_shared<std::vector<decltype(convert(items[0]))>>(items.size() + 1);
+    for (std::size_t index = 0; index < items.size(); ++index) (*array)[index] = convert(items[index]);
+    arrays_.push_front(array);
+    return array->data();
+  }
+
+ private:
+  std::forward_list<std::string> texts_;
+  std::forward_list<std::shared_ptr<void>> arrays_;
+};
+
+/// A result with all that it points to. C gets a pointer to the base.
+template <class Result>
+struct Owned : Result {
+  Storage storage;
+};
+
+/// What `fill(storage)` returns, on the heap.
+template <class Fill>
+auto own(Fill fill) {
+  Storage storage;
+  const auto result = fill(storage);
+  return new Owned<std::remove_const_t<decltype(result)>>{result, std::move(storage)};
+}
+
+template <class Result>
+void free_owned(Result* result) {
+  delete static_cast<Owned<Result>*>(result);
+}
+
+const char* const* convert(const std::vector<std::string>& names, Storage& storage);
+convene_failures convert(const std::vector<Failure>& failures, std::int64_t count, Storage& storage);
+convene_status convert(const Status& status, Storage& storage);
+
+}  // namespace convene::c
