@@ -5,3 +5,6 @@ target_compile_definitions(c_test PRIVATE
   EPOLL_SERVER="$<TARGET_FILE:example_epoll_server>" ASIO_SERVER="$<TARGET_FILE:example_asio_server>")
 add_dependencies(c_test example_epoll_server example_asio_server)
 gtest_discover_tests(c_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+add_executable(peer-c peer.c)
+target_link_libraries(peer-c PRIVATE convene::convene)
