@@ -3,6 +3,10 @@
 #include <list>
 #include <string>
 
+#include "client/local/access.hpp"
+#include "shm/kinds/cond_wait.hpp"
+#include "shm/wait/sleeper.hpp"
+#include "tests/proof/points/groups.hpp"
 #include "tests/proof/points/stage.hpp"
 
 namespace convene::proof {
@@ -200,6 +204,63 @@ TEST(CondPoints, APredicateWaitEndsOnceItsChangeIsCommitted) {
     const bool ended = wait.ended();
     EXPECT_EQ(ended, *value.lock() == 1);
     EXPECT_TRUE(ended || !stage.finished());
+  });
+}
+
+TEST(CondPoints, AConsumerGetsTheValueOrLearnsThatItsProducerDied) {
+  at_every_point([](Stage& stage) {
+    const auto cond = Cond::create("c");
+    const auto value = Shared<int>::create("v");
+    const auto peers = WaitGroup::create("g");
+    std::vector<Failure> failures;
+    const Fiber consumer([&] {
+      auto guard = value.lock();
+      failures = test::failures_of([&] { cond.wait(guard, peers, [&] { return *guard == 1; }); });
+      EXPECT_EQ(*guard, failures.empty() ? 1 : 0);
+    });
+    stage.cast([&] {
+      Task task = peers.start("producer");
+      static_cast<void>(value.lock());
+      mark();
+      *value.lock() = 1;
+      cond.signal();
+      task.done();
+      mark();
+    });
+    stage.interrupt();
+    stage.resume();
+    stage.finished() ? answer_rings() : pass(100ms);
+    EXPECT_TRUE(consumer.ended());
+    EXPECT_LE(failures.size(), stage.finished() ? 0U : 1U);
+    expect_lost(failures, stage.pid(), "producer");
+  });
+}
+
+// The victim waits below the public call, which would spend most of its instructions on throwing.
+TEST(CondPoints, AWaitThatItsPeersEndConsumesNoSignal) {
+  at_every_point([](Stage& stage) {
+    Queue queue;
+    const auto peers = WaitGroup::create("g");
+    Task producer = peers.start();
+    // The victim may print the task's pid, so its path would vary with the number of digits.
+    detail::object_of<shm::Group>(peers).slot(1).process = 1;
+    stage.cast([&] {
+      std::optional<shm::CondWait> wait(std::in_place, detail::object_of<shm::CondQueue>(queue.cond),
+                                        &detail::object_of<shm::Group>(peers));
+      mark();
+      const bool over = block(*wait, detail::never, {});
+      wait.reset();
+      mark();
+      EXPECT_TRUE(over);
+    });
+    queue.join('a');
+    queue.join('b');
+    stage.interrupt([&] { producer.fail("the reason"); });
+    queue.cond.signal();
+    stage.resume();
+    stage.let_others_react();
+    EXPECT_EQ(queue.woken(), "a");
+    queue.expect_in_line("b");
   });
 }
 

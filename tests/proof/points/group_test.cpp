@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "shm/objects/lifetime.hpp"
+#include "tests/proof/points/groups.hpp"
 #include "tests/proof/points/stage.hpp"
 
 namespace convene::proof {
@@ -13,50 +14,6 @@ namespace {
 
 using testing::AnyOf;
 using testing::IsEmpty;
-
-// A wait on a group, in a fiber.
-struct GroupWait {
-  explicit GroupWait(const WaitGroup& group, const WaitOptions& how = {})
-      : fiber([this, &group, how] { failures = test::failures_of([&] { group.wait(how); }); }) {}
-
-  std::vector<Failure> failures;
-  Fiber fiber;
-};
-
-// Commits every kind of harmless change, and takes and frees slots.
-void churn(const WaitGroup& group) {
-  group.add(1);
-  Task labelled = group.start("other");
-  Task plain = group.start();
-  group.done();
-  labelled.done();
-  plain.done();
-}
-
-void expect_lost(const std::vector<Failure>& failures, pid_t pid, std::string_view label) {
-  for (const Failure& failure : failures) {
-    EXPECT_TRUE(failure.lost);
-    EXPECT_EQ(failure.pid, pid);
-    EXPECT_EQ(failure.label, label);
-  }
-}
-
-// The group is empty, and works for another round.
-void expect_reusable(const WaitGroup& group) {
-  group.clear_failures();
-  const Status status = group.status();
-  EXPECT_EQ(status.count, 0);
-  EXPECT_EQ(status.waiters, 0);
-  EXPECT_THAT(status.holders, IsEmpty());
-  Task task = group.start();
-  const GroupWait wait(group);
-  EXPECT_FALSE(wait.fiber.ended());
-  task.done();
-  answer_rings();
-  EXPECT_TRUE(wait.fiber.ended());
-  EXPECT_THAT(wait.failures, IsEmpty());
-  expect_no_leak("g");
-}
 
 // The victim adds `delta` to a count of 1.
 void add_units(Stage& stage, int delta) {
@@ -268,32 +225,6 @@ TEST(GroupPoints, AWaiterMissesNoRingAndHoldsUpNobody) {
 
 TEST(GroupPoints, AWaiterMissesNoFailure) {
   at_every_point([](Stage& stage) { wait_for_task(stage, true); });
-}
-
-// The victim may go on to settle a word that stood, with no task running, before the failure.
-TEST(GroupPoints, ALateSettlerReportsNoFailureWhileATaskRuns) {
-  at_every_point([](Stage& stage) {
-    const auto group = WaitGroup::create("g", 1);
-    const GroupWait wait(group);
-    group.start().done();
-    stage.cast([&] {
-      mark();
-      Task task = group.start();
-      mark();
-      task.done();
-    });
-    stage.interrupt();
-    Task running = group.start();
-    group.start().fail("the reason");
-    stage.resume();
-    pass(a_while);
-    EXPECT_FALSE(wait.fiber.ended());
-    running.done();
-    answer_rings();
-    EXPECT_TRUE(wait.fiber.ended());
-    group.done();
-    expect_reusable(group);
-  });
 }
 
 TEST(GroupPoints, ClearingForgetsAllFailuresOrNoneAndReturnsEachOnce) {

@@ -227,5 +227,73 @@ TEST(LockPoints, ARollbackThatIsInterruptedIsDoneAgain) {
   at_every_point([](Stage& stage) { update_value(stage, true); });
 }
 
+TEST(LockPoints, AnExplicitRollbackCommitsNothing) {
+  at_every_point([](Stage& stage) {
+    const auto shared = Shared<Row>::create("s");
+    add_to(shared, 1);
+    stage.cast([&] {
+      auto guard = shared.lock();
+      std::fill_n(guard->begin(), 20, -1);
+      mark();
+      guard.rollback();
+      mark();
+    });
+    const Fiber rival([&] { add_to(shared, 100); });
+    stage.interrupt();
+    stage.let_others_react();
+    EXPECT_TRUE(rival.ended() || (!stage.killed() && !stage.finished()));
+    stage.resume();
+    answer_rings();
+    EXPECT_EQ(add_to(shared, 0), 101);
+    expect_no_leak("s");
+  });
+}
+
+// The victim tries for a value that we hold, or whose holder has died in the middle of an update.
+void try_for_value(Stage& stage, std::chrono::nanoseconds timeout, bool holder_is_dead) {
+  const auto shared = Shared<Row>::create("s");
+  const auto tear = [&] {
+    auto guard = shared.lock();
+    std::fill_n(guard->begin(), 20, -1);
+    return guard;
+  };
+  std::optional<Shared<Row>::Guard> ours;
+  if (holder_is_dead) {
+    die_in([&] {
+      const auto guard = tear();
+      mark();
+    });
+  } else {
+    ours = tear();
+  }
+  const test::Scratch<bool> theirs;
+  stage.cast([&] {
+    mark();
+    const auto guard = shared.try_lock_for(timeout);
+    mark();
+    *theirs = guard.has_value();
+    if (!guard) return;
+    for (long& element : **guard) element += 10;
+  });
+  stage.interrupt();
+  const bool tried = stage.finished();
+  const Fiber rival([&] { add_to(shared, 100); });
+  if (ours) ours->rollback();
+  stage.resume();
+  stage.killed() ? pass(a_while) : answer_rings();
+  EXPECT_TRUE(rival.ended());
+  EXPECT_TRUE(*theirs == holder_is_dead || !tried || stage.killed());
+  EXPECT_EQ(add_to(shared, 0), *theirs ? 110 : 100);
+  expect_no_leak("s");
+}
+
+TEST(LockPoints, ATryLockRecoversTheLastCommitOfADeadHolder) {
+  at_every_point([](Stage& stage) { try_for_value(stage, 0s, true); });
+}
+
+TEST(LockPoints, ATryLockThatTimesOutStrandsNoSleeper) {
+  at_every_point([](Stage& stage) { try_for_value(stage, 20ms, false); });
+}
+
 }  // namespace
 }  // namespace convene::proof

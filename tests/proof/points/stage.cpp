@@ -112,6 +112,16 @@ void at_every_point(const std::function<void(Stage&)>& scenario) {
 
 pid_t die_in(const std::function<void()>& body) { return Tracee(body).pid(); }
 
+bool succeeds_or(Errc refusal, const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const Error& error) {
+    EXPECT_EQ(error.errc(), refusal) << error.what();
+    return false;
+  }
+}
+
 void expect_no_leak(std::string_view name) {
   const auto object = shm::open(shm::Directory::find({}), name, shm::Object::Role::visitor);
   object->recover(shm::Search::everyone);

@@ -66,6 +66,9 @@ void at_every_point(const std::function<void(Stage&)>& scenario);
 /// Runs `body` in a process that is killed at its first `mark` or sleep. Returns its pid.
 pid_t die_in(const std::function<void()>& body);
 
+/// Whether `action` returns. Otherwise it must throw `refusal`.
+bool succeeds_or(Errc refusal, const std::function<void()>& action);
+
 /// Checks that, after recovery, other processes occupy no slot of the object but with failure records.
 void expect_no_leak(std::string_view name);
 
