@@ -48,28 +48,28 @@ u64 RoomQueue::after(u64 place, u64 last) const {
 // 0 if nobody waits.
 u64 RoomQueue::first() const {
   for (;;) {
-    u64 first = header_.first_place;
+    const Pair first = header_.first_place.load();
     const u64 last = header_.last_place;
-    if (last == 0 || first > last) return 0;
-    if (is_shown(first)) return first;
+    if (last == 0 || first.value > last) return 0;
+    if (is_shown(first.value)) return first.value;
     if (just_after(last) < last) object_.throw_corrupt("its queue has run out of tickets");
-    // A waiter that shows its place only now has found itself first, and relies on staying so.
-    if (header_.first_place.compare_exchange_strong(first, after(first, last)) && is_shown(first)) {
-      move_first_back_to(first);
-    }
+    header_.first_place.replace(first, {after(first.value, last), first.stamp + 1});
   }
 }
 
-void RoomQueue::move_first_back_to(u64 place) const {
-  for (u64 first = header_.first_place;
-       first > place && !header_.first_place.compare_exchange_weak(first, place);) {
+// The new stamp fails the swap of anybody who looked for this place before it was shown.
+void RoomQueue::show(u64 place) const {
+  object_.slot(PlaceSlot::get32(place)).place = place;
+  for (Pair first = header_.first_place.load();; first = header_.first_place.load()) {
+    if (header_.first_place.replace(first, {std::min(first.value, place), first.stamp + 1})) return;
   }
 }
 
 i64 RoomQueue::count_ahead(u64 place) const {
   if (place == 0 && first() == 0) return 0;
   const u64 own = place != 0 ? place : just_after(header_.last_place);
-  return std::max<i64>(0, static_cast<i64>(PlaceTicket::get(own) - PlaceTicket::get(header_.first_place)));
+  return std::max<i64>(
+      0, static_cast<i64>(PlaceTicket::get(own) - PlaceTicket::get(header_.first_place.value())));
 }
 
 u64 RoomQueue::join(u32 slot) const {
@@ -84,11 +84,8 @@ u64 RoomQueue::join(u32 slot) const {
 }
 
 void RoomQueue::hold(u64 place) const {
-  std::atomic<u64>& shown = object_.slot(PlaceSlot::get32(place)).place;
-  if (shown != place) shown = place;
-  // Moving `first_place` ourselves fails the swap of anybody whose scan came before our place was shown.
+  if (object_.slot(PlaceSlot::get32(place)).place != place) show(place);
   if (first() == place) stop_hurrying();
-  move_first_back_to(place);
 }
 
 void RoomQueue::hide(u64 place) const {
@@ -121,6 +118,7 @@ Deadline RoomQueue::hurry_first() const {
   if (header_.offer.compare_exchange_strong(offer, 0)) {
     ++header_.lapses;
     hide(place);
+    ring(object_, PlaceSlot::get32(place));  // It may have woken, found no room and gone back to sleep.
     ring_first();
   }
   return {};

@@ -6,7 +6,7 @@
 //
 // A waiter's place is a ticket and its slot. It draws the place from the header's `last_place` and shows it
 // in its slot for as long as it waits. Anybody may move `first_place` on once the place that it names is not
-// shown.
+// shown. A waiter that shows its place moves `first_place` back to it if need be.
 
 #include "shm/owner/object.hpp"
 
@@ -19,7 +19,7 @@ class RoomQueue {
   /// May be false for a moment after the last waiter has gone.
   [[nodiscard]] bool is_empty() const {
     const u64 last = header_.last_place;
-    return last == 0 || header_.first_place > last;
+    return last == 0 || header_.first_place.value() > last;
   }
 
   /// At least as many as wait before `place`. A caller that does not wait gives 0, and stands behind all.
@@ -46,7 +46,7 @@ class RoomQueue {
   [[nodiscard]] u64 first() const;
   [[nodiscard]] u64 after(u64 place, u64 last) const;
   [[nodiscard]] bool is_shown(u64 place) const;
-  void move_first_back_to(u64 place) const;
+  void show(u64 place) const;
   void hide(u64 place) const;
 
   const Object& object_;

@@ -21,7 +21,6 @@ bool RoomWait::glance() { return tasks_.room() > RoomQueue(tasks_).count_ahead(p
 bool RoomWait::poll() {
   const RoomQueue queue(tasks_);
   for (;;) {
-    tasks_.settle();
     if (place_ != 0) queue.hold(place_);
     if (glance()) return true;
     if (tasks_.room() <= 0) break;

@@ -36,6 +36,12 @@ i64 Tasks::room_in(const Word& word) const {
   return size_ - (counts_of(word.state).running - expected());
 }
 
+i64 Tasks::room() {
+  const Word word = Word::from(header().word.load());
+  if (word.op >= u32(Op::expect)) settle(word);  // Until then, `expected` is off by one.
+  return room_in(word);
+}
+
 bool Tasks::has_room(const Word& word, u64 place) const {
   if (size_ == 0) return true;
   const i64 room = room_in(word);

@@ -80,8 +80,8 @@ class Tasks : public Object {
   /// Rises with every change but the quickest `add`.
   [[nodiscard]] u64 version() const { return Word::from(header().word.load()).version; }
 
-  /// How many more tasks may run, as far as settled.
-  [[nodiscard]] i64 room() const { return room_in(Word::from(header().word.load())); }
+  /// How many more tasks may run.
+  [[nodiscard]] i64 room();
 
   // Leases, in leases.cpp. Only one thread in all may begin, renew and extend them.
 

@@ -100,7 +100,7 @@ struct Header {
   u32 size;                 // A group's limit, a Semaphore's slots or a Barrier's parties. Never changes.
 
   // Who waits for room under a limit: see room_queue.hpp.
-  alignas(64) std::atomic<u64> first_place;
+  alignas(64) AtomicPair first_place;  // The stamp counts its changes.
   std::atomic<u64> last_place;
   std::atomic<u64> offer;   // Hint: until when the first may leave room unused.
   std::atomic<u32> lapses;  // Hint: how many in a row have done so for too long.
