@@ -15,6 +15,7 @@ namespace {
 
 // etcd itself takes 7 s to give up on a proposal that it forwarded to a leader which has died.
 constexpr std::chrono::seconds attempt_timeout{2};
+constexpr std::chrono::seconds channel_renewal_interval{1};
 constexpr std::chrono::milliseconds pause_between_rounds{100};
 
 std::string target_of(const std::string& endpoint) {
@@ -96,12 +97,18 @@ Async<grpc::Status> complete(Reader reader, Response& response) {
 
 }  // namespace
 
-Client::Client(EventLoop& loop, const EtcdOptions& options) : loop_(loop) {
-  for (const std::string& endpoint : options.endpoints) {
-    const std::shared_ptr<grpc::Channel> channel = connect_to(endpoint, options);
-    members_.push_back(
-        {endpoint, api::KV::NewStub(channel), api::Watch::NewStub(channel), api::Lease::NewStub(channel)});
-  }
+Client::Client(EventLoop& loop, const EtcdOptions& options) : loop_(loop), options_(options) {
+  for (const std::string& endpoint : options.endpoints) members_.push_back(connect(endpoint));
+}
+
+Client::Member Client::connect(const std::string& endpoint) const {
+  const std::shared_ptr<grpc::Channel> channel = connect_to(endpoint, options_);
+  return {endpoint,
+          Clock::now(),
+          channel,
+          api::KV::NewStub(channel),
+          api::Watch::NewStub(channel),
+          api::Lease::NewStub(channel)};
 }
 
 Async<> Client::with_retries(const Attempt& attempt, bool* resent) {
@@ -132,6 +139,12 @@ void Client::leave_member(const grpc::Status& status) {
   if (turn_ == served_turn_ && members_.size() > 1) {
     log_warning("the etcd member " + shm::quote(member().endpoint) + " does not serve (" +
                 printable(status.error_message()) + "); trying the next");
+  }
+  // After a host name was not found, a channel waits for up to two minutes before it looks again. A new one
+  // looks at once. Calls under way keep the old one.
+  if (member().channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE &&
+      Clock::now() - member().made >= channel_renewal_interval) {
+    member() = connect(member().endpoint);
   }
   ++turn_;
   on_next_member();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <etcd_api.grpc.pb.h>
+#include <grpcpp/channel.h>
 
 #include <optional>
 #include <stdexcept>
@@ -38,6 +39,8 @@ class Client {
  public:
   struct Member {
     std::string endpoint;
+    Deadline made;
+    std::shared_ptr<grpc::Channel> channel;
     std::unique_ptr<api::KV::Stub> kv;
     std::unique_ptr<api::Watch::Stub> watch;
     std::unique_ptr<api::Lease::Stub> lease;
@@ -71,10 +74,12 @@ class Client {
   Async<grpc::Status> keep_alive_once(CallContext& context, const std::vector<i64>& leases,
                                       std::vector<i64>& gone);
   Async<> try_revoke(i64 lease);
+  [[nodiscard]] Member connect(const std::string& endpoint) const;
   void leave_member(const grpc::Status& status);
   [[noreturn]] void fail(const EtcdError& error);
 
   EventLoop& loop_;
+  const EtcdOptions options_;
   std::vector<Member> members_;
   std::size_t turn_ = 0;         // How often the client has moved to the next member.
   std::size_t served_turn_ = 0;  // The last turn in which a request succeeded.

@@ -3,6 +3,8 @@
 #include <grpc/health/v1/health.grpc.pb.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
+#include <sched.h>
+#include <sys/mount.h>
 
 #include "tests/daemon/fixture.hpp"
 #include "tests/etcd/cluster.hpp"
@@ -109,6 +111,29 @@ TEST_F(EtcdTroubles, TheDaemonMovesPastALearnerAndALaggingMember) {
   EXPECT_VERDICT("OK", client.create("name: 'g' request_id: 'create'"));
   EXPECT_TRUE(logs(daemon, "not supported for learner"));
   EXPECT_TRUE(eventually([&] { return is_serving(client); }));
+}
+
+TEST_F(EtcdTroubles, AMembersNameIsFollowedWhenItAppearsLateAndMoves) {
+  SKIP_UNLESS_ROOT();
+  const TempDir files;
+  const TempDir directory;
+  write_file(files / "nsswitch.conf", "hosts: files\n");
+  write_file(files / "hosts", "127.0.0.1 localhost\n");
+  const std::string port = cluster.endpoint(0).substr(cluster.endpoint(0).find(':'));
+  const Daemon daemon(directory.path(), {"--etcd", "member.test" + port}, [&] {
+    if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) die();
+    for (const std::string name : {"nsswitch.conf", "hosts"}) {
+      if (mount((files / name).c_str(), ("/etc/" + name).c_str(), nullptr, MS_BIND, nullptr) != 0) die();
+    }
+  });
+  Client client(daemon.address());
+  client.deadline = 2s;
+  EXPECT_FALSE(client.create("").status.ok());
+  write_file(files / "hosts", "127.0.0.2 member.test\n");
+  EXPECT_FALSE(client.create("").status.ok());
+  write_file(files / "hosts", own_loopback() + " member.test\n");
+  client.deadline = patience;
+  EXPECT_VERDICT("OK", client.create(""));
 }
 
 TEST_F(EtcdTroubles, WaitsLeasesAndLossesWorkThroughEtcdsProxy) {
