@@ -1,21 +1,11 @@
 #include "daemon/etcd/calls.hpp"
 
-#include "daemon/etcd/rules.hpp"
+#include "daemon/etcd/kinds.hpp"
+#include "daemon/etcd/members.hpp"
 #include "daemon/process/report.hpp"
-#include "shm/base/kinds.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
-
-using std::chrono::seconds;
-
-Answer answer_in(const stored::Receipt& receipt, const std::string& name) {
-  return {.name = receipt.name(),
-          .count = receipt.count(),
-          .lease = Token{receipt.lease(), name}.text(),
-          .ttl = seconds(receipt.ttl_s()),
-          .failures = to_failures(receipt.failures())};
-}
 
 // A job that is answered from its receipt. Unless the call is a repeat, `change(txn, receipt)` fills that in.
 template <class Change>
@@ -27,69 +17,26 @@ Job receipted(const CallPtr& caller, int keys, Change change) {
       change(txn, receipt);
       filed.file(receipt);
     }
-    return [caller, answer = answer_in(receipt, txn.name())](const Snapshot&) { caller->give(answer); };
+    return answer_from(receipt, caller);
   };
   const bool repeatable = !caller->call.request_id.empty();
   return {caller, keys + (repeatable ? 1 : 0), repeatable, build};
 }
 
-seconds linger_of(const stored::Group& group) {
-  return std::chrono::ceil<seconds>(std::chrono::nanoseconds(group.linger_ns()));
+// The group of a call that only a WaitGroup takes.
+stored::Group& wait_group(TxnBuilder& txn) {
+  require_kind(txn.group(), txn.name(), Kind::wait_group);
+  return txn.group();
 }
 
-// A use only raises the version, which the next timer to run out notices. So shorter stretches end a group
-// closer to its time, and cost more writes. They also limit what a change of leader, which restarts them,
-// adds.
-void set_timer(TxnBuilder& txn, seconds unused, bool in_use) {
-  const stored::Group& group = txn.group();
-  const seconds longest = std::max(seconds(4), linger_of(group) / 8);
-  const seconds stretch = std::clamp(linger_of(group) - unused, seconds(1), longest);
-  stored::Timer timer;
-  timer.set_group(group.id());
-  timer.set_version(in_use ? 0 : group.version());
-  timer.set_unused_s((unused + stretch).count());
-  const std::string key = txn.keys().timer(txn.name());
-  txn.put(key, encode(timer));
-  txn.put(Keys::lease_key(key), {}, txn.lease_lasting(stretch));
-}
-
-// Returns whether the group has expired.
-bool on_timer_expired(TxnBuilder& txn, const stored::Timer& timer) {
-  const stored::Group& group = txn.group();
-  const bool in_use = group.running() > 0 || txn.any_under(txn.keys().waiting(txn.name()));
-  const seconds unused(!in_use && timer.version() == group.version() ? timer.unused_s() : 0);
-  if (unused.count() > 0 && unused >= linger_of(group)) {
-    txn.erase_group();
-    return true;
-  }
-  set_timer(txn, unused, in_use);
-  return false;
-}
-
-// A task or timer as a transaction finds it. Its record is unset if it is missing or of a group that is gone.
-template <class Record>
-struct LeasedRecord {
-  LeasedRecord(TxnBuilder& txn, const std::string& key) : alive(txn.get(Keys::lease_key(key)) != nullptr) {
-    const api::KeyValue* entry = txn.get(key);
-    const stored::Group* group = txn.find_group();
-    if (entry == nullptr) return;
-    record = decode<Record>(key, entry->value());
-    if (group != nullptr && group->id() == record->group()) return;
-    record.reset();
-    txn.erase(key);
-  }
-
-  bool alive;
-  std::optional<Record> record;
-};
-
-Effect lose_task(TxnBuilder& txn, const std::string& key, const stored::Task& task) {
-  fail_task(txn.group(), task, "its lease ran out", true);
-  txn.erase(key);
-  const Holder holder{.label = task.label(), .tasks = 1, .address = task.address()};
-  return [name = txn.name(), holder](const Snapshot&) {
-    report_recovery(Recovery::lease, name, to_string(holder) + " let its lease run out; its task is lost");
-  };
+// Counts a task off and deletes its record. A barrier remembers who its members were, since they may still
+// ask how a phase ended.
+void remove_task(TxnBuilder& txn, const Token& token, const stored::Task& task,
+                 std::optional<std::string_view> failure, bool lost) {
+  stored::Group& group = txn.group();
+  end_task(group, task, failure, lost);
+  txn.erase(txn.keys().task(token));
+  if (kind_of(group) == Kind::barrier) txn.put(txn.keys().former_member(token, group.id()), {});
 }
 
 }  // namespace
@@ -120,65 +67,53 @@ void CallReceipt::file(const stored::Receipt& receipt, std::optional<i64> lease)
   txn_.put(key_, encode(receipt), lease ? txn_.own_lease(*lease) : txn_.lease_lasting(receipt_ttl));
 }
 
-Job make_job(const CallPtr& caller, const op::Create& create) {
-  Job job = receipted(caller, 2, [&create](TxnBuilder& txn, stored::Receipt& receipt) {
-    if (create.size != 0 || !create.members.empty()) {
-      shm::throw_error(Errc::incompatible, txn.name(), "the etcd back end keeps only plain groups");
-    }
-    receipt.set_name(txn.name());
-    if (txn.find_group() != nullptr) {
-      if (create.exist_ok) return;
-      shm::throw_error(Errc::already_exists, txn.name(),
-                       "it already exists in etcd; open it, remove it or use another name");
-    }
-    if (create.refusal) std::rethrow_exception(create.refusal);
-    stored::Group& group = txn.make_group();
-    group.set_linger_ns(create.linger.count());
-    change_counts(group, txn.name(), create.count, 0);
-    if (create.linger != forever) set_timer(txn, {}, false);
-    receipt.set_group(group.id());
-    receipt.set_outlasts_group(true);
+Effect answer_from(const stored::Receipt& receipt, const CallPtr& caller) {
+  const Answer answer{.name = receipt.name(),
+                      .count = receipt.count(),
+                      .lease = Token{receipt.lease(), caller->call.name}.text(),
+                      .ttl = std::chrono::seconds(receipt.ttl_s()),
+                      .slot = receipt.slot(),
+                      .token = receipt.token(),
+                      .failures = to_failures(receipt.failures())};
+  return [caller, answer](const Snapshot&) { caller->give(answer); };
+}
+
+Effect lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task) {
+  const bool is_permit = kind_of(txn.group()) == Kind::semaphore;
+  remove_task(txn, token, task, is_permit ? std::nullopt : std::optional("its lease ran out"), true);
+  const Holder holder{.label = task.label(), .tasks = 1, .address = task.address()};
+  return [name = txn.name(), holder, is_permit](const Snapshot&) {
+    report_recovery(is_permit ? Recovery::lock : Recovery::lease, name,
+                    to_string(holder) + " let its lease run out; " +
+                        (is_permit ? "its permit is given back" : "its task is lost"));
+  };
+}
+
+Job make_job(const CallPtr& caller, const op::Expect& expect) {
+  return receipted(caller, 1, [&expect](TxnBuilder& txn, stored::Receipt& receipt) {
+    const stored::Group& group = wait_group(txn);
+    expect_member(txn, expect.label);
+    receipt.set_count(count_of(group));
   });
-  job.repeatable |= create.exist_ok;
-  return job;
 }
 
 Job make_job(const CallPtr& caller, const op::Add& add) {
   return receipted(caller, 0, [add](TxnBuilder& txn, stored::Receipt& receipt) {
-    change_counts(txn.group(), txn.name(), add.delta, 0);
+    change_counts(wait_group(txn), txn.name(), add.delta, 0);
     receipt.set_count(count_of(txn.group()));
   });
 }
 
 Job make_job(const CallPtr& caller, const op::ClearFailures& /*clear*/) {
   return receipted(caller, 0, [](TxnBuilder& txn, stored::Receipt& receipt) {
-    *receipt.mutable_failures() = clear_failures(txn.group());
+    *receipt.mutable_failures() = clear_failures(wait_group(txn));
   });
 }
 
 Job make_job(const CallPtr& caller, const op::Remove& /*remove*/) {
   return receipted(caller, Job::alone, [](TxnBuilder& txn, stored::Receipt& receipt) {
-    txn.group();
     txn.erase_group();
     receipt.set_outlasts_group(true);
-  });
-}
-
-Job begin_job(const CallPtr& caller, const api::LeaseGrantResponse& lease) {
-  const auto& begin = std::get<op::Begin>(caller->call.operation);
-  return receipted(caller, 2, [&begin, lease](TxnBuilder& txn, stored::Receipt& receipt) {
-    shm::check_shape(txn.name(), {}, {begin.kind});
-    change_counts(txn.group(), txn.name(), begin.claim ? -1 : 0, 1);
-    stored::Task record;
-    record.set_group(txn.group().id());
-    record.set_label(begin.label);
-    record.set_address(begin.address);
-    record.set_since(std::time(nullptr));
-    const std::string key = txn.keys().task({lease.id(), txn.name()});
-    txn.put(key, encode(record));
-    txn.put(Keys::lease_key(key), {}, lease.id());
-    receipt.set_lease(lease.id());
-    receipt.set_ttl_s(lease.ttl());
   });
 }
 
@@ -192,18 +127,14 @@ Job finish_job(Store& store, const CallPtr& caller) {
       return [caller](const Snapshot&) { caller->give(Answer{}); };
     }
     if (!task.record || !task.alive) {
-      const Effect report = task.record ? lose_task(txn, key, *task.record) : Effect();
+      const Effect report = task.record ? lose_task(txn, token, *task.record) : Effect();
       return [caller, report](const Snapshot& snapshot) {
         if (report) report(snapshot);
         caller->give(lease_expired(caller->call.name));
       };
     }
-    if (finish.error.empty()) {
-      change_counts(txn.group(), txn.name(), 0, -1);
-    } else {
-      fail_task(txn.group(), *task.record, finish.error, false);
-    }
-    txn.erase(key);
+    if (finish.drop) require_kind(txn.group(), txn.name(), Kind::barrier);
+    remove_task(txn, token, *task.record, finish.failure_on(kind_of(txn.group())), false);
     txn.erase(Keys::lease_key(key));
     txn.put(txn.keys().finished(token), {}, txn.lease_lasting(receipt_ttl));
     return [&store, caller, lease = token.lease](const Snapshot&) {
@@ -211,23 +142,16 @@ Job finish_job(Store& store, const CallPtr& caller) {
       store.client.revoke(lease);
     };
   };
-  return {caller, 3, true, build};
+  return {caller, 4, true, build};
 }
 
-Job reap_job(Store& store, const std::string& key) {
-  if (key.starts_with(store.keys.tasks())) {
-    return {.keys = 2, .build = [key](TxnBuilder& txn) -> Effect {
-              const LeasedRecord<stored::Task> task(txn, key);
-              return task.record && !task.alive ? lose_task(txn, key, *task.record) : Effect();
-            }};
-  }
-  return {.keys = Job::alone, .build = [key](TxnBuilder& txn) -> Effect {
-            const LeasedRecord<stored::Timer> timer(txn, key);
-            if (!timer.record || timer.alive || !on_timer_expired(txn, *timer.record)) return {};
-            return [name = txn.name()](const Snapshot&) {
-              report_recovery(Recovery::object, name, "it expired and is deleted");
-            };
-          }};
+Job reap_task_job(const std::string& key) {
+  const auto build = [key](TxnBuilder& txn) -> Effect {
+    const LeasedRecord<stored::Task> task(txn, key);
+    if (!task.record || task.alive) return {};
+    return lose_task(txn, Token::of_task_key(key, txn.name()), *task.record);
+  };
+  return {.keys = 2, .build = build};
 }
 
 }  // namespace convene::daemon::etcd

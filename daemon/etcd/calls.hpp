@@ -1,21 +1,44 @@
 #pragma once
 
-// What each call and chore does to a transaction.
+// The calls that never wait, and the steps that all calls share.
 
 #include "daemon/etcd/txn_batcher.hpp"
 
 namespace convene::daemon::etcd {
 
 // The operation is the caller's own.
-Job make_job(const CallPtr& caller, const op::Create& create);
 Job make_job(const CallPtr& caller, const op::Add& add);
+Job make_job(const CallPtr& caller, const op::Expect& expect);
 Job make_job(const CallPtr& caller, const op::ClearFailures& clear);
 Job make_job(const CallPtr& caller, const op::Remove& remove);
-Job begin_job(const CallPtr& caller, const api::LeaseGrantResponse& lease);
 Job finish_job(Store& store, const CallPtr& caller);
 
-/// Deals with a task or timer under `key` if its lease key is gone. Any number of daemons may try at once.
-Job reap_job(Store& store, const std::string& key);
+/// Records the task under `key` as lost if its lease key is gone. Any number of daemons may try at once.
+Job reap_task_job(const std::string& key);
+
+/// Counts off a task whose lease has run out. The Effect logs it.
+Effect lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task);
+
+/// Gives the caller the answer that a receipt holds.
+Effect answer_from(const stored::Receipt& receipt, const CallPtr& caller);
+
+/// A task or timer as a transaction finds it. Its record is unset if it is missing or of a group that is
+/// gone.
+template <class Record>
+struct LeasedRecord {
+  LeasedRecord(TxnBuilder& txn, const std::string& key) : alive(txn.get(Keys::lease_key(key)) != nullptr) {
+    const api::KeyValue* entry = txn.get(key);
+    const stored::Group* group = txn.find_group();
+    if (entry == nullptr) return;
+    record = decode<Record>(key, entry->value());
+    if (group != nullptr && group->id() == record->group()) return;
+    record.reset();
+    txn.erase(key);
+  }
+
+  bool alive;
+  std::optional<Record> record;
+};
 
 /// How every call begins: it counts as a use of the group, and may be a repeat.
 class CallReceipt {

@@ -2,8 +2,12 @@
 
 #include <boost/algorithm/string/join.hpp>
 
+#include "daemon/etcd/arrive.hpp"
+#include "daemon/etcd/begin.hpp"
 #include "daemon/etcd/calls.hpp"
+#include "daemon/etcd/create.hpp"
 #include "daemon/etcd/heartbeat.hpp"
+#include "daemon/etcd/linger.hpp"
 #include "daemon/etcd/queries.hpp"
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/waits.hpp"
@@ -81,11 +85,12 @@ class EtcdBackend final : public Backend {
   template <class Simple>
   void submit(const Call& call, const Simple& /*operation*/, Reply<Answer> reply) {
     const auto caller = std::make_shared<PendingCall>(store_.loop, call, std::move(reply));
-    if constexpr (requires(Simple simple) { make_job(caller, simple); }) {
-      open(call.name)->batcher.submit(make_job(caller, std::get<Simple>(caller->call.operation)));
-    } else {
-      caller->fail(Errc::incompatible, "the etcd back end does not serve this call");
-    }
+    open(call.name)->batcher.submit(make_job(caller, std::get<Simple>(caller->call.operation)));
+  }
+
+  void submit(const Call& call, const op::Create& /*create*/, Reply<Answer> reply) {
+    TxnBatcher& batcher = open(call.name)->batcher;
+    batcher.submit(create_job(batcher, std::make_shared<PendingCall>(store_.loop, call, std::move(reply))));
   }
 
   void submit(const Call& call, const op::Finish& /*finish*/, Reply<Answer> reply) {
@@ -97,24 +102,12 @@ class EtcdBackend final : public Backend {
     submit_wait(open(call.name), call, std::move(reply));
   }
 
-  // The etcd lease comes first. It is revoked if the call is refused, or is a repeat that has another.
   void submit(const Call& call, const op::Begin& /*begin*/, Reply<Answer> reply) {
-    const auto granted = std::make_shared<Token>(Token{0, call.name});
-    const auto caller = std::make_shared<PendingCall>(
-        store_.loop, call, [this, granted, reply = std::move(reply)](Result<Answer> result) {
-          const bool unused = result.index() == 0 ? std::get<0>(result).lease != granted->text()
-                                                  : errc_of(result) != Errc::unavailable;
-          if (unused && granted->lease != 0) store_.client.revoke(granted->lease);
-          reply(std::move(result));
-        });
-    spawn(grant_and_begin(caller, granted), call.name, [caller](const auto& error) { caller->give(error); });
+    submit_begin(open(call.name), call, std::move(reply));
   }
 
-  Async<> grant_and_begin(CallPtr caller, std::shared_ptr<Token> token) {
-    const auto ttl = std::chrono::ceil<std::chrono::seconds>(std::get<op::Begin>(caller->call.operation).ttl);
-    const api::LeaseGrantResponse granted = co_await store_.client.grant(ttl);
-    token->lease = granted.id();
-    open(token->name)->batcher.submit(begin_job(caller, granted));
+  void submit(const Call& call, const op::Arrive& /*arrive*/, Reply<Answer> reply) {
+    submit_arrive(open(call.name), call, std::move(reply));
   }
 
   const std::shared_ptr<OpenObject>& open(const std::string& name) {
@@ -138,7 +131,13 @@ class EtcdBackend final : public Backend {
     });
   }
 
-  void reap(const std::string& key) { open(store_.keys.holder(key))->batcher.submit(reap_job(store_, key)); }
+  // `key` is a record under `Keys::held` whose lease may have run out.
+  void reap(const std::string& key) {
+    open(store_.keys.holder(key))
+        ->batcher.submit(key.starts_with(store_.keys.tasks())      ? reap_task_job(key)
+                         : key.starts_with(store_.keys.stagings()) ? reap_staging_job(key)
+                                                                   : reap_timer_job(key));
+  }
 
   // Runs `work` in the background, and tells `on_error` if etcd does not serve it.
   void spawn(Async<> work, std::string subject, std::function<void(std::exception_ptr)> on_error) {

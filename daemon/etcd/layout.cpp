@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <cinttypes>
+#include <concepts>
 #include <cstdio>
 
 #include "daemon/service/errors.hpp"
@@ -15,7 +16,7 @@ constexpr std::string_view token_start = "etcd/";
 constexpr std::size_t hex_digits = 16;
 
 // As etcdctl shows a lease.
-std::string hex(std::int64_t number) {
+std::string hex(std::integral auto number) {
   std::array<char, hex_digits + 1> text{};
   std::snprintf(text.data(), text.size(), "%016" PRIx64, static_cast<std::uint64_t>(number));
   return text.data();
@@ -39,12 +40,33 @@ Token Token::parse(std::string_view text) {
   return token;
 }
 
-Keys::Keys(std::string prefix)
-    : prefix_(std::move(prefix)), daemon_(hex(static_cast<std::int64_t>(shm::random_number()))) {
+Token Token::of_task_key(const std::string& key, const std::string& name) {
+  return parse(std::string(token_start) + key.substr(key.rfind('/') + 1) + '/' + name);
+}
+
+Keys::Keys(std::string prefix) : prefix_(std::move(prefix)), daemon_(shm::random_number()) {
   if (!prefix_.ends_with('/')) prefix_ += '/';
 }
 
 std::string Keys::task(const Token& token) const { return tasks(token.name) + hex(token.lease); }
+
+std::string Keys::staging(const std::string& name, std::uint64_t group) const {
+  return stagings() + name + '/' + hex(group);
+}
+
+std::string Keys::members(const std::string& name, std::uint64_t group) const {
+  return members(name) + hex(group) + '/';
+}
+
+std::string Keys::former_members(const std::string& name, std::uint64_t group) const {
+  return prefix_ + "former/" + name + '/' + hex(group) + '/';
+}
+
+std::string Keys::former_member(const Token& token, std::uint64_t group) const {
+  return former_members(token.name, group) + hex(token.lease);
+}
+
+std::string Keys::waiting_here(const std::string& name) const { return waiting(name) + hex(daemon_); }
 
 std::string Keys::finished(const Token& token) const {
   return prefix_ + "finished/" + token.name + '/' + hex(token.lease);
@@ -57,10 +79,10 @@ std::string Keys::holder(const std::string& key) const {
 
 void decode_into(google::protobuf::MessageLite& record, const std::string& key, const std::string& value) {
   stored::Header header;
-  if (header.ParseFromString(value) && header.format() > stored_format) {
+  if (header.ParseFromString(value) && header.format() > newest_format) {
     shm::throw_error(Errc::incompatible, key,
                      "this etcd key has format " + std::to_string(header.format()) +
-                         " and the daemon knows format " + std::to_string(stored_format) +
+                         " and the daemon knows formats up to " + std::to_string(newest_format) +
                          "; upgrade convened");
   }
   if (header.format() == 0 || !record.ParseFromString(value)) {

@@ -11,7 +11,7 @@
 
 namespace convene::daemon::etcd {
 
-inline constexpr std::uint32_t stored_format = 1;
+inline constexpr std::uint32_t newest_format = 2;
 
 /// What a client holds for a task: "etcd/<lease>/<group's name>".
 struct Token {
@@ -20,13 +20,15 @@ struct Token {
 
   [[nodiscard]] std::string text() const;
   static Token parse(std::string_view text);
+  /// The inverse of `Keys::task`.
+  static Token of_task_key(const std::string& key, const std::string& name);
 };
 
 /// A name has no slash, so no group's keys are among another's.
 ///
-/// A task or timer is a pair under `held`: a record, which stays until a daemon deletes it, and right after
-/// it a lease key, which etcd deletes when its lease runs out. So a record without a lease key is work for
-/// any daemon.
+/// A task, timer or staging record is a pair under `held`: a record, which stays until a daemon deletes it,
+/// and right after it a lease key, which etcd deletes when its lease runs out. So a record without a lease
+/// key is work for any daemon.
 class Keys {
  public:
   explicit Keys(std::string prefix);
@@ -39,15 +41,27 @@ class Keys {
   [[nodiscard]] std::string tasks(const std::string& name) const { return tasks() + name + '/'; }
   [[nodiscard]] std::string task(const Token& token) const;
   [[nodiscard]] std::string timer(const std::string& name) const { return held() + "timers/" + name + '/'; }
+  [[nodiscard]] std::string stagings() const { return held() + "staging/"; }
+  [[nodiscard]] std::string staging(const std::string& name, std::uint64_t group) const;
   static std::string lease_key(const std::string& record) { return record + '+'; }
   static bool is_lease_key(std::string_view key) { return key.ends_with('+'); }
   /// Whose key under `held` this is.
   [[nodiscard]] std::string holder(const std::string& key) const;
 
+  // These hold the group's id, so that a later group of the name never finds an earlier one's.
+  [[nodiscard]] std::string members(const std::string& name) const {
+    return prefix_ + "members/" + name + '/';
+  }
+  [[nodiscard]] std::string members(const std::string& name, std::uint64_t group) const;
+  [[nodiscard]] std::string former_members(const std::string& name, std::uint64_t group) const;
+  [[nodiscard]] std::string former_member(const Token& token, std::uint64_t group) const;
+
+  /// Random, and this process's own.
+  [[nodiscard]] std::uint64_t daemon() const { return daemon_; }
   [[nodiscard]] std::string waiting(const std::string& name) const {
     return prefix_ + "waiting/" + name + '/';
   }
-  [[nodiscard]] std::string waiting_here(const std::string& name) const { return waiting(name) + daemon_; }
+  [[nodiscard]] std::string waiting_here(const std::string& name) const;
 
   [[nodiscard]] std::string receipt(const std::string& name, const std::string& request_id) const {
     return prefix_ + "receipts/" + name + '/' + request_id;
@@ -57,7 +71,7 @@ class Keys {
 
  private:
   std::string prefix_;
-  std::string daemon_;
+  std::uint64_t daemon_;
 };
 
 /// Throws `corrupt` or `incompatible`, naming the key.
@@ -72,7 +86,7 @@ Record decode(const std::string& key, const std::string& value) {
 
 template <class Record>
 std::string encode(Record record) {
-  record.set_format(stored_format);
+  if (record.format() == 0) record.set_format(1);
   return record.SerializeAsString();
 }
 

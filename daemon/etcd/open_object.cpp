@@ -2,6 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "daemon/etcd/rules.hpp"
+
 namespace convene::daemon::etcd {
 
 OpenObject::OpenObject(Store& its_store, const std::string& name) : store(its_store), batcher(store, name) {
@@ -103,7 +107,35 @@ void OpenObject::fail_waits(const EtcdError& error) {
   store.changed(batcher.name());
 }
 
+stored::Line OpenObject::own_line(TxnBuilder& txn) const {
+  stored::Line line;
+  line.set_daemon(txn.keys().daemon());
+  line.set_count(std::ssize(txn.new_tickets));
+  if (!txn.new_tickets.empty()) line.set_first(txn.new_tickets.front());
+  if (const auto earlier = tickets.find(txn.group().id()); earlier != tickets.end()) {
+    line.set_count(line.count() + std::ssize(earlier->second));
+    line.set_first(*earlier->second.begin());
+  }
+  return line;
+}
+
+void OpenObject::announce_waits_soon() {
+  if (std::exchange(announcing_, true)) return;
+  batcher.submit({.build = [this](TxnBuilder& txn) {
+    announcing_ = false;
+    announce_waits(txn);
+    if (stored::Group* group = txn.find_group()) note_use(*group);
+    return Effect();
+  }});
+}
+
 void OpenObject::announce_waits(TxnBuilder& txn) const {
+  if (stored::Group* group = txn.find_group()) {
+    auto& lines = *group->mutable_lines();
+    const auto own = std::ranges::find(lines, txn.keys().daemon(), &stored::Line::daemon);
+    if (own != lines.end()) lines.erase(own);
+    if (stored::Line line = own_line(txn); line.count() != 0) lines.Add(std::move(line));
+  }
   const std::string key = txn.keys().waiting_here(txn.name());
   if (blocked + txn.new_waiters == 0) return txn.erase(key);
   stored::Waiting waiting;

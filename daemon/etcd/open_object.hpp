@@ -1,10 +1,16 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "daemon/etcd/txn_batcher.hpp"
 
 namespace convene::daemon::etcd {
+
+/// The second half of `PendingWait::Place::line`. Waits for a zero take the numbers below these.
+struct Line {
+  enum : std::uint64_t { room = 4, phase, missing_names };
+};
 
 /// The latest state of one group that the daemon has heard of. It outlives the group, so a wait still learns
 /// of a zero that came just before a removal.
@@ -43,15 +49,30 @@ class OpenObject {
   /// Null until the next `fail_waits`, and then its error.
   [[nodiscard]] std::shared_ptr<const std::exception_ptr> next_outage() const { return outage_; }
 
-  /// Writes how many waits this daemon has blocked on the name, which keeps the group alive.
+  /// Writes how many waits this daemon has blocked on the name, which keeps the group alive, and its
+  /// `own_line`.
   void announce_waits(TxnBuilder& txn) const;
+  /// The same in a job of its own, which all calls before it is built share.
+  void announce_waits_soon();
+  /// This daemon's calls that wait for room in the transaction's group, with those that it adds.
+  [[nodiscard]] stored::Line own_line(TxnBuilder& txn) const;
+
+  /// The names that a group expected when they were last read.
+  struct Missing {
+    std::uint64_t group = 0;
+    i64 changes = 0;  ///< How often the group's names had changed by then, at least.
+    std::vector<std::string> names{};
+  };
 
   Store& store;
   TxnBatcher batcher;
   bool used = true;  ///< Since the back end last looked for objects to close.
   i64 blocked = 0;
-  i64 blocked_since = 0;                          ///< Unix time.
-  std::unordered_map<std::string, int> attempts;  ///< The blocked waits, by request id.
+  i64 blocked_since = 0;                           ///< Unix time.
+  std::unordered_map<std::string, int> attempts;   ///< The blocked waits, by request id.
+  std::map<std::uint64_t, std::set<i64>> tickets;  ///< Of the calls that wait for room, by group id.
+  Missing missing;
+  bool reading_missing = false;
 
  private:
   void update(const Snapshot& snapshot);
@@ -65,6 +86,7 @@ class OpenObject {
   std::map<std::uint64_t, std::shared_ptr<FollowedGroup>> groups_;
   Deadline last_read_{};  // When the last read that has been answered was asked for.
   bool reading_ = false;
+  bool announcing_ = false;
   std::shared_ptr<std::exception_ptr> outage_ = std::make_shared<std::exception_ptr>();
 };
 

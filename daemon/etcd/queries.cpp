@@ -2,37 +2,47 @@
 
 #include <algorithm>
 
+#include "daemon/etcd/kinds.hpp"
+#include "daemon/etcd/members.hpp"
 #include "daemon/etcd/reaper.hpp"
-#include "daemon/etcd/rules.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
 constexpr i64 max_listed = 16'384;
-constexpr int reads_per_status = 3;
+constexpr int reads_per_status = 4;
 constexpr std::size_t statuses_per_transaction = max_operations / reads_per_status;
 
 std::chrono::sys_seconds unix_time(i64 count) {
   return std::chrono::sys_seconds(std::chrono::seconds(count));
 }
 
-Status describe(const std::string& name, const Snapshot& snapshot, const api::TxnResponse& response,
-                int first) {
+Status describe(const Keys& keys, const std::string& name, const Snapshot& snapshot,
+                const api::TxnResponse& response, int first) {
   if (snapshot.error) std::rethrow_exception(snapshot.error);
   if (!snapshot.group) throw_no_such_group(name);
   const stored::Group& group = *snapshot.group;
   Status status{.name = name,
+                .kind = kind_of(group),
                 .count = count_of(group),
                 .unclaimed = group.unclaimed(),
                 .failures = to_failures(failures_between(group, group.cleared(), group.failed())),
                 .failure_count = group.failed() - group.cleared(),
-                .linger = std::chrono::nanoseconds(group.linger_ns())};
+                .linger = std::chrono::nanoseconds(group.linger_ns()),
+                .missing = member_names(range_at(response, first + 3), keys.members(name, group.id())),
+                .size = group.size(),
+                .phase = static_cast<std::uint64_t>(group.phase())};
   for (const api::KeyValue& held : range_at(response, first + 1).kvs()) {
     if (Keys::is_lease_key(held.key()) || std::ssize(status.holders) == max_listed) continue;
     const auto task = decode<stored::Task>(held.key(), held.value());
     if (task.group() != group.id()) continue;
-    status.holders.push_back(
-        {.label = task.label(), .tasks = 1, .address = task.address(), .since = unix_time(task.since())});
+    Holder holder{
+        .label = task.label(), .tasks = 1, .address = task.address(), .since = unix_time(task.since())};
+    if (status.kind == Kind::semaphore) holder.slot = task.slot();
+    if (status.kind == Kind::barrier && !has_arrived(group, task)) {
+      status.missing.push_back(holder.label.empty() ? to_string(holder) : holder.label);
+    }
+    status.holders.push_back(std::move(holder));
   }
   for (const api::KeyValue& daemon : range_at(response, first + 2).kvs()) {
     const auto waiting = decode<stored::Waiting>(daemon.key(), daemon.value());
@@ -42,9 +52,10 @@ Status describe(const std::string& name, const Snapshot& snapshot, const api::Tx
   return status;
 }
 
-StatusResult status_in(const std::string& name, const api::TxnResponse& response, int first) {
+StatusResult status_in(const Keys& keys, const std::string& name, const api::TxnResponse& response,
+                       int first) {
   const Snapshot snapshot = Snapshot::of(entry_at(response, first), response.header().revision());
-  StatusResult result{result_of([&] { return describe(name, snapshot, response, first); }), snapshot};
+  StatusResult result{result_of([&] { return describe(keys, name, snapshot, response, first); }), snapshot};
   if (result.status.index() == 0) result.lost = without_lease_key(range_at(response, first + 1));
   return result;
 }
@@ -57,12 +68,15 @@ Async<std::vector<StatusResult>> query_statuses(Store& store, const std::vector<
     add_get(*request.mutable_success(), store.keys.group(name));
     add_get_under(*request.mutable_success(), store.keys.tasks(name), 2 * max_listed);
     add_get_under(*request.mutable_success(), store.keys.waiting(name), max_listed);
+    // With no limit, since names that were staged for a group that was never made may come first.
+    add_get_under(*request.mutable_success(), store.keys.members(name), 0);
   }
   const api::TxnResponse response = co_await store.client.txn(request);
   std::vector<StatusResult> results;
   results.reserve(names.size());
   for (const std::string& name : names) {
-    results.push_back(status_in(name, response, static_cast<int>(results.size()) * reads_per_status));
+    results.push_back(
+        status_in(store.keys, name, response, static_cast<int>(results.size()) * reads_per_status));
   }
   co_return results;
 }

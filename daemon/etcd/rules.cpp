@@ -36,7 +36,9 @@ void note_use(stored::Group& group) {
 
 void change_counts(stored::Group& group, const std::string& name, std::int64_t unclaimed,
                    std::int64_t running) {
-  shm::check_counts(name, group.unclaimed(), group.running(), unclaimed, running);
+  // An expected member is as safe from `done` as a running task.
+  shm::check_counts(name, group.unclaimed() - group.expected(), group.running() + group.expected(), unclaimed,
+                    running);
   group.set_unclaimed(group.unclaimed() + unclaimed);
   group.set_running(group.running() + running);
   if (running > 0) group.set_begun(group.begun() + running);

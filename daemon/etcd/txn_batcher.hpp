@@ -41,6 +41,8 @@ class TxnBatcher {
   TxnBatcher(Store& store, std::string name) : store_(store), name_(std::move(name)) {}
 
   void submit(Job job);
+  /// For an Effect that goes on with its job's work, ahead of the jobs in the queue.
+  void submit_first(Job job) { queue_.push_front(std::move(job)); }
   [[nodiscard]] bool busy() const { return busy_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 

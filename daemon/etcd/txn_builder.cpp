@@ -31,12 +31,14 @@ stored::Group& TxnBuilder::group() {
   return *group_;
 }
 
-stored::Group& TxnBuilder::make_group() {
-  group_.emplace().set_id(shm::random_number());
-  return *group_;
+void TxnBuilder::erase_group() {
+  const std::uint64_t id = group().id();
+  erase_under(keys().tasks(name_));
+  erase_under(keys().timer(name_));
+  erase_under(keys().members(name_, id));
+  erase_under(keys().former_members(name_, id));
+  group_.reset();
 }
-
-void TxnBuilder::erase_group() { group_.reset(); }
 
 const api::KeyValue* TxnBuilder::get(const std::string& key) {
   if (const auto written = writes_.find(key); written != writes_.end()) {
@@ -97,11 +99,11 @@ api::TxnRequest TxnBuilder::request() {
     put(keys().group(name_), encode(*group_));
   } else if (group_changed()) {
     erase(keys().group(name_));
-    for (const std::string& prefix : {keys().tasks(name_), keys().timer(name_)}) {
-      api::DeleteRangeRequest& deletion = *request.add_success()->mutable_request_delete_range();
-      deletion.set_key(prefix);
-      deletion.set_range_end(end_of(prefix));
-    }
+  }
+  for (const std::string& prefix : erased_prefixes_) {
+    api::DeleteRangeRequest& deletion = *request.add_success()->mutable_request_delete_range();
+    deletion.set_key(prefix);
+    deletion.set_range_end(end_of(prefix));
   }
   for (const auto& [key, entry] : writes_) {
     if (entry) {

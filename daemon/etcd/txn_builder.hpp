@@ -35,7 +35,8 @@ class TxnBuilder {
   void confirm_group() { read_group_ = true; }
   /// Throws `not_found`.
   stored::Group& group();
-  stored::Group& make_group();
+  void make_group(stored::Group group) { group_ = std::move(group); }
+  /// Also erases its tasks, timer and members.
   void erase_group();
   [[nodiscard]] bool made_group() const { return group_ && !base_.group; }
 
@@ -44,6 +45,8 @@ class TxnBuilder {
   bool any_under(const std::string& prefix);
   void put(const std::string& key, std::string value, i64 lease = 0);
   void erase(const std::string& key) { writes_[key].reset(); }
+  /// The transaction must write nothing else under `prefix`.
+  void erase_under(std::string prefix) { erased_prefixes_.push_back(std::move(prefix)); }
 
   /// These return 0 and leave the transaction `short_of_leases` if the daemon has none at hand.
   i64 lease_lasting(std::chrono::seconds ttl);
@@ -62,6 +65,8 @@ class TxnBuilder {
 
   /// How many waits will have begun to block, if this commits.
   i64 new_waiters = 0;
+  /// The tickets of those among them that wait for room, in rising order.
+  std::vector<i64> new_tickets;
 
  private:
   [[nodiscard]] bool group_changed() const;
@@ -75,6 +80,7 @@ class TxnBuilder {
   std::set<std::string> reads_;
   std::set<std::string> read_prefixes_;
   std::map<std::string, std::optional<api::KeyValue>> writes_;  // etcd allows one write to a key.
+  std::vector<std::string> erased_prefixes_;
   bool short_of_leases_ = false;
   std::optional<std::chrono::seconds> missing_lease_;
 };

@@ -1,17 +1,20 @@
 #include "daemon/etcd/waits.hpp"
 
 #include "daemon/etcd/calls.hpp"
-#include "daemon/etcd/rules.hpp"
+#include "daemon/etcd/kinds.hpp"
+#include "daemon/etcd/members.hpp"
 #include "shm/base/limits.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
-// The answer that the receipt of a Wait holds. `group` may be null.
-Result<Answer> answer_in(const stored::Receipt& receipt, const std::string& name,
-                         const stored::Group* group) {
-  if (receipt.released()) return Answer{};
-  return std::make_exception_ptr(report(receipt, name, group));
+// For the receipt of a Wait that failed. `group` may be null.
+ThrowWithMissing throw_failed(const stored::Receipt& receipt, const std::string& name,
+                              const stored::Group* group) {
+  return [name, failed = report(receipt, name, group)](const std::vector<std::string>& missing) {
+    throw TaskFailed(name, failed.failures(), failed.failure_count(), failed.unclaimed(),
+                     failed.unclaimed() != 0 ? missing : std::vector<std::string>());
+  };
 }
 
 // After an attempt at a Wait, whose receipt has become `receipt`: the daemon counts its waiters anew, and the
@@ -34,41 +37,40 @@ void submit_exit(OpenObject& object, const std::string& request_id, std::optiona
 }
 
 // A Wait whose ticket is on file and which the daemon has announced.
-class GroupWait final : public PendingWait {
+class GroupWait final : public ObjectWait {
  public:
   GroupWait(std::shared_ptr<OpenObject> object, const Call& call, stored::Receipt receipt,
             const Snapshot& snapshot)
-      : PendingWait(place_of_wait(std::get<op::Wait>(call.operation), receipt.group(),
-                                  static_cast<std::uint64_t>(receipt.ticket().version()),
-                                  static_cast<std::uint64_t>(receipt.ticket().cleared()))),
-        object_(std::move(object)),
-        followed_(object_->follow(snapshot)),
+      : ObjectWait(place_of_wait(std::get<op::Wait>(call.operation), receipt.group(),
+                                 static_cast<std::uint64_t>(receipt.ticket().version()),
+                                 static_cast<std::uint64_t>(receipt.ticket().cleared())),
+                   std::move(object), snapshot),
         how_(std::get<op::Wait>(call.operation)),
         request_id_(call.request_id),
         receipt_(std::move(receipt)) {
-    if (object_->blocked++ == 0) object_->blocked_since = std::time(nullptr);
     ++object_->attempts[request_id_];
   }
 
   ~GroupWait() override {
-    --object_->blocked;
     if (--object_->attempts[request_id_] == 0) object_->attempts.erase(request_id_);
     submit_exit(*object_, request_id_, std::move(receipt_));
   }
 
   Progress poll() override {
-    const Verdict verdict = judge(followed_->group, receipt_.ticket(), how_);
+    if (failure_) return failure_->poll();
+    const Verdict verdict = judge(group(), receipt_.ticket(), how_);
     if (verdict == Verdict::pending || verdict == Verdict::idle) {
-      if (followed_->ended) std::rethrow_exception(followed_->ended);
-      if (*outage_) std::rethrow_exception(*outage_);
+      throw_if_cut_off();
       if (verdict == Verdict::pending) return {};
       const Deadline give_up = followed_->idle_since + shm::unclaimed_grace;
       if (object_->store.loop.now() < give_up) return {.poll_again = give_up};
       if (!object_->has_read_since(give_up)) return {};  // The watch may lag behind a task that has begun.
     }
-    record_verdict(receipt_, followed_->group, verdict);
-    if (!receipt_.released()) throw report(receipt_, object_->batcher.name(), &followed_->group);
-    return {Answer{}};
+    record_verdict(receipt_, group(), verdict);
+    if (receipt_.released()) return {Answer{}};
+    failure_ =
+        fail_after_reading(object_, group(), throw_failed(receipt_, object_->batcher.name(), &group()));
+    return failure_->poll();
   }
 
   // The daemon's lease keeps the ticket. This takes it back from a late attempt in another daemon, which may
@@ -85,12 +87,10 @@ class GroupWait final : public PendingWait {
   }
 
  private:
-  const std::shared_ptr<OpenObject> object_;
-  const std::shared_ptr<const FollowedGroup> followed_;
-  const std::shared_ptr<const std::exception_ptr> outage_ = object_->next_outage();
   const op::Wait how_;
   const std::string request_id_;
   stored::Receipt receipt_;
+  std::shared_ptr<PendingWait> failure_;
   int refreshes_ = 0;
 };
 
@@ -113,7 +113,10 @@ class NameWait final : public PendingWait {
 Effect enter_wait(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller) {
   const CallReceipt filed(txn, caller->call);
   stored::Receipt receipt = filed.first().value_or(filed.blank());
-  if (!filed.first()) *receipt.mutable_ticket() = enter(txn.group());
+  if (!filed.first()) {
+    require_kind(txn.group(), txn.name(), Kind::wait_group);
+    *receipt.mutable_ticket() = enter(txn.group());
+  }
   if (is_waiting(receipt)) {
     const Verdict verdict = judge(txn.group(), receipt.ticket(), std::get<op::Wait>(caller->call.operation));
     if (verdict == Verdict::pending || verdict == Verdict::idle) {
@@ -127,12 +130,24 @@ Effect enter_wait(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, co
     record_verdict(receipt, txn.group(), verdict);
     filed.file(receipt);
   }
-  return [caller, answer = answer_in(receipt, txn.name(), txn.find_group())](const Snapshot&) {
-    caller->give(answer);
-  };
+  if (receipt.released()) return [caller](const Snapshot&) { caller->give(Answer{}); };
+  const stored::Group* group = txn.find_group();
+  const bool same_group = group != nullptr && group->id() == receipt.group();
+  return fail_with_missing(object, caller, same_group ? *group : stored::Group(),
+                           throw_failed(receipt, txn.name(), group));
 }
 
 }  // namespace
+
+ObjectWait::ObjectWait(Place where, std::shared_ptr<OpenObject> object, const Snapshot& snapshot)
+    : PendingWait(where), object_(std::move(object)), followed_(object_->follow(snapshot)) {
+  if (object_->blocked++ == 0) object_->blocked_since = std::time(nullptr);
+}
+
+void ObjectWait::throw_if_cut_off() const {
+  if (followed_->ended) std::rethrow_exception(followed_->ended);
+  if (*outage_) std::rethrow_exception(*outage_);
+}
 
 void submit_wait(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply) {
   // A transaction that got no answer may have announced the wait all the same.

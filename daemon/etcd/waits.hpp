@@ -1,10 +1,30 @@
 #pragma once
 
-// The operations that may have to wait, as PendingWaits on an OpenObject.
+// Waiting for a zero or for a name, and what the other waits share with those.
 
 #include "daemon/etcd/open_object.hpp"
 
 namespace convene::daemon::etcd {
+
+/// What every wait on an existing object has: it counts among the daemon's blocked waits, and follows the
+/// object's record. A subclass announces the waits again when it is destroyed.
+class ObjectWait : public PendingWait {
+ public:
+  /// `snapshot` is the one that the wait's transaction committed.
+  ObjectWait(Place where, std::shared_ptr<OpenObject> object, const Snapshot& snapshot);
+  ~ObjectWait() override { --object_->blocked; }
+
+ protected:
+  [[nodiscard]] const stored::Group& group() const { return followed_->group; }
+  /// Throws if `group()` will change no more, or if the daemon may not hear of it.
+  void throw_if_cut_off() const;
+
+  const std::shared_ptr<OpenObject> object_;
+  const std::shared_ptr<const FollowedGroup> followed_;
+
+ private:
+  const std::shared_ptr<const std::exception_ptr> outage_ = object_->next_outage();
+};
 
 /// Begins or resumes a Wait.
 void submit_wait(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply);

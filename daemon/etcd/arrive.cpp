@@ -1,0 +1,105 @@
+#include "daemon/etcd/arrive.hpp"
+
+#include "daemon/etcd/calls.hpp"
+#include "daemon/etcd/kinds.hpp"
+#include "daemon/etcd/members.hpp"
+#include "daemon/etcd/waits.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+ThrowWithMissing throw_broken(const stored::Group& barrier, const std::string& name) {
+  return
+      [name, failures = to_failures(failures_between(barrier, 0, barrier.failed())), count = barrier.failed(),
+       unclaimed = barrier.unclaimed()](const std::vector<std::string>& missing) {
+        throw TaskFailed(name, failures, count, unclaimed, missing, Kind::barrier);
+      };
+}
+
+class PhaseWait final : public ObjectWait {
+ public:
+  PhaseWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, i64 phase)
+      : ObjectWait({{snapshot.group.value().id(), Line::phase}, {static_cast<std::uint64_t>(phase), 0}},
+                   std::move(object), snapshot),
+        phase_(phase) {}
+  ~PhaseWait() override { object_->announce_waits_soon(); }
+
+  Progress poll() override {
+    if (group().phase() > phase_) return {Answer{}};
+    if (!is_broken(group())) {
+      throw_if_cut_off();
+      return {};
+    }
+    if (!failure_)
+      failure_ = fail_after_reading(object_, group(), throw_broken(group(), object_->batcher.name()));
+    return failure_->poll();
+  }
+
+ private:
+  const i64 phase_;
+  std::shared_ptr<PendingWait> failure_;
+};
+
+Effect outcome_of_phase(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
+                        i64 phase, bool is_member) {
+  const stored::Group& barrier = txn.group();
+  if (barrier.phase() > phase) return [caller](const Snapshot&) { caller->give(Answer{}); };
+  if (is_broken(barrier))
+    return fail_with_missing(object, caller, barrier, throw_broken(barrier, txn.name()));
+  if (!is_member) std::rethrow_exception(lease_expired(txn.name()));
+  ++txn.new_waiters;
+  object->announce_waits(txn);
+  return [object, caller, phase](const Snapshot& snapshot) {
+    caller->give(Answer{.wait = std::make_shared<PhaseWait>(object, snapshot, phase)});
+  };
+}
+
+Effect build_arrive(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
+                    const Token& token) {
+  const i64 phase = std::get<op::Arrive>(caller->call.operation).phase;
+  LeasedRecord<stored::Task> member(txn, txn.keys().task(token));
+  stored::Group* barrier = txn.find_group();
+  if (barrier == nullptr) std::rethrow_exception(lease_expired(txn.name()));
+  note_use(*barrier);
+  // The phases of a new barrier with the same name are no answer for a member of the old one.
+  if (!member.record && txn.get(txn.keys().former_member(token, barrier->id())) == nullptr) {
+    std::rethrow_exception(lease_expired(txn.name()));
+  }
+  require_kind(*barrier, txn.name(), Kind::barrier);
+  if (phase > barrier->phase()) {
+    shm::throw_error(Errc::invalid_argument, txn.name(),
+                     "phase " + std::to_string(phase) + " has not begun; arrive in phase " +
+                         std::to_string(barrier->phase()) + " first");
+  }
+
+  Effect report_loss;
+  if (member.record && !member.alive) {
+    report_loss = lose_task(txn, token, *member.record);
+  } else if (member.record && phase == barrier->phase() && arrive(*barrier, *member.record)) {
+    txn.put(txn.keys().task(token), encode(*member.record));
+  }
+  return [report_loss, answer = outcome_of_phase(txn, object, caller, phase, member.record.has_value())](
+             const Snapshot& snapshot) {
+    if (report_loss) report_loss(snapshot);
+    answer(snapshot);
+  };
+}
+
+}  // namespace
+
+void submit_arrive(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply) {
+  const Token token = Token::parse(std::get<op::Arrive>(call.operation).lease);
+  const auto caller = std::make_shared<PendingCall>(
+      object->store.loop, call, [object, reply = std::move(reply)](Result<Answer> result) {
+        // A transaction that got no answer may have announced the wait all the same.
+        if (errc_of(result) == Errc::unavailable) object->announce_waits_soon();
+        reply(std::move(result));
+      });
+  object->batcher.submit(
+      {.caller = caller,
+       .keys = 3,  // The task's two, and its mark as a former member.
+       .repeatable = true,
+       .build = [=](TxnBuilder& txn) { return build_arrive(txn, object, caller, token); }});
+}
+
+}  // namespace convene::daemon::etcd

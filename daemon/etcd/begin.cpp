@@ -1,0 +1,221 @@
+#include "daemon/etcd/begin.hpp"
+
+#include "daemon/etcd/calls.hpp"
+#include "daemon/etcd/kinds.hpp"
+#include "daemon/etcd/members.hpp"
+#include "daemon/etcd/waits.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr std::chrono::seconds longest_unused_turn{1};
+
+// A call's place in line. All zero for a call that has only just come.
+struct Turn {
+  std::uint64_t group = 0;
+  i64 ticket = 0;
+  i64 overdue = 0;  // The ticket of another daemon that is to be passed over.
+};
+
+// The calls in other daemons that may be before a ticket.
+struct Ahead {
+  i64 count = 0;
+  i64 first = 0;  // The lowest of their tickets.
+};
+
+Ahead ahead_elsewhere(const stored::Group& group, const Keys& keys, i64 ticket) {
+  Ahead ahead{.first = ticket};
+  for (const stored::Line& line : group.lines()) {
+    if (line.daemon() == keys.daemon() || line.first() >= ticket) continue;
+    ahead.count += line.count();
+    ahead.first = std::min(ahead.first, line.first());
+  }
+  return ahead;
+}
+
+// Grants an etcd lease, and tries to begin the task with it. A call that has a `turn` and still finds no room
+// gets an answer without a lease.
+CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, const Turn& turn,
+                Reply<Answer> reply);
+
+// A call in line. Only the first of this daemon's makes attempts, one at a time.
+class RoomWait final : public ObjectWait {
+ public:
+  RoomWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, Call call, i64 ticket)
+      : ObjectWait({{snapshot.group.value().id(), Line::room}, {static_cast<std::uint64_t>(ticket), 0}},
+                   std::move(object), snapshot),
+        call_(std::move(call)),
+        turn_{group().id(), ticket} {
+    call_.deadline = detail::never;  // A repeat with a later deadline may take this wait over.
+    object_->tickets[turn_.group].insert(ticket);
+  }
+
+  ~RoomWait() override {
+    std::set<i64>& tickets = object_->tickets.at(turn_.group);
+    tickets.erase(turn_.ticket);
+    if (tickets.empty()) object_->tickets.erase(turn_.group);
+    // This takes its job out of the queue. Should it have committed already, a repeat finds the receipt.
+    if (attempt_) attempt_->fail(Errc::unavailable, "the caller has gone");
+    object_->announce_waits_soon();
+  }
+
+  Progress poll() override {
+    if (attempt_ && !attempt_->answered()) return {.committing = true};
+    if (const auto* error = std::get_if<std::exception_ptr>(result_.get())) std::rethrow_exception(*error);
+    const Answer& answer = std::get<Answer>(*result_);
+    if (answer.wait) return answer.wait->poll();
+    if (!answer.lease.empty()) return {answer};
+    throw_if_cut_off();
+
+    const i64 room = room_in(group());
+    if (room <= 0 || *object_->tickets.at(turn_.group).begin() != turn_.ticket) {
+      turn_.overdue = 0;
+      return {};
+    }
+    // There is room, so the call does not time out until it knows whether that goes to somebody else.
+    if (const Ahead ahead = ahead_elsewhere(group(), object_->store.keys, turn_.ticket);
+        room <= ahead.count) {
+      const Deadline now = object_->store.loop.now();
+      if (std::exchange(turn_.overdue, ahead.first) != ahead.first) pass_at_ = now + longest_unused_turn;
+      if (now < pass_at_) return {.poll_again = pass_at_, .committing = true};
+    } else {
+      turn_.overdue = 0;
+    }
+    attempt_ = attempt(object_, call_, turn_, [object = object_, result = result_](Result<Answer> given) {
+      *result = std::move(given);
+      object->store.loop.post([object] { object->store.changed(object->batcher.name()); });
+    });
+    return {.committing = true};
+  }
+
+ private:
+  Call call_;
+  Turn turn_;
+  Deadline pass_at_{};  // When `turn_.overdue` has had its time.
+  CallPtr attempt_;
+  const std::shared_ptr<Result<Answer>> result_ = std::make_shared<Result<Answer>>();  // Of the last attempt.
+};
+
+Effect begin_task(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& filed,
+                  const api::LeaseGrantResponse& lease) {
+  const auto& begin = std::get<op::Begin>(caller->call.operation);
+  stored::Group& group = txn.group();
+  if (is_expected(txn, begin.label)) {
+    take_member(txn, begin.label);
+  } else {
+    change_counts(group, txn.name(), begin.claim ? -1 : 0, 1);
+  }
+  stored::Task task;
+  task.set_group(group.id());
+  task.set_label(begin.label);
+  task.set_address(begin.address);
+  task.set_since(std::time(nullptr));
+  stored::Receipt receipt = filed.blank();
+  receipt.set_lease(lease.id());
+  receipt.set_ttl_s(lease.ttl());
+  if (begin.kind == Kind::semaphore) {
+    receipt.set_token(grant_permit(group, task, txn.based_on()));
+    receipt.set_slot(task.slot());
+  }
+  const std::string key = txn.keys().task({lease.id(), txn.name()});
+  txn.put(key, encode(task));
+  txn.put(Keys::lease_key(key), {}, lease.id());
+  filed.file(receipt);
+  return answer_from(receipt, caller);
+}
+
+// The receipt names the latest attempt of the call. So one that was left behind in another daemon, whose
+// caller no longer listens, does not take the lease.
+Effect join_line(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
+                 const CallReceipt& filed) {
+  const i64 ticket = txn.group().version();
+  stored::Receipt receipt = filed.blank();
+  use_format_2(receipt);
+  receipt.set_in_line(ticket);
+  filed.file(receipt);
+  txn.new_tickets.push_back(ticket);
+  ++txn.new_waiters;
+  object->announce_waits(txn);
+  return [object, caller, ticket](const Snapshot& snapshot) {
+    caller->give(Answer{.wait = std::make_shared<RoomWait>(object, snapshot, caller->call, ticket)});
+  };
+}
+
+bool may_begin(TxnBuilder& txn, const OpenObject& object, const Turn& turn) {
+  const stored::Group& group = txn.group();
+  if (turn.ticket != 0) return room_in(group) > ahead_elsewhere(group, txn.keys(), turn.ticket).count;
+  const i64 elsewhere = ahead_elsewhere(group, txn.keys(), group.version()).count;
+  return room_in(group) > elsewhere + object.own_line(txn).count();
+}
+
+Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
+                   const Turn& turn, const api::LeaseGrantResponse& lease) {
+  const auto& begin = std::get<op::Begin>(caller->call.operation);
+  const CallReceipt filed(txn, caller->call);
+  if (filed.first() && filed.first()->in_line() == 0) return answer_from(*filed.first(), caller);
+  if (turn.ticket != 0 && filed.blank().group() != turn.group) {
+    std::rethrow_exception(removed_during_wait(txn.name()));
+  }
+  if (turn.ticket != 0 && filed.first() && filed.first()->in_line() != turn.ticket) {
+    shm::throw_error(Errc::unavailable, txn.name(), "another attempt at this call is waiting; repeat it");
+  }
+
+  stored::Group& group = txn.group();
+  require_kind(group, txn.name(), begin.kind);
+  if (begin.claim && anonymous_units(group) == 0 && !is_expected(txn, begin.label)) {
+    return fail_with_missing(
+        object, caller, group,
+        [name = txn.name(), kind = begin.kind, label = begin.label](const auto& missing) {
+          shm::throw_nothing_to_claim(name, kind, label, missing);
+        });
+  }
+
+  auto& lines = *group.mutable_lines();
+  const auto overdue = std::ranges::find(lines, turn.overdue, &stored::Line::first);
+  if (overdue != lines.end()) lines.erase(overdue);
+  if (may_begin(txn, *object, turn)) return begin_task(txn, caller, filed, lease);
+  if (turn.ticket == 0) return join_line(txn, object, caller, filed);
+  object->announce_waits(txn);  // Others may have passed this daemon over.
+  return [caller](const Snapshot&) { caller->give(Answer{}); };
+}
+
+Async<> grant_and_submit(std::shared_ptr<OpenObject> object, CallPtr caller, Turn turn,
+                         std::shared_ptr<Token> token) {
+  const auto ttl = std::chrono::ceil<std::chrono::seconds>(std::get<op::Begin>(caller->call.operation).ttl);
+  try {
+    const api::LeaseGrantResponse lease = co_await object->store.client.grant(ttl);
+    token->lease = lease.id();
+    if (caller->answered()) co_return object->store.client.revoke(lease.id());
+    object->batcher.submit(
+        {.caller = caller,
+         .keys = 4,  // The task's two, the member and the receipt.
+         .repeatable = !caller->call.request_id.empty(),
+         .build = [=](TxnBuilder& txn) { return build_begin(txn, object, caller, turn, lease); }});
+  } catch (const EtcdError& error) {
+    caller->fail(error.code, error.what());
+  }
+}
+
+CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, const Turn& turn,
+                Reply<Answer> reply) {
+  const auto token = std::make_shared<Token>(Token{0, call.name});
+  // After `unavailable` the transaction may still have committed, so the lease may be a task's.
+  const auto on_result = [object, token, reply = std::move(reply)](Result<Answer> result) {
+    const bool in_doubt = errc_of(result) == Errc::unavailable;
+    const bool used = result.index() == 0 && std::get<Answer>(result).lease == token->text();
+    if (!in_doubt && !used && token->lease != 0) object->store.client.revoke(token->lease);
+    if (in_doubt && token->lease != 0) object->announce_waits_soon();
+    reply(std::move(result));
+  };
+  const auto caller = std::make_shared<PendingCall>(object->store.loop, call, on_result);
+  object->store.loop.spawn(grant_and_submit(object, caller, turn, token));
+  return caller;
+}
+
+}  // namespace
+
+void submit_begin(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply) {
+  attempt(object, call, {}, std::move(reply));
+}
+
+}  // namespace convene::daemon::etcd

@@ -1,0 +1,114 @@
+#include "daemon/etcd/create.hpp"
+
+#include "daemon/etcd/calls.hpp"
+#include "daemon/etcd/kinds.hpp"
+#include "daemon/etcd/linger.hpp"
+#include "daemon/etcd/members.hpp"
+
+namespace convene::daemon::etcd {
+namespace {
+
+constexpr std::size_t members_per_step = 112;
+constexpr int other_keys = 5;  // The receipt, and two each for the timer and the staging record.
+
+// How far the creation has come.
+struct Step {
+  std::uint64_t id = shm::random_number();
+  std::size_t members_written = 0;
+  i64 lease = 0;  // Of the staging record. 0 in the first step.
+};
+
+// Every step puts the lease key anew with the same lease. etcd refuses that once the lease has run out, so no
+// step commits after a daemon has begun to delete the names.
+void put_staging_record(TxnBuilder& txn, Step& step) {
+  if (step.lease == 0) step.lease = txn.lease_lasting(receipt_ttl);
+  stored::Staging staging;
+  use_format_2(staging);
+  staging.set_group(step.id);
+  const std::string key = txn.keys().staging(txn.name(), step.id);
+  txn.put(key, encode(staging));
+  txn.put(Keys::lease_key(key), {}, step.lease);
+}
+
+void make_group(TxnBuilder& txn, const op::Create& create, std::uint64_t id) {
+  stored::Group group;
+  const i64 named = std::ssize(create.members);
+  group.set_id(id);
+  group.set_linger_ns(create.linger.count());
+  if (create.kind != Kind::wait_group) group.set_kind(static_cast<std::uint32_t>(create.kind));
+  if (create.size != 0 || named != 0) use_format_2(group);
+  group.set_size(create.size);
+  if (create.kind == Kind::barrier && named > create.size) {
+    shm::throw_error(Errc::invalid_argument, txn.name(),
+                     "it has more names than parties; give one name for each party");
+  }
+  change_counts(group, txn.name(), create.kind == Kind::barrier ? create.size : create.count + named, 0);
+  group.set_expected(named);
+  group.set_ever_expected(named);
+  txn.make_group(std::move(group));
+  if (create.linger != forever) start_linger(txn);
+}
+
+Job step_job(TxnBatcher& batcher, const CallPtr& caller, const Step& step);
+
+Effect build_step(TxnBuilder& txn, TxnBatcher& batcher, const CallPtr& caller, Step step) {
+  const auto& create = std::get<op::Create>(caller->call.operation);
+  const CallReceipt filed(txn, caller->call);
+  if (filed.first()) return answer_from(*filed.first(), caller);
+  const stored::Group* existing = txn.find_group();
+  if (existing != nullptr && !create.exist_ok) {
+    shm::throw_error(Errc::already_exists, txn.name(),
+                     "it already exists in etcd; open it, remove it or use another name");
+  }
+  if (existing != nullptr) {
+    require_kind(*existing, txn.name(), create.kind, create.size);
+  } else {
+    if (create.refusal) std::rethrow_exception(create.refusal);
+    const std::size_t end = std::min(create.members.size(), step.members_written + members_per_step);
+    if (end == create.members.size()) make_group(txn, create, step.id);
+    if (create.members.size() > members_per_step) put_staging_record(txn, step);
+    for (; step.members_written < end; ++step.members_written) {
+      put_member(txn, step.id, create.members[step.members_written], static_cast<i64>(step.members_written));
+    }
+    if (!txn.made_group()) {
+      // Ahead of other calls, which may be about to write the same names.
+      return [&batcher, caller, step](const Snapshot&) {
+        batcher.submit_first(step_job(batcher, caller, step));
+      };
+    }
+  }
+  stored::Receipt receipt = filed.blank();
+  receipt.set_name(txn.name());
+  receipt.set_outlasts_group(existing == nullptr);
+  filed.file(receipt);
+  return answer_from(receipt, caller);
+}
+
+Job step_job(TxnBatcher& batcher, const CallPtr& caller, const Step& step) {
+  const auto& create = std::get<op::Create>(caller->call.operation);
+  return {
+      .caller = caller,
+      .keys = other_keys + static_cast<int>(std::min(create.members.size(), members_per_step)),
+      .repeatable = create.exist_ok || !caller->call.request_id.empty(),
+      .build = [&batcher, caller, step](TxnBuilder& txn) { return build_step(txn, batcher, caller, step); }};
+}
+
+}  // namespace
+
+Job create_job(TxnBatcher& batcher, const CallPtr& caller) { return step_job(batcher, caller, {}); }
+
+Job reap_staging_job(const std::string& key) {
+  const auto build = [key](TxnBuilder& txn) {
+    const bool alive = txn.get(Keys::lease_key(key)) != nullptr;
+    const api::KeyValue* entry = txn.get(key);
+    const stored::Group* group = txn.find_group();
+    if (entry == nullptr || alive) return Effect();
+    const std::uint64_t id = decode<stored::Staging>(key, entry->value()).group();
+    if (group == nullptr || group->id() != id) txn.erase_under(txn.keys().members(txn.name(), id));
+    txn.erase(key);
+    return Effect();
+  };
+  return {.keys = Job::alone, .build = build};
+}
+
+}  // namespace convene::daemon::etcd
