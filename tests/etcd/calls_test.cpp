@@ -2,8 +2,7 @@
 
 #include <thread>
 
-#include "tests/daemon/fixture.hpp"
-#include "tests/etcd/cluster.hpp"
+#include "tests/etcd/fixture.hpp"
 #include "tests/support/network.hpp"
 
 namespace convene::test {
@@ -17,22 +16,7 @@ std::size_t occurrences(const std::string& text, const std::string& part) {
   return count;
 }
 
-class EtcdCalls : public testing::Test {
- protected:
-  bool has_waiters(const std::string& name, std::int64_t count) {
-    return eventually([&] { return b.get(field("name", name))->waiters() == count; });
-  }
-
-  bool expires(const std::string& name) {
-    return eventually([&] { return b.get(field("name", name)).verdict() == "not_found"; });
-  }
-
-  Cluster cluster{{.members = {{}}}};
-  EtcdDaemon one{cluster.endpoints()};
-  EtcdDaemon other{"http://" + cluster.endpoints()};
-  Client a{one.daemon.address()};
-  Client b{other.daemon.address()};
-};
+using EtcdCalls = TwoDaemons;
 
 TEST_F(EtcdCalls, ARepeatSentToAnotherDaemonGetsTheFirstAnswer) {
   const std::string name = a.create("count: 5 request_id: 'make'")->name();
@@ -150,9 +134,10 @@ TEST_F(EtcdCalls, ADaemonThatStartsFindsWhatRanOutWhileNoneWasRunning) {
   a.start("name: 'g' label: 'silent' ttl {seconds: 2}");
   a.create("name: 'brief' linger {}");
   one.daemon.kill();
-  const auto pulses_left = [&](const std::string& prefix) { return cluster.under(prefix).count() == 2; };
-  ASSERT_TRUE(eventually(
-      [&] { return !pulses_left("/convene/held/tasks/") && !pulses_left("/convene/held/timers/brief/"); }));
+  const auto has_lease_key = [&](const std::string& prefix) { return cluster.under(prefix).count() == 2; };
+  ASSERT_TRUE(eventually([&] {
+    return !has_lease_key("/convene/held/tasks/") && !has_lease_key("/convene/held/timers/brief/");
+  }));
   other.daemon.start();
   b = Client(other.daemon.address());
   EXPECT_THAT(b.wait("name: 'g'").status.error_message(), HasSubstr("silent"));
@@ -234,7 +219,7 @@ TEST_F(EtcdCalls, TheFirstFormatIsReadAndOthersAreRefusedAndLeftAlone) {
   cluster.put(
       "/convene/groups/old",
       "\x08\x01\x11\x07\0\0\0\0\0\0\0\x20\x03\x30\x05\x40\x01\x52\x0a\x08\x01\x12\x01\x61\x1a\x01\x62\x20\x01"s);
-  cluster.put("/convene/groups/new", "\x08\x02");
+  cluster.put("/convene/groups/new", "\x08\x03");
   cluster.put("/convene/groups/foreign", "not ours");
   EXPECT_EQ(a.done("name: 'old'")->count(), 4);
   EXPECT_EQ(a.clear("name: 'old'")->failures().at(0).ShortDebugString(),

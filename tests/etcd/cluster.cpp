@@ -164,6 +164,16 @@ void Cluster::put(const std::string& key, const std::string& value) const {
   transact(request);
 }
 
+void Cluster::revoke(std::int64_t lease) const {
+  etcdserverpb::LeaseRevokeRequest request;
+  request.set_id(lease);
+  etcdserverpb::LeaseRevokeResponse response;
+  grpc::ClientContext context;
+  etcdserverpb::Lease::Stub stub(own_channel("unix:" + socket(0).string()));
+  const grpc::Status status = stub.LeaseRevoke(&context, request, &response);
+  if (!status.ok()) throw std::runtime_error("etcd does not revoke: " + status.error_message());
+}
+
 void Cluster::compact() const {
   call(0, [&](auto& stub, auto& context) {
     put("unrelated", "");

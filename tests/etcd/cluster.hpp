@@ -53,6 +53,8 @@ class Cluster {
   [[nodiscard]] etcdserverpb::RangeResponse under(const std::string& prefix) const;
   void put(const std::string& key, const std::string& value) const;
   [[nodiscard]] std::int64_t revision() const { return under("none/").header().revision(); }
+  /// Ends a lease before its time.
+  void revoke(std::int64_t lease) const;
   /// Drops all history.
   void compact() const;
 

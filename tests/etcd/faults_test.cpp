@@ -1,6 +1,7 @@
 // Three members and two daemons, under load, while something breaks.
 
 #include <convene/remote.hpp>
+#include <numeric>
 #include <thread>
 
 #include "tests/daemon/fixture.hpp"
@@ -29,33 +30,136 @@ bool is_blocked(const std::future<bool>& waiter) {
   return waiter.wait_for(0s) == std::future_status::timeout;
 }
 
-// Workers and waiters on one group, half of whom prefer each daemon. Every round leaves one more unit behind.
-class Load {
+// Runs `round(worker)` again and again on several threads, and counts the rounds.
+class Workers {
  public:
-  Load(const EtcdDaemon& one, const EtcdDaemon& other)
-      : options_{through(one, other), through(other, one)},
-        group_(remote::WaitGroup::create("load", 1, options_[0])) {
-    for (const remote::Options& options : options_) waiters_.push_back(blocked_through(options, "load"));
-    for (std::size_t worker = 0; worker < rounds_.size(); ++worker) {
-      workers_.emplace_back([this, worker](const std::stop_token& stop) { work(worker, stop); });
+  Workers(std::size_t count, const std::function<void(std::size_t)>& round) : rounds_(count) {
+    for (std::size_t worker = 0; worker < count; ++worker) {
+      threads_.emplace_back([this, worker, round](const std::stop_token& stop) {
+        try {
+          for (; !stop.stop_requested(); ++rounds_[worker]) round(worker);
+        } catch (const Error& error) {
+          ADD_FAILURE() << error.what();
+        }
+      });
     }
-    await_progress();
   }
 
   /// Returns once every worker has done a whole new round.
   void await_progress() {
-    std::vector<std::int64_t> before(rounds_.begin(), rounds_.end());
+    const std::vector<std::int64_t> before(rounds_.begin(), rounds_.end());
     for (std::size_t worker = 0; worker < rounds_.size(); ++worker) {
       if (!eventually([&] { return rounds_[worker] > before[worker] + 1; }))
         throw std::runtime_error("a worker is stuck");
     }
   }
 
+  /// Returns how many rounds they have done in all.
+  std::int64_t stop() {
+    threads_.clear();
+    return std::accumulate(rounds_.begin(), rounds_.end(), std::int64_t{0});
+  }
+
+ private:
+  std::vector<std::atomic<std::int64_t>> rounds_;
+  std::vector<std::jthread> threads_;
+};
+
+using BothRoutes = std::array<remote::Options, 2>;
+
+// Four workers on a semaphore with two slots.
+class PermitLoad {
+ public:
+  explicit PermitLoad(const BothRoutes& options)
+      : semaphores_{remote::Semaphore::create("permits", 2, options[0]),
+                    remote::Semaphore::open("permits", options[1])} {}
+
+  void await_progress() { workers_.await_progress(); }
+
+  void expect_exact_end() {
+    workers_.stop();
+    const auto first = semaphores_[0].try_acquire();
+    const auto second = semaphores_[1].try_acquire();
+    EXPECT_TRUE(first && second) << "a slot was lost";
+    EXPECT_FALSE(semaphores_[0].try_acquire());
+  }
+
+ private:
+  void hold(std::size_t worker) {
+    const remote::Permit permit = semaphores_.at(worker % 2).acquire();
+    const auto slot = static_cast<std::size_t>(permit.slot());
+    EXPECT_EQ(++holders_.at(slot), 1);
+    EXPECT_LT(last_token_.at(slot).exchange(permit.token()), permit.token());
+    EXPECT_LE(semaphores_.at(worker % 2).status().count, 2);
+    --holders_.at(slot);
+  }
+
+  std::array<remote::Semaphore, 2> semaphores_;
+  std::array<std::atomic<int>, 2> holders_{};
+  std::array<std::atomic<std::uint64_t>, 2> last_token_{};
+  Workers workers_{4, [this](std::size_t worker) { hold(worker); }};
+};
+
+// Three members of a barrier. An arrival that counted twice would let one run ahead of another.
+class PhaseLoad {
+ public:
+  explicit PhaseLoad(const BothRoutes& options)
+      : barrier_(remote::Barrier::create("phases", 3, options[0])),
+        members_{barrier_.join(), barrier_.join(), remote::Barrier::open("phases", options[1]).join()} {}
+
+  void await_progress() {
+    if (!eventually([&, before = completed_.load()] { return completed_ > before + 6; }))
+      throw std::runtime_error("the barrier is stuck");
+  }
+
+  void expect_exact_end() {
+    workers_.stop();
+    for (remote::Member& member : members_) member.arrive_and_drop();
+    const Status status = barrier_.status();
+    EXPECT_EQ(status.count, 0);
+    EXPECT_THAT(status.failures, testing::IsEmpty());
+  }
+
+ private:
+  // With a timeout, since the others may have stopped.
+  void step(std::size_t worker) {
+    remote::Member& member = members_.at(worker);
+    const std::uint64_t phase = member.phase();
+    entered_.at(worker) = phase + 1;
+    if (!member.arrive_and_wait_for(200ms)) return;
+    ++completed_;
+    for (const auto& entered : entered_) EXPECT_GT(entered, phase);
+  }
+
+  remote::Barrier barrier_;
+  std::array<remote::Member, 3> members_;
+  std::array<std::atomic<std::uint64_t>, 3> entered_{};
+  std::atomic<std::int64_t> completed_ = 0;
+  Workers workers_{3, [this](std::size_t worker) { step(worker); }};
+};
+
+// Workers and waiters on one group, half of whom prefer each daemon. Every round leaves one more unit behind.
+// A semaphore and a barrier are in use beside it.
+class Load {
+ public:
+  Load(const EtcdDaemon& one, const EtcdDaemon& other)
+      : options_{through(one, other), through(other, one)},
+        group_(remote::WaitGroup::create("load", 1, options_[0])) {
+    for (const remote::Options& options : options_) waiters_.push_back(blocked_through(options, "load"));
+    await_progress();
+  }
+
+  void await_progress() {
+    workers_.await_progress();
+    permits_.await_progress();
+    phases_.await_progress();
+  }
+
   void expect_exact_end() {
     await_progress();
-    workers_.clear();
-    std::int64_t expected = 1;
-    for (const auto& rounds : rounds_) expected += rounds;
+    permits_.expect_exact_end();
+    phases_.expect_exact_end();
+    const std::int64_t expected = 1 + workers_.stop();
     const Status status = group_.status();
     EXPECT_EQ(status.count, expected);
     EXPECT_THAT(status.holders, testing::IsEmpty());
@@ -68,23 +172,23 @@ class Load {
   }
 
  private:
-  void work(std::size_t worker, const std::stop_token& stop) try {
+  void work(std::size_t worker) {
     const auto group = remote::WaitGroup::open("load", options_.at(worker % 2));
-    for (; !stop.stop_requested(); ++rounds_[worker]) {
-      group.add(3);
-      group.done();
-      group.claim("claimed").done();
-      group.start("started").done();
-    }
-  } catch (const Error& error) {
-    ADD_FAILURE() << error.what();
+    group.add(3);
+    group.done();
+    group.claim("claimed").done();
+    group.start("started").done();
+    const std::string member = "member " + std::to_string(worker);
+    group.expect(member);
+    group.start(member).done();
   }
 
-  std::array<remote::Options, 2> options_;
+  BothRoutes options_;
   remote::WaitGroup group_;
-  std::array<std::atomic<std::int64_t>, 6> rounds_{};
   std::vector<std::future<bool>> waiters_;
-  std::vector<std::jthread> workers_;
+  Workers workers_{6, [this](std::size_t worker) { work(worker); }};
+  PermitLoad permits_{options_};
+  PhaseLoad phases_{options_};
 };
 
 // A task whose worker is as good as dead, and a waiter who must be told exactly that.
