@@ -19,7 +19,7 @@ ThrowWithMissing throw_broken(const stored::Group& barrier, const std::string& n
 class PhaseWait final : public ObjectWait {
  public:
   PhaseWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, i64 phase)
-      : ObjectWait({{snapshot.group.value().id(), Line::phase}, {static_cast<std::uint64_t>(phase), 0}},
+      : ObjectWait({{snapshot.group.value().id(), WaitLine::phase}, {static_cast<std::uint64_t>(phase), 0}},
                    std::move(object), snapshot),
         phase_(phase) {}
   ~PhaseWait() override { object_->announce_waits_soon(); }

@@ -42,7 +42,7 @@ CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, con
 class RoomWait final : public ObjectWait {
  public:
   RoomWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, Call call, i64 ticket)
-      : ObjectWait({{snapshot.group.value().id(), Line::room}, {static_cast<std::uint64_t>(ticket), 0}},
+      : ObjectWait({{snapshot.group.value().id(), WaitLine::room}, {static_cast<std::uint64_t>(ticket), 0}},
                    std::move(object), snapshot),
         call_(std::move(call)),
         turn_{group().id(), ticket} {

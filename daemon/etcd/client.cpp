@@ -201,7 +201,8 @@ Async<std::vector<i64>> Client::keep_alive(const std::vector<i64>& leases) {
   co_return gone;
 }
 
-// So few messages fit the flow-control window, so all can be written before any is read.
+// There are few enough requests to fit the flow-control window, so all can be written before an answer is
+// read.
 Async<grpc::Status> Client::keep_alive_once(CallContext& context, const std::vector<i64>& leases,
                                             std::vector<i64>& gone) {
   gone.clear();

@@ -89,7 +89,8 @@ Async<> Heartbeat::probe_write() {
   next_write_probe_ = Clock::now() + write_probe_interval;
 }
 
-// Compacting is for the cluster's owner, since it reaches every user of the cluster.
+// Warns if the first revision can still be read. The daemon does not compact, since that affects every user
+// of the cluster.
 Async<> Heartbeat::check_compaction() {
   api::TxnRequest request;
   add_get(*request.mutable_success(), store_.keys.groups()).set_revision(1);

@@ -28,7 +28,7 @@ struct Token {
 ///
 /// A task, timer or staging record is a pair under `held`: a record, which stays until a daemon deletes it,
 /// and right after it a lease key, which etcd deletes when its lease runs out. So a record without a lease
-/// key is work for any daemon.
+/// key has run out, however late a daemon looks.
 class Keys {
  public:
   explicit Keys(std::string prefix);
@@ -45,7 +45,7 @@ class Keys {
   [[nodiscard]] std::string staging(const std::string& name, std::uint64_t group) const;
   static std::string lease_key(const std::string& record) { return record + '+'; }
   static bool is_lease_key(std::string_view key) { return key.ends_with('+'); }
-  /// Whose key under `held` this is.
+  /// The name of the object that a key under `held` belongs to.
   [[nodiscard]] std::string holder(const std::string& key) const;
 
   // These hold the group's id, so that a later group of the name never finds an earlier one's.

@@ -3,7 +3,7 @@
 namespace convene::daemon::etcd {
 namespace {
 
-constexpr std::chrono::seconds presence_ttl{10};
+constexpr std::chrono::seconds daemon_ttl{10};
 // etcd serves nothing else while it deletes the keys of a lease.
 constexpr int max_keys_per_lease = 4096;
 
@@ -21,25 +21,25 @@ Async<> Leases::provide(std::chrono::seconds ttl) {
   const api::LeaseGrantResponse granted = co_await client_.grant(ttl + slack);
   const Deadline now = Clock::now();
   std::erase_if(lasting_, [now](const auto& entry) { return entry.second.offered_until < now; });
-  // The other half is for the time that this answer and the next commit are under way.
+  // Only half of the slack is used up by sharing. The rest covers the grant's answer and the next commit.
   lasting_[ttl] = {.id = granted.id(), .offered_until = now + Clock::duration(slack) / 2};
 }
 
 Async<bool> Leases::keep() {
   std::vector<i64> held;
-  for (const i64 lease : {presence_, tickets_}) {
+  for (const i64 lease : {for_daemon_, for_waits_}) {
     if (lease != 0) held.push_back(lease);
   }
   const std::vector<i64> gone = co_await client_.keep_alive(held);
-  for (const i64 lease : gone) (lease == presence_ ? presence_ : tickets_) = 0;
+  for (const i64 lease : gone) (lease == for_daemon_ ? for_daemon_ : for_waits_) = 0;
   if (!gone.empty()) co_return false;
-  if (presence_ == 0) {
-    const api::LeaseGrantResponse granted = co_await client_.grant(presence_ttl);
-    presence_ = granted.id();
+  if (for_daemon_ == 0) {
+    const api::LeaseGrantResponse granted = co_await client_.grant(daemon_ttl);
+    for_daemon_ = granted.id();
   }
-  if (tickets_ == 0) {
-    const api::LeaseGrantResponse granted = co_await client_.grant(receipt_lifetime + presence_ttl);
-    tickets_ = granted.id();
+  if (for_waits_ == 0) {
+    const api::LeaseGrantResponse granted = co_await client_.grant(receipt_lifetime + daemon_ttl);
+    for_waits_ = granted.id();
   }
   co_return true;
 }

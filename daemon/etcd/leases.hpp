@@ -5,24 +5,26 @@
 
 namespace convene::daemon::etcd {
 
-/// A receipt must last `receipt_lifetime` from its commit, which may come this much after its transaction.
+/// A receipt must last `receipt_lifetime` from its commit, and that may take `retry_limit`.
 inline constexpr std::chrono::seconds receipt_ttl = receipt_lifetime + retry_limit;
 
-/// The etcd leases that are the daemon's and not a task's. 0 stands for one that it does not have yet.
+/// The etcd leases that the daemon holds for its own keys, as opposed to those of tasks. A method returns 0
+/// for a lease that has not been granted yet.
 class Leases {
  public:
   explicit Leases(Client& client) : client_(client) {}
 
-  /// One that is never renewed and ends between `ttl` and a quarter more (at least a second) from now. Many
-  /// keys share it, so that a receipt seldom costs a grant.
+  /// A lease that is never renewed and ends between `ttl` and a quarter more (at least a second) from now.
+  /// Many keys share it, so that a receipt seldom costs a grant.
   i64 lasting(std::chrono::seconds ttl);
+  /// Grants the lease that `lasting(ttl)` will return.
   Async<> provide(std::chrono::seconds ttl);
   void forget_lasting() { lasting_.clear(); }
 
-  /// Ends soon after this daemon does.
-  [[nodiscard]] i64 presence() const { return presence_; }
-  /// Ends `receipt_lifetime` after this daemon does.
-  [[nodiscard]] i64 tickets() const { return tickets_; }
+  /// Runs out soon after this daemon dies. It holds the daemon's counts of waiters.
+  [[nodiscard]] i64 for_daemon() const { return for_daemon_; }
+  /// Runs out `receipt_lifetime` after this daemon dies. It holds the receipts of blocked waits.
+  [[nodiscard]] i64 for_waits() const { return for_waits_; }
   /// Renews those two, or grants them. False if one had run out, and its keys with it.
   Async<bool> keep();
 
@@ -35,8 +37,8 @@ class Leases {
 
   Client& client_;
   std::map<std::chrono::seconds, Shared> lasting_;
-  i64 presence_ = 0;
-  i64 tickets_ = 0;
+  i64 for_daemon_ = 0;
+  i64 for_waits_ = 0;
 };
 
 }  // namespace convene::daemon::etcd

@@ -31,7 +31,7 @@ class MissingNamesWait final : public PendingWait {
  public:
   MissingNamesWait(std::shared_ptr<OpenObject> object, const stored::Group& group,
                    ThrowWithMissing throw_error)
-      : PendingWait({{group.id(), Line::missing_names}, {}}),
+      : PendingWait({{group.id(), WaitLine::missing_names}, {}}),
         object_(std::move(object)),
         group_(group.id()),
         changes_(member_changes(group)),

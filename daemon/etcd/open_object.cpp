@@ -142,7 +142,7 @@ void OpenObject::announce_waits(TxnBuilder& txn) const {
   waiting.set_count(blocked + txn.new_waiters);
   waiting.set_pid(getpid());
   waiting.set_since(blocked > 0 ? blocked_since : std::time(nullptr));
-  txn.put(key, encode(waiting), txn.own_lease(store.leases.presence()));
+  txn.put(key, encode(waiting), txn.own_lease(store.leases.for_daemon()));
 }
 
 }  // namespace convene::daemon::etcd

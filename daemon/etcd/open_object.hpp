@@ -8,7 +8,7 @@
 namespace convene::daemon::etcd {
 
 /// The second half of `PendingWait::Place::line`. Waits for a zero take the numbers below these.
-struct Line {
+struct WaitLine {
   enum : std::uint64_t { room = 4, phase, missing_names };
 };
 
@@ -22,7 +22,7 @@ struct FollowedGroup {
 };
 
 /// What the daemon has in memory for one name: the queue of its transactions and, once somebody waits, one
-/// watch on its key. It holds nothing that is not in etcd, but for its callers.
+/// watch on its key. Apart from its callers, it holds nothing that is not in etcd.
 class OpenObject {
  public:
   OpenObject(Store& its_store, const std::string& name);

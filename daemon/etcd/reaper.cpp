@@ -40,7 +40,8 @@ Async<> Reaper::scan() {
                       .on_gap = [this] { store_.loop.spawn(scan()); }});
 }
 
-// A daemon deletes a record together with its lease key, or after it. etcd deletes the lease key alone.
+// A lease key that is deleted without its record, in the same revision, was deleted by etcd: the lease ran
+// out.
 void Reaper::on_deletions(const api::WatchResponse& response) const {
   std::set<std::string> deleted;
   for (const api::Event& event : response.events()) {

@@ -4,7 +4,8 @@
 
 namespace convene::daemon::etcd {
 
-/// Finds the tasks and timers whose lease has run out: those from before by a scan, the rest by one watch.
+/// Finds the records under `Keys::held` whose lease has run out. It scans them once, and then watches for the
+/// deletion of lease keys.
 class Reaper {
  public:
   /// `on_suspect` gets the key of a record that may have no lease key.

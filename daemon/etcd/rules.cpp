@@ -10,7 +10,8 @@ namespace {
 constexpr int max_failures = 64;
 constexpr int max_zeros = 16;
 
-// The first zero since the ticket, but for its version.
+// The mark that covers the first zero since the ticket. Zeros with the same number of failures share one
+// mark, which has the version of the last of them.
 const stored::Mark* zero_since(const stored::Group& group, const stored::Ticket& ticket) {
   for (const stored::Mark& zero : group.zeros()) {
     if (zero.version() >= ticket.version()) return &zero;
@@ -62,7 +63,7 @@ void fail_task(stored::Group& group, const stored::Task& task, const std::string
 Failures clear_failures(stored::Group& group) {
   Failures on_record = failures_between(group, group.cleared(), group.failed());
   group.set_cleared(group.failed());
-  // The rest stay for the waits that saw them on record.
+  // The latest cleared failures stay, for the reports of waits that began before the clearing.
   group.mutable_failures()->DeleteSubrange(0, std::max(0, group.failures_size() - max_failures));
   note_use(group);
   return on_record;

@@ -1,6 +1,10 @@
 #pragma once
 
 // The WaitGroup itself, on a stored record. A change that throws has changed nothing.
+//
+// A wait notes the group's version when it begins: that is its ticket. The group records the versions at
+// which its count was zero, and how many tasks had failed by then. So the latest record alone tells how a
+// wait ended.
 
 #include <records.pb.h>
 
@@ -28,7 +32,7 @@ void fail_task(stored::Group& group, const stored::Task& task, const std::string
 /// Returns those that were on record.
 Failures clear_failures(stored::Group& group);
 
-/// The first 64 that are kept of those numbered `after` + 1 to `through`.
+/// The failures numbered `after` + 1 to `through` that the record still holds, at most 64.
 Failures failures_between(const stored::Group& group, std::int64_t after, std::int64_t through);
 std::vector<Failure> to_failures(const Failures& failures);
 
@@ -37,8 +41,8 @@ stored::Ticket enter(const stored::Group& group);
 
 enum class Verdict {
   pending,
-  idle,  ///< A failure is on record and no task runs. If that lasts, the wait gives up on the unclaimed
-         ///< units.
+  /// A failure is on record and no task runs. If that lasts, the wait gives up on the unclaimed units.
+  idle,
   done,
   failed,
 };

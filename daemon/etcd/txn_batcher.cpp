@@ -11,7 +11,7 @@ constexpr std::chrono::microseconds longest_turn_given = std::chrono::millisecon
 
 bool is_answered(const Job& job) { return job.caller && job.caller->answered(); }
 
-// Replaces what was known by what the failure branch read after the group.
+// Puts into the cache what the failure branch read. Its first operation, which reads the group, is skipped.
 void note_reads(const api::TxnRequest& request, const api::TxnResponse& response, ReadCache& cache) {
   for (int index = 1; index < request.failure_size(); ++index) {
     if (!request.failure(index).has_request_range()) continue;
@@ -31,7 +31,8 @@ std::chrono::microseconds turn_asked_for(const api::TxnResponse& response) {
   return std::min(std::chrono::microseconds(microseconds), longest_turn_given);
 }
 
-// Nobody can tell any more whether these took effect.
+// For when an answer was lost and another daemon has written the group since. A call with no receipt may have
+// taken effect, so it must not be applied again.
 void give_up_unrepeatable(const std::vector<Job>& batch) {
   for (const Job& job : batch) {
     if (!job.caller || job.repeatable) continue;
@@ -96,16 +97,17 @@ std::vector<Effect> TxnBatcher::build_all(Batch& batch, TxnBuilder& txn) {
         if (caller) caller->give(error);
       });
     }
-    // `not_found` writes nothing, so it could not fence off a stray copy of this transaction.
+    // A transaction that makes the group ends there. If it lost its answer, a later call in it could be
+    // repeated and get `not_found`, which writes nothing and so would not stop the first copy (see `commit`).
     if (txn.made_group()) break;
   }
   put_back(batch, effects.size());
   return effects;
 }
 
-// A busy daemon has its next transaction under way before a slower one has heard of the last, and so would
-// win every time. One that keeps losing leaves a note, and the next winner holds back for two of its round
-// trips.
+// Keeps a slow daemon from starving. A busy daemon sends its next transaction before a slower one has heard
+// of the last, and so would win every race. A daemon that keeps losing writes a note in its failure branch.
+// The next winner deletes the note, and pauses for two of the loser's round trips.
 void TxnBatcher::add_turn_taking(api::TxnRequest& request, i64 lease) const {
   const std::string key = store_.keys.turn(name_);
   api::DeleteRangeRequest& take_note = *request.add_success()->mutable_request_delete_range();
@@ -116,9 +118,11 @@ void TxnBatcher::add_turn_taking(api::TxnRequest& request, i64 lease) const {
   add_put(*request.mutable_failure(), key, std::to_string(turn.count()), lease);
 }
 
-// A transaction whose answer is lost may still commit, but only on the revision of the group that it
-// compared. Every call writes the group, even one that is refused, so no such stray can follow an answer to a
-// repeat.
+// Builds and sends the batch until etcd confirms what it read.
+//
+// A copy of a transaction may be delayed on its way and commit late, but only while the group still has the
+// revision that it compares. Every call writes the group, even a call that is refused. So once a repeat of a
+// call has been answered, no delayed copy of that call can commit.
 Async<> TxnBatcher::commit(Batch& batch) {
   ReadCache cache;
   for (int losses = 0;;) {

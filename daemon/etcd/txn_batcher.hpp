@@ -18,17 +18,19 @@ using CallPtr = std::shared_ptr<PendingCall>;
 /// Runs once the transaction has committed, with the group as that left it.
 using Effect = std::function<void(const Snapshot&)>;
 
+/// One call's part of a transaction.
 struct Job {
-  /// What is left of a transaction after the group, its waiter count and the request for a turn.
+  /// How many operations are left for jobs, after those for the group, its waiter count and the request for a
+  /// turn.
   static constexpr int most_keys = max_operations - 4;
   /// For a job that may delete the group: waiters must see a zero that came just before, and etcd refuses a
   /// write inside a range that is being deleted.
   static constexpr int alone = most_keys + 1;
 
-  /// Null for a chore, which is tried until it commits.
+  /// Null for the daemon's own work, which is tried until it commits.
   CallPtr caller{};
   int keys = 0;  ///< The most that it reads, and the most that it writes, beside the group.
-  /// Built again after it took effect, it finds that out and gives the same answer.
+  /// Whether it may be built again after it has committed: it then sees that, and gives the same answer.
   bool repeatable = false;
   /// May run many times. An Error that it throws is the answer, once etcd has confirmed what it read.
   std::function<Effect(TxnBuilder&)> build{};
@@ -48,7 +50,7 @@ class TxnBatcher {
 
   /// The latest that the daemon knows of the key.
   [[nodiscard]] const Snapshot& snapshot() const { return snapshot_; }
-  /// Saves the next transaction a wrong guess.
+  /// Takes a newer state of the key, so that the next transaction need not fail to find it out.
   void learn(const Snapshot& snapshot);
   /// Told of each commit, before its effects.
   std::function<void(const Snapshot&)> on_commit;

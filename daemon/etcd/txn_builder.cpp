@@ -50,7 +50,7 @@ const api::KeyValue* TxnBuilder::get(const std::string& key) {
 }
 
 bool TxnBuilder::any_under(const std::string& prefix) {
-  if (cache_.contains(prefix)) return true;  // Whoever asks is safe if this has become untrue.
+  if (cache_.contains(prefix)) return true;
   read_prefixes_.insert(prefix);
   return false;
 }

@@ -21,7 +21,7 @@ struct Snapshot {
 using ReadCache = std::map<std::string, api::KeyValue>;
 
 /// One transaction on one group, worked out from a cached group and guesses about the other keys. It commits
-/// only if all that it read was right. Otherwise it returns the truth, for the next transaction.
+/// only if all that it read was right. Otherwise its failure branch reads the true values, for the next try.
 class TxnBuilder {
  public:
   TxnBuilder(Store& store, const std::string& name, const Snapshot& snapshot, const ReadCache& cache);
@@ -42,6 +42,7 @@ class TxnBuilder {
 
   /// Null if it is missing. Sees this transaction's own `put` and `erase`.
   const api::KeyValue* get(const std::string& key);
+  /// Whether a key starts with `prefix`. Only the answer false is checked at the commit.
   bool any_under(const std::string& prefix);
   void put(const std::string& key, std::string value, i64 lease = 0);
   void erase(const std::string& key) { writes_[key].reset(); }
@@ -54,10 +55,10 @@ class TxnBuilder {
   [[nodiscard]] bool short_of_leases() const { return short_of_leases_; }
   [[nodiscard]] std::optional<std::chrono::seconds> missing_lease() const { return missing_lease_; }
 
-  /// Ends the building. The first operation of the failure branch reads the group, if any is read at all.
+  /// Call this last. The first operation of the failure branch reads the group, if any is read at all.
   api::TxnRequest request();
   [[nodiscard]] bool writes() const { return group_changed() || !writes_.empty(); }
-  /// Whether `snapshot` shows this very transaction's write.
+  /// Whether this transaction wrote `snapshot`, as when an earlier copy committed and its answer was lost.
   [[nodiscard]] bool wrote(const Snapshot& snapshot) const;
   /// The group, if it committed at `revision`.
   [[nodiscard]] Snapshot outcome(i64 revision) const;

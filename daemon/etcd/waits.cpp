@@ -25,7 +25,7 @@ void submit_exit(OpenObject& object, const std::string& request_id, std::optiona
     const std::string key = txn.keys().receipt(txn.name(), request_id);
     const bool is_last = !request_id.empty() && !object.attempts.contains(request_id);
     const api::KeyValue* entry = is_last ? txn.get(key) : nullptr;
-    if (entry != nullptr && entry->lease() == object.store.leases.tickets()) {
+    if (entry != nullptr && entry->lease() == object.store.leases.for_waits()) {
       const bool same_group =
           receipt && decode<stored::Receipt>(key, entry->value()).group() == receipt->group();
       txn.put(key, same_group ? encode(*receipt) : entry->value(), txn.lease_lasting(receipt_ttl));
@@ -79,7 +79,7 @@ class GroupWait final : public ObjectWait {
     if (request_id_.empty() || ++refreshes_ % (receipt_lifetime / 2 / receipt_refresh_interval) != 0) return;
     const auto build = [&store = object_->store, id = request_id_, receipt = receipt_](TxnBuilder& txn) {
       if (const stored::Group* group = txn.find_group(); group != nullptr && group->id() == receipt.group()) {
-        txn.put(txn.keys().receipt(txn.name(), id), encode(receipt), txn.own_lease(store.leases.tickets()));
+        txn.put(txn.keys().receipt(txn.name(), id), encode(receipt), txn.own_lease(store.leases.for_waits()));
       }
       return Effect();
     };
@@ -120,7 +120,7 @@ Effect enter_wait(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, co
   if (is_waiting(receipt)) {
     const Verdict verdict = judge(txn.group(), receipt.ticket(), std::get<op::Wait>(caller->call.operation));
     if (verdict == Verdict::pending || verdict == Verdict::idle) {
-      filed.file(receipt, object->store.leases.tickets());
+      filed.file(receipt, object->store.leases.for_waits());
       ++txn.new_waiters;
       object->announce_waits(txn);
       return [object, caller, receipt](const Snapshot& snapshot) {

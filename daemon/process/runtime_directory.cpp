@@ -87,7 +87,8 @@ int RuntimeDirectory::listen() {
   return listener;
 }
 
-// Each step may fail on a file that another user's daemon made, and shared in the same way.
+// Opens a file to those who may write the directory. Errors are ignored: a step fails only on a file that
+// another user's daemon made, and that daemon has shared it in the same way.
 void RuntimeDirectory::share(int descriptor) const {
   const struct stat directory = stat_of(directory_);
   const std::string file = path_of(descriptor);

@@ -4,7 +4,8 @@
 
 namespace convene::daemon {
 
-/// This process's hold on a directory as its one daemon, until the process ends.
+/// The daemon's lock, socket and other files in the directory that it serves. The lock keeps a second daemon
+/// out until the process ends.
 class RuntimeDirectory {
  public:
   /// Throws `already_exists` if another daemon runs on it.
