@@ -97,6 +97,12 @@ waits_survive systemctl kill --signal=KILL convened
 step "reinstalling keeps live groups"
 waits_survive dpkg --install /opt/convene.deb
 
+step "a reload keeps the daemon"
+daemon=$(property MainPID)
+systemctl reload convened
+eventually logged 'no certificates'
+[[ $(property MainPID) == "$daemon" ]]
+
 step "a frozen daemon is restarted"
 frozen=$(property MainPID)
 kill -STOP "$frozen"
@@ -117,15 +123,32 @@ step "the manual's recipe orders units"
 zcat -f /usr/share/doc/convene/operations.md* |
   awk '/^```/ { unit = "" } /^# [a-z@]+[.]service$/ { unit = "/etc/systemd/system/" $2 } unit { print > unit }'
 useradd app
-install -D /bin/true /opt/app/load
+install -d -m 777 /opt/app
 printf '#!/bin/sh\nexec sleep 300\n' | install /dev/stdin /opt/app/serve
+# A shard takes the exit code that the test leaves for it, and says that it is ready if that is 0.
+install /dev/stdin /opt/app/shard <<'END'
+#!/bin/sh
+for _ in $(seq 600); do test -s "/opt/app/$1" && break; sleep 0.1; done
+code=$(cat "/opt/app/$1") && rm -f "/opt/app/$1"
+test "$code" = 0 && convene ready && exec sleep 300
+exit "$code"
+END
 systemctl daemon-reload
-systemctl start --no-block app
-systemctl start load@1
-eventually shows shards '"waiters":1'
-[[ $(systemctl is-active app || true) == activating ]]
-systemctl start load@2
-eventually systemctl is-active --quiet app
+for second in 0 0 7 0; do
+  systemctl restart --no-block app
+  eventually shows shards '"waiters":1'
+  echo 0 >/opt/app/1
+  eventually shows shards '"count":1'
+  [[ $(systemctl is-active app || true) == activating ]]
+  echo "$second" >/opt/app/2
+  if ((second == 0)); then
+    eventually systemctl is-active --quiet app
+    systemctl is-active --quiet shard@1
+  else
+    eventually systemctl is-failed --quiet app
+    eventually journalctl --quiet -u app --grep 'shard-2.*7'
+  fi
+done
 systemctl stop app
 
 step "the user unit serves the default directory"
