@@ -8,9 +8,20 @@ add_custom_command(
           ${GO} build -o ${go_peer} ${CMAKE_CURRENT_SOURCE_DIR}/go/main.go
   DEPENDS go/main.go)
 
-add_executable(bench_local c_rows.cpp call_rows.cpp group_rows.cpp main.cpp monitor_rows.cpp trial.cpp ${go_peer})
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(OPEN_MPI REQUIRED IMPORTED_TARGET ompi-c)
+find_program(MPIEXEC mpiexec.openmpi REQUIRED)
+add_executable(mpi_peer mpi_peer.cpp)
+target_link_libraries(mpi_peer PRIVATE PkgConfig::OPEN_MPI)
+target_compile_definitions(mpi_peer PRIVATE OMPI_SKIP_MPICXX)
+
+add_executable(bench_local
+  barrier_rows.cpp c_rows.cpp call_rows.cpp group_rows.cpp limit_rows.cpp main.cpp monitor_rows.cpp
+  poller_rows.cpp trial.cpp ${go_peer})
 target_link_libraries(bench_local PRIVATE convene::convene convene_test_support benchmark::benchmark)
-target_compile_definitions(bench_local PRIVATE GO_PEER_PATH="${go_peer}")
+target_compile_definitions(bench_local PRIVATE GO_PEER_PATH="${go_peer}"
+  MPIEXEC_PATH="${MPIEXEC}" MPI_PEER_PATH="$<TARGET_FILE:mpi_peer>")
+add_dependencies(bench_local mpi_peer)
 if(TARGET convened AND TARGET convene_cli)
   target_sources(bench_local PRIVATE program_rows.cpp)
   target_link_libraries(bench_local PRIVATE convene_test_daemon)

@@ -48,25 +48,24 @@ std::string cell(const Row& row, const std::string& contestant) {
 void print_comparison(const std::string& name, const Row& row) {
   const Samples& ours = row.at("convene");
   const Samples* fastest = nullptr;
-  for (const char* peer : {"Boost", "pthread", "System V", "flock"}) {
-    const auto found = row.find(peer);
-    if (found == row.end()) continue;
-    if (fastest == nullptr || median(found->second.wall) < median(fastest->wall)) fastest = &found->second;
+  std::string other;  // A row has at most one peer without a column of its own.
+  for (const auto& [peer, samples] : row) {
+    if (peer == "convene" || peer == "Go" || peer == "bare") continue;
+    if (peer != "Boost" && peer != "pthread") other = cell(row, peer) + " (" + peer + ")";
+    if (fastest == nullptr || median(samples.wall) < median(fastest->wall)) fastest = &samples;
   }
   const auto ratio = [&](const std::vector<double> Samples::*times) {
-    return fastest != nullptr && median(ours.*times) > 0
+    return fastest != nullptr && median(ours.*times) > 0 && median(fastest->*times) > 0
                ? figure(median(fastest->*times) / median(ours.*times))
                : "";
   };
-  print_row({name, cell(row, "convene"), cell(row, "Boost"), cell(row, "pthread"),
-             cell(row, "System V") + cell(row, "flock"), cell(row, "Go"), cell(row, "bare"),
-             ratio(&Samples::wall), median(ours.cpu) > 0 ? duration_text(median(ours.cpu)) : "",
-             ratio(&Samples::cpu)});
+  print_row({name, cell(row, "convene"), cell(row, "Boost"), cell(row, "pthread"), other, cell(row, "Go"),
+             cell(row, "bare"), ratio(&Samples::wall),
+             median(ours.cpu) > 0 ? duration_text(median(ours.cpu)) : "", ratio(&Samples::cpu)});
 }
 
 void print_tables() {
-  print_heading(
-      {"Work", "convene", "Boost", "pthread", "System V, flock", "Go", "Bare", "Ratio", "CPU", "CPU ratio"});
+  print_heading({"Work", "convene", "Boost", "pthread", "Other", "Go", "Bare", "Ratio", "CPU", "CPU ratio"});
   for (const std::string& name : row_order) {
     if (rows[name].size() > 1 && rows[name].contains("convene")) print_comparison(name, rows[name]);
   }
@@ -116,6 +115,9 @@ int main(int argc, char** argv) {
   if (benchmark::ReportUnrecognizedArguments(count, arguments.data())) return 2;
   enter_group_rows();
   enter_monitor_rows();
+  enter_barrier_rows();
+  enter_limit_rows();
+  enter_poller_rows();
   enter_call_rows();
   enter_c_rows();
 #ifdef CONVENE_PATH

@@ -67,6 +67,9 @@ void enter(const std::string& row, const std::string& contestant, std::function<
 // The parts of the table.
 void enter_group_rows();
 void enter_monitor_rows();
+void enter_barrier_rows();
+void enter_limit_rows();
+void enter_poller_rows();
 void enter_call_rows();
 void enter_c_rows();
 void enter_program_rows();
