@@ -22,7 +22,8 @@ bool RoomWait::poll() {
   const RoomQueue queue(tasks_);
   for (;;) {
     if (place_ != 0) queue.hold(place_);
-    if (glance()) return true;
+    // The first poll tries even without room, so that a claim with nothing to claim is refused at once.
+    if (std::exchange(polled_, true) ? glance() : attempt_(place_)) return true;
     if (tasks_.room() <= 0) break;
     poll_by_ = queue.hurry_first();
     if (poll_by_ != Deadline{}) return false;

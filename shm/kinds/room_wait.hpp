@@ -31,6 +31,7 @@ class RoomWait final : public Wait {
   Tasks& tasks_;
   Attempt attempt_;
   u64 place_ = 0;
+  bool polled_ = false;
   Deadline poll_by_ = never;
 };
 

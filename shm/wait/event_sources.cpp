@@ -58,7 +58,7 @@ void EventSources::take_over_descriptor(EventSources& old) {
 int EventSources::add_watch(const std::string& path) const {
   const int watch = inotify_add_watch(inotify_.descriptor(), path.c_str(),
                                       IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE_SELF | IN_DONT_FOLLOW);
-  if (watch >= 0) return watch;
+  if (watch >= 0 || errno == EACCES || errno == ENOENT) return watch;
   if (errno != ENOSPC) throw_errno(path, "watch it");
   throw_error(Errc::limit_reached, path,
               "this user has no inotify watch left; raise fs.inotify.max_user_watches");

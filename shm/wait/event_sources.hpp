@@ -21,6 +21,7 @@ class EventSources {
   /// Becomes the descriptor that `old` had.
   void take_over_descriptor(EventSources& old);
 
+  /// Negative if the path is out of reach, as after `setuid` or `chroot`.
   [[nodiscard]] int add_watch(const std::string& path) const;
   void remove_watch(int watch) const;
 

@@ -40,17 +40,6 @@ bool nap(Wait& wait, Deadline until, const std::stop_token& stop) {
   return over || wait.glance();
 }
 
-// On a full tmpfs there may be no slot, and after `setuid` or `chroot` no seat. Waiting needs neither.
-bool try_park(Wait& wait) {
-  try {
-    wait.park();
-    return true;
-  } catch (const Error& error) {
-    if (error.errc() != Errc::no_space && error.errc() != Errc::permission_denied) throw;
-    return false;
-  }
-}
-
 // Nobody can ring a wait that has no slot, so it looks again each time it has lasted twice as long.
 bool nap_unrung(Wait& wait, Deadline until, Deadline began) {
   const Deadline now = Clock::now();
@@ -65,7 +54,7 @@ bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
   Deadline now = Clock::now();
   if (now >= deadline) return wait.poll_a_last_time();
   const Deadline began = now;
-  const bool parked = try_park(wait);
+  const bool parked = wait.try_park();
   const std::stop_callback on_stop(stop, [&] {
     if (parked) ring(object, wait.slot());
   });

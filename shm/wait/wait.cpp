@@ -22,6 +22,16 @@ void Wait::park() {
   object_.set_use(slot_, Use::waiting);
 }
 
+bool Wait::try_park() {
+  try {
+    park();
+    return true;
+  } catch (const Error& error) {
+    if (error.errc() != Errc::no_space && error.errc() != Errc::permission_denied) throw;
+    return false;
+  }
+}
+
 void Wait::watch(Watching who) {
   park();
   if (who == Watching::daemon) object_.set_use(slot_, Use::watching, 1);

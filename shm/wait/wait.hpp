@@ -29,6 +29,9 @@ class Wait {
 
   /// Takes a slot, unless it has one. That gives the wait a doorbell, and shows it in `status`.
   virtual void park();
+  /// False where a full tmpfs has no slot, or `setuid` or `chroot` has left no way to a seat. Nobody can then
+  /// ring the wait, so its driver polls it now and then.
+  [[nodiscard]] bool try_park();
   /// Parks the wait for a driver that watches the file. Poll after it.
   void watch(Watching who);
 

@@ -13,8 +13,9 @@ using namespace std::chrono_literals;
 // the pauses before the next ones.
 constexpr std::array<Clock::duration, 5> probe_pauses{100us, 500us, 2ms, 10ms, 50ms};
 
-// The tick finds what raises no event: a lease that ran out with no daemon, or a ringer that was stopped.
-// Each tick serves a few objects in turn, so an idle loop costs the same with any number of them.
+// The tick finds what raises no event: a lease that ran out with no daemon, a ringer that was stopped, or a
+// wait with no slot or no watch. Each tick serves a few objects in turn, so an idle loop costs the same with
+// any number of them.
 constexpr auto tick_interval = 100ms;
 constexpr std::size_t objects_per_tick = 50;
 
@@ -66,11 +67,12 @@ void WaitSet::start(u64 id, Entry& entry) {
   const auto is_over = [&] { return !job.takes && entry.wait->poll() && over_.insert(id).second; };
   if (is_over()) return;
   Watched& watched = watch(job.object);
-  entry.wait->watch(Watching::poller);
+  if (entry.wait->try_park()) entry.wait->watch(Watching::poller);
   if (is_over()) return;
 
   watched.lanes[job.lane].insert(id);
-  schedule(watched, job.takes || job.object->is_removed() ? Clock::now() : entry.wait->poll_by());
+  if (job.takes) unpolled_.insert(id);
+  schedule(watched, job.object->is_removed() ? Clock::now() : entry.wait->poll_by());
   if (job.deadline != never) timeouts_.emplace(job.deadline, id);
   if (!job.stop.stop_possible()) return;
   entry.on_stop.emplace(job.stop, [this, id, process = process_] {
@@ -87,7 +89,7 @@ WaitSet::Watched& WaitSet::watch(const std::shared_ptr<Object>& object) {
   maybe_idle_.insert(object.get());
   object->check_file();
   watched.watch = sources_->add_watch(object->path());
-  by_watch_.emplace(watched.watch, &watched);
+  if (watched.watch >= 0) by_watch_.emplace(watched.watch, &watched);
   tick_at_ = std::min(tick_at_, Clock::now() + tick_interval);
   // What came before the watch raises no event.
   object->check_file();
@@ -100,6 +102,7 @@ std::unique_ptr<WaitSet::Entry> WaitSet::extract(u64 id) {
   if (!node) return nullptr;
   const Job& job = node.mapped()->job;
   over_.erase(id);
+  unpolled_.erase(id);
   timeouts_.erase({job.deadline, id});
   if (const auto watched = watched_.find(job.object.get()); watched != watched_.end()) {
     std::set<u64>& lane = watched->second.lanes[job.lane];
@@ -132,9 +135,9 @@ void WaitSet::end_call() {
     watched_.erase(object);
   }
   if (watched_.empty()) tick_at_ = never;
-  sources_->wake_by(
-      std::min({over_.empty() ? tick_at_ : Deadline{}, due_.empty() ? never : due_.begin()->first,
-                timeouts_.empty() ? never : timeouts_.begin()->first}));
+  sources_->wake_by(std::min({over_.empty() && unpolled_.empty() ? tick_at_ : Deadline{},
+                              due_.empty() ? never : due_.begin()->first,
+                              timeouts_.empty() ? never : timeouts_.begin()->first}));
 }
 
 // What makes an object due
@@ -199,6 +202,12 @@ std::size_t WaitSet::dispatch() {
     finish(*over_.begin(), entries_.at(*over_.begin())->error, turn);
   }
   while (!due_.empty() && due_.begin()->first <= turn.now) serve(*due_.begin()->second, turn);
+  while (!unpolled_.empty() && *unpolled_.begin() < turn.first_new_id) {
+    const u64 id = unpolled_.extract(unpolled_.begin()).value();
+    if (try_finish(id, nullptr, turn)) continue;
+    const Wait& wait = *entries_.at(id)->wait;
+    schedule(watched_.at(&wait.object()), wait.poll_by());
+  }
   while (!timeouts_.empty() && timeouts_.begin()->first <= turn.now &&
          timeouts_.begin()->second < turn.first_new_id) {
     time_out(timeouts_.begin()->second, turn);
@@ -224,25 +233,26 @@ void WaitSet::serve(Watched& watched, Turn& turn) {
   due_.erase({std::exchange(watched.due, never), &watched});
   Deadline next = watched.probe_at;
   for (const auto& [key, lane] : watched.lanes) {
-    if (lane.empty()) continue;
-    const Entry& oldest = *entries_.at(*lane.begin());
-    const bool unpolled = oldest.job.takes && *lane.begin() >= turn.first_new_id;
-    next = std::min(next, unpolled ? turn.now : oldest.wait->poll_by());
+    if (!lane.empty()) next = std::min(next, entries_.at(*lane.begin())->wait->poll_by());
   }
   schedule(watched, std::max(next, turn.now + 1ns));
 }
 
 void WaitSet::poll_lanes(Watched& watched, const std::exception_ptr& trouble, Turn& turn) {
   for (const auto& [key, lane] : watched.lanes) {
-    while (!lane.empty() && *lane.begin() < turn.first_new_id) {
-      const u64 id = *lane.begin();
-      bool over = false;
-      std::exception_ptr error = error_from([&] { over = entries_.at(id)->wait->poll(); });
-      if (!over && !error) error = trouble;
-      if (!over && !error) break;
-      finish(id, error, turn);
+    while (!lane.empty() && *lane.begin() < turn.first_new_id && try_finish(*lane.begin(), trouble, turn)) {
     }
   }
+}
+
+// A wait that is over keeps its result, whatever `trouble` its object has met since.
+bool WaitSet::try_finish(u64 id, const std::exception_ptr& trouble, Turn& turn) {
+  bool over = false;
+  std::exception_ptr error = error_from([&] { over = entries_.at(id)->wait->poll(); });
+  if (!over && !error) error = trouble;
+  if (!over && !error) return false;
+  finish(id, std::move(error), turn);
+  return true;
 }
 
 void WaitSet::time_out(u64 id, Turn& turn) {

@@ -78,6 +78,7 @@ class WaitSet {
   void tick(Deadline now);
   void serve(Watched& watched, Turn& turn);
   void poll_lanes(Watched& watched, const std::exception_ptr& trouble, Turn& turn);
+  bool try_finish(u64 id, const std::exception_ptr& trouble, Turn& turn);
   void time_out(u64 id, Turn& turn);
   void finish(u64 id, std::exception_ptr error, Turn& turn);
   [[nodiscard]] std::unique_ptr<Entry> extract(u64 id);
@@ -96,6 +97,7 @@ class WaitSet {
   const Object* last_ticked_ = nullptr;
 
   std::set<u64> over_;
+  std::set<u64> unpolled_;  // Waits that take something, until their first dispatch.
   std::set<std::pair<Deadline, u64>> timeouts_;
   std::vector<u64> stopped_;  // Under a ForkGuard, since any thread may request a stop.
   std::unordered_map<u64, std::unique_ptr<Entry>> entries_;  // Last, so that its stop callbacks go first.

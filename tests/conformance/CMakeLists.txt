@@ -18,4 +18,5 @@ function(convene_conformance driver library)
 endfunction()
 
 convene_conformance(local convene::convene)
+convene_conformance(poller convene::convene)
 convene_conformance(remote convene::remote)

@@ -199,6 +199,23 @@ INSTANTIATE_TEST_SUITE_P(Privileges, LostPath,
                          testing::Values([](const fs::path&) { become(nobody, nobody); },
                                          [](const fs::path& jail) { must(::chroot(jail.c_str())); }));
 
+TEST_P(LostPath, APollerStillHearsOfAZero) {
+  const auto group = WaitGroup::create("", 1);
+  const Handshake waiting;
+  Child loop([&] {
+    lose_path();
+    Poller poller;
+    bool over = false;
+    const Pending pending = poller.wait(group, [&](const std::exception_ptr& error) { over = !error; });
+    waiting.post();
+    EXPECT_TRUE(eventually([&] { return poller.dispatch() > 0; }));
+    EXPECT_TRUE(over);
+  });
+  waiting.wait();
+  group.done();
+  EXPECT_EQ(loop.wait(), 0);
+}
+
 TEST_P(LostPath, AContenderWaitsForALivingHolderAndRecoversFromADeadOne) {
   const auto value = Shared<int>::create("", 1);
   const Handshake used;
