@@ -162,6 +162,7 @@ Deadline GroupWait::end_of_grace(const Word& word) {
   Header& header = group_.header();
   group_.settle(word);
   const u64 since = 1 + std::max(header.idled.stamp(), header.released.stamp());
+  if (since > 1 + word.version) return {};  // The word is old, and the time would count for a later round.
   header.quiet.advance_to({static_cast<u64>(now_ns()), since});
   const i64 quiet_at = std::min(static_cast<i64>(header.quiet.value()), now_ns());
   return saturating_sum(quiet_at, std::chrono::nanoseconds(unclaimed_grace).count());

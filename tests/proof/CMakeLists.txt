@@ -24,7 +24,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   find_package(zydis REQUIRED)
   add_executable(points_test
     points/barrier_test.cpp points/cond_test.cpp points/group_test.cpp points/lifetime_test.cpp
-    points/limit_test.cpp points/lock_test.cpp points/members_test.cpp points/waiting_rule_test.cpp
+    points/limit_test.cpp points/lock_test.cpp points/members_test.cpp points/poller_test.cpp
+    points/program_test.cpp points/waiting_rule_test.cpp
     points/effect.cpp points/groups.cpp points/limited.cpp points/simulation.cpp points/stage.cpp
     points/tracee.cpp)
   target_link_libraries(points_test PRIVATE convene_test_main Zydis::Zydis ${CMAKE_DL_LIBS})

@@ -28,6 +28,22 @@ void expect_lost(const std::vector<Failure>& failures, pid_t pid, std::string_vi
   }
 }
 
+void expect_missing(const WaitGroup& group, const GroupWait& wait, const std::vector<std::string>& names) {
+  const Status status = group.status();
+  EXPECT_EQ(status.missing, names);
+  EXPECT_EQ(status.count, std::ssize(names));
+  EXPECT_EQ(status.unclaimed, std::ssize(names));
+  for (const std::string& name : names) {
+    answer_rings();
+    EXPECT_FALSE(wait.fiber.ended());
+    group.claim(name).done();
+  }
+  answer_rings();
+  EXPECT_TRUE(wait.fiber.ended());
+  EXPECT_EQ(wait.failures, status.failures);
+  expect_reusable(group);
+}
+
 void expect_reusable(const WaitGroup& group) {
   group.clear_failures();
   const Status status = group.status();

@@ -12,23 +12,6 @@ using testing::ElementsAre;
 
 using Names = std::vector<std::string>;
 
-// Exactly these are still expected. Once they have come and gone, the wait ends.
-void expect_missing(const WaitGroup& group, const GroupWait& wait, const Names& names) {
-  const Status status = group.status();
-  EXPECT_EQ(status.missing, names);
-  EXPECT_EQ(status.count, std::ssize(names));
-  EXPECT_EQ(status.unclaimed, std::ssize(names));
-  for (const std::string& name : names) {
-    answer_rings();
-    EXPECT_FALSE(wait.fiber.ended());
-    group.claim(name).done();
-  }
-  answer_rings();
-  EXPECT_TRUE(wait.fiber.ended());
-  EXPECT_EQ(wait.failures, status.failures);
-  expect_reusable(group);
-}
-
 TEST(MemberPoints, ANameAppearsWithAllItsMembersOrNotAtAll) {
   at_every_point([](Stage& stage) {
     const Names theirs{"db", "web"};

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,8 +35,13 @@ World* world = nullptr;
 void (*sleep_hook)() = nullptr;
 std::vector<Fiber*> fibers;
 Fiber* running_fiber = nullptr;
+bool threads_are_inline = false;
 
 const auto real_sem_clockwait = reinterpret_cast<decltype(&sem_clockwait)>(dlsym(RTLD_NEXT, "sem_clockwait"));
+const auto real_pthread_create =
+    reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
+const auto real_pthread_detach =
+    reinterpret_cast<decltype(&pthread_detach)>(dlsym(RTLD_NEXT, "pthread_detach"));
 
 std::int64_t nanoseconds_of(const timespec& time) { return time.tv_sec * second + time.tv_nsec; }
 
@@ -118,6 +125,7 @@ struct Scheduler {
 void start_simulation() { world = new (test::map_scratch(sizeof(World))) World; }
 std::uintptr_t clock_page() { return reinterpret_cast<std::uintptr_t>(world); }
 void before_sleeping(void (*hook)()) { sleep_hook = hook; }
+void run_threads_inline() { threads_are_inline = true; }
 int unrung_sleeps() { return world->unrung_sleeps; }
 
 void answer_rings() {
@@ -170,6 +178,21 @@ int poll(pollfd* descriptors, nfds_t count, int milliseconds) {
   if (world != nullptr && ready == 0) advance(milliseconds * (second / 1000));
   return static_cast<int>(ready);
 }
+
+// A Poller's timer never fires, so its descriptor is readable only after a ring or a file's event.
+int timerfd_settime(int timer, int flags, const itimerspec* when, itimerspec* old) noexcept {
+  return world == nullptr ? static_cast<int>(syscall(SYS_timerfd_settime, timer, flags, when, old)) : 0;
+}
+
+int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
+                   void* argument) noexcept {
+  if (!threads_are_inline) return real_pthread_create(thread, attributes, body, argument);
+  *thread = pthread_self();
+  body(argument);
+  return 0;
+}
+
+int pthread_detach(pthread_t thread) noexcept { return threads_are_inline ? 0 : real_pthread_detach(thread); }
 
 int sched_yield() noexcept {
   if (world != nullptr) advance(yield_cost);

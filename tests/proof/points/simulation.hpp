@@ -26,6 +26,10 @@ std::uintptr_t clock_page();
 /// clock jumps to the end of the sleep.
 void before_sleeping(void (*hook)());
 
+/// From now on, a new thread of this process runs to its end inside the call that starts it. So its
+/// instructions are part of the trace.
+void run_threads_inline();
+
 /// How many sleeps of traced processes have ended without a ring.
 int unrung_sleeps();
 

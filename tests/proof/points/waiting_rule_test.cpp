@@ -45,19 +45,23 @@ TEST(GroupPoints, ALateSettlerReportsNoFailureWhileATaskRuns) {
   });
 }
 
-// The victim is the first to see that no task runs, and may note that when it is no longer so.
-TEST(GroupPoints, ALateWaiterDoesNotShortenTheGrace) {
+// The victim is the first to see that no task runs, and may note the time when that no longer matters.
+void poll_a_failed_group(Stage& stage, const WaitGroup& group) {
+  group.start().fail("the reason");
+  stage.cast([&] {
+    shm::GroupWait wait(detail::object_of<shm::Group>(group), {});
+    mark();
+    const bool over = wait.poll();
+    mark();
+    EXPECT_TRUE(!over || group.status().count == 0);
+  });
+  stage.interrupt();
+}
+
+TEST(GroupPoints, ALateWaiterDoesNotShortenTheGraceAfterTheNextTask) {
   at_every_point([](Stage& stage) {
     const auto group = WaitGroup::create("g", 1);
-    group.start().fail("the reason");
-    stage.cast([&] {
-      shm::GroupWait wait(detail::object_of<shm::Group>(group), {});
-      mark();
-      const bool over = wait.poll();
-      mark();
-      EXPECT_FALSE(over);
-    });
-    stage.interrupt();
+    poll_a_failed_group(stage, group);
     Task running = group.start();
     const GroupWait wait(group);
     pass(shm::unclaimed_grace + a_while);
@@ -66,6 +70,23 @@ TEST(GroupPoints, ALateWaiterDoesNotShortenTheGrace) {
     stage.resume();
     expect_to_give_up_in_time(wait);
     group.done();
+    expect_reusable(group);
+  });
+}
+
+// Nobody waits when the next round's task fails, so nothing records that it ran.
+TEST(GroupPoints, ALateWaiterDoesNotShortenTheGraceOfTheNextRound) {
+  at_every_point([](Stage& stage) {
+    const auto group = WaitGroup::create("g", 1);
+    poll_a_failed_group(stage, group);
+    group.done();
+    group.clear_failures();
+    stage.resume();
+    pass(shm::unclaimed_grace);
+    group.start().fail("the reason");
+    group.expect("db");
+    expect_to_give_up_in_time(GroupWait(group));
+    group.claim("db").done();
     expect_reusable(group);
   });
 }
