@@ -3,6 +3,9 @@
 # Usage: package.sh CASE
 here=$(realpath "$(dirname "$0")")
 source "$here/lib.sh"
+suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+unit=usr/lib/systemd/system/convened.service
+[[ $suite != bookworm ]] || unit=${unit#usr/}
 
 IsBuiltByOneCommand() {
   rm -rf "$PACKAGE_DIR"
@@ -12,7 +15,7 @@ IsBuiltByOneCommand() {
   for file in usr/bin/convene{,d} usr/lib/libconvene{.a,.so,_remote.a} usr/include/convene/convene.h \
     usr/include/convene/{convene,remote}.hpp \
     usr/include/convene/v1/wait_group.proto usr/lib/pkgconfig/convene.pc etc/convene/convened.conf \
-    lib/systemd/system/convened.service usr/lib/systemd/user/convened.service \
+    "$unit" usr/lib/systemd/user/convened.service \
     usr/share/man/man{1/convene.1,8/convened.8}.gz usr/share/bash-completion/completions/convene; do
     grep -qxF "./$file" contents || fail "the package lacks $file"
   done
@@ -22,7 +25,7 @@ HasNoLintianError() { lintian --allow-root --fail-on error "$PACKAGE_DIR"/*.deb;
 
 ItsServiceScoresUnderTwoForExposure() {
   dpkg-deb --extract "$PACKAGE_DIR"/*.deb root
-  systemd-analyze security --offline=true --threshold=19 root/lib/systemd/system/convened.service
+  systemd-analyze security --offline=true --threshold=19 "root/$unit"
 }
 
 ItsManualAndSettingsNameEveryOption() {
@@ -61,13 +64,13 @@ boot() {
 ServesUnderARealSystemd() {
   ((EUID == 0)) || skip "booting a container needs root"
   local mirror
-  mirror=$(apt-get indextargets --format "\$(REPO_URI)" 'Origin: Debian' 'Codename: bookworm' | head -n1)
+  mirror=$(apt-get indextargets --format "\$(REPO_URI)" 'Origin: Debian' "Codename: $suite" | sed -n 1p)
   # The package's dependencies are only downloaded, so that installing it proves them complete.
   # shellcheck disable=SC2016 # mmdebstrap's shell expands $1.
   mmdebstrap --quiet --variant=apt --include=systemd,dbus,libpam-systemd --skip=cleanup/apt \
     --dpkgopt=force-unsafe-io --customize-hook='cp "$PACKAGE_DIR"/*.deb "$1/opt/convene.deb"' \
     --customize-hook='chroot "$1" apt-get -qq --download-only install /opt/convene.deb' \
-    bookworm root "${mirror:-http://deb.debian.org/debian}"
+    "$suite" root ${mirror:+"$mirror"}
   cp "$here/scenario.sh" root/opt/
   cp "$here/scenario.service" root/etc/systemd/system/
 
