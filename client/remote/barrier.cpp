@@ -20,7 +20,8 @@ bool Member::arrive_and_wait_by(Deadline deadline, const std::stop_token& stop) 
   Session& session = *lease_->session;
   grpc::Status status = block(session, &BarrierStub::AsyncArrive, request, response, barrier, deadline, stop);
   // The arrival must stand, even if the stop came before the request was sent.
-  if (status.error_code() == grpc::CANCELLED && try_once(session, &BarrierStub::Arrive, request, response)) {
+  if (status.error_code() == grpc::CANCELLED &&
+      try_without_waiting(session, &BarrierStub::Arrive, request, response)) {
     status = grpc::Status::OK;
   }
   if (!ended_in_time(status, barrier)) return false;

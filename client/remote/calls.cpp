@@ -22,6 +22,14 @@ bool ended_in_time(const grpc::Status& status, std::string_view subject) {
   wire::throw_status(status, subject);
 }
 
+bool try_briefly(Session& session, const Rpc& rpc) {
+  const shm::NoCancellation uncancelled;
+  for (const Deadline deadline = Clock::now() + timeout_grace;; std::this_thread::sleep_for(connect_slice)) {
+    const AttemptResult result = session.attempt(deadline, {}, rpc);
+    if (!result.unanswered() || Clock::now() >= deadline) return result.status.ok();
+  }
+}
+
 Status status_of(Session& session, std::string_view name) {
   return wire::from_message(
       call(session, &ObjectStub::GetObject, request_for<v1::GetObjectRequest>(name), name));

@@ -92,11 +92,15 @@ grpc::Status block(Session& session, AsyncMethod<Stub, Request, Response> method
 );
 }
 
-/// Makes one attempt at a call that could block, without waiting. Whether it succeeded.
+/// For tidying up after a cancellation: repeats `rpc` for at most `timeout_grace`. Whether it succeeded.
+bool try_briefly(Session& session, const Rpc& rpc);
+
+/// The same for a call that could block, and is told not to.
 template <class Stub, class Request, class Response>
-bool try_once(Session& session, Method<Stub, Request, Response> method, Request request, Response& response) {
+bool try_without_waiting(Session& session, Method<Stub, Request, Response> method, Request request,
+                         Response& response) {
   request.mutable_timeout()->Clear();
-  return session.attempt(Clock::now() + timeout_grace, {}, rpc_of(method, request, response)).status.ok();
+  return try_briefly(session, rpc_of(method, request, response));
 }
 
 Status status_of(Session& session, std::string_view name);

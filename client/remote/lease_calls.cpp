@@ -63,13 +63,13 @@ std::shared_ptr<Lease> LeaseRequest::hold(const std::string& id, Clock::duration
   return lease;
 }
 
-// One attempt is enough: if it fails, the lease runs out.
+// If this fails, the lease runs out.
 void LeaseRequest::give_back(const std::string& id) {
   v1::FinishRequest request;
   request.set_lease(id);
   request.set_error("its thread was cancelled as it began");
   v1::FinishResponse response;
-  session_.attempt(Clock::now() + timeout_grace, {}, rpc_of(&GroupStub::Finish, request, response));
+  try_briefly(session_, rpc_of(&GroupStub::Finish, request, response));
 }
 
 Leaseholder& Leaseholder::operator=(Leaseholder&& other) noexcept {

@@ -43,7 +43,7 @@ class LeaseRequest {
         return hold(granted);
     }
     // A cancellation may cross a grant on its way. One repeat that does not wait finds that out.
-    const auto was_granted = [&] { return try_once(session_, method, request, granted); };
+    const auto was_granted = [&] { return try_without_waiting(session_, method, request, granted); };
     grpc::Status status;
     {
       bool returned = false;
