@@ -14,3 +14,7 @@ if(CONVENE_PROGRAMS)
   target_compile_definitions(convene_test_daemon PRIVATE CONVENED_PATH="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/convened")
   add_dependencies(convene_test_daemon convened)
 endif()
+
+if(CONVENE_PROGRAMS AND CONVENE_SANITIZE MATCHES thread)
+  target_sources(convened PRIVATE tsan_grpc.cpp)
+endif()

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <iostream>
 #include <stdexcept>
 #include <system_error>
 
@@ -35,9 +36,20 @@ Daemon::Daemon(std::filesystem::path directory, std::vector<std::string> argumen
   start();
 }
 
-Daemon::~Daemon() { close(notifications_); }
+Daemon::~Daemon() {
+  pass_on_sanitizer_report();
+  close(notifications_);
+}
+
+// Otherwise a test that kills or outlives its daemon would pass in spite of one.
+void Daemon::pass_on_sanitizer_report() const {
+  if (!program_ || log().find("SUMMARY: ") == std::string::npos) return;
+  std::cerr << log();
+  ++child_failures();
+}
 
 void Daemon::start() {
+  pass_on_sanitizer_report();
   // A new socket each time, so that nothing from the process before is mistaken for this one's.
   if (notifications_ >= 0) close(notifications_);
   notifications_ = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -48,6 +48,7 @@ class Daemon {
   [[nodiscard]] const std::string& metrics_address() const { return metrics_address_; }
 
  private:
+  void pass_on_sanitizer_report() const;
   std::string pin_port(const std::string& option, const std::string& key, const std::string& notification);
 
   std::filesystem::path directory_;
