@@ -66,11 +66,8 @@ Effect build_arrive(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, 
     std::rethrow_exception(lease_expired(txn.name()));
   }
   require_kind(*barrier, txn.name(), Kind::barrier);
-  if (phase > barrier->phase()) {
-    shm::throw_error(Errc::invalid_argument, txn.name(),
-                     "phase " + std::to_string(phase) + " has not begun; arrive in phase " +
-                         std::to_string(barrier->phase()) + " first");
-  }
+  shm::check_phase(txn.name(), static_cast<std::uint64_t>(phase),
+                   static_cast<std::uint64_t>(barrier->phase()));
 
   Effect report_loss;
   if (member.record && !member.alive) {

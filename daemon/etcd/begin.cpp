@@ -96,6 +96,12 @@ class RoomWait final : public ObjectWait {
   const std::shared_ptr<Result<Answer>> result_ = std::make_shared<Result<Answer>>();  // Of the last attempt.
 };
 
+// For a call that only tries and has found every slot taken. It lasts until the call's timeout is reported.
+struct NoRoom final : PendingWait {
+  explicit NoRoom(std::uint64_t group) : PendingWait({{group, WaitLine::no_room}, {}}) {}
+  Progress poll() override { return {}; }
+};
+
 Effect begin_task(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& filed,
                   const api::LeaseGrantResponse& lease) {
   const auto& begin = std::get<op::Begin>(caller->call.operation);
@@ -125,7 +131,8 @@ Effect begin_task(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& fil
 }
 
 // The receipt names the latest attempt of the call. So one that was left behind in another daemon, whose
-// caller no longer listens, does not take the lease.
+// caller no longer listens, does not take the lease. A call that only tries needs a place in line if there is
+// room, since those ahead of it may be dead.
 Effect join_line(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
                  const CallReceipt& filed) {
   const i64 ticket = txn.group().version();
@@ -133,6 +140,11 @@ Effect join_line(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, con
   use_format_2(receipt);
   receipt.set_in_line(ticket);
   filed.file(receipt);
+  if (std::get<op::Begin>(caller->call.operation).only_tries && room_in(txn.group()) <= 0) {
+    return [caller, group = receipt.group()](const Snapshot&) {
+      caller->give(Answer{.wait = std::make_shared<NoRoom>(group)});
+    };
+  }
   txn.new_tickets.push_back(ticket);
   ++txn.new_waiters;
   object->announce_waits(txn);

@@ -38,10 +38,6 @@ void make_group(TxnBuilder& txn, const op::Create& create, std::uint64_t id) {
   if (create.kind != Kind::wait_group) group.set_kind(static_cast<std::uint32_t>(create.kind));
   if (create.size != 0 || named != 0) use_format_2(group);
   group.set_size(create.size);
-  if (create.kind == Kind::barrier && named > create.size) {
-    shm::throw_error(Errc::invalid_argument, txn.name(),
-                     "it has more names than parties; give one name for each party");
-  }
   change_counts(group, txn.name(), create.kind == Kind::barrier ? create.size : create.count + named, 0);
   group.set_expected(named);
   group.set_ever_expected(named);

@@ -9,7 +9,7 @@ namespace convene::daemon::etcd {
 
 /// The second half of `PendingWait::Place::line`. Waits for a zero take the numbers below these.
 struct WaitLine {
-  enum : std::uint64_t { room = 4, phase, missing_names };
+  enum : std::uint64_t { room = 4, no_room, phase, missing_names };
 };
 
 /// The latest state of one group that the daemon has heard of. It outlives the group, so a wait still learns

@@ -88,6 +88,13 @@ void check_members(std::string_view name, std::span<const std::string> members) 
   }
 }
 
+void check_phase(std::string_view name, u64 phase, u64 current) {
+  if (phase <= current) return;
+  throw_error(Errc::invalid_argument, name,
+              "phase " + std::to_string(phase) + " has not begun; arrive in phase " +
+                  std::to_string(current) + " first");
+}
+
 void throw_duplicate_member(std::string_view name, std::string_view member) {
   throw_error(Errc::invalid_argument, name,
               "the member " + quote(member) + " would be expected twice; give each member a name of its own");

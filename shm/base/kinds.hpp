@@ -41,6 +41,9 @@ void check_member(std::string_view name, std::string_view member);
 /// The same for each, and none may be given twice.
 void check_members(std::string_view name, std::span<const std::string> members);
 
+/// Throws `invalid_argument` for an arrival in a `phase` after the `current` one.
+void check_phase(std::string_view name, u64 phase, u64 current);
+
 [[noreturn]] void throw_duplicate_member(std::string_view name, std::string_view member);
 
 /// For a claim or join under `label` that finds neither that member nor an anonymous unit.

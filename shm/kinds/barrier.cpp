@@ -59,11 +59,7 @@ bool Barrier::arrive(Lease lease, u64 phase) {
   bool live = false;
   const auto plan = [&](const Word&) -> std::optional<Change> {
     const Progress now = progress();
-    if (phase > now.phases) {
-      throw_error(Errc::invalid_argument, name(),
-                  "phase " + std::to_string(phase) + " has not begun; arrive in phase " +
-                      std::to_string(now.phases) + " first");
-    }
+    check_phase(name(), phase, now.phases);
     live = is_live(lease);
     if (!live || now.broken || slot(lease.slot).links.value() > phase) return std::nullopt;
     note_phase(phase);

@@ -149,6 +149,19 @@ TEST_F(EtcdKinds, AnAttemptThatWasLeftBehindInAnotherDaemonDoesNotTakeThePermit)
   EXPECT_EQ(b.get("name: 's'")->count(), 0);
 }
 
+TEST_F(EtcdKinds, ARepeatThatOnlyTriesEndsAnAttemptInAnotherDaemonAndTakesNoPlace) {
+  a.create_semaphore("name: 's' slots: 1");
+  const std::string first = a.acquire("name: 's'" + long_ttl)->lease();
+  const std::string request = "name: 's' request_id: 'acquire'" + long_ttl;
+  auto left_behind = a.begin(&Client::acquire, request);
+  ASSERT_TRUE(has_waiters("s", 1));
+  EXPECT_VERDICT("timeout", b.acquire(request + "timeout {}"));
+  EXPECT_EQ(a.get("name: 's'")->waiters(), 1);
+  a.finish(field("lease", first));
+  EXPECT_VERDICT("unavailable", left_behind.get());
+  EXPECT_VERDICT("OK", b.acquire("name: 's' timeout {}"));
+}
+
 TEST_F(EtcdKinds, APermitWhoseAnswerIsLostIsReturnedByARepeatAndElseRunsOut) {
   a.create_semaphore("name: 's' slots: 2");
   const std::string request = "name: 's' request_id: 'acquire'" + long_ttl;
