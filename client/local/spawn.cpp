@@ -80,6 +80,7 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
       // The parent may die before it does the same.
       shm::note_child(group, slot, number, getpid());
       group.sit(*seat);
+      group.tag_process(slot, number);
     } catch (...) {
       _exit(1);
     }

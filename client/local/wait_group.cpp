@@ -25,6 +25,16 @@ using shm::Group;
   return group.start(label, {});
 }
 
+// A wait may have reported a task that is not yet on record. Its process is gone in a moment.
+void outlast_dying_task(Group& group) {
+  using namespace std::chrono_literals;
+  for (const auto deadline = detail::Clock::now() + 1min;
+       group.dying_task() != 0 && detail::Clock::now() < deadline;) {
+    std::this_thread::sleep_for(1ms);
+    group.recover_throttled(shm::Urgency::last_chance);
+  }
+}
+
 std::shared_ptr<shm::Object> open_group(Opening how, std::string_view name, std::int64_t count,
                                         std::span<const std::string> members, const Options& options) {
   return detail::open_object(how, name, Group::blueprint(name, count, members, options.limit), options);
@@ -130,6 +140,7 @@ bool WaitGroup::failed() const { return object_of<Group>(*this).failed(); }
 std::vector<Failure> WaitGroup::clear_failures(std::int64_t* count) const {
   auto& group = object_of<Group>(*this);
   group.check_not_removed();
+  outlast_dying_task(group);
   group.recover(shm::Search::blockers);
   detail::reap_children(group);
   std::vector<Failure> cleared;

@@ -75,6 +75,11 @@ std::vector<Failure> read_failures(const Object& object, const FailureSpan& span
   return failures;
 }
 
+Failure coming_loss(const Object& object, u32 slot) {
+  const Holder who = object.holder_of(slot);
+  return {who.pid, who.label, cause_of_loss(object.slot(slot), false), true};
+}
+
 void free_old_records(const Object& object) {
   const std::vector<Record> cleared = records_between(object, 0, object.header().cleared.stamp());
   for (std::size_t old = 0; old + max_records < cleared.size(); ++old) {

@@ -36,6 +36,9 @@ struct Totals {
 /// One for each task, oldest first, at most 64. Naming every worker goes before listing every task of one.
 [[nodiscard]] std::vector<Failure> read_failures(const Object& object, const FailureSpan& span);
 
+/// The loss that a slot's task will become.
+[[nodiscard]] Failure coming_loss(const Object& object, u32 slot);
+
 /// Frees cleared records but for the newest 64, which waits under way and repeated clears may still read.
 void free_old_records(const Object& object);
 

@@ -86,6 +86,7 @@ bool Group::failed() {
     recover_throttled(Urgency::routine);
   }
   check_not_removed();
+  if (dying_task() != 0) return true;
   const u64 last = snapshot().failures.stamp;
   return last > header().cleared.stamp();
 }
@@ -143,7 +144,7 @@ bool GroupWait::poll() {
     const Group::State state = Group::State::from(word.state);
     const bool failing = is_ours(failures.stamp);
     if (state.total() == 0) return end(failing ? Result::failed_at_zero : Result::done);
-    if (failing && fail_fast_) return end(Result::gave_up);
+    if (fail_fast_ && (failing || group_.dying_task() != 0)) return end(Result::gave_up);
     if (!state.waited) {
       const u64 seen = word.pack().value;
       header.word.replace_value(seen, seen | Group::State::Waited::put(1));

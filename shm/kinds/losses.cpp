@@ -1,8 +1,18 @@
 // Counts off the tasks of dead processes and of leases that have run out.
 
+#include <sys/wait.h>
+
 #include "shm/kinds/tasks.hpp"
+#include "shm/owner/doorbell.hpp"
 
 namespace convene::shm {
+namespace {
+
+// The header's `dying`. It means nothing once the slot has moved on.
+using DyingSlot = Bits<0, 16>;
+using DyingSeat = Bits<16, 40>;
+
+}  // namespace
 
 std::optional<Word> Tasks::lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done) {
   Recovery recovery{};
@@ -44,6 +54,31 @@ void Tasks::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
       tasks != counts_of(before.state).running) {
     throw_corrupt("its count and its holders disagree");
   }
+}
+
+// Nobody takes over from a Barrier's member, so it is lost at once. A group's task stays counted until its
+// seat is gone, since whoever redoes it needs its memory and ports; so does a permit, whose waiters have
+// nothing to hear.
+void Tasks::note_dying(u32 number, u64 seat, int status) {
+  const auto is_held = [&](Cell found) { return found.use == Use::running && found.seat == seat; };
+  settle();  // Its last change may have ended the task.
+  if (!rules_.records_failures || !is_held(cell(number))) return;
+  if (WIFSIGNALED(status)) note_child_exit(*this, number, seat, holder_of(number).pid, status);
+  if (kind() == Kind::barrier) {
+    Recoveries done;
+    if (const auto word = lose_if(number, is_held, done)) announce(concerned_by(*word), true);
+    return;
+  }
+  const u64 dying = DyingSeat::put(seat) | DyingSlot::put(number);
+  if (header().dying.exchange(dying) != dying) ring_all(*this);
+}
+
+u32 Tasks::dying_task() const {
+  const u64 dying = header().dying;
+  const u32 number = DyingSlot::get32(dying);
+  return number != 0 && cell(number).use == Use::running && cell(number).seat == DyingSeat::get(dying)
+             ? number
+             : 0;
 }
 
 Recoveries Tasks::recover_lease(Lease lease) {

@@ -159,11 +159,17 @@ Tasks::Snapshot Tasks::snapshot() {
 }
 
 TaskFailed Tasks::report(Pair cleared, bool with_unclaimed) {
+  // Read first, so that it is either still whole here or on record below.
+  const u32 dying = dying_task();
+  std::vector<Failure> listed;
+  if (dying != 0) listed.push_back(coming_loss(*this, dying));
   const auto [word, failures] = snapshot();
   const FailureSpan span{cleared, failures};
   std::vector<std::string> missing = with_unclaimed ? expected_members(*this) : std::vector<std::string>();
   const i64 unclaimed = with_unclaimed ? counts_of(word.state).unclaimed + std::ssize(missing) : 0;
-  return {name(), read_failures(*this, span), count_failures(span), unclaimed, std::move(missing), kind()};
+  if (count_failures(span) > 0) listed = read_failures(*this, span);
+  const i64 count = std::max<i64>(count_failures(span), std::ssize(listed));
+  return {name(), std::move(listed), count, unclaimed, std::move(missing), kind()};
 }
 
 void Tasks::describe(Status& status) {

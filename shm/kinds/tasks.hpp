@@ -102,6 +102,10 @@ class Tasks : public Object {
   /// came.
   [[nodiscard]] TaskFailed report(Pair cleared, bool with_unclaimed);
 
+  /// The slot of a task whose process has died but is not yet gone, or 0. A `fail_fast` wait need not wait
+  /// for it to be counted off.
+  [[nodiscard]] u32 dying_task() const;
+
   [[nodiscard]] Shape shape() const override { return {kind(), size_}; }
   void settle() final { settle(Word::from(header().word.load())); }
 
@@ -215,6 +219,7 @@ class Tasks : public Object {
   // In losses.cpp.
   void recover_held(Probe& probe, Search search, Recoveries& done) final;
   [[nodiscard]] bool has_dead_holder(Probe& /*probe*/) const final { return false; }
+  void note_dying(u32 number, u64 seat, int status) final;
   std::optional<Word> lose_if(u32 slot, const std::function<bool(Cell)>& is_gone, Recoveries& done);
 
   const Rules rules_;

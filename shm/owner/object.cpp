@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "shm/owner/doorbell.hpp"
+#include "shm/owner/processes.hpp"
 
 namespace convene::shm {
 
@@ -40,6 +41,7 @@ bool Object::try_take(u32 number, u64 seat) const {
   header().last_taken = number;
   taken.process =
       Process::Seat::put(seat) | Process::Pid::put(static_cast<u64>(is_mine(seat) ? pid() : getpid()));
+  tag_process(number, seat);
   taken.since = std::time(nullptr);
   taken.place = 0;
   taken.label.clear();
@@ -47,6 +49,13 @@ bool Object::try_take(u32 number, u64 seat) const {
   taken.reason.clear();
   install_doorbell(*this, number);
   return true;
+}
+
+void Object::tag_process(u32 number, u64 seat) const {
+  // Also computed for a child's seat, so that the child inherits our namespace.
+  const u64 tag = process_tag(seat, pid());
+  slot(number).ttl.store(is_mine(seat) ? static_cast<i64>(tag) : 0,
+                         std::memory_order_relaxed);  // A stale one matches nobody.
 }
 
 void Object::make_room() {

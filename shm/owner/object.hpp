@@ -35,6 +35,9 @@ enum class Search {
 
 enum class Urgency { routine, last_chance };
 
+/// How soon to call `recover_suspects` again when it asks for that.
+inline constexpr std::chrono::milliseconds second_look{10};
+
 struct LeaseSummary {
   u32 count = 0;
   Deadline first_end = never;
@@ -67,6 +70,8 @@ class Object : public SeatedSegment {
   [[nodiscard]] bool try_take(u32 number, u64 seat) const;
   /// `cause` is `limit_reached` or `no_space`.
   [[noreturn]] void throw_no_slot(Errc cause) const;
+  /// Lets others believe the pid in a slot of `seat`, if that is this process's.
+  void tag_process(u32 number, u64 seat) const;
   /// Changes what one of this process's slots is used for. No unsettled change may name the slot.
   void set_use(u32 number, Use use, u32 count = 0) const;
   /// Frees a slot that holds nothing, unless its cell has changed since it was `seen`.
@@ -88,6 +93,10 @@ class Object : public SeatedSegment {
   /// Recovers blockers unless somebody has just done so, which bounds the share of time spent on probing.
   /// Returns whether it did.
   bool recover_throttled(Urgency urgency);
+  /// Looks at the holders of tasks by their pids, which is cheap in a crowd where probing all is not, and
+  /// which shows a large process dead long before its seat does. It recovers those whose seats are gone. True
+  /// asks for another call in a moment.
+  [[nodiscard]] bool recover_suspects();
   /// Whether `recover` would find anything. Works for a reader.
   [[nodiscard]] bool has_dead();
 
@@ -109,16 +118,23 @@ class Object : public SeatedSegment {
   /// Adds the kind's counts, holders and failures.
   virtual void describe(Status& status) = 0;
 
+  /// For a kind that can use an early notice: the process of this slot and seat will never run again, and has
+  /// this `status`. It still has its memory, files and ports, so nothing that it holds may be handed on yet.
+  virtual void note_dying(u32 /*number*/, u64 /*seat*/, int /*status*/) {}
+
   void describe_waiter(u32 number, Status& status) const;
 
   KeptSlot kept_;  // For the kind's fast path.
 
  private:
   void make_room();
+  [[nodiscard]] bool check_suspects();
   [[nodiscard]] bool has_dead_seats(u32 stride);
   void free_dead_slots(Probe& probe, Recoveries& done);
 
   KeptSlot spare_;
+  std::atomic<i64> suspects_due_{0};  // When `recover_suspects` has rested enough.
+  std::atomic<u64> seen_dying_{0};    // The seat that it last found dying.
 };
 
 /// The object as the class of its kind. Throws `wrong_kind`.

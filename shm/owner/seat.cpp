@@ -44,6 +44,7 @@ void SeatedSegment::sit(const LooseSeat& seat) {
 bool Probe::is_dead(u64 seat) {
   if (segment_.is_mine(seat)) return false;
   if (const auto known = dead_.find(seat); known != dead_.end()) return known->second;
+  if (!asking_) return false;
   if (file_ == nullptr) file_ = segment_.kept_file();
   // Read-only, so that closing it does not wake the daemon.
   if (file_ == nullptr) file_ = &(opened_ = segment_.open_again(O_RDONLY));

@@ -1,7 +1,7 @@
 #pragma once
 
 // Who is alive. A seat is a number that is never reused, and a write lock on that byte of the segment's file.
-// An unlocked byte means dead, for good. No pid is trusted and nothing sends heartbeats, so pid reuse,
+// An unlocked byte means dead, for good. It depends on no pid and on no heartbeat, so pid reuse,
 // namespaces and SIGSTOP do no harm.
 
 #include <optional>
@@ -72,11 +72,14 @@ class Probe {
   Probe& operator=(const Probe&) = delete;
 
   [[nodiscard]] bool is_dead(u64 seat);
+  /// From now on, a seat that it has not asked about counts as alive.
+  void stop_asking() { asking_ = false; }
 
  private:
   SeatedSegment& segment_;
   const File* file_ = nullptr;
   File opened_;
+  bool asking_ = true;
   std::unordered_map<u64, bool> dead_;
 };
 

@@ -104,6 +104,8 @@ struct Header {
   std::atomic<u64> last_place;
   std::atomic<u64> offer;   // Hint: until when the first may leave room unused.
   std::atomic<u32> lapses;  // Hint: how many in a row have done so for too long.
+
+  std::atomic<u64> dying;  // The seat and slot of a group's task that is sure to be lost: see losses.cpp.
 };
 
 enum class Use : u32 {
@@ -191,7 +193,7 @@ struct Slot {
   std::atomic<i64> since;    // Unix seconds, for display.
   std::atomic<i64> deadline;  // Monotonic nanoseconds: a lease's end, or when a locker began to wait.
   sem_t bell;
-  std::atomic<i64> ttl;        // A lease's length.
+  std::atomic<i64> ttl;        // A lease's length, or a local occupant's `process_tag`.
   std::atomic<u32> counter;    // The slot that counted a failed task, or that expected a member who has come.
   std::atomic<u32> name_hash;  // Of an expected member's label.
   std::atomic<u64> place;      // Where it waits for room, or 0,

@@ -21,6 +21,7 @@ Deadline tick(Object& object, u32 slot, Deadline now, u32 sleepers) {
   object.check_file();
   std::atomic<u32>& lookout = object.header().lookout;
   if (object.recover_throttled(Urgency::routine) || lookout == 0) lookout = slot;
+  if (lookout == slot && object.recover_suspects()) return now + second_look;
   const Clock::duration rest =
       lookout == slot ? quick_tick
                       : std::clamp<Clock::duration>(crowd_interval * sleepers, quick_tick, slow_tick);

@@ -221,7 +221,10 @@ void WaitSet::serve(Watched& watched, Turn& turn) {
   if (watched.probe_at <= turn.now) {
     const bool again = watched.probes < probe_pauses.size();
     watched.probe_at = again ? turn.now + probe_pauses.at(watched.probes++) : never;
-    trouble = error_from([&] { object.recover_throttled(again ? Urgency::last_chance : Urgency::routine); });
+    trouble = error_from([&] {
+      object.recover_throttled(again ? Urgency::last_chance : Urgency::routine);
+      if (!again && object.recover_suspects()) watched.probe_at = turn.now + second_look;
+    });
   }
   // It stays due while callbacks run, in case one throws.
   const std::size_t before = turn.finished;

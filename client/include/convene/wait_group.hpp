@@ -182,6 +182,7 @@ class CONVENE_API WaitGroup : public detail::Handle {
   [[nodiscard]] bool failed() const;
 
   /// Forgets the failures so far and returns exactly those (the first 64; `count` gets how many in all).
+  /// It first waits for a dead process that is still being freed, if a `fail_fast` wait has reported it.
   /// Waits under way still report them. If the caller dies inside, all are forgotten or none.
   std::vector<Failure> clear_failures(std::int64_t* count = nullptr) const;
 

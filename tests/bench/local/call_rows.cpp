@@ -87,6 +87,10 @@ void enter_call_rows() {
     group.spawn([] {});
     group.wait();
   });
+  enter_group_call("exec + wait", 1, [](const WaitGroup& group) {
+    group.exec({"true"});
+    group.wait();
+  });
   enter("signal + broadcast, nobody waits", "convene", [] {
     const auto cond = Cond::create();
     return run_alone([&] {

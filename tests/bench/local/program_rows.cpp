@@ -1,6 +1,7 @@
 // The rows that need the daemon or the command line.
 
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <convene/convene.hpp>
@@ -38,6 +39,15 @@ Clock::duration kill_to_return(const std::function<void()>& hold, const std::fun
   return Clock::now() - *killed_at;
 }
 
+void await_loss(const WaitGroup& group, const WaitOptions& how = {}) {
+  try {
+    group.wait(how);
+  } catch (const TaskFailed&) {
+    return;
+  }
+  throw std::logic_error("the kill passed for success");
+}
+
 Cost kill_with_convene(bool with_daemon) {
   std::optional<test::Daemon> daemon;
   if (with_daemon) daemon.emplace(trial_directory());
@@ -45,17 +55,40 @@ Cost kill_with_convene(bool with_daemon) {
   int sample = 0;
   return median_of(with_daemon ? 31 : 7, [&] {
     Task task;
-    const auto wait = [&] {
-      try {
-        group.wait();
-      } catch (const TaskFailed&) {
-        return;
-      }
-      throw std::logic_error("the kill passed for success");
-    };
+    const auto wait = [&] { await_loss(group); };
     // Without the daemon, the kills are spread over the waiter's tick.
     const auto took =
         kill_to_return([&] { task = group.start(); }, wait, with_daemon ? 10'000 : ++sample * 8'000);
+    group.clear_failures();
+    return took;
+  });
+}
+
+// To a `fail_fast` waiter with no daemon, beside a `crowd` of other holders.
+Cost kill_one(std::size_t resident_bytes, std::size_t crowd) {
+  const auto group = WaitGroup::create();
+  const test::Handshake started;
+  std::vector<test::Child> others;
+  others.reserve(crowd);
+  while (others.size() < crowd) {
+    others.emplace_back([&] {
+      const Task task = group.start();
+      started.post();
+      test::hang();
+    });
+    started.wait();
+  }
+  int sample = 0;
+  return median_of(5, [&] {
+    Task task;
+    const auto hold = [&] {
+      if (mmap(nullptr, resident_bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) ==
+          MAP_FAILED)
+        throw std::bad_alloc();
+      task = group.start();
+    };
+    const auto took = kill_to_return(
+        hold, [&] { await_loss(group, {.fail_fast = true}); }, ++sample * 12'000);
     group.clear_failures();
     return took;
   });
@@ -110,6 +143,10 @@ void enter_program_rows() {
   enter("SIGKILL to the waiter's return", "convene", [] { return kill_with_convene(true); });
   enter("SIGKILL to the waiter's return", "System V", kill_with_undo);
   enter("SIGKILL to the waiter's return, no daemon", "convene", [] { return kill_with_convene(false); });
+  enter("SIGKILL of 2 GiB to a fail_fast waiter, no daemon", "convene",
+        [] { return kill_one(2UL << 30, 0); });
+  enter("SIGKILL among 3000 holders to a fail_fast waiter, no daemon", "convene",
+        [] { return kill_one(1, 3000); });
 
   enter_command("done", {"done", "group"}, 100);
   for (const char* row : {"convene done", "convene run"}) {

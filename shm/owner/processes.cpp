@@ -1,0 +1,100 @@
+#include "shm/owner/processes.hpp"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <iterator>
+#include <sstream>
+#include <vector>
+
+#include "shm/owner/fork.hpp"
+#include "shm/segment/file.hpp"
+
+namespace convene::shm {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The inode of this process's pid namespace, or 0.
+u64 pid_namespace() {
+  using Owner = Bits<32, 32>;
+  using Number = Bits<0, 32>;
+  static constinit std::atomic<u64> known{0};
+  const u64 last = known;
+  if (Owner::get(last) == this_process()) return Number::get(last);
+  // A child that can see its parent is in the same namespace, which spares each fork a lookup in /proc.
+  u64 number = Owner::get(last) + 1 == this_process() && getppid() != 0 ? Number::get(last) : 0;
+  if (struct stat status{}; number == 0 && stat("/proc/self/ns/pid", &status) == 0) number = status.st_ino;
+  known = Owner::put(this_process()) | Number::put(number);
+  return Number::get(number);
+}
+
+struct ThreadStatus {
+  bool zombie;
+  long threads;  // Of its process.
+  bool has_memory;
+  int exit_status;
+};
+
+// Empty if the thread is gone, or hidden from us.
+std::optional<ThreadStatus> read_status(const fs::path& thread) {
+  std::array<char, 2048> bytes{};
+  const File file(open((thread / "stat").c_str(), O_RDONLY | O_CLOEXEC), {});
+  if (!file || read(file.descriptor(), bytes.data(), bytes.size() - 1) <= 0) return std::nullopt;
+  const std::string line = bytes.data();
+  std::istringstream after_name(line.substr(line.rfind(')') + 1));
+  const std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
+  const auto field = [&](std::size_t number) { return fields[number - 3]; };  // As proc(5) numbers them.
+  if (fields.size() < 50) return std::nullopt;
+  return ThreadStatus{field(3) == "Z", std::stol(field(20)), field(23) != "0", std::stoi(field(52))};
+}
+
+}  // namespace
+
+u64 process_tag(u64 seat, pid_t pid) {
+  const u64 space = pid_namespace();
+  // The multiplier is odd, so two seats never give the same tag to one pid.
+  return space == 0 ? 0 : seat * 0x9e37'79b9'7f4a'7c15 ^ (space << 32 | static_cast<u32>(pid));
+}
+
+// glibc gives every thread a list of robust mutexes, and the kernel drops it as the thread begins to exit.
+bool may_have_died(pid_t pid) {
+  void* list = nullptr;
+  std::size_t size = 0;
+  return syscall(SYS_get_robust_list, pid, &list, &size) == 0 ? list == nullptr : errno == ESRCH;
+}
+
+// A thread that has let go of its memory never runs again, and starts no other. A listing may miss threads,
+// so they are counted afterwards: those that were seen before the count and are still there after it were in
+// it.
+std::optional<int> exit_under_way(pid_t pid) {
+  const NoCancellation no_cancellation;
+  std::error_code error;
+  if (fs::read_symlink("/proc/self", error) != std::to_string(getpid()))
+    return std::nullopt;  // Not our /proc.
+  const fs::path process = "/proc/" + std::to_string(pid);
+  std::vector<fs::path> ended;
+  std::optional<int> status;
+  for (fs::directory_iterator thread(process / "task", error), end; !error && thread != end;
+       thread.increment(error)) {
+    const std::optional<ThreadStatus> seen = read_status(thread->path());
+    if (!seen) continue;
+    if (seen->has_memory) return std::nullopt;
+    if (!seen->zombie) status = seen->exit_status;
+    ended.push_back(thread->path());
+  }
+  const std::optional<ThreadStatus> counted = read_status(process);
+  const auto is_still_ended = [](const fs::path& thread) {
+    const std::optional<ThreadStatus> seen = read_status(thread);
+    return seen && !seen->has_memory;
+  };
+  const bool all_ended =
+      counted && counted->threads > 0 && std::ranges::count_if(ended, is_still_ended) >= counted->threads;
+  return all_ended ? status : std::nullopt;
+}
+
+}  // namespace convene::shm

@@ -1,0 +1,25 @@
+#pragma once
+
+// What the kernel tells about a holder by its pid. That can only hasten the notice of a death: seats remain
+// the truth, and work across namespaces and users where this does not.
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "shm/base/bits.hpp"
+
+namespace convene::shm {
+
+/// Stands for "the process of this seat has this pid in my pid namespace". A holder stores it, and only those
+/// who compute the same may believe the pid. 0 if the namespace is unknown.
+[[nodiscard]] u64 process_tag(u64 seat, pid_t pid);
+
+/// Whether the process's first thread has begun to exit. One system call, at any number of processes.
+[[nodiscard]] bool may_have_died(pid_t pid);
+
+/// The status, as from `waitpid`, of a process that will never run another instruction but whose memory the
+/// kernel is still freeing. Its seat lasts until that is done, at about 75 ms for each GiB.
+[[nodiscard]] std::optional<int> exit_under_way(pid_t pid);
+
+}  // namespace convene::shm
