@@ -3,14 +3,15 @@ if(BUILD_SHARED_LIBS)
   return()
 endif()
 
-add_executable(proof_test limits_test.cpp released_test.cpp storm_test.cpp storm_worker.cpp)
+add_executable(proof_test limits_test.cpp released_test.cpp
+  storm/barrier_test.cpp storm/mixed_test.cpp storm/storm.cpp storm/visits.cpp storm/worker.cpp)
 target_link_libraries(proof_test PRIVATE convene_test_main)
 target_compile_definitions(proof_test PRIVATE CONVENE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(CONVENE_PROGRAMS)
   target_link_libraries(proof_test PRIVATE convene_test_daemon)
   target_compile_definitions(proof_test PRIVATE CONVENE_HAS_DAEMON)
 endif()
-gtest_discover_tests(proof_test TEST_FILTER Storm.*:Format* DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+gtest_discover_tests(proof_test TEST_FILTER *Storm.*:Format* DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 if(CONVENE_SANITIZE)
   return()

@@ -1,4 +1,4 @@
-#include "tests/proof/storm_worker.hpp"
+#include "tests/proof/storm/worker.hpp"
 
 #include <gtest/gtest.h>
 
@@ -38,7 +38,9 @@ void Worker::enter(Account after, Call call) {
 
 void Worker::make_a_call() {
   ++ledger_.calls;
-  const auto choice = random_() % 100;
+  const auto choice = random_() % 130;
+  if (choice >= 106) return permit_ || limited_task_ ? give_room_back() : take_room();
+  if (choice >= 100) return use_member();
   if (choice < 50) return tasks_.size() > random_() % 3 ? end_task(one_in(100)) : begin_task();
   if (choice < 64) return change_units(account_.units > 0 ? -1 : 2);
   if (choice < 74) return use_mutex(one_in(2));
@@ -46,10 +48,12 @@ void Worker::make_a_call() {
   if (choice < 96) return take_token(false);
   if (choice < 98) return wait_for_group();
   if (one_in(2)) return static_cast<void>(objects_.group.failed());
-  static_cast<void>(status(std::array{"group", "cond", "mutex", "stock"}[random_() % 4]));
+  static_cast<void>(status(object_names[random_() % object_names.size()]));
 }
 
 void Worker::finish() {
+  give_room_back();
+  if (account_.expects) use_member();
   while (!tasks_.empty()) end_task(false);
   change_units(-account_.units);
 }
@@ -79,6 +83,39 @@ void Worker::change_units(int delta) {
   enter(after, [&] { objects_.group.add(delta); });
 }
 
+void Worker::use_member() {
+  const std::string name = member_name(ledger_);
+  Account after = account_;
+  after.expects = !account_.expects;
+  if (after.expects) return enter(after, [&] { objects_.group.expect(name); });
+  ++after.held;
+  enter(after,
+        [&] { tasks_.push_back(one_in(2) ? objects_.group.claim(name) : objects_.group.start(name)); });
+}
+
+void Worker::take_room() {
+  const std::chrono::nanoseconds timeout = one_in(2) ? forever : one_in(2) ? brief : brief.zero();
+  const std::string_view label = one_in(3) ? "labelled" : "";
+  if (one_in(3)) {
+    limited_task_ = objects_.limited.try_start_for(timeout, label);
+    visit_ = {.entered = books_.limited_tasks.now()};
+    return;
+  }
+  const std::uint32_t asked = books_.permits.now();
+  permit_ = objects_.slots.try_acquire_for(timeout, label);
+  if (permit_) visit_ = {asked, books_.permits.now(), 0, permit_->slot(), permit_->token()};
+}
+
+void Worker::give_room_back() {
+  if (!permit_ && !limited_task_) return;
+  Visits& visits = permit_ ? books_.permits : books_.limited_tasks;
+  visit_.left = visits.now();
+  visits.add(visit_);
+  if (limited_task_) limited_task_->done();
+  limited_task_.reset();
+  permit_.reset();
+}
+
 // A wait may succeed only if every task that ran when it began has ended, and none had failed.
 void Worker::wait_for_group() {
   if (one_in(2)) finish();
@@ -99,7 +136,7 @@ void Worker::wait_for_group() {
 
 void Worker::use_mutex(bool patient) {
   Account holding = account_;
-  holding.locked = 1;
+  holding.locked = true;
   Account free = account_;
   ledger_.after = holding;
   try {
@@ -111,7 +148,7 @@ void Worker::use_mutex(bool patient) {
     }
   } catch (const Error& error) {
     const auto is_named = [&](const Ledger& ledger) {
-      return ledger.doomed && ledger.before.load().locked + ledger.after.load().locked > 0 &&
+      return ledger.doomed && (ledger.before.load().locked || ledger.after.load().locked) &&
              std::string(error.what()).find("pid " + std::to_string(ledger.pid) + ",") != std::string::npos;
     };
     EXPECT_TRUE(std::ranges::any_of(books_.ledgers, is_named)) << error.what();

@@ -4,8 +4,12 @@
 #include <atomic>
 #include <convene/convene.hpp>
 #include <cstdint>
+#include <optional>
 #include <random>
+#include <string>
 #include <vector>
+
+#include "tests/proof/storm/visits.hpp"
 
 namespace convene::proof {
 
@@ -14,11 +18,12 @@ inline constexpr std::size_t crew_size = 12;
 
 /// The reference model: what one worker has done to the objects, in plain numbers.
 struct alignas(8) Account {
-  std::uint8_t units = 0;   // Added, and neither claimed nor taken away.
-  std::uint8_t held = 0;    // Running tasks.
-  std::uint8_t failed = 0;  // Tasks that it failed.
-  std::uint8_t locked = 0;  // Holds the mutex.
-  std::uint16_t ended = 0;  // Tasks that it ended, oldest first.
+  std::uint8_t units = 0;    // Added, and neither claimed nor taken away.
+  std::uint8_t held = 0;     // Running tasks.
+  std::uint8_t failed = 0;   // Tasks that it failed.
+  bool locked : 1 = false;   // Holds the mutex.
+  bool expects : 1 = false;  // Its member is expected.
+  std::uint16_t ended = 0;   // Tasks that it ended, oldest first.
   std::uint16_t commits = 0;
 
   bool operator==(const Account&) const = default;
@@ -35,6 +40,9 @@ struct Ledger {
   std::atomic<std::uint32_t> calls;
 };
 
+/// The member that a worker expects, and later takes.
+inline std::string member_name(const Ledger& ledger) { return std::to_string(ledger.pid); }
+
 struct Books {
   std::array<Ledger, crew_size + 1> ledgers;  // The last is of the consumer that outlives the round.
   std::atomic<long> signals;                  // Counted before they are sent.
@@ -42,6 +50,8 @@ struct Books {
   std::atomic<int> inside;  // The Mutex guards this.
   std::atomic<int> repairs;
   std::atomic<bool> closing;
+  Visits permits;
+  Visits limited_tasks;
 };
 
 /// The Shared value. It is torn if `total` is not the sum of `commits`.
@@ -51,11 +61,15 @@ struct Stock {
   long tokens;  // Each comes with a signal.
 };
 
+inline constexpr std::array object_names{"group", "cond", "mutex", "stock", "slots", "limited"};
+
 struct Objects {
   WaitGroup group = WaitGroup::open_or_create("group");
   Cond cond = Cond::open_or_create("cond");
   Mutex mutex = Mutex::open_or_create("mutex");
   Shared<Stock> stock = Shared<Stock>::open_or_create("stock");
+  Semaphore slots = Semaphore::open_or_create("slots", storm_limit);
+  WaitGroup limited = WaitGroup::open_or_create("limited", 0, {.limit = storm_limit});
 };
 
 /// Makes random calls, keeps its ledger, and checks what it can see at the time.
@@ -65,7 +79,7 @@ class Worker {
       : objects_(objects), books_(books), ledger_(books.ledgers[number]), number_(number), random_(seed) {}
 
   void make_a_call();
-  /// Ends its tasks and takes its units back.
+  /// Ends its tasks, and gives back its room, its member and its units.
   void finish();
   /// Takes tokens, in waits without a timeout, until the round closes.
   void consume();
@@ -77,6 +91,9 @@ class Worker {
   void begin_task();
   void end_task(bool fails);
   void change_units(int delta);
+  void use_member();
+  void take_room();
+  void give_room_back();
   void wait_for_group();
   void produce_token();
   void take_token(bool patient);
@@ -90,6 +107,10 @@ class Worker {
   std::mt19937_64 random_;
   Account account_;
   std::vector<Task> tasks_;
+  // It holds one of these two at most, so that workers cannot wait for each other in a circle.
+  std::optional<Permit> permit_;
+  std::optional<Task> limited_task_;
+  Visit visit_;
 };
 
 }  // namespace convene::proof

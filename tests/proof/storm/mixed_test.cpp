@@ -1,20 +1,15 @@
-// Real processes make random calls at full speed while timers kill and stop them. After each round the
-// objects must agree with the workers' ledgers. $CONVENE_STORM_KILLS and $CONVENE_STORM_SEED change the run.
+// The storm on every kind of object but the Barrier.
 
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
-#include <ctime>
-#include <list>
 #include <optional>
 #include <span>
-#include <thread>
 
 #include "shm/objects/lifetime.hpp"
-#include "tests/proof/storm_worker.hpp"
+#include "tests/proof/storm/storm.hpp"
+#include "tests/proof/storm/worker.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/temp_dir.hpp"
@@ -25,41 +20,22 @@
 namespace convene::proof {
 namespace {
 
-using namespace std::chrono_literals;
 using test::Child;
 
 constexpr std::size_t at_once = 4;
 constexpr int most_calls = 20'000;  // Keeps an Account's numbers in range.
 
-std::uint64_t setting(const char* name, std::uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
-// A timer's signal lands on whatever instruction the process has reached.
-void signal_self_after(int signal, std::uint64_t nanoseconds) {
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = signal;
-  timer_t timer{};
-  const itimerspec when{.it_interval = {}, .it_value = {0, static_cast<long>(nanoseconds) + 1}};
-  ASSERT_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
-  ASSERT_EQ(timer_settime(timer, 0, &when, nullptr), 0);
-}
-
-class Storm : public testing::Test {
+class MixedStorm : public Storm {
  protected:
   /// `upheaval` runs in the middle of each round.
   void rage(const std::function<void()>& upheaval) {
-    const std::uint64_t wanted = setting("CONVENE_STORM_KILLS", 1000);
-    while (kills_ < wanted && !HasFailure() && test::child_failures() == 0) play_round(upheaval);
-    std::printf("%lu kills (%lu inside a change), %lu stops, %lu calls, %lu lost tasks, %lu repairs\n",
-                kills_, kills_inside_, stops_, calls_, lost_, repairs_);
+    repeat([&] { play_round(upheaval); });
+    std::printf(
+        "%lu kills (%lu inside a change), %lu stops, %lu calls, %lu lost tasks, %lu repairs, "
+        "%lu holds under a limit\n",
+        kills_, kills_inside_, stops_, calls_, lost_, repairs_, visits_);
   }
 
-  bool one_in(unsigned odds) { return random_() % odds == 0; }
-
-  test::TempDir directory_;
   bool tended_ = false;  // Whether a daemon runs.
 
  private:
@@ -75,7 +51,7 @@ class Storm : public testing::Test {
     if (watched)
       waiter.emplace([&] { *reported = test::failures_of([&] { objects_.group.wait(); }).size(); });
 
-    run_crew(*books, upheaval);
+    run_workers(*books, upheaval);
     ours.done();
     const std::vector<Failure> failures = audit_group(*books);
     if (waiter) {
@@ -86,60 +62,40 @@ class Storm : public testing::Test {
     audit_stock(*books, consumer);
     Worker(objects_, *books, crew_size, 0).use_mutex(true);
     repairs_ += static_cast<std::uint64_t>(books->repairs);
+    audit_limits(*books);
     audit_slots();
   }
 
   Child launch(Books& books, std::size_t number) {
     const std::uint64_t seed = random_();
-    const std::uint64_t kill_time = random_() % (one_in(8) ? 1'500'000 : 300'000);
-    const std::uint64_t stop_time = one_in(3) ? random_() % 150'000 + 1 : 0;
     const std::uint64_t head_start = one_in(4) ? 0 : random_() % 100;  // A new process is slow at first.
     const bool doomed = books.ledgers[number].doomed = !one_in(6);
+    const Timers timers = draw_timers(doomed);
     return Child([&] {
       books.ledgers[number].pid = getpid();
       Worker worker(objects_, books, number, seed);
       for (std::uint64_t call = 0; call < head_start; ++call) worker.make_a_call();
-      if (stop_time != 0) signal_self_after(SIGSTOP, stop_time);
-      if (doomed) signal_self_after(SIGKILL, kill_time);
+      timers.arm();
       for (int call = 0; call < (doomed ? most_calls : 200); ++call) worker.make_a_call();
       if (doomed) test::die();
       worker.finish();
     });
   }
 
-  void run_crew(Books& books, const std::function<void()>& upheaval) {
+  void run_workers(Books& books, const std::function<void()>& upheaval) {
     // Mostly we recover at once, since a round in which waiters have to do it takes many ticks.
     const bool helpful = !tended_ && !one_in(40);
-    const auto deadline = std::chrono::steady_clock::now() + test::patience;
-    std::list<Child> crew;
-    for (std::size_t launched = 0; launched < crew_size || !crew.empty(); std::this_thread::sleep_for(50us)) {
-      ASSERT_LT(std::chrono::steady_clock::now(), deadline) << "a worker hangs";
-      while (launched < crew_size && crew.size() < at_once) {
-        crew.push_back(launch(books, launched++));
-        if (launched == crew_size / 2) upheaval();
-      }
-      const std::size_t ended = crew.remove_if([&](Child& worker) { return has_ended(worker); });
-      if (ended == 0 || !helpful) continue;
-      static_cast<void>(objects_.cond.status());
-      static_cast<void>(objects_.mutex.status());
-      static_cast<void>(objects_.stock.status());
-    }
+    const auto launch_next = [&](std::size_t number) {
+      if (number == crew_size / 2) upheaval();
+      return launch(books, number);
+    };
+    run_crew(crew_size, at_once, launch_next, [&] {
+      if (!helpful) return;
+      for (const char* name : std::span(object_names).subspan(1)) static_cast<void>(status(name));
+    });
   }
 
-  bool has_ended(Child& worker) {
-    siginfo_t stop{};
-    if (one_in(4) && waitid(P_PID, static_cast<id_t>(worker.pid()), &stop, WSTOPPED | WNOHANG) == 0 &&
-        stop.si_pid != 0) {
-      ++stops_;
-      worker.resume();
-    }
-    if (worker.running()) return false;
-    EXPECT_THAT(worker.wait(), testing::AnyOf(0, test::killed));
-    if (worker.wait() == test::killed) ++kills_;
-    return true;
-  }
-
-  // Each worker's failures match one side of its ledger, and the count matches those sides.
+  // Each worker's failures and its member match one side of its ledger, and the count matches those sides.
   std::vector<Failure> audit_group(const Books& books) {
     Status status;
     EXPECT_TRUE(test::eventually([&] {
@@ -155,10 +111,13 @@ class Storm : public testing::Test {
           return failure.pid == ledger.pid && failure.lost == lost;
         });
       };
+      const bool missing = std::ranges::count(status.missing, member_name(ledger)) == 1;
       std::vector<long> units;
       const std::array<Account, 2> sides{ledger.before, ledger.after};
       for (const Account& side : sides) {
-        if (side.held == count(true) && side.failed == count(false)) units.push_back(side.units);
+        if (side.held == count(true) && side.failed == count(false) && side.expects == missing) {
+          units.push_back(side.units + side.expects);
+        }
       }
       EXPECT_FALSE(units.empty()) << "pid " << ledger.pid << " held " << +sides[0].held << " or "
                                   << +sides[1].held << " tasks, and lost " << count(true);
@@ -172,7 +131,8 @@ class Storm : public testing::Test {
     EXPECT_EQ(status.failure_count, explained);
     EXPECT_GE(status.unclaimed, least);
     EXPECT_LE(status.unclaimed, most);
-    objects_.group.add(-status.unclaimed);
+    objects_.group.add(std::ssize(status.missing) - status.unclaimed);
+    for (const std::string& member : status.missing) objects_.group.claim(member).done();
     return status.failures;
   }
 
@@ -198,6 +158,19 @@ class Storm : public testing::Test {
     }
   }
 
+  // All the room is free again, and only the doomed have lost tasks.
+  void audit_limits(const Books& books) {
+    visits_ += books.permits.audit() + books.limited_tasks.audit();
+    EXPECT_TRUE(test::eventually([&] { return status("limited").count + status("slots").count == 0; }));
+    std::array<std::optional<Permit>, storm_limit> permits;
+    for (std::optional<Permit>& permit : permits) permit = objects_.slots.try_acquire_for(test::patience);
+    EXPECT_TRUE(permits[0] && permits[1] && permits[0]->slot() != permits[1]->slot()) << "a slot is lost";
+    for (const Failure& failure : objects_.limited.clear_failures()) {
+      const auto is_named = [&](const Ledger& ledger) { return ledger.doomed && ledger.pid == failure.pid; };
+      EXPECT_TRUE(failure.lost && std::ranges::any_of(books.ledgers, is_named)) << to_string(failure);
+    }
+  }
+
   // No slot is left to the dead, and no table has grown with the number of deaths.
   void audit_slots() const {
     for (const std::string& name : directory_.files()) {
@@ -211,16 +184,15 @@ class Storm : public testing::Test {
   }
 
   Objects objects_;
-  std::mt19937_64 random_{setting("CONVENE_STORM_SEED", 1)};
-  std::uint64_t kills_ = 0, kills_inside_ = 0, stops_ = 0, calls_ = 0, lost_ = 0, repairs_ = 0;
+  std::uint64_t kills_inside_ = 0, calls_ = 0, lost_ = 0, repairs_ = 0, visits_ = 0;
 };
 
-TEST_F(Storm, OfKillsAndStopsAgreesWithTheLedgers) {
+TEST_F(MixedStorm, OfKillsAndStopsAgreesWithTheLedgers) {
   rage([] {});
 }
 
 #ifdef CONVENE_HAS_DAEMON
-TEST_F(Storm, OfKillsStopsAndDaemonRestartsAgreesWithTheLedgers) {
+TEST_F(MixedStorm, OfKillsStopsAndDaemonRestartsAgreesWithTheLedgers) {
   test::Daemon daemon(directory_.path());
   tended_ = true;
   int restarts = 0;
