@@ -36,11 +36,14 @@ class LeaseRequest {
                               Deadline deadline, const std::stop_token& stop) {
     auto request = make<Request>();
     *request.mutable_timeout() = {};
-    // Where there is room, as there mostly is, a silent daemon is given up as soon as by any plain call.
-    if (deadline == detail::never && !stop.stop_possible()) {
-      const Rpc try_now = rpc_of(method, request, granted);
-      if (ended_in_time(session_.repeat(object_, session_.retry_for(), try_now), object_))
-        return hold(granted);
+    // A plain call serves a try. It also serves an endless wait that finds room, as most do, and is quicker
+    // to give up on a silent daemon.
+    const bool only_tries = deadline == Deadline();
+    if ((only_tries || deadline == detail::never) && !stop.stop_possible()) {
+      const grpc::Status status =
+          session_.repeat(object_, session_.retry_for(), rpc_of(method, request, granted));
+      if (status.ok() || only_tries || status.error_code() != grpc::DEADLINE_EXCEEDED)
+        return outcome(status, granted);
     }
     // A cancellation may cross a grant on its way. One repeat that does not wait finds that out.
     const auto was_granted = [&] { return try_without_waiting(session_, method, request, granted); };
@@ -56,10 +59,20 @@ class LeaseRequest {
       returned = true;
     }
     if (status.error_code() == grpc::CANCELLED && was_granted()) return hold(granted);
-    return ended_in_time(status, object_) ? hold(granted) : nullptr;
+    return outcome(status, granted);
   }
 
  private:
+  // Only a daemon can say that there was no room, and that nothing was taken.
+  template <class Response>
+  std::shared_ptr<Lease> outcome(const grpc::Status& status, const Response& granted) {
+    if (ended_in_time(status, object_)) return hold(granted);
+    if (wire::outstanding_of(status)) return nullptr;
+    throw_error(Errc::unavailable, object_,
+                "no daemon answered by the timeout, and a lease that one may have granted will run out; "
+                "check convened and the link to it");
+  }
+
   template <class Request>
   [[nodiscard]] Request make() const {
     auto request = once_for<Request>(object_);

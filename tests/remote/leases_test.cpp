@@ -106,6 +106,15 @@ TEST_P(RemoteLeases, PhasesAndSlotsStayExactThoughTheDaemonIsKilledAgainAndAgain
   EXPECT_EQ(lock.status().count, 0);
 }
 
+TEST_P(RemoteLeases, ATryThatNoDaemonAnswersDoesNotSayThatThereWasNoRoom) {
+  const auto gpus = remote::Semaphore::create("gpus", 1, options);
+  options.retry_for = 0s;
+  const auto impatient = remote::Semaphore::open("gpus", options);
+  daemon.kill();
+  EXPECT_ERRC(unavailable, impatient.try_acquire());
+  EXPECT_ERRC(unavailable, gpus.try_acquire_for(1ms));
+}
+
 TEST_P(RemoteLeases, APermitThatIsAwaitedForLongerThanItsLeaseIsStillWhole) {
   const auto gpus = remote::Semaphore::create("gpus", 1, with_ttl(options, short_ttl));
   remote::Permit first = remote::Semaphore::open("gpus", options).acquire();

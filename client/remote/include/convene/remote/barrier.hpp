@@ -31,7 +31,7 @@ class CONVENE_API Member : public Leaseholder {
     return phase_ - 1;
   }
 
-  /// False is a timeout. The arrival stands.
+  /// False is a timeout. The arrival stands, unless no daemon could be reached.
   template <class Rep, class Period>
   [[nodiscard]] bool arrive_and_wait_for(std::chrono::duration<Rep, Period> timeout,
                                          const std::stop_token& stop = {}) {
