@@ -68,7 +68,7 @@ class Tasks : public Object {
   void done(u32 slot);
   void fail(u32 slot, std::string_view reason);
   /// Ends a labelled task of this process as lost, because the program that did its work has died.
-  void lose(u32 slot);
+  void lose(u32 number);
   /// Undoes the beginning of a task that claimed no anonymous unit. Its member is expected again.
   void withdraw(const Effect& begun);
 
