@@ -322,7 +322,9 @@ void throw_status(const grpc::Status& status, std::string_view subject) {
   if (const auto failed = find_detail<v1::TaskFailures>(status)) {
     throw from_message(*failed, subject);
   }
-  const std::string message = printable(status.error_message());
+  const std::string message = status.error_code() == grpc::UNIMPLEMENTED
+                                  ? "the daemon is too old for this call; upgrade convened"
+                                  : printable(status.error_message());
   if (const auto errc = errc_of(status)) throw Error(*errc, message);
   const auto* row = std::find_if(codes.begin(), codes.end(),
                                  [&](const auto& each) { return each.second == status.error_code(); });

@@ -12,8 +12,7 @@ void require_members_and_limits(Session& session, std::string_view name) {
   v1::ExpectResponse response;
   const grpc::Status status =
       session.repeat(name, session.retry_for(), rpc_of(&GroupStub::Expect, v1::ExpectRequest(), response));
-  if (status.error_code() != grpc::UNIMPLEMENTED) return;
-  throw_error(Errc::incompatible, name, "the daemon is too old for members and limits; upgrade convened");
+  if (status.error_code() == grpc::UNIMPLEMENTED) wire::throw_status(status, name);
 }
 
 std::string create_group(Session& session, std::string_view name, std::int64_t count,
