@@ -198,12 +198,14 @@ v1::Holder to_message(const Holder& holder) {
   message.set_address(holder.address);
   set_start_time(message, holder.since);
   if (holder.slot >= 0) message.set_slot(holder.slot);
+  message.set_fingerprint(holder.fingerprint);
   return message;
 }
 
 Holder from_message(const v1::Holder& holder) {
-  return {holder.pid(),     holder.label(),        holder.tasks(),
-          holder.address(), start_time_of(holder), holder.has_slot() ? holder.slot() : -1};
+  return {holder.pid(),        holder.label(),        holder.tasks(),
+          holder.address(),    start_time_of(holder), holder.has_slot() ? holder.slot() : -1,
+          holder.fingerprint()};
 }
 
 v1::Object to_message(const Status& status) {
@@ -222,6 +224,7 @@ v1::Object to_message(const Status& status) {
     v1::Waiter& entry = *message.add_waiting();
     entry.set_pid(waiter.pid);
     entry.set_daemon(waiter.daemon);
+    entry.set_fingerprint(waiter.fingerprint);
     set_start_time(entry, waiter.since);
   }
   *message.mutable_linger() = to_message(status.linger);
@@ -245,7 +248,7 @@ Status from_message(const v1::Object& object) {
                 .size = object.size(),
                 .phase = static_cast<std::uint64_t>(object.phase())};
   for (const v1::Waiter& waiter : object.waiting()) {
-    status.waiting.push_back({waiter.pid(), start_time_of(waiter), waiter.daemon()});
+    status.waiting.push_back({waiter.pid(), start_time_of(waiter), waiter.daemon(), waiter.fingerprint()});
   }
   return status;
 }

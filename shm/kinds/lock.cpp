@@ -122,7 +122,9 @@ void Lock::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
 
 void Lock::describe(Status& status) {
   const u64 word = header().lock;
-  if (Seat::get(word) != 0) status.holders.push_back({.pid = static_cast<pid_t>(Pid::get(word))});
+  if (Seat::get(word) == 0) return;
+  status.holders.push_back(
+      {.pid = static_cast<pid_t>(Pid::get(word)), .fingerprint = fingerprint(Seat::get(word))});
 }
 
 }  // namespace convene::shm

@@ -113,14 +113,15 @@ Holder Object::holder_of(u32 number) const {
           .label = held.label.load(),
           .tasks = cell(number).count,
           .address = held.address.load(),
-          .since = std::chrono::sys_seconds(std::chrono::seconds(held.since))};
+          .since = std::chrono::sys_seconds(std::chrono::seconds(held.since)),
+          .fingerprint = cell(number).needs_seat() ? fingerprint(cell(number).seat) : 0};
 }
 
 void Object::describe_waiter(u32 number, Status& status) const {
   const Holder who = holder_of(number);
   const bool daemon = cell(number).use == Use::watching;
   status.waiters += daemon ? who.tasks : 1;
-  status.waiting.push_back({who.pid, who.since, daemon});
+  status.waiting.push_back({who.pid, who.since, daemon, who.fingerprint});
 }
 
 Status Object::status() {

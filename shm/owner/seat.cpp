@@ -15,8 +15,8 @@ LooseSeat::LooseSeat(Segment& segment) : file(segment.open_again(O_RDWR)) {
   throw_error(Errc::unavailable, segment.name(), "another program has locked its file; stop that program");
 }
 
-Anchor::Anchor(const LooseSeat& seat)
-    : page_(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, seat.file.descriptor(), 0)) {
+Anchor::Anchor(const LooseSeat& seat, u64 offset)
+    : page_(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, seat.file.descriptor(), static_cast<off_t>(offset))) {
   if (page_ == MAP_FAILED) throw_errno(seat.file.path(), "map it");
   if (madvise(page_, 1, MADV_DONTFORK) != 0) {
     munmap(page_, 1);
@@ -29,13 +29,19 @@ Anchor::~Anchor() {
   if (process_ == this_process()) munmap(page_, 1);
 }
 
+// The object's id is random, so no other seat of any object is likely to have the same.
+u64 SeatedSegment::fingerprint(u64 seat) const {
+  constexpr u64 largest_page = 64 << 10;
+  return (1 + ((identity().id + seat) & Cell::Seat::max)) * largest_page;
+}
+
 void SeatedSegment::take_seat() {
   const ForkGuard guard;
   if (!is_seated()) sit(LooseSeat(*this));
 }
 
 void SeatedSegment::sit(const LooseSeat& seat) {
-  anchor_.emplace(seat);
+  anchor_.emplace(seat, fingerprint(seat.number));
   seat_ = seat.number;
   pid_ = getpid();
   seated_ = this_process();

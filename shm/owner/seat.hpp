@@ -25,7 +25,8 @@ struct LooseSeat {
 /// with the anchor, at exec or at death.
 class Anchor {
  public:
-  explicit Anchor(const LooseSeat& seat);
+  /// The page is never touched, so its `offset` may lie beyond the file's end.
+  Anchor(const LooseSeat& seat, u64 offset);
   Anchor(const Anchor&) = delete;
   Anchor& operator=(const Anchor&) = delete;
   ~Anchor();
@@ -48,6 +49,9 @@ class SeatedSegment : public Segment {
   /// Valid once `seat` has been called.
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] bool is_mine(u64 seat) const { return is_seated() && seat == seat_; }
+  /// Where the seat's anchor is mapped from: see `Holder::fingerprint`.
+  [[nodiscard]] u64 fingerprint(u64 seat) const;
+
   /// Makes `seat` this process's. Needs a ForkGuard.
   void sit(const LooseSeat& seat);
 

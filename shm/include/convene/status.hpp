@@ -51,12 +51,16 @@ struct Holder {
   std::string address{};
   std::chrono::sys_seconds since{};  ///< The epoch where unknown.
   std::int64_t slot = -1;            ///< A permit's slot. -1 for every other holder.
+  /// Tells whether `pid` means this holder where you are, or belongs to another host or PID namespace: the
+  /// holder's /proc/PID/maps has a mapping with this file offset. For `exec`, its parent's has. 0 if remote.
+  std::uint64_t fingerprint = 0;
 };
 
 struct Waiter {
   pid_t pid = 0;
   std::chrono::sys_seconds since{};
-  bool daemon = false;  ///< The process is a daemon, which waits for one or more remote callers.
+  bool daemon = false;            ///< The process is a daemon, which waits for one or more remote callers.
+  std::uint64_t fingerprint = 0;  ///< As for a Holder.
 };
 
 /// One look at an object of any kind. The lists may lag the counts while others are at work.
