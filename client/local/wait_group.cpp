@@ -76,12 +76,22 @@ WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, c
 
 WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
                             const Options& options) {
-  return WaitGroup(open_group(Opening::create, name, 0, members, options));
+  return create(name, members, 0, options);
+}
+
+WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
+                            std::int64_t count, const Options& options) {
+  return WaitGroup(open_group(Opening::create, name, count, members, options));
 }
 
 WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
                                     const Options& options) {
-  return WaitGroup(open_group(Opening::open_or_create, name, 0, members, options));
+  return open_or_create(name, members, 0, options);
+}
+
+WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
+                                    std::int64_t count, const Options& options) {
+  return WaitGroup(open_group(Opening::open_or_create, name, count, members, options));
 }
 
 WaitGroup WaitGroup::open(std::string_view name, const Options& options) {

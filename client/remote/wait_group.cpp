@@ -41,14 +41,24 @@ WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, c
 
 WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
                             const Options& options) {
+  return create(name, members, 0, options);
+}
+
+WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
+                            std::int64_t count, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, 0, members, false, options)};
+  return {session, create_group(*session, name, count, members, false, options)};
 }
 
 WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
                                     const Options& options) {
+  return open_or_create(name, members, 0, options);
+}
+
+WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
+                                    std::int64_t count, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, 0, members, true, options)};
+  return {session, create_group(*session, name, count, members, true, options)};
 }
 
 // Adding nothing checks the name and the kind, and counts as a use.

@@ -85,6 +85,12 @@ class CONVENE_API WaitGroup : public detail::Handle {
   static WaitGroup open_or_create(std::string_view name, const std::vector<std::string>& members,
                                   const Options& options = {});
 
+  /// The same with `count` anonymous units beside the members.
+  static WaitGroup create(std::string_view name, const std::vector<std::string>& members, std::int64_t count,
+                          const Options& options);
+  static WaitGroup open_or_create(std::string_view name, const std::vector<std::string>& members,
+                                  std::int64_t count, const Options& options);
+
   /// Adds one such member. A task that begins under its name takes it, by whichever call it begins; `done`
   /// and a negative `add` never do. A name that is empty, too long for a label or still expected is
   /// `invalid_argument`. If the caller dies inside, the member is expected or not.
