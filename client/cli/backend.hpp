@@ -14,7 +14,13 @@
 
 namespace convene::cli {
 
-/// What a supervisor holds while CMD runs.
+/// How CMD did.
+struct Result {
+  std::optional<std::string> failure;
+  bool was_killed = false;  ///< It died of a signal, and so may have left its work half done.
+};
+
+/// What a supervisor holds while CMD runs: a task, a permit or a Mutex.
 class Holding {
  public:
   virtual ~Holding() = default;
@@ -25,9 +31,16 @@ class Holding {
   [[nodiscard]] virtual std::stop_token lost() const { return {}; }
   /// Throws if it is no longer ours: `removed` if that is because its object is gone.
   virtual void check() = 0;
-  /// Gives it up. `failure` is empty if CMD succeeded.
-  virtual void finish(const std::optional<std::string>& failure) = 0;
+  /// Gives it up.
+  virtual void finish(const Result& result) = 0;
+  /// For $CONVENE_SLOT.
+  [[nodiscard]] virtual std::optional<std::int64_t> slot() const { return std::nullopt; }
 };
+
+/// For the objects in shared memory.
+inline Options local_options(const Request& request) {
+  return {.directory = request.directory, .appear_timeout = request.appear_timeout};
+}
 
 /// Stands for the one object that the command line names.
 class Backend {
@@ -43,35 +56,63 @@ class Backend {
   /// How many files it deleted. Empty where a daemon sees to that.
   virtual std::optional<std::size_t> collect_garbage() = 0;
 
+  /// Opens the semaphore, or makes it.
+  virtual void open_semaphore() = 0;
+  /// Null at the timeout.
+  virtual std::unique_ptr<Holding> acquire(std::string_view label) = 0;
+
   /// Returns the name.
   virtual std::string create_group() = 0;
   /// Comes before all that follows.
   virtual void open_group() = 0;
   virtual Status group_status() = 0;
   virtual void add(std::int64_t delta) = 0;
+  virtual void expect(std::string_view member) = 0;
   virtual std::vector<Failure> clear_failures() = 0;
   virtual bool wait_for(std::chrono::nanoseconds timeout, const WaitOptions& how) = 0;
   virtual std::unique_ptr<Holding> start(std::string_view label) = 0;
   virtual std::unique_ptr<Holding> claim(std::string_view label) = 0;
 };
 
-/// The calls that `convene::WaitGroup` and `convene::remote::WaitGroup` have in common.
-template <class WaitGroup, class Options>
+/// The calls that the local and the remote classes have in common.
+template <class WaitGroup, class Semaphore, class Options>
 class BackendOver : public Backend {
  public:
   BackendOver(Request request, Options options)
       : request_(std::move(request)), options_(std::move(options)) {}
 
+  void open_semaphore() override {
+    Options options = options_;
+    options.linger = request_.linger.value_or(forever);
+    if (request_.slots) {
+      semaphore_ = Semaphore::open_or_create(request_.name, *request_.slots, options);
+      return;
+    }
+    // With no `--slots` any size will do. Whoever gave `--appear-timeout` expects somebody else to make it.
+    try {
+      semaphore_ = request_.appear_timeout.count() > 0 ? Semaphore::open(request_.name, options)
+                                                       : Semaphore::open_or_create(request_.name, 1, options);
+    } catch (const Error& error) {
+      if (error.errc() != Errc::wrong_kind) throw;
+      options.appear_timeout = {};
+      semaphore_ = Semaphore::open(request_.name, options);
+    }
+  }
+
   std::string create_group() override {
+    Options options = options_;
+    options.linger = request_.linger.value_or(std::chrono::hours(24));
+    options.limit = request_.limit;
     const std::string& name = request_.name;
     if (request_.exist_ok && !name.empty())
-      return WaitGroup::open_or_create(name, request_.count, options_).name();
-    return WaitGroup::create(name, request_.count, options_).name();
+      return WaitGroup::open_or_create(name, request_.members, request_.count, options).name();
+    return WaitGroup::create(name, request_.members, request_.count, options).name();
   }
 
   void open_group() override { group_ = WaitGroup::open(request_.name, options_); }
   Status group_status() override { return group_->status(); }
   void add(std::int64_t delta) override { group_->add(delta); }
+  void expect(std::string_view member) override { group_->expect(member); }
   std::vector<Failure> clear_failures() override { return group_->clear_failures(); }
   bool wait_for(std::chrono::nanoseconds timeout, const WaitOptions& how) override {
     return group_->wait_for(timeout, how);
@@ -81,6 +122,7 @@ class BackendOver : public Backend {
   Request request_;
   Options options_;
   std::optional<WaitGroup> group_;
+  std::optional<Semaphore> semaphore_;
 };
 
 }  // namespace convene::cli

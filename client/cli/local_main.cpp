@@ -14,21 +14,28 @@ class LocalTask final : public Holding {
   LocalTask(Task task, WaitGroup&& group) : group_(std::move(group)), task_(std::move(task)) {}
 
   void check() override { static_cast<void>(group_.failed()); }  // The cheapest call that notices a removal.
-  void finish(const std::optional<std::string>& failure) override {
-    failure ? task_.fail(*failure) : task_.done();
-  }
+  void finish(const Result& result) override { result.failure ? task_.fail(*result.failure) : task_.done(); }
 
  private:
   WaitGroup group_;
   Task task_;
 };
 
-class LocalBackend final : public BackendOver<WaitGroup, Options> {
+class LocalPermit final : public Holding {
  public:
-  explicit LocalBackend(const Request& request)
-      : BackendOver(request, {.directory = request.directory,
-                              .linger = request.linger,
-                              .appear_timeout = request.appear_timeout}) {}
+  explicit LocalPermit(Permit permit) : permit_(std::move(permit)) {}
+
+  void check() override { permit_.check(); }
+  void finish(const Result& /*result*/) override { permit_.release(); }
+  [[nodiscard]] std::optional<std::int64_t> slot() const override { return permit_.slot(); }
+
+ private:
+  Permit permit_;
+};
+
+class LocalBackend final : public BackendOver<WaitGroup, Semaphore, Options> {
+ public:
+  explicit LocalBackend(const Request& request) : BackendOver(request, local_options(request)) {}
 
   [[nodiscard]] std::optional<std::chrono::nanoseconds> retry_for() const override { return std::nullopt; }
 
@@ -38,6 +45,11 @@ class LocalBackend final : public BackendOver<WaitGroup, Options> {
     return convene::list(options_, &unusable);
   }
   std::optional<std::size_t> collect_garbage() override { return convene::collect_garbage(options_); }
+
+  std::unique_ptr<Holding> acquire(std::string_view label) override {
+    std::optional<Permit> permit = semaphore_->try_acquire_for(request_.timeout, label);
+    return permit ? std::make_unique<LocalPermit>(std::move(*permit)) : nullptr;
+  }
 
   std::unique_ptr<Holding> start(std::string_view label) override { return hold(group_->start(label)); }
   std::unique_ptr<Holding> claim(std::string_view label) override { return hold(group_->claim(label)); }

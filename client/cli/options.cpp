@@ -13,6 +13,14 @@ const std::string& not_empty(const std::string& option, const std::string& value
   return value;
 }
 
+Leftovers parse_leftovers(const std::string& value) {
+  if (value == "leave") return Leftovers::leave;
+  if (value == "wait") return Leftovers::wait;
+  if (value == "kill") return Leftovers::kill;
+  throw Error(Errc::invalid_argument,
+              "--leftovers \"" + printable(value) + "\": it is not a choice; write leave, wait or kill");
+}
+
 constexpr std::array general{
     Option{"dir", "DIR", "Where objects live ($CONVENE_DIR, else /dev/shm/convene-UID)",
            [](Request& request, const std::string& value) { request.directory = not_empty("--dir", value); }},
@@ -53,5 +61,20 @@ std::span<const Option> server_options() { return server; }
 constexpr Option timeout_option{
     "timeout", "D", "Give up after this long, such as 30, 200ms or 5m",
     [](Request& request, const std::string& value) { request.timeout = parse_duration("--timeout", value); }};
+
+constexpr Option label_option{"label", "TEXT", "The name that others see (default: CMD)",
+                              [](Request& request, const std::string& value) { request.label = value; }};
+
+constexpr Option grace_option{
+    "grace", "D", "The time between asking CMD to stop and SIGKILL (10s)",
+    [](Request& request, const std::string& value) { request.grace = parse_duration("--grace", value); }};
+
+constexpr Option leftovers_option{
+    "leftovers", "HOW", "For what CMD leaves running: leave (the default), wait or kill",
+    [](Request& request, const std::string& value) { request.leftovers = parse_leftovers(value); }};
+
+constexpr Option linger_option{
+    "linger", "D", "Outlive the last user by this long (a group 24h, a semaphore forever)",
+    [](Request& request, const std::string& value) { request.linger = parse_duration("--linger", value); }};
 
 }  // namespace convene::cli

@@ -9,6 +9,6 @@ std::span<const Option> general_options();
 std::span<const Option> server_options();
 
 /// Those that several verbs take. An option of one verb is defined beside it.
-extern const Option timeout_option;
+extern const Option timeout_option, label_option, grace_option, leftovers_option, linger_option;
 
 }  // namespace convene::cli

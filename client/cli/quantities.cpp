@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cmath>
 #include <convene/error.hpp>
 #include <convene/options.hpp>
 #include <cstdlib>
@@ -92,7 +91,7 @@ std::chrono::nanoseconds parse_duration(std::string_view option, std::string_vie
     total += amount * unit->length.count();
   }
   if (total > std::chrono::nanoseconds(std::chrono::years(100)).count()) refuse("it is over 100 years");
-  return std::chrono::nanoseconds(std::llround(total));
+  return std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<long double, std::nano>(total));
 }
 
 std::string format_duration(std::chrono::nanoseconds length) {

@@ -8,30 +8,21 @@
 namespace convene::cli {
 namespace {
 
-class RemoteTask final : public Holding {
+template <class Leaseholder>
+class RemoteHolding : public Holding {
  public:
-  RemoteTask(remote::Task task, std::string name, remote::Options options)
-      : task_(std::move(task)), name_(std::move(name)), options_(std::move(options)) {}
+  RemoteHolding(Leaseholder holder, std::string name, remote::Options options)
+      : holder_(std::move(holder)), name_(std::move(name)), options_(std::move(options)) {}
 
-  [[nodiscard]] detail::Deadline held_until() const override { return task_.held_until(); }
-  [[nodiscard]] std::stop_token lost() const override { return task_.lost(); }
+  [[nodiscard]] detail::Deadline held_until() const override { return holder_.held_until(); }
+  [[nodiscard]] std::stop_token lost() const override { return holder_.lost(); }
 
   void check() override {
     if (lost().stop_requested() || detail::Clock::now() >= held_until()) throw_loss(held_until());
   }
 
-  void finish(const std::optional<std::string>& failure) override {
-    const detail::Deadline lease_end = held_until();
-    try {
-      failure ? task_.fail(*failure) : task_.done();
-    } catch (const Error& error) {
-      if (error.errc() != Errc::lease_expired) throw;
-      throw_loss(lease_end);
-    }
-  }
-
- private:
-  // The daemon only says that a lease is gone. If its time was not up, then most likely its group is gone.
+ protected:
+  // The daemon only says that a lease is gone. If its time was not up, then most likely its object is gone.
   [[noreturn]] void throw_loss(detail::Deadline lease_end) const {
     const std::string subject = '"' + printable(name_) + "\": ";
     if (detail::Clock::now() < lease_end && was_removed())
@@ -39,25 +30,50 @@ class RemoteTask final : public Holding {
     throw Error(Errc::lease_expired, subject + "the lease was lost; check the daemon, or raise --ttl");
   }
 
-  // A lost lease leaves a failure on record, so a group of our name that has none is a new one.
+  Leaseholder holder_;
+
+ private:
+  // A lost task leaves a failure on record, so a group of our name that has none is a new one.
   [[nodiscard]] bool was_removed() const {
     try {
-      return remote::status(name_, options_).failure_count == 0;
+      const Status status = remote::status(name_, options_);
+      return status.kind == Kind::wait_group && status.failure_count == 0;
     } catch (const Error& error) {
       return error.errc() == Errc::not_found || error.errc() == Errc::removed;
     }
   }
 
-  remote::Task task_;
   std::string name_;
   remote::Options options_;
+};
+
+class RemoteTask final : public RemoteHolding<remote::Task> {
+ public:
+  using RemoteHolding::RemoteHolding;
+
+  void finish(const Result& result) override {
+    const detail::Deadline lease_end = held_until();
+    try {
+      result.failure ? holder_.fail(*result.failure) : holder_.done();
+    } catch (const Error& error) {
+      if (error.errc() != Errc::lease_expired) throw;
+      throw_loss(lease_end);
+    }
+  }
+};
+
+class RemotePermit final : public RemoteHolding<remote::Permit> {
+ public:
+  using RemoteHolding::RemoteHolding;
+
+  void finish(const Result& /*result*/) override { holder_.release(); }
+  [[nodiscard]] std::optional<std::int64_t> slot() const override { return holder_.slot(); }
 };
 
 remote::Options remote_options(const Request& request) {
   remote::Options options{.address = request.server,
                           .insecure = request.insecure,
                           .ttl = request.ttl,
-                          .linger = request.linger,
                           .appear_timeout = request.appear_timeout};
   options.tls = {request.tls_certificate, request.tls_key, request.tls_authority};
   // A short timeout also bounds the search for a daemon.
@@ -67,7 +83,7 @@ remote::Options remote_options(const Request& request) {
   return options;
 }
 
-class RemoteBackend final : public BackendOver<remote::WaitGroup, remote::Options> {
+class RemoteBackend final : public BackendOver<remote::WaitGroup, remote::Semaphore, remote::Options> {
  public:
   explicit RemoteBackend(const Request& request) : BackendOver(request, remote_options(request)) {}
 
@@ -84,6 +100,11 @@ class RemoteBackend final : public BackendOver<remote::WaitGroup, remote::Option
   std::optional<std::size_t> collect_garbage() override {
     remote::list(options_);  // Fails if no daemon is there.
     return std::nullopt;
+  }
+
+  std::unique_ptr<Holding> acquire(std::string_view label) override {
+    std::optional<remote::Permit> permit = semaphore_->try_acquire_for(request_.timeout, label);
+    return permit ? std::make_unique<RemotePermit>(std::move(*permit), request_.name, options_) : nullptr;
   }
 
   std::unique_ptr<Holding> start(std::string_view label) override { return hold(group_->start(label)); }

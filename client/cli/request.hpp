@@ -22,7 +22,10 @@ struct Request {
   std::vector<std::string> command;    ///< CMD.
 
   std::int64_t count = 0;
-  std::chrono::nanoseconds linger = std::chrono::hours(24);
+  std::vector<std::string> members;
+  std::optional<std::int64_t> limit;
+  std::optional<std::int64_t> slots;
+  std::optional<std::chrono::nanoseconds> linger;
   bool exist_ok = false;
 
   std::chrono::nanoseconds timeout = forever;
@@ -33,6 +36,7 @@ struct Request {
   std::optional<std::string> label;
   std::chrono::nanoseconds grace = std::chrono::seconds(10);
   Leftovers leftovers = Leftovers::leave;
+  bool start = false;
   bool until_ready = false;
   bool pass_input = false;
 

@@ -41,7 +41,7 @@ void TimeoutGuard::watch(const std::stop_token& stop) {
   } while (changed_.wait_until(lock, stop, deadline, [&] { return deadline_ != deadline; }));
   if (stop.stop_requested()) return;
   erase_progress();
-  complain(describe_timeout(request_.name, request_.timeout, std::nullopt));
+  complain(describe_timeout(request_, std::nullopt));
   _exit(exit_timeout);
 }
 
@@ -52,7 +52,7 @@ int report_timeout(const Request& request, Backend& backend) {
   } catch (const Error&) {
     status.reset();  // The timeout is still the news.
   }
-  complain(describe_timeout(request.name, request.timeout, status));
+  complain(describe_timeout(request, status));
   return exit_timeout;
 }
 

@@ -83,6 +83,19 @@ TEST_P(CliEveryRoute, FailuresAreListedUntilTheyAreCleared) {
   EXPECT_TRUE(exits(0, {"wait", "g", "--timeout", "0"}));
 }
 
+TEST_P(CliEveryRoute, AfterAFailureAWaitSaysHowManyNeverRanOrKeepsGoing) {
+  create("g", 3);
+  ASSERT_TRUE(exits(1, {"run", "g", "--", "false"}));
+  Program patient(convene({"wait", "g", "--keep-going"}));
+  await_field("g", "waiters", 1);
+  EXPECT_TRUE(exits(1, {"wait", "g"}, {"2 units never ran", "--keep-going"}));
+  EXPECT_TRUE(exits(0, {"run", "g", "--", "true"}));
+  EXPECT_TRUE(patient.process().running());
+  EXPECT_TRUE(exits(0, {"done", "g"}));
+  EXPECT_EQ(patient.process().wait(), 1);
+  EXPECT_THAT(patient.err(), Not(HasSubstr("never ran")));
+}
+
 TEST_P(CliOnSharedMemory, FailuresBeyondThoseKeptAreCounted) {
   const auto group = WaitGroup::create("g");
   for (int task = 0; task < 70; ++task) group.start("t").fail("no");
@@ -114,89 +127,6 @@ TEST_P(CliOnSharedMemory, OfEightWorkersOneExitsWithoutDoneAndATimeoutListsTheTw
                     ContainsRegex("Waiting for:\n.*rank-7.*Failed:"), Not(ContainsRegex("rank-[1-5]"))));
 }
 
-TEST_P(CliOnSharedMemory, LsAndStatusSayWhoIsAwaitedForEveryKind) {
-  const auto group = WaitGroup::create("group", 2);
-  const Task task = group.start("compile");
-  const auto changed = Cond::create("changed");
-  auto value = Shared<int>::create("value", 0);
-  auto broken = Mutex::create("broken");
-  Child victim([&] {
-    broken.lock();
-    die();
-  });
-  victim.wait();
-  const Child sleeper([&] {
-    auto guard = value.lock();
-    changed.wait(guard);
-  });
-  await_field("changed", "waiters", 1);
-  const auto guard = value.lock();
-  ASSERT_TRUE(eventually([&] { return broken.status().failure_count == 1; }));
-  const std::string me = "pid " + std::to_string(getpid());
-
-  EXPECT_THAT(call({"ls"}).out, AllOf(ContainsRegex("\nbroken +Mutex +- +1 +0 +repair, since pid " +
-                                                    std::to_string(victim.pid())),
-                                      ContainsRegex("\nchanged +Cond +- +- +1 for [0-9ms]+ +a signal\n"),
-                                      ContainsRegex("\ngroup +WaitGroup +3 +0 +0 +\"compile\" \\(" + me +
-                                                    "\\) for [0-9ms]+, 2 unclaimed\n"),
-                                      ContainsRegex("\nvalue +Shared +- +- +0 +" + me)));
-  EXPECT_THAT(call({"status", "group"}).out,
-              AllOf(HasSubstr("1 running, 2 unclaimed"), HasSubstr("\"compile\"")));
-  EXPECT_THAT(call({"status", "changed"}).out,
-              HasSubstr("Waiters:\n  pid " + std::to_string(sleeper.pid()) + " for "));
-  EXPECT_THAT(call({"status", "value"}).out, HasSubstr("Held by:\n  " + me));
-  EXPECT_THAT(call({"status", "broken"}).out, HasSubstr("needs repair"));
-  EXPECT_TRUE(exits(4, {"done", "changed"}, {"Cond"}));
-  EXPECT_TRUE(exits(0, {"rm", "broken"}));
-}
-
-TEST_P(CliOnSharedMemory, JsonCarriesTheTextThatTerminalsAreSpared) {
-  EXPECT_EQ(call({"ls", "--json"}).out, "[]\n");
-  const std::string label = "\033[2J\"é\"\n\xc2\x9b";
-  const auto group = WaitGroup::create("g", 1);
-  const auto other = WaitGroup::create("h");
-  const Task task = group.start(label);
-  group.start("bad").fail(label);
-
-  const auto all = json::parse(call({"ls", "--json"}).out);
-  ASSERT_EQ(all.size(), 2U);
-  auto one = json::parse(call({"status", "g", "--json"}).out);
-  EXPECT_EQ(one, all[0]);
-  const auto since = group.status().holders.at(0).since.time_since_epoch().count();
-  EXPECT_EQ(
-      one,
-      (json{{"name", "g"},
-            {"kind", "WaitGroup"},
-            {"count", 2},
-            {"unclaimed", 1},
-            {"waiters", 0},
-            {"failure_count", 1},
-            {"linger", 0},
-            {"waiting", json::array()},
-            {"holders",
-             {{{"pid", getpid()}, {"label", label}, {"tasks", 1}, {"address", ""}, {"since", since}}}},
-            {"failures",
-             {{{"pid", getpid()}, {"label", "bad"}, {"reason", label}, {"lost", false}, {"address", ""}}}}}));
-
-  for (const Words& command :
-       {Words{"ls"}, {"status", "g"}, {"ls", "--json"}, {"wait", "g", "--timeout", "0"}, {"clear", "g"}}) {
-    const Outcome outcome = call(command);
-    EXPECT_THAT(outcome.out + outcome.err,
-                AllOf(HasSubstr("[2J"), Not(HasSubstr("\033")), Not(HasSubstr("\xc2\x9b"))));
-  }
-}
-
-TEST_P(CliEveryRoute, AWatchInAPipePrintsEachChangeUntilTheObjectEnds) {
-  create("g", 7);
-  Program watch(convene({"status", "g", "--watch", "--json"}));
-  ASSERT_TRUE(eventually([&] { return watch.out().find("\"count\":7") != std::string::npos; }));
-  EXPECT_TRUE(exits(0, {"done", "g"}));
-  ASSERT_TRUE(eventually([&] { return watch.out().find("\"count\":6") != std::string::npos; }));
-  EXPECT_TRUE(exits(0, {"rm", "g"}));
-  EXPECT_EQ(watch.process().wait(), 3);
-  EXPECT_EQ(std::ranges::count(watch.out(), '\n'), 2);
-}
-
 TEST_F(Cli, GcDeletesOnlyWhatHasExpired) {
   EXPECT_TRUE(exits(0, {"create", "kept"}));
   Child([] {
@@ -205,16 +135,6 @@ TEST_F(Cli, GcDeletesOnlyWhatHasExpired) {
   }).wait();
   EXPECT_TRUE(eventually([] { return call({"gc"}).out == "deleted 1 expired object\n"; }));
   EXPECT_EQ(objects().files(), Words{"kept"});
-}
-
-TEST_F(Cli, LsShowsDamagedFilesAndRefusesAMistypedDirectory) {
-  create("good");
-  write_file(objects() / "bad", "not an object");
-  EXPECT_THAT(call({"ls"}).out, ContainsRegex("\ngood +WaitGroup.*\nbad +(corrupt|incompatible) "));
-  const Outcome for_programs = call({"ls", "--json"});
-  EXPECT_EQ(json::parse(for_programs.out).size(), 1U);
-  EXPECT_THAT(for_programs.err, HasSubstr("bad"));
-  for (const char* verb : {"ls", "gc"}) EXPECT_TRUE(exits(3, {verb, "--dir", objects() / "typo"}, {"typo"}));
 }
 
 TEST_F(Cli, TheAdviceOfAFailedWaitWorksAsPrinted) {
@@ -232,19 +152,6 @@ TEST_F(Cli, OutputThatCannotBeWrittenIsAnError) {
     EXPECT_EQ(outcome.status, 4);
     EXPECT_THAT(outcome.err, HasSubstr("cannot write"));
   }
-}
-
-TEST_P(CliEveryRoute, TheRecipesOfTheManualRun) {
-  const std::string page = read_file(CONVENE_SOURCE_DIR "/docs/cli.md");
-  const std::string fence = "```sh\n";
-  int recipes = 0;
-  for (std::size_t at = 0; (at = page.find(fence, at)) != std::string::npos; ++recipes) {
-    at += fence.size();
-    const std::string script = page.substr(at, page.find("```", at) - at);
-    const Outcome outcome = shell("rm -f *.gz; echo a >a.log; echo b >b.log\n" + script + "test -e b.log.gz");
-    EXPECT_EQ(outcome.status, 0) << script << outcome.err;
-  }
-  EXPECT_GE(recipes, 2);
 }
 
 }  // namespace

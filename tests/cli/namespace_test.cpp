@@ -49,6 +49,20 @@ TEST_F(CliInNamespaces, GoRefusesToBePid1) {
   EXPECT_THAT(outcome.err, HasSubstr("use `run`"));
 }
 
+// Both holders are PID 1 to themselves, and use the same object.
+TEST_F(CliInNamespaces, APidFromAnotherNamespaceIsNotLookedUp) {
+  const Program foreign(
+      unshared({"--mount-proc"}, convene({"run", "g", "--label", "far", "--", "sleep", "100"})));
+  await_field("g", "unclaimed", 0);
+  EXPECT_EQ(look("g")["holders"].at(0)["pid"], 1);
+  EXPECT_EQ(look("g")["holders"].at(0)["command"], nullptr);
+  const Outcome inside = run(unshared(
+      {"--mount-proc"},
+      convene({"run", "g", "--start", "--label", "near", "--", "sh", "-c", "convene status g; true"})));
+  EXPECT_THAT(inside.out, AllOf(ContainsRegex("\"far\" \\(pid 1\\) for [0-9ms]+\n"),
+                                ContainsRegex("\"near\" \\(pid 1\\) for [0-9ms]+ \\[sh\\]\n")));
+}
+
 #ifndef __SANITIZE_ADDRESS__  // Its runtime needs /proc.
 TEST_F(CliInNamespaces, WithNoProcACommandIsRefusedBeforeItsTaskBegins) {
   const Outcome outcome =

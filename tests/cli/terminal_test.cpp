@@ -79,6 +79,25 @@ TEST_P(CliEveryRoute, CtrlCErasesTheProgressLineAndEndsTheScriptAroundTheWait) {
   await_field("g", "waiters", 0);
 }
 
+TEST_P(CliEveryRoute, TheProgressLineNamesWhoIsMissing) {
+  ASSERT_TRUE(exits(0, {"create", "g", "--member", "db"}));
+  OnTerminal waiter(convene({"wait", "g"}));
+  EXPECT_TRUE(waiter.shows("elapsed; missing \"db\""));
+}
+
+TEST_F(Cli, ATerminalGetsColourUnlessNoColorIsSet) {
+  create("g", 1);
+  ASSERT_TRUE(exits(1, {"run", "g", "--", "false"}));
+  for (const std::string look : {"ls", "status g"}) {
+    for (const std::string setting : {"NO_COLOR=", "NO_COLOR=1", "TERM=dumb"}) {
+      OnTerminal terminal({"sh", "-c", setting + " convene " + look + "; echo end"});
+      ASSERT_TRUE(terminal.shows("end"));
+      EXPECT_EQ(terminal.output().find("\033[31m") != std::string::npos, setting == "NO_COLOR=") << look;
+      EXPECT_EQ(terminal.output().find('\033') != std::string::npos, setting == "NO_COLOR=") << look;
+    }
+  }
+}
+
 TEST_F(Cli, ADumbTerminalGetsNoProgressLine) {
   create("g", 1);
   OnTerminal waiter({"env", "TERM=dumb", "convene", "wait", "g", "--timeout", "200ms"});

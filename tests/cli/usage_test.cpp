@@ -1,5 +1,5 @@
+#include "client/cli/options.hpp"
 #include "client/cli/quantities.hpp"
-#include "client/cli/verb.hpp"
 #include "tests/cli/fixture.hpp"
 #include "tests/support/expect.hpp"
 
@@ -80,6 +80,8 @@ TEST_F(Cli, BadUsageExitsWith2AndItsCauseAndChangesNothing) {
       {{"go", "g", "ls", "-h"}, "put -- between"},
       {{"go", "g", "ls", "--version"}, "put -- between"},
       {{"go", "g", "--ttl", "0", "--", "true"}, "--ttl"},
+      {{"expect", "g"}, "LABEL is missing"},
+      {{"lock", "s", "--slots", "two", "--", "true"}, "not a whole number"},
       {{"run", "g", "--"}, "CMD is missing"},
       {{"run", "--", "true"}, "NAME is missing"}};
   for (const auto& [arguments, cause] : cases) EXPECT_TRUE(exits(2, arguments, {cause}));
@@ -114,18 +116,21 @@ TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
   }
 }
 
-TEST_F(Cli, EveryOptionInTheHelpIsInTheManualTheManPageAndTheCompletion) {
-  for (const cli::Verb* entry : cli::all_verbs()) {
-    const std::string verb(entry->name);
-    const Outcome missing = shell("verb=" + verb + " root='" CONVENE_SOURCE_DIR R"sh('
-      options=$({ convene --help; convene $verb --help; } | grep -oE '^  --[a-z-]+')
-      for option in $verb $options; do
-        for file in docs/cli.md client/cli/share/convene.{1,bash}; do
-          tr -d '\\' <"$root/$file" | grep -qe "$option" || echo "$option $file"
-        done
-      done)sh");
-    EXPECT_EQ(missing.status, 0);
-    EXPECT_EQ(missing.out, "");
+TEST(CliManuals, HaveEveryVerbAndOption) {
+  for (const std::string file :
+       {"docs/cli.md", "client/cli/share/convene.1", "client/cli/share/convene.bash"}) {
+    std::string text = read_file(CONVENE_SOURCE_DIR "/" + file);
+    std::erase(text, '\\');
+    const auto expect = [&](const std::string& word) {
+      EXPECT_NE(text.find(word), text.npos) << word << " in " << file;
+    };
+    for (const auto& options : {cli::general_options(), cli::server_options()}) {
+      for (const cli::Option& option : options) expect(std::string("--") + option.name);
+    }
+    for (const cli::Verb* verb : cli::all_verbs()) {
+      expect(std::string(verb->name));
+      for (const cli::Option* option : verb->options) expect(std::string("--") + option->name);
+    }
   }
 }
 
@@ -137,7 +142,7 @@ TEST_F(Cli, BashCompletesCommandsOptionsAndNamesWithoutRunningThem) {
   };
   const auto build = WaitGroup::create("build");
   const auto odd = WaitGroup::create("$(touch ran)");
-  EXPECT_EQ(complete("r"), "run ready rm\n");
+  EXPECT_EQ(complete("r"), "run ready repair rm\n");
   EXPECT_EQ(complete("wait build --f"), "--fail-fast\n");
   EXPECT_EQ(complete("--server host : 1 wait --timeout = 5 b"), "build\n");
   EXPECT_EQ(complete("wait ''"), "\\$\\(touch\\ ran\\) build\n");

@@ -125,7 +125,7 @@ inline auto lost(pid_t pid, const std::string& label, const std::string& reason 
 }
 
 inline auto holder(pid_t pid, const std::string& label, std::int64_t tasks) {
-  return FieldsAre(pid, label, tasks, "", _, -1);
+  return FieldsAre(pid, label, tasks, "", _, -1, _);
 }
 
 /// Every kind of timed wait lasts its whole `timeout`, and ends.

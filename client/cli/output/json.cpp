@@ -13,18 +13,25 @@ Json unix_time(std::chrono::sys_seconds time) {
 }
 
 // ASCII, so that no label can steer a terminal.
-std::string encode(const Status& status) {
+std::string encode(const Status& status, const Survey& survey) {
   Json holders = Json::array();
   for (const Holder& holder : status.holders) {
+    const ProcessInfo process = survey.processes.describe(holder);
     holders.push_back({{"pid", holder.pid},
                        {"label", holder.label},
                        {"tasks", holder.tasks},
                        {"address", holder.address},
-                       {"since", unix_time(holder.since)}});
+                       {"since", unix_time(holder.since)},
+                       {"slot", holder.slot < 0 ? Json() : Json(holder.slot)},
+                       {"command", process.command.empty() ? Json() : Json(process.command)},
+                       {"stopped", process.stopped}});
   }
   Json waiting = Json::array();
   for (const Waiter& waiter : status.waiting) {
-    waiting.push_back({{"pid", waiter.pid}, {"since", unix_time(waiter.since)}, {"daemon", waiter.daemon}});
+    waiting.push_back({{"pid", waiter.pid},
+                       {"since", unix_time(waiter.since)},
+                       {"daemon", waiter.daemon},
+                       {"deadlocked", survey.is_circular(status, waiter)}});
   }
   Json failures = Json::array();
   for (const Failure& failure : status.failures) {
@@ -42,6 +49,9 @@ std::string encode(const Status& status) {
                     {"waiters", status.waiters},
                     {"failure_count", status.failure_count},
                     {"linger", status.linger == forever ? Json() : Json(linger)},
+                    {"size", status.size == 0 ? Json() : Json(status.size)},
+                    {"phase", status.kind == Kind::barrier ? Json(status.phase) : Json()},
+                    {"missing", status.missing},
                     {"holders", std::move(holders)},
                     {"waiting", std::move(waiting)},
                     {"failures", std::move(failures)}};
@@ -50,12 +60,12 @@ std::string encode(const Status& status) {
 
 }  // namespace
 
-std::string to_json(const Status& status) { return encode(status) + "\n"; }
+std::string to_json(const Status& status, const Survey& survey) { return encode(status, survey) + "\n"; }
 
 // One object at a time, since a tree of them all would take many times the memory of their text.
-std::string to_json(const std::vector<Status>& all) {
+std::string to_json(const std::vector<Status>& all, const Survey& survey) {
   std::string text = "[";
-  for (const Status& status : all) text.append(text.size() > 1 ? "," : "").append(encode(status));
+  for (const Status& status : all) text.append(text.size() > 1 ? "," : "").append(encode(status, survey));
   return text + "]\n";
 }
 

@@ -4,10 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/inspect/deadlocks.hpp"
+
 namespace convene::cli {
 
 /// One line of ASCII, with its newline.
-std::string to_json(const Status& status);
-std::string to_json(const std::vector<Status>& all);
+std::string to_json(const Status& status, const Survey& survey);
+std::string to_json(const std::vector<Status>& all, const Survey& survey);
 
 }  // namespace convene::cli

@@ -1,9 +1,12 @@
 #include "client/cli/output/report.hpp"
 
 #include <algorithm>
-#include <array>
+#include <cstdlib>
+#include <set>
 
 #include "client/cli/quantities.hpp"
+
+// The functions named `..._lines` return lines that each start with a newline.
 
 namespace convene::cli {
 namespace {
@@ -11,39 +14,31 @@ namespace {
 using std::chrono::seconds;
 using std::chrono::sys_seconds;
 
-std::string age(sys_seconds since) {
-  return format_duration(std::chrono::floor<seconds>(std::chrono::system_clock::now()) - since);
-}
-
-std::string with_age(const std::string& who, sys_seconds since) {
-  return since == sys_seconds{} ? who : who + " for " + age(since);
-}
-
 std::string quoted_name(const std::string& name) { return '"' + printable(name) + '"'; }
 
-// What to type to apply another verb to the request's object.
-std::string command_line(const Request& request, const char* verb) {
-  std::vector<std::string> words{"convene", verb};
-  if (!request.directory.empty()) words.insert(words.end(), {"--dir", request.directory});
-  const char* usual_server = std::getenv("CONVENE_SERVER");
-  if (!request.server.empty() && (usual_server == nullptr || request.server != usual_server))
-    words.insert(words.end(), {"--server", request.server});
-  if (request.name.starts_with('-')) words.emplace_back("--");
-  words.push_back(request.name);
-  return printable(shell_words(words));
+std::string section(const char* heading, const std::string& lines, const Colours& colours) {
+  return lines.empty() ? "" : '\n' + colours.heading(std::string(heading) + ":") + lines;
 }
 
-std::string failure_lines(const std::vector<Failure>& failures, std::int64_t count) {
+std::string failure_lines(const std::vector<Failure>& failures, std::int64_t count, const Colours& colours) {
   std::string text;
-  for (const Failure& failure : failures) text += "\n  " + to_string(failure);
+  for (const Failure& failure : failures) text += "\n  " + colours.error(to_string(failure));
   const std::int64_t unlisted = count - std::ssize(failures);
   return unlisted > 0 ? text + "\n  and " + std::to_string(unlisted) + " more" : text;
 }
 
-std::string outstanding_lines(const Status& status) {
+std::string holder_lines(const Status& status, const Processes& processes, const Colours& colours) {
   std::string text;
-  for (const Holder& holder : status.holders) text += "\n  " + with_age(to_string(holder), holder.since);
-  if (status.unclaimed > 0) text += "\n  " + counted(status.unclaimed, "unit") + " that nobody has claimed";
+  for (const Holder& holder : status.holders) {
+    text += holder.slot >= 0 ? "\n  slot " + std::to_string(holder.slot) + ": " : "\n  ";
+    text += describe_holder(holder, processes, colours);
+  }
+  return text;
+}
+
+std::string missing_lines(const std::vector<std::string>& names, const Colours& colours) {
+  std::string text;
+  for (const std::string& name : names) text += "\n  " + colours.warning(quoted_name(name));
   return text;
 }
 
@@ -58,93 +53,124 @@ std::string waiter_lines(const Status& status) {
   return unlisted > 0 ? text + "\n  and " + std::to_string(unlisted) + " more through a daemon" : text;
 }
 
-std::string section(const char* heading, const std::string& lines) {
-  return lines.empty() ? "" : std::string("\n") + heading + ":" + lines;
-}
-
 std::string tally(const Status& status) {
   return std::to_string(status.count - status.unclaimed) + " running, " + std::to_string(status.unclaimed) +
          " unclaimed, " + std::to_string(status.failure_count) + " failed";
 }
 
-std::string state(const Status& status) {
-  if (status.kind == Kind::wait_group)
-    return "count " + std::to_string(status.count) + " (" + tally(status) + ")";
-  if (status.kind == Kind::cond) return status.waiters > 0 ? "waiting for a signal" : "idle";
-  if (status.failure_count > 0) return "needs repair";
-  return status.holders.empty() ? "unlocked" : "locked";
-}
+// The words that differ between the kinds.
+struct Wording {
+  std::string state;
+  const char* holders = "Held by";
+  const char* unclaimed = " that nobody has claimed";
+};
 
-// The holder of longest standing, who is the likeliest to be stuck.
-std::string awaited(const Status& status) {
-  if (status.kind == Kind::cond) return status.waiters > 0 ? "a signal" : "-";
-  if (status.kind != Kind::wait_group && !status.failures.empty()) {
-    return "repair, since pid " + std::to_string(status.failures.front().pid) + " died";
+Wording wording_of(const Status& status) {
+  const std::string count = std::to_string(status.count);
+  switch (status.kind) {
+    case Kind::wait_group:
+      return {"count " + count + " (" + tally(status) + ")" +
+                  (status.size > 0 ? ", limit " + std::to_string(status.size) : ""),
+              "Waiting for"};
+    case Kind::barrier:
+      return {(status.failure_count > 0 ? "broken in phase " : "phase ") + std::to_string(status.phase) +
+                  ", " + std::to_string(status.count - status.unclaimed) + " of " + count + " joined",
+              "Members", " that nobody has joined as"};
+    case Kind::semaphore:
+      return {count + " of " + counted(status.size, "slot") + " taken"};
+    case Kind::cond:
+      return {status.waiters > 0 ? "waiting for a signal" : "idle"};
+    case Kind::mutex:
+    case Kind::shared:
+      return {status.failure_count > 0 ? "needs repair" : status.holders.empty() ? "unlocked" : "locked"};
   }
-  std::string text;
-  if (!status.holders.empty()) {
-    const Holder& oldest = *std::ranges::min_element(status.holders, {}, &Holder::since);
-    text = with_age(to_string(oldest), oldest.since);
-    if (status.holders.size() > 1) text += ", " + std::to_string(status.holders.size() - 1) + " more";
-  }
-  if (status.unclaimed > 0)
-    text += (text.empty() ? "" : ", ") + std::to_string(status.unclaimed) + " unclaimed";
-  return text.empty() ? "-" : text;
+  return {"of a kind that only a newer daemon knows"};
 }
 
-using Row = std::array<std::string, 6>;
-
-Row row_of(const Status& status) {
-  const bool group = status.kind == Kind::wait_group;
-  const auto longest = std::ranges::min_element(status.waiting, {}, &Waiter::since);
-  return {printable(status.name),
-          std::string(to_string(status.kind)),
-          group ? std::to_string(status.count) : "-",
-          group || status.failure_count > 0 ? std::to_string(status.failure_count) : "-",
-          with_age(std::to_string(status.waiters),
-                   longest == status.waiting.end() ? sys_seconds{} : longest->since),
-          awaited(status)};
-}
-
-std::size_t characters(const std::string& text) {
-  return static_cast<std::size_t>(
-      std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
+// Who holds, who has not come, and who has failed.
+std::string outstanding_lines(const Status& status, const Processes& processes, const Colours& colours) {
+  const Wording wording = wording_of(status);
+  std::string holders = holder_lines(status, processes, colours);
+  if (const std::int64_t units = anonymous_units(status); units > 0)
+    holders += "\n  " + counted(units, "unit") + wording.unclaimed;
+  return section(wording.holders, holders, colours) +
+         section("Missing", missing_lines(status.missing, colours), colours) +
+         section("Failed", failure_lines(status.failures, status.failure_count, colours), colours);
 }
 
 }  // namespace
 
-std::string describe_all(const std::vector<Status>& all, const std::vector<UnusableFile>& unusable) {
-  constexpr std::size_t widest = 40;  // One long name must not push every row off the screen.
-  std::vector<Row> rows{{"NAME", "KIND", "COUNT", "FAILED", "WAITERS", "WAITING FOR"}};
-  for (const Status& status : all) rows.push_back(row_of(status));
-  for (const UnusableFile& file : unusable)
-    rows.push_back({printable(file.name), std::string(to_string(file.error)), "-", "-", "-", file.message});
-  std::array<std::size_t, std::tuple_size_v<Row> - 1> widths{};
-  for (const Row& row : rows) {
-    for (std::size_t column = 0; column < widths.size(); ++column) {
-      widths[column] = std::clamp(characters(row[column]), widths[column], widest);
-    }
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (std::size_t column = 0; column < widths.size(); ++column) {
-      text.append(row[column]).append(2 + widths[column] - std::min(characters(row[column]), widest), ' ');
-    }
-    text.append(row.back()).append("\n");
-  }
-  return text;
+std::string with_age(const std::string& who, sys_seconds since) {
+  if (since == sys_seconds{}) return who;
+  return who + " for " +
+         format_duration(std::chrono::floor<seconds>(std::chrono::system_clock::now()) - since);
 }
 
-std::string describe_one(const Status& status) {
-  return printable(status.name) + ": " + std::string(to_string(status.kind)) + ", " + state(status) +
-         section(status.kind == Kind::wait_group ? "Waiting for" : "Held by", outstanding_lines(status)) +
-         section("Failed", failure_lines(status.failures, status.failure_count)) +
-         section("Waiters", waiter_lines(status)) + "\nLinger: " + format_duration(status.linger) + "\n";
+std::string describe_holder(const Holder& holder, const Processes& processes, const Colours& colours) {
+  const std::string text = with_age(to_string(holder), holder.since);
+  const ProcessInfo process = processes.describe(holder);
+  if (process.command.empty()) return text;
+  return text + " [" + printable(process.command) +
+         (process.stopped ? ", " + colours.warning("stopped") : "") + "]";
+}
+
+std::string describe_missing(const std::vector<std::string>& names) {
+  constexpr std::ptrdiff_t most = 4;
+  if (names.empty()) return "";
+  if (std::ssize(names) <= most) return "missing " + to_string(names);
+  return "missing " + to_string({names.begin(), names.begin() + most}) + " and " +
+         std::to_string(std::ssize(names) - most) + " more";
+}
+
+std::string describe_deadlock(const Survey& survey, const Colours& colours) {
+  std::string lines;
+  for (const CircularWait& wait : survey.circular_waits) {
+    const std::string pid = "pid " + std::to_string(wait.holder);
+    const std::string holder = wait.holder == wait.waiter ? "it holds itself"
+                               : wait.is_own              ? "its own supervisor (" + pid + ") holds"
+                                                          : pid + " holds";
+    lines += "\n  " + colours.error("pid " + std::to_string(wait.waiter) + " waits for " +
+                                    quoted_name(wait.name) + ", which " + holder);
+  }
+  return section("Likely deadlock", lines, colours);
+}
+
+// A Barrier's `missing` also lists members that have joined, by their label or else as they are described.
+std::int64_t anonymous_units(const Status& status) {
+  if (status.kind != Kind::barrier)
+    return std::max<std::int64_t>(0, status.unclaimed - std::ssize(status.missing));
+  std::set<std::string> joined;
+  for (const Holder& holder : status.holders)
+    joined.insert(holder.label.empty() ? to_string(holder) : holder.label);
+  return status.unclaimed - std::ranges::count_if(status.missing, [&](const std::string& name) {
+           return !joined.contains(name);
+         });
+}
+
+std::string command_line(const Request& request, const char* verb) {
+  std::vector<std::string> words{"convene", verb};
+  if (!request.directory.empty()) words.insert(words.end(), {"--dir", request.directory});
+  const char* usual_server = std::getenv("CONVENE_SERVER");
+  if (!request.server.empty() && (usual_server == nullptr || request.server != usual_server))
+    words.insert(words.end(), {"--server", request.server});
+  if (request.name.starts_with('-')) words.emplace_back("--");
+  words.push_back(request.name);
+  return printable(shell_words(words));
+}
+
+std::string describe_one(const Status& status, const Survey& survey, const Colours& colours) {
+  const std::string state = wording_of(status).state;
+  return colours.heading(printable(status.name)) + ": " + std::string(to_string(status.kind)) + ", " +
+         (status.failure_count > 0 ? colours.error(state) : state) +
+         outstanding_lines(status, survey.processes, colours) +
+         section("Waiters", waiter_lines(status), colours) + describe_deadlock(survey, colours) +
+         "\nLinger: " + format_duration(status.linger) + "\n";
 }
 
 std::string describe_failure(const Request& request, const TaskFailed& failed) {
   std::string text = quoted_name(request.name) + ": " + counted(failed.failure_count(), "task") +
-                     " did not succeed:" + failure_lines(failed.failures(), failed.failure_count());
+                     " did not succeed:" + failure_lines(failed.failures(), failed.failure_count(), {}) +
+                     section("Missing", missing_lines(failed.missing(), {}), {});
   if (failed.unclaimed() > 0) {
     text += "\n" + counted(failed.unclaimed(), "unit") + " never ran";
     if (!request.fail_fast) text += "; to wait for such units, add --keep-going";
@@ -152,12 +178,12 @@ std::string describe_failure(const Request& request, const TaskFailed& failed) {
   return text + "\nTo use the group again, run: " + command_line(request, "clear");
 }
 
-std::string describe_timeout(const std::string& name, std::chrono::nanoseconds timeout,
-                             const std::optional<Status>& status) {
-  const std::string text = quoted_name(name) + ": timed out after " + format_duration(timeout);
+std::string describe_timeout(const Request& request, const std::optional<Status>& status) {
+  const std::string text =
+      quoted_name(request.name) + ": timed out after " + format_duration(request.timeout);
   if (!status) return text + ", and cannot see who is outstanding";
-  return text + " with " + tally(*status) + section("Waiting for", outstanding_lines(*status)) +
-         section("Failed", failure_lines(status->failures, status->failure_count));
+  return text + (status->kind == Kind::wait_group ? " with " + tally(*status) : "") +
+         outstanding_lines(*status, Processes(), {});
 }
 
 std::string Progress::update(const Status& status) {
@@ -166,7 +192,8 @@ std::string Progress::update(const Status& status) {
   count_ = status.count;
   failure_count_ = status.failure_count;
   return printable(status.name) + ": " + std::to_string(done_) + " done, " + tally(status) + ", " +
-         format_duration(std::chrono::floor<seconds>(std::chrono::steady_clock::now() - began_)) + " elapsed";
+         format_duration(std::chrono::floor<seconds>(std::chrono::steady_clock::now() - began_)) +
+         " elapsed" + (status.missing.empty() ? "" : "; " + describe_missing(status.missing));
 }
 
 }  // namespace convene::cli

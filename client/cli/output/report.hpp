@@ -3,23 +3,38 @@
 // What people read: who is everyone waiting for, and since when. All of it is `printable`.
 
 #include <chrono>
-#include <convene/objects.hpp>
+#include <convene/error.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "client/cli/inspect/deadlocks.hpp"
+#include "client/cli/output/colour.hpp"
 #include "client/cli/request.hpp"
 
 namespace convene::cli {
 
-/// For `ls` and `status`: whole lines.
-std::string describe_all(const std::vector<Status>& all, const std::vector<UnusableFile>& unusable);
-std::string describe_one(const Status& status);
+/// For `status`: whole lines.
+std::string describe_one(const Status& status, const Survey& survey, const Colours& colours);
 
 /// For `complain`: with no newline at the end.
 std::string describe_failure(const Request& request, const TaskFailed& failed);
-std::string describe_timeout(const std::string& name, std::chrono::nanoseconds timeout,
-                             const std::optional<Status>& status);
+std::string describe_timeout(const Request& request, const std::optional<Status>& status);
+
+/// What to type to apply another verb to the request's object.
+std::string command_line(const Request& request, const char* verb);
+
+// The phrases that `ls` shares with those.
+
+/// Adds " for 3m10s", unless the time is unknown.
+std::string with_age(const std::string& who, std::chrono::sys_seconds since);
+std::string describe_holder(const Holder& holder, const Processes& processes, const Colours& colours);
+/// The first few names. Empty if there are none.
+std::string describe_missing(const std::vector<std::string>& names);
+/// Lines that each start with a newline. Empty if there is no circle.
+std::string describe_deadlock(const Survey& survey, const Colours& colours);
+/// The unclaimed units that are not named members.
+std::int64_t anonymous_units(const Status& status);
 
 /// The text of the progress line. A group keeps no total, so "done" is the fall of its count between looks,
 /// less the new failures.

@@ -37,7 +37,7 @@ _convene() {
         _convene_offer_paths file "$typed"
       fi
       return
-    elif [[ $word =~ ^--(dir|server|label|grace|leftovers|count|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
+    elif [[ $word =~ ^--(dir|server|label|grace|leftovers|count|member|limit|slots|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
       option=$word
     elif [[ $word != -* && ! $command ]]; then
       command=$word
@@ -50,9 +50,11 @@ _convene() {
   local running=(--label --grace --leftovers --ttl)
   case $command in
     '') options+=(--version) ;;
-    create) options+=(--count --linger --exist-ok) ;;
+    create) options+=(--count --member --limit --linger --exist-ok) ;;
     go) options+=("${running[@]}" --until-ready --stdin) ;;
-    run) options+=("${running[@]}" --until-ready) ;;
+    run) options+=("${running[@]}" --until-ready --start) ;;
+    lock) options+=("${running[@]}" --slots --timeout --linger) ;;
+    repair) options+=(--grace --leftovers) ;;
     wait) options+=(--timeout --fail-fast --keep-going) ;;
     ls | status) options+=(--json --watch) ;;
   esac
@@ -65,12 +67,13 @@ _convene() {
     _convene_offer "$typed" leave wait kill
   elif [[ $option ]]; then
     return
-  elif [[ $name && ($command == go || $command == run) && $typed != --?* ]]; then
+  elif [[ $name && $command =~ ^(go|run|lock|repair)$ && $typed != --?* ]]; then
     COMPREPLY=(--)
   elif [[ $typed == -* ]]; then
     _convene_offer "$typed" "${options[@]}"
   elif [[ ! $command || $command == help ]]; then
-    _convene_offer "$typed" create add 'done' go run ready wait clear ls status rm gc
+    _convene_offer "$typed" create add expect 'done' go run ready wait clear lock repair signal broadcast \
+      ls status rm gc
   elif [[ ! $name && ! $command =~ ^(create|ready|ls|gc)$ ]]; then
     for word in "$directory"/*; do
       [[ -f $word ]] && _convene_offer "$typed" "${word##*/}"

@@ -62,6 +62,7 @@ int Supervisor::run(std::unique_ptr<Holding> holding, Background* background) {
   const std::stop_callback wake_when_lost(holding_->lost(), [this] { Inbox::wake(inbox_->write_end()); });
   std::vector<std::string> variables;
   if (ready_socket_) variables.push_back(detail::ReadySocket::variable + ('=' + ready_socket_->address()));
+  if (const auto slot = holding_->slot()) variables.push_back("CONVENE_SLOT=" + std::to_string(*slot));
   keeper_.emplace(Launch{.command = request_.command,
                          .variables = std::move(variables),
                          .ignore_sigchld = caller_ignores_sigchld_,
@@ -144,7 +145,7 @@ void Supervisor::check_readiness() {
   if (!ready_socket_ || !has_reached(Stage::running)) return;
   if (!ready_socket_->receive(keeper_->command_pid()) || !is_holding()) return;
   try {
-    holding_->finish(std::nullopt);
+    holding_->finish({});
     holding_.reset();
     keeper_->set_deadline(detail::never);
   } catch (const Error& error) {
@@ -243,7 +244,7 @@ int Supervisor::conclude(const Ending& ending) {
   }
   const std::optional<std::string> failure = failure_of(ending);
   if (ending.start_error != 0) complain(printable(*failure));
-  if (holding_) holding_->finish(failure);
+  if (holding_) holding_->finish({failure, WIFSIGNALED(ending.status) || gave_up_on_leftovers_});
 
   if (ending.start_error != 0) return ending.start_error == ENOENT ? exit_command_not_found : exit_cannot_run;
   if (ending.killed && !stop_) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <convene/error.hpp>
 
+#include "client/cli/options.hpp"
 #include "client/cli/output/display.hpp"
 #include "client/cli/quantities.hpp"
 #include "client/cli/verbs/verbs.hpp"
@@ -14,22 +15,26 @@ constexpr Option count_option{
     "count", "N", "Start with N added units",
     [](Request& request, const std::string& value) { request.count = parse_count("--count", value); }};
 
-constexpr Option linger_option{
-    "linger", "D", "Outlive the last user by this long (24h)",
-    [](Request& request, const std::string& value) {
-      request.linger = parse_duration("--linger", value);
-      if (request.linger.count() != 0) return;
-      throw Error(Errc::invalid_argument,
-                  "--linger is zero, so the group would end as soon as `create` exits; give it time, as in "
-                  "--linger 1m");
-    }};
+constexpr Option member_option{
+    "member", "LABEL", "Expect a task with this label; may be repeated",
+    [](Request& request, const std::string& value) { request.members.push_back(value); }};
+
+constexpr Option limit_option{
+    "limit", "N", "Let at most N tasks run at once",
+    [](Request& request, const std::string& value) { request.limit = parse_count("--limit", value); }};
 
 constexpr Option exist_ok_option{"exist-ok", nullptr, "Leave an existing group as it is, and succeed",
                                  [](Request& request, const std::string&) { request.exist_ok = true; }};
 
-constexpr std::array create_options{&count_option, &linger_option, &exist_ok_option};
+constexpr std::array create_options{&count_option, &member_option, &limit_option, &linger_option,
+                                    &exist_ok_option};
 
-int create(const Request& /*request*/, const SharedBackend& backend) {
+int create(const Request& request, const SharedBackend& backend) {
+  if (request.linger == std::chrono::nanoseconds::zero()) {
+    throw Error(Errc::invalid_argument,
+                "--linger is zero, so the group would end as soon as `create` exits; give it time, as in "
+                "--linger 1m");
+  }
   print(backend->create_group() + "\n");
   return 0;
 }
@@ -38,6 +43,12 @@ int add(const Request& request, const SharedBackend& backend) {
   const std::int64_t delta = request.operand ? parse_count("N", *request.operand) : 1;
   backend->open_group();
   backend->add(delta);
+  return 0;
+}
+
+int expect(const Request& request, const SharedBackend& backend) {
+  backend->open_group();
+  backend->expect(request.operand.value());
   return 0;
 }
 
@@ -61,7 +72,9 @@ constexpr Verb create_verb{.name = "create",
                            .summary = "Make a group and print its name",
                            .details = R"(Examples:
   g=$(convene create)               # a unique name
-  convene create boot --count 8     # expects eight `run` or `done`)",
+  convene create boot --count 8     # expects eight `run` or `done`
+  convene create boot --member db --member web
+  convene create jobs --limit 4     # `go` and `run` wait for room)",
                            .run = create};
 
 constexpr Verb add_verb{.name = "add",
@@ -71,6 +84,15 @@ constexpr Verb add_verb{.name = "add",
   convene add boot 3
   convene add boot -2               # takes two away)",
                         .run = add};
+
+constexpr Verb expect_verb{.name = "expect",
+                           .operand = {Presence::required, "LABEL"},
+                           .summary = "Add a member, which only a task with that label can take",
+                           .details = R"(Until it comes, `ls`, `status` and timeouts list it as missing.
+
+Example:
+  convene expect boot cache && convene run boot --label cache -- ./warm)",
+                           .run = expect};
 
 constexpr Verb done_verb{
     .name = "done",

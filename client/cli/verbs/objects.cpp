@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <convene/error.hpp>
 #include <functional>
@@ -10,6 +11,7 @@
 
 #include "client/cli/output/display.hpp"
 #include "client/cli/output/json.hpp"
+#include "client/cli/output/listing.hpp"
 #include "client/cli/output/report.hpp"
 #include "client/cli/quantities.hpp"
 #include "client/cli/verbs/verbs.hpp"
@@ -40,6 +42,19 @@ void await_name(const Request& request, Backend& backend) {
   }
 }
 
+// A status is no snapshot, so on a busy lock a waiter can seem to be its holder. A circle counts only if it
+// is still there at a second look.
+Survey survey(const std::vector<Status>& all, Backend& backend) {
+  Survey found;
+  const std::set<CircularWait> first = find_circular_waits(all, found.processes);
+  if (first.empty()) return found;
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  std::vector<UnusableFile> unusable;
+  std::ranges::set_intersection(first, find_circular_waits(backend.list(unusable), found.processes),
+                                std::back_inserter(found.circular_waits));
+  return found;
+}
+
 void show(const Request& request, const std::function<std::string()>& frame) {
   if (!request.watch) return print(frame());
   const bool in_place = !request.json && is_terminal(STDOUT_FILENO);
@@ -59,19 +74,27 @@ int list_objects(const Request& request, const SharedBackend& backend) {
   show(request, [&] {
     std::vector<UnusableFile> unusable;
     const std::vector<Status> all = backend->list(unusable);
-    if (!request.json) return describe_all(all, unusable);
+    const Survey found = survey(all, *backend);
+    if (!request.json) return describe_all(all, unusable, found, Colours::of_output());
     // Programs expect only objects in the array.
     for (const UnusableFile& file : unusable) {
       if (mentioned.insert(file.name).second) complain(file.message);
     }
-    return to_json(all);
+    return to_json(all, found);
   });
   return 0;
 }
 
 int show_status(const Request& request, const SharedBackend& backend) {
   await_name(request, *backend);
-  show(request, [&] { return request.json ? to_json(backend->status()) : describe_one(backend->status()); });
+  show(request, [&] {
+    const Status status = backend->status();
+    std::vector<UnusableFile> unusable;
+    Survey found = is_contended(status) ? survey(backend->list(unusable), *backend) : Survey();
+    if (std::ranges::count(found.circular_waits, status.name, &CircularWait::name) == 0)
+      found.circular_waits.clear();
+    return request.json ? to_json(status, found) : describe_one(status, found, Colours::of_output());
+  });
   return 0;
 }
 

@@ -4,32 +4,13 @@
 #include <convene/wait_group.hpp>
 #include <cstdlib>
 
-#include "client/cli/quantities.hpp"
+#include "client/cli/options.hpp"
 #include "client/cli/supervise/background.hpp"
 #include "client/cli/supervise/supervisor.hpp"
 #include "client/cli/verbs/verbs.hpp"
 
 namespace convene::cli {
 namespace {
-
-Leftovers parse_leftovers(const std::string& value) {
-  if (value == "leave") return Leftovers::leave;
-  if (value == "wait") return Leftovers::wait;
-  if (value == "kill") return Leftovers::kill;
-  throw Error(Errc::invalid_argument,
-              "--leftovers \"" + printable(value) + "\": it is not a choice; write leave, wait or kill");
-}
-
-constexpr Option label_option{"label", "TEXT", "The name that others see (default: CMD)",
-                              [](Request& request, const std::string& value) { request.label = value; }};
-
-constexpr Option grace_option{
-    "grace", "D", "The time between asking CMD to stop and SIGKILL (10s)",
-    [](Request& request, const std::string& value) { request.grace = parse_duration("--grace", value); }};
-
-constexpr Option leftovers_option{
-    "leftovers", "HOW", "For what CMD leaves running: leave (the default), wait or kill",
-    [](Request& request, const std::string& value) { request.leftovers = parse_leftovers(value); }};
 
 constexpr Option stdin_option{"stdin", nullptr, "Pass the standard input on to CMD, whatever it is",
                               [](Request& request, const std::string&) { request.pass_input = true; }};
@@ -38,9 +19,13 @@ constexpr Option until_ready_option{"until-ready", nullptr,
                                     "Succeed once CMD says that it is ready, and let it run on",
                                     [](Request& request, const std::string&) { request.until_ready = true; }};
 
+constexpr Option start_option{"start", nullptr, "Add a task, as `go` does, and claim no unit",
+                              [](Request& request, const std::string&) { request.start = true; }};
+
 constexpr std::array go_options{&label_option, &until_ready_option, &stdin_option, &grace_option,
                                 &leftovers_option};
-constexpr std::array run_options{&label_option, &until_ready_option, &grace_option, &leftovers_option};
+constexpr std::array run_options{&label_option, &start_option, &until_ready_option, &grace_option,
+                                 &leftovers_option};
 
 int run_in_background(const Request& request, const SharedBackend& backend) {
   Supervisor supervisor(request);
@@ -53,7 +38,8 @@ int run_in_background(const Request& request, const SharedBackend& backend) {
 int run_in_foreground(const Request& request, const SharedBackend& backend) {
   Supervisor supervisor(request);
   backend->open_group();
-  return supervisor.run(backend->claim(label_of(request)));
+  const std::string label = label_of(request);
+  return supervisor.run(request.start ? backend->start(label) : backend->claim(label));
 }
 
 int say_ready(const Request& /*request*/, const SharedBackend& /*backend*/) {
@@ -73,6 +59,7 @@ constexpr Verb go_verb{
     .summary = "Start a task, and run CMD in the background",
     .details = R"(The task is on record when `go` returns, and fails if CMD does. CMD gets input that is
 redirected for `go` itself, but not what the script around it is reading.
+On a group with a --limit, `go` first waits for room.
 
 Examples:
   convene go "$g" -- gzip a.log
@@ -85,8 +72,10 @@ constexpr Verb run_verb{
     .options = run_options,
     .summary = "Claim an added unit, and run CMD in the foreground",
     .details = R"(Passes signals on to CMD, and exits as it does. The task fails if CMD does.
+With the --label of an expected member, it claims that member.
 
-Example:
+Examples:
+  convene run "$g" --start -- make
   convene run boot --label database --appear-timeout 1m -- ./migrate)",
     .run = run_in_foreground};
 

@@ -1,9 +1,12 @@
 // The rows that need the daemon or the command line.
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <convene/convene.hpp>
 #include <cstdlib>
 #include <optional>
@@ -132,6 +135,41 @@ void enter_command(const std::string& row, const std::vector<std::string>& argum
   });
 }
 
+// In `script`, $0 is the command line.
+Cost run_script(const std::string& script) { return run_command(1, {"bash", "-ec", script, CONVENE_PATH}); }
+
+// From `rm` until the last of that many commands has closed its output.
+Cost stop_jobs(int jobs) {
+  const auto group = WaitGroup::create("group");
+  std::array<int, 2> output{};
+  if (pipe2(output.data(), O_CLOEXEC) != 0) throw std::runtime_error("no pipe");
+  const std::string script =
+      "for i in {1.." + std::to_string(jobs) + R"(}; do "$0" go group -- sleep 60; done)";
+  const test::Outcome started =
+      test::run({"bash", "-ec", script, CONVENE_PATH}, [&] { dup2(output[1], STDOUT_FILENO); });
+  close(output[1]);
+  const auto before = Clock::now();
+  remove("group");
+  char byte = 0;
+  const bool ended = read(output[0], &byte, 1) == 0;
+  close(output[0]);
+  if (started.status != 0 || !ended) throw std::runtime_error("the jobs did not run: " + started.err);
+  return {.wall = static_cast<double>((Clock::now() - before).count())};
+}
+
+void enter_job_rows() {
+  const std::string row = "1,000 jobs, four at a time";
+  enter(row, "convene", [] {
+    return run_script(
+        R"("$0" create g --limit 4; for i in {1..1000}; do "$0" go g -- true; done; "$0" wait g)");
+  });
+  enter(row, "parallel",
+        [] { return run_script("export PARALLEL_HOME=$CONVENE_DIR; seq 1000 | parallel -j4 true"); });
+  for (const int jobs : {100, 1000})
+    enter("convene rm, " + std::to_string(jobs) + " running jobs", "convene",
+          [=] { return stop_jobs(jobs); });
+}
+
 void make_groups(int count) {
   for (int made = 0; made < count; ++made)
     WaitGroup::create(std::to_string(made), 1, {.linger = std::chrono::hours(1)});
@@ -149,13 +187,15 @@ void enter_program_rows() {
         [] { return kill_one(1, 3000); });
 
   enter_command("done", {"done", "group"}, 100);
-  for (const char* row : {"convene done", "convene run"}) {
+  for (const char* row : {"convene done", "convene run", "convene lock"}) {
     enter(row, "flock", [] { return run_command(100, {"flock", trial_directory() + "/lock", "true"}); });
   }
   enter_command("create", {"create"}, 0);
   enter_command("wait", {"wait", "group"}, 0);
   enter_command("go", {"go", "group", "--", "true"}, 0);
   enter_command("run", {"run", "group", "--", "true"}, 100);
+  enter_command("lock", {"lock", "x", "--", "true"}, 0);
+  enter_job_rows();
   enter_command("status", {"status", "group"}, 0);
   for (const int objects : {10, 1000, 100'000}) {
     const std::string size = ", " + std::to_string(objects) + " objects";

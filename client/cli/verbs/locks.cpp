@@ -1,0 +1,165 @@
+// The verbs for Semaphore, Mutex and Cond.
+
+#include <array>
+#include <convene/cond.hpp>
+#include <convene/mutex.hpp>
+
+#include "client/cli/options.hpp"
+#include "client/cli/output/display.hpp"
+#include "client/cli/output/report.hpp"
+#include "client/cli/quantities.hpp"
+#include "client/cli/supervise/supervisor.hpp"
+#include "client/cli/timeout.hpp"
+#include "client/cli/verbs/verbs.hpp"
+
+namespace convene::cli {
+namespace {
+
+constexpr Option slots_option{
+    "slots", "N", "How many may hold it at once (as it was made, else 1)",
+    [](Request& request, const std::string& value) { request.slots = parse_count("--slots", value); }};
+
+constexpr std::array lock_options{&slots_option, &timeout_option, &linger_option,
+                                  &label_option, &grace_option,   &leftovers_option};
+constexpr std::array repair_options{&grace_option, &leftovers_option};
+
+template <class Handle>
+Handle open_in_shared_memory(const Request& request) {
+  if (request.server.empty()) return Handle::open(request.name, local_options(request));
+  throw Error(Errc::invalid_argument,
+              '"' + printable(request.name) +
+                  "\": a Mutex or Cond cannot be used through a daemon; run this on its host, with --dir");
+}
+
+// A Mutex that somebody else locks and unlocks.
+class BorrowedMutex : public Holding {
+ public:
+  explicit BorrowedMutex(const Mutex& mutex) : mutex_(mutex) {}
+
+  void check() override { static_cast<void>(mutex_.status()); }
+  void finish(const Result& /*result*/) override {}
+
+ protected:
+  const Mutex& mutex_;
+};
+
+class LockedMutex final : public BorrowedMutex {
+ public:
+  using BorrowedMutex::BorrowedMutex;
+
+  // A CMD that was killed is a holder that died. Ending with the lock held says so to the next one.
+  void finish(const Result& result) override {
+    if (!result.was_killed) mutex_.unlock();
+  }
+  [[nodiscard]] std::optional<std::int64_t> slot() const override { return 0; }
+};
+
+// Null at the timeout.
+std::unique_ptr<Holding> lock_mutex(const Request& request, const Mutex& mutex) {
+  try {
+    return mutex.try_lock_for(request.timeout) ? std::make_unique<LockedMutex>(mutex) : nullptr;
+  } catch (const Error& error) {
+    if (error.errc() != Errc::owner_died) throw;
+    const std::vector<Failure> deaths = mutex.status().failures;
+    throw Error(Errc::owner_died,
+                '"' + printable(request.name) + "\": its holder" +
+                    (deaths.empty() ? "" : ", pid " + std::to_string(deaths.front().pid) + ",") +
+                    " died; mend what it guards with: " + command_line(request, "repair") + " -- CMD");
+  }
+}
+
+// Null at the timeout. If the name is that of a Mutex, it is opened into `mutex`.
+std::unique_ptr<Holding> take_lock(const Request& request, Backend& backend, std::optional<Mutex>& mutex,
+                                   TimeoutGuard& guard) {
+  try {
+    backend.open_semaphore();
+  } catch (const Error& error) {
+    if (error.errc() != Errc::wrong_kind || request.slots.value_or(1) != 1) throw;
+    if (backend.status().kind != Kind::mutex) throw;
+    mutex = open_in_shared_memory<Mutex>(request);
+    return lock_mutex(request, *mutex);
+  }
+  guard.restart();
+  return backend.acquire(label_of(request));
+}
+
+int run_under_lock(const Request& request, const SharedBackend& backend) {
+  std::optional<Mutex> mutex;
+  Supervisor supervisor(request);
+  std::unique_ptr<Holding> holding;
+  {
+    TimeoutGuard guard(request, *backend);
+    holding = take_lock(request, *backend, mutex, guard);
+    if (!holding) return report_timeout(request, *backend);
+  }
+  return supervisor.run(std::move(holding));
+}
+
+int repair_mutex(const Request& request, const SharedBackend& /*backend*/) {
+  struct CommandFailed {
+    int exit_code;
+  };
+  const auto mutex = open_in_shared_memory<Mutex>(request);
+  try {
+    const bool repaired = mutex.repair([&] {
+      if (request.command.empty()) return;
+      const int exit_code = Supervisor(request).run(std::make_unique<BorrowedMutex>(mutex));
+      if (exit_code != 0) throw CommandFailed{exit_code};
+    });
+    if (!repaired) complain('"' + printable(request.name) + "\" needs no repair");
+    return 0;
+  } catch (const CommandFailed& failed) {
+    complain('"' + printable(request.name) + "\" still needs repair, since the command failed");
+    return failed.exit_code;
+  }
+}
+
+int wake_one(const Request& request, const SharedBackend& /*backend*/) {
+  open_in_shared_memory<Cond>(request).signal();
+  return 0;
+}
+
+int wake_all(const Request& request, const SharedBackend& /*backend*/) {
+  open_in_shared_memory<Cond>(request).broadcast();
+  return 0;
+}
+
+}  // namespace
+
+constexpr Verb lock_verb{
+    .name = "lock",
+    .command = Presence::required,
+    .options = lock_options,
+    .summary = "Run CMD under a permit of a semaphore, or under a Mutex",
+    .details = R"(A missing NAME is made as a semaphore. CMD finds its slot, from 0, in $CONVENE_SLOT.
+Exits as CMD does, or with 124 at the timeout, without running it.
+
+Examples:
+  convene lock backup --timeout 0 -- ./backup
+  convene lock gpus --slots 2 -- sh -c 'CUDA_VISIBLE_DEVICES=$CONVENE_SLOT ./train')",
+    .run = run_under_lock};
+
+constexpr Verb repair_verb{
+    .name = "repair",
+    .command = Presence::optional,
+    .options = repair_options,
+    .summary = "Make a Mutex usable again after its holder died",
+    .details = R"(CMD runs under the lock, and only if a repair is needed. If it fails, one still is.
+
+Example:
+  convene repair index -- ./rebuild-index)",
+    .run = repair_mutex};
+
+constexpr Verb signal_verb{.name = "signal",
+                           .summary = "Wake the longest waiter of a Cond",
+                           .details = R"(Example:
+  cp job spool/ && convene signal spool-changed)",
+                           .run = wake_one};
+
+constexpr Verb broadcast_verb{.name = "broadcast",
+                              .summary = "Wake every waiter of a Cond",
+                              .details = R"(Example:
+  cp new.conf app.conf && convene broadcast conf-changed)",
+                              .run = wake_all};
+
+}  // namespace convene::cli
