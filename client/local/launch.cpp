@@ -125,8 +125,10 @@ struct Launch::Child {
     error = errno;
   }
 
-  // The parent's handlers must not run here.
+  // The parent's handlers must not run here. Servers and Python ignore two signals for their own sake, which
+  // programs such as a shell's pipeline count on.
   static void unblock_signals() {
+    for (const int number : {SIGPIPE, SIGXFSZ}) static_cast<void>(signal(number, SIG_DFL));
     for (int number = 1; number < NSIG; ++number) {
       struct sigaction action {};
       if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN &&
