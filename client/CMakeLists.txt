@@ -11,6 +11,11 @@ target_include_directories(convene
 target_link_libraries(convene PUBLIC Threads::Threads)
 set_target_properties(convene PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # pip builds the Python package and nothing else.
+  add_subdirectory(python)
+  return()
+endif()
+
 add_subdirectory(c)
 
 if(CONVENE_PROGRAMS)

@@ -1,5 +1,6 @@
 add_subdirectory(local)
 if(CONVENE_PROGRAMS AND NOT CONVENE_SANITIZE)
   add_subdirectory(etcd)
+  add_subdirectory(python)
   add_subdirectory(remote)
 endif()

@@ -14,7 +14,7 @@ function(convene_script_test name script)
     ENVIRONMENT "SOURCE=${PROJECT_SOURCE_DIR};BUILD=${PROJECT_BINARY_DIR};PACKAGE_DIR=${package_dir}")
 endfunction()
 
-convene_script_test(Readme.ExamplesRun readme.sh)
+convene_script_test(Readme.ExamplesRun readme.sh FIXTURES_REQUIRED python)
 convene_script_test(Settings.AreReadAsTypedOrRefusedByName settings.sh)
 
 foreach(case

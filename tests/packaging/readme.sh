@@ -1,13 +1,15 @@
 #!/bin/bash
-# Runs the README's examples: every block fenced as cpp or sh must end with exit code 0. A cpp block without
-# `main` is the body of one. Blocks fenced as bash or console are only shown.
+# Runs the README's examples: every block fenced as cpp, python or sh must end with exit code 0. A cpp block
+# without `main` is the body of one. Blocks fenced as bash or console are only shown.
 source "$(dirname "$0")/lib.sh"
 shopt -s nullglob
 
 cmake --install "$BUILD" --prefix prefix >/dev/null
 PATH=$work/prefix/bin:$PATH
+"$BUILD/python/venv/bin/python" -m venv --without-pip venv
+"$BUILD/python/venv/bin/pip" --python venv/bin/python install --quiet --no-index "$BUILD"/python/wheel/*.whl
 mkdir blocks
-awk '/^```(cpp|sh)$/ { file = sprintf("blocks/line-%04d.%s", NR, substr($0, 4)); next }
+awk '/^```(cpp|python|sh)$/ { file = sprintf("blocks/line-%04d.%s", NR, substr($0, 4)); next }
      /^```/ { file = "" }
      file { print > file }' "$SOURCE/README.md"
 blocks=("$work"/blocks/*)
@@ -20,6 +22,7 @@ for block in "${blocks[@]}"; do
   echo one >a.log
   echo two >b.log
   command=(bash -e "$block")
+  [[ $block != *.python ]] || command=("$work/venv/bin/python" "$block")
   if [[ $block == *.cpp ]]; then
     grep -q 'main(' "$block" ||
       sed -i -e '1i #include <convene/convene.hpp>\n#include <cstdio>\n#include <iostream>\nint main() {' -e '$a }' "$block"

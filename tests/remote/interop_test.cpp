@@ -1,4 +1,4 @@
-// The examples in Python, Go and Node, as client/examples/prepare leaves them.
+// The examples in Go and Node, as client/examples/prepare leaves them.
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -20,7 +20,6 @@ class Interop : public testing::Test {
                   const std::vector<std::string>& command = {}) {
     const std::string path = std::string(LANGUAGES_DIR) + "/" + language;
     std::vector<std::string> argv{path + "/bin/" + role};
-    if (language == "python") argv = {"/usr/bin/python3", path + "/" + role + ".py"};
     if (language == "node") argv = {"node", path + "/" + role + ".js"};
     argv.emplace_back("group");
     if (!label.empty()) argv.push_back(label);
@@ -37,7 +36,7 @@ class Interop : public testing::Test {
 
   std::vector<Program*> launch_all(const std::string& role, const std::vector<std::string>& command = {}) {
     std::vector<Program*> launched;
-    for (const char* language : {"python", "go", "node"}) {
+    for (const char* language : {"go", "node"}) {
       launched.push_back(&launch(language, role, role == "worker" ? language : "", command));
     }
     return launched;
@@ -68,14 +67,14 @@ class Interop : public testing::Test {
 
 TEST_F(Interop, AllWaitersNameTheKilledWorkerAndTheOthersKeepTheirLeases) {
   over_tls = true;
-  const auto group = WaitGroup::create("group", 5);
+  const auto group = WaitGroup::create("group", 4);
   auto local = group.claim("c++");
   const auto workers = launch_all("worker", until_gate_opens);
   const auto waiters = launch_all("waiter");
-  ASSERT_TRUE(reaches(1, 3));
+  ASSERT_TRUE(reaches(1, 2));
   // Its lease is the youngest, so when it runs out, the others have lived by renewal.
   Program& victim = launch("go", "worker", "victim", until_gate_opens);
-  ASSERT_TRUE(reaches(0, 3));
+  ASSERT_TRUE(reaches(0, 2));
   victim.process().kill();
   EXPECT_ERRC(task_failed, group.wait_for(patience, {.fail_fast = true}));
   flock(gate, LOCK_UN);
@@ -87,10 +86,10 @@ TEST_F(Interop, AllWaitersNameTheKilledWorkerAndTheOthersKeepTheirLeases) {
 }
 
 TEST_F(Interop, WorkersAndWaitersCarryOnThroughARestart) {
-  const auto group = WaitGroup::create("group", 3);
+  const auto group = WaitGroup::create("group", 2);
   const auto workers = launch_all("worker", until_gate_opens);
   const auto waiters = launch_all("waiter");
-  ASSERT_TRUE(reaches(0, 3));
+  ASSERT_TRUE(reaches(0, 2));
   server.daemon.restart();
   flock(gate, LOCK_UN);
   EXPECT_TRUE(group.wait_for(patience));
@@ -99,14 +98,14 @@ TEST_F(Interop, WorkersAndWaitersCarryOnThroughARestart) {
 }
 
 TEST_F(Interop, ACommandThatFailsFailsItsTask) {
-  const auto group = WaitGroup::create("group", 3);
+  const auto group = WaitGroup::create("group", 2);
   expect_exits(launch_all("worker", {"sh", "-c", "exit 7"}), 1);
   const auto failed = testing::FieldsAre(0, testing::_, testing::HasSubstr("7"), false, testing::_);
-  EXPECT_THAT(group.status().failures, testing::ElementsAre(failed, failed, failed));
+  EXPECT_THAT(group.status().failures, testing::ElementsAre(failed, failed));
 }
 
 TEST_F(Interop, AWorkerThatCannotRenewStopsItsCommand) {
-  const auto group = WaitGroup::create("group", 3);
+  const auto group = WaitGroup::create("group", 2);
   const auto workers = launch_all("worker", {"sh", "-c", "echo working; exec sleep 100"});
   for (Program* worker : workers) ASSERT_TRUE(eventually([&] { return !worker->out().empty(); }));
   server.daemon.kill();

@@ -1,0 +1,95 @@
+"""What a look at an object shows."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from convene import _core
+
+
+class Kind(StrEnum):
+    """What an object is. The value is the name of its class."""
+
+    WAIT_GROUP = "WaitGroup"
+    COND = "Cond"
+    MUTEX = "Mutex"
+    SHARED = "Shared"
+    BARRIER = "Barrier"
+    SEMAPHORE = "Semaphore"
+
+
+class Failure(NamedTuple):
+    """A task that did not succeed, or the holder of a Mutex that died.
+
+    `lost` means that the worker died or its lease ran out, and did not fail by itself. A remote worker
+    has an `address`, and a `pid` of 0. `str` gives one line for people.
+    """
+
+    pid: int
+    label: str
+    reason: str
+    lost: bool
+    address: str
+
+    def __str__(self) -> str:
+        return _core.describe_failure(*self)
+
+
+class Holder(NamedTuple):
+    """A task, all unlabelled tasks of one process, a member, a permit with its `slot`, or a lock's holder."""
+
+    pid: int
+    label: str
+    tasks: int
+    address: str
+    since: datetime | None
+    slot: int | None
+
+
+class Waiter(NamedTuple):
+    """A blocked process. A `daemon` waits for one or more remote callers."""
+
+    pid: int
+    since: datetime | None
+    daemon: bool
+
+
+class Status(NamedTuple):
+    """One look at an object of any kind. The lists may lag the counts while others are at work.
+
+    `count` is the unclaimed units plus the running tasks. `failures` has the oldest 64. `missing` has the
+    expected members that have not come, and for a barrier also those that have not arrived. `size` is a
+    group's limit, a semaphore's slots or a barrier's parties. `linger` is in seconds, and may be infinite.
+    """
+
+    name: str
+    kind: Kind
+    count: int  # type: ignore[assignment]  # Hides `tuple.count`.
+    unclaimed: int
+    waiters: int
+    holders: list[Holder]
+    failures: list[Failure]
+    failure_count: int
+    waiting: list[Waiter]
+    linger: float
+    missing: list[str]
+    size: int
+    phase: int
+
+
+def _time_of(timestamp: int) -> datetime | None:
+    return datetime.fromtimestamp(timestamp, UTC) if timestamp else None
+
+
+def status_of(fields: tuple[Any, ...]) -> Status:
+    """Make a Status of plain tuples, whose kind and times are numbers."""
+    plain: Any = Status(*fields)
+    return Status(*fields)._replace(
+        kind=list(Kind)[plain.kind - 1],
+        holders=[
+            Holder(pid, label, tasks, address, _time_of(since), slot if slot >= 0 else None)
+            for pid, label, tasks, address, since, slot in plain.holders
+        ],
+        failures=[Failure(*failure) for failure in plain.failures],
+        waiting=[Waiter(pid, _time_of(since), daemon) for pid, since, daemon in plain.waiting],
+    )

@@ -1,0 +1,127 @@
+"""Taking and ending a lease."""
+
+from __future__ import annotations
+
+import math
+import threading
+from contextlib import suppress
+from time import monotonic
+from typing import Any, ClassVar, Self
+
+from convene import _api, _core
+from convene._api import Duration
+from convene._errors import Error, LeaseExpired, TimedOut, Unavailable, message_about
+from convene.remote import _wire
+from convene.remote._leases import Lease, renewer_for
+from convene.remote._objects import Handle
+from convene.remote._session import TIMEOUT_GRACE, Session, Unanswered, in_forked_child
+from convene.remote._steps import Steps, run, run_async
+from convene.v1.wait_group_pb2 import FinishRequest, RenewRequest
+
+_FINISH_MEMORY = 60  # How long a daemon remembers that a lease was ended by its holder.
+
+
+class Holding(_api.Holding):
+    """Something that is held under a lease."""
+
+    _consequence: ClassVar[str]  # Of a lost lease.
+    _handle: Handle
+
+    def __init__(self, handle: Handle, label: str, granted: Any, confirmed: float) -> None:
+        super().__init__(handle, label)
+        self._granted = granted
+        self._lease = Lease(granted.lease, _wire.seconds_of(granted.ttl), confirmed)
+        self._renewer = renewer_for(handle._session())
+        self._ended = threading.Lock()  # Taken once, by whoever ends it.
+        self._renewer.hold(self._lease)
+
+    @property
+    def lost(self) -> threading.Event:
+        """Is set when the daemon says that the lease is lost, or cannot be reached for a ttl."""
+        return self._lease.lost
+
+    def __del__(self) -> None:
+        if not self._ended.locked():
+            self._renewer.abandon_soon(
+                self._lease, f"the {type(self).__name__.lower()} was dropped without an end"
+            )
+
+    @classmethod
+    def _take(cls, handle: Handle, request: Any, label: str, timeout: Duration | None) -> Steps[Self]:
+        """Ask for a lease. Wait for room until the timeout, if the request is one that can wait."""
+        session, name = handle._session(), handle.name
+        request.name = name
+        request.label = _wire.text_of(label, "a label")
+        request.ttl.CopyFrom(_wire.duration_of(session.settings.ttl))
+        request.request_id = _wire.new_request_id()
+        sent = monotonic()
+        deadline = sent + _core.seconds(timeout)
+        try:
+            granted = yield from _await_grant(session, request, deadline)
+            # After a slow answer, nobody knows how much of the lease is left.
+            if monotonic() - sent > _wire.seconds_of(granted.ttl) / 6:
+                sent = monotonic()
+                if (yield from session.call(RenewRequest(leases=[granted.lease]), name)).expired:
+                    raise cls._lease_lost(name)
+        except (Error, GeneratorExit):
+            raise
+        except BaseException:
+            yield from _give_back(session, request)
+            raise
+        return cls(handle, label, granted, sent)
+
+    @classmethod
+    def _lease_lost(cls, name: str) -> LeaseExpired:
+        cause = f"the {cls.__name__.lower()}'s lease was lost, {cls._consequence}"
+        return LeaseExpired(message_about(name, f"{cause}; start again, or use a longer ttl"))
+
+    def _request_to_end(self, failure: str | None) -> Any:
+        error = "" if failure is None else _wire.text_of(failure, "a reason") or "no reason was given"
+        return FinishRequest(lease=self._lease.token, error=error)
+
+    def _end_steps(self, failure: str | None) -> Steps[None]:
+        if not self._ended.acquire(blocking=False) or in_forked_child():
+            return
+        name = self._handle.name
+        # A holder that was told to stop may have cut its work short, so it may not succeed.
+        if self.lost.is_set():
+            raise self._lease_lost(name)
+        self._lease.ending = True
+        began = monotonic()
+        try:
+            # An outage shorter than the lease is not a death, whatever `retry_for` says.
+            yield from self._handle._session().call(self._request_to_end(failure), name, self._lease.ttl)
+        except LeaseExpired:
+            if monotonic() - began <= _FINISH_MEMORY:
+                raise
+            cause = "no daemon answered for over 60 s, so ending the lease may have taken effect"
+            raise Unavailable(message_about(name, f"{cause}; see the status")) from None
+        finally:
+            self._renewer.drop(self._lease)
+
+    def _end(self, failure: str | None) -> None:
+        run(self._end_steps(failure))
+
+    async def _end_async(self, failure: str | None) -> None:
+        await run_async(self._end_steps(failure))
+
+
+def _await_grant(session: Session, request: Any, deadline: float) -> Steps[Any]:
+    if not _wire.has_field(request, "timeout"):
+        return (yield from session.call(request, request.name))
+    # Where there is room, as there mostly is, a silent daemon is given up as soon as by any plain call.
+    if deadline == math.inf:
+        _wire.set_timeout(request, 0)
+        with suppress(TimedOut):
+            return (yield from session.call(request, request.name))
+    return (yield from session.block(request, request.name, deadline))
+
+
+def _give_back(session: Session, request: Any) -> Steps[None]:
+    """End a lease whose grant crossed an interruption. One repeat that does not wait finds that out."""
+    if _wire.has_field(request, "timeout"):
+        _wire.set_timeout(request, 0)
+    with suppress(Error, Unanswered):
+        granted = yield from session.attempt(request, request.name, TIMEOUT_GRACE)
+        finish = FinishRequest(lease=granted.lease, error="it was interrupted as it began")
+        yield from session.attempt(finish, request.name, TIMEOUT_GRACE)

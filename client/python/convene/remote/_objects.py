@@ -1,0 +1,130 @@
+"""What remote objects of all kinds share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, Self, Unpack
+
+from convene import _api
+from convene._api import Duration
+from convene._errors import NotFound, Removed, Unavailable, WrongKind, message_about
+from convene._status import Status, status_of
+from convene.remote import _wire
+from convene.remote._options import Options, Settings, settings_of
+from convene.remote._session import Session, session_for
+from convene.remote._steps import Steps, run, run_async
+from convene.v1 import object_pb2
+
+_MAY_APPEAR = (NotFound, Removed, Unavailable)
+
+
+class Handle(_api.Handle):
+    """A remote handle is only a name. It does not keep its object alive, though calls and leases do."""
+
+    def __init__(self, settings: Settings, name: str, size: int) -> None:
+        self._settings = settings
+        self._object = name
+        self._known_size = size
+
+    @classmethod
+    def open(cls, name: str, *, appear_timeout: Duration | None = 0, **options: Unpack[Options]) -> Self:
+        """Open the object. Wait `appear_timeout` for its name, and for a daemon that is not up yet."""
+        settings = _settings_to_open(name, options)
+        return _api.await_name(lambda: run(cls._find(settings, name)), appear_timeout, _MAY_APPEAR)
+
+    @classmethod
+    async def open_async(
+        cls, name: str, *, appear_timeout: Duration | None = 0, **options: Unpack[Options]
+    ) -> Self:
+        """Do as `open`, under asyncio."""
+        settings = _settings_to_open(name, options)
+        return await _api.await_name_async(
+            lambda: run_async(cls._find(settings, name)), appear_timeout, _MAY_APPEAR
+        )
+
+    @classmethod
+    def _make(
+        cls, request: Any, name: str, exist_ok: bool, linger: Duration | None, size: int, options: Options
+    ) -> Self:
+        """Fill in what all requests to create have, and send it. Only `create` may leave the name out."""
+        settings = settings_of(options)
+        request.name = name if name == "" and not exist_ok else _wire.name_of(name)
+        request.exist_ok = exist_ok
+        request.request_id = _wire.new_request_id()
+        if linger is not None:
+            request.linger.CopyFrom(_wire.duration_of(linger))
+        return cls(settings, run(session_for(settings, name).call(request, name)).name, size)
+
+    @classmethod
+    def _find(cls, settings: Settings, name: str) -> Steps[Self]:
+        found = yield from session_for(settings, name).call(object_pb2.GetObjectRequest(name=name), name)
+        kind = status_of(_wire.fields_of(found)).kind
+        if kind != cls._kind():
+            raise WrongKind(message_about(name, f"it is a {kind}, not a {cls._kind()}; use another name"))
+        return cls(settings, name, found.size)
+
+    @staticmethod
+    @abstractmethod
+    def _kind() -> str: ...
+
+    def _session(self) -> Session:
+        return session_for(self._settings, self._object)
+
+    def _call(self, request: Any) -> Any:
+        """Make a call on this object that takes effect once."""
+        request.name = self._object
+        request.request_id = _wire.new_request_id()
+        return run(self._session().call(request, self._object))
+
+    def _name(self) -> str:
+        return self._object
+
+    def _size(self) -> int:
+        return self._known_size
+
+    def _status(self) -> tuple[Any, ...]:
+        return _wire.fields_of(
+            run(self._session().call(object_pb2.GetObjectRequest(name=self._object), self._object))
+        )
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]} at {','.join(self._settings.addresses)}>"
+
+
+def _settings_to_open(name: str, options: Options) -> Settings:
+    """Raise now what no wait for the name can mend."""
+    settings = settings_of(options)
+    session_for(settings, _wire.name_of(name))
+    return settings
+
+
+def _call(request: Any, name: str, options: Options) -> Any:
+    return run(session_for(settings_of(options), name).call(request, name))
+
+
+def status(name: str, **options: Unpack[Options]) -> Status:
+    """Look at an object of any kind. Looking does not prolong its life."""
+    return status_of(
+        _wire.fields_of(_call(object_pb2.GetObjectRequest(name=_wire.name_of(name)), name, options))
+    )
+
+
+def remove(name: str, **options: Unpack[Options]) -> None:
+    """End an object of any kind at once. Its waiters raise Removed, and its leases are lost."""
+    _call(
+        object_pb2.RemoveObjectRequest(name=_wire.name_of(name), request_id=_wire.new_request_id()),
+        name,
+        options,
+    )
+
+
+def list_objects(**options: Unpack[Options]) -> list[Status]:
+    """Give the status of every living object, sorted by name."""
+    request = object_pb2.ListObjectsRequest(page_size=1000)
+    statuses: list[Status] = []
+    while True:
+        page = _call(request, "", options)
+        statuses += (status_of(_wire.fields_of(found)) for found in page.objects)
+        if not page.next_page_token:
+            return statuses
+        request.page_token = page.next_page_token

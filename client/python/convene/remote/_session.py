@@ -1,0 +1,180 @@
+"""Calls that are repeated, safely, until some daemon answers."""
+
+import math
+import os
+from time import monotonic
+from typing import Any
+
+import grpc
+
+from convene import _core
+from convene._errors import Cancelled, TimedOut, Unavailable, message_about
+from convene.remote import _wire
+from convene.remote._connection import Connection
+from convene.remote._options import MAX_RETRY_FOR, Settings
+from convene.remote._steps import Pause, Steps
+
+ATTEMPT_LIMIT = 5.0  # How long a call that does not block may take.
+TIMEOUT_GRACE = 2.0  # How long after a call's timeout the daemon may still answer it.
+_PROOF_OF_SERVICE = 15.0  # A daemon that has kept a call blocked for so long was serving it.
+_TICK = 2.0  # How often a blocked call looks whether its process had been stopped.
+
+
+class Unanswered(Exception):
+    """No daemon has settled an attempt, so it may or may not have taken effect."""
+
+    def __init__(self, connection: Connection, error: str, *, connected: bool, refused: bool) -> None:
+        super().__init__(error)
+        self.connection = connection
+        self.connected = connected
+        self.refused = refused  # The daemon said that it cannot serve.
+
+
+class _Suspension:
+    """Tells whether this process was stopped for so long that the daemon may have forgotten its wait."""
+
+    def __init__(self) -> None:
+        self._ran_at = monotonic()
+        self._doubt_until = 0.0
+
+    def note_running(self) -> None:
+        now = monotonic()
+        if now - self._ran_at > MAX_RETRY_FOR:
+            self._doubt_until = now + _PROOF_OF_SERVICE  # Unless the connection turns out to be sound.
+        self._ran_at = now
+
+    def forbids_repeat(self) -> bool:
+        self.note_running()
+        return self._ran_at < self._doubt_until
+
+
+class _Outage:
+    """Paces the attempts of one call while no daemon answers it."""
+
+    def __init__(self, settings: Settings, patience: float) -> None:
+        self._addresses = settings.addresses
+        self._patience = patience
+        self._since = monotonic()
+        self._failures = 0
+        self._reached = False
+        self._pause = 0.005
+
+    def pause_or_give_up(self, subject: str, last: Unanswered) -> Steps[None]:
+        self._reached |= last.connected
+        self._failures += 1
+        if self._failures > len(self._addresses):
+            yield Pause(self._pause)
+            self._pause = min(2 * self._pause, 0.1)
+        # Each daemon is tried once however short the patience, but never so late that a repeat is unsafe.
+        all_tried = self._failures >= len(self._addresses)
+        if monotonic() - self._since < (self._patience if all_tried else max(self._patience, MAX_RETRY_FOR)):
+            return
+        where = _core.printable(f"{', '.join(self._addresses)} ({last})")
+        if self._reached:
+            cure = "a change may have taken effect, so look at the status before you repeat one"
+            raise Unavailable(message_about(subject, f"no daemon settled the request at {where}; {cure}"))
+        cure = last.connection.cure_for(str(last))
+        raise Unavailable(message_about(subject, f"cannot connect to a daemon at {where}; {cure}"))
+
+
+class Session:
+    """The connections of all handles with the same settings."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._connections = [Connection(address, settings) for address in settings.addresses]
+        self._current = 0
+
+    def attempt(
+        self, request: Any, subject: str, limit: float, suspension: _Suspension | None = None
+    ) -> Steps[Any]:
+        """Send a request once. Return the response, or raise the daemon's refusal or Unanswered."""
+        index = self._current
+        connection = self._connections[index]
+        call, channel = connection.send(request, None if limit == math.inf else limit)
+        try:
+            while not call.done():
+                yield Pause(_TICK, call)
+                if suspension is not None:
+                    suspension.note_running()
+        finally:
+            if not in_forked_child():
+                call.cancel()
+        if call.code() == grpc.StatusCode.OK:
+            return call.result()
+        refusal = _wire.refusal_of(call, subject)
+        if refusal is not None and not isinstance(refusal, Unavailable | Cancelled):
+            raise refusal
+        if self._current == index:
+            self._current = (index + 1) % len(self._connections)
+        error = call.details() or call.code().name
+        broken = refusal is None and call.code() == grpc.StatusCode.UNAVAILABLE
+        connected = not broken or not any(words in error.lower() for words in ("to connect", "dns", "resolv"))
+        if broken:
+            connection.drop(channel)
+            if len(self._connections) == 1:
+                connection.check_permission()
+        raise Unanswered(connection, error, connected=connected, refused=refusal is not None)
+
+    def call(self, request: Any, subject: str, patience: float = 0) -> Steps[Any]:
+        """Make a call that does not block. Keep trying for `retry_for`, or `patience` if that is longer."""
+        outage = _Outage(self.settings, max(patience, self.settings.retry_for))
+        while True:
+            try:
+                return (yield from self.attempt(request, subject, ATTEMPT_LIMIT))
+            except Unanswered as unanswered:
+                last = unanswered
+            yield from outage.pause_or_give_up(subject, last)
+
+    def block(self, request: Any, subject: str, deadline: float) -> Steps[Any]:
+        """Make a call that blocks until `deadline`, which each attempt sends as the request's timeout."""
+        give_up_at = max(deadline, monotonic()) + TIMEOUT_GRACE
+        retry_for = self.settings.retry_for
+        outage = _Outage(self.settings, retry_for)
+        suspension = _Suspension()
+        while True:
+            began = monotonic()
+            _wire.set_timeout(request, deadline - began)
+            try:
+                return (yield from self.attempt(request, subject, give_up_at - began, suspension))
+            except Unanswered as unanswered:
+                last = unanswered
+            if monotonic() >= give_up_at:
+                raise TimedOut(message_about(subject, f"timed out, and no daemon has answered ({last})"))
+            # A new outage begins if the connection broke, or the call had been served. A daemon that keeps
+            # saying that it cannot serve is no better than none.
+            lasted = monotonic() - began
+            if last.connected and lasted >= (max(retry_for, _PROOF_OF_SERVICE) if last.refused else 0.1):
+                outage = _Outage(self.settings, retry_for)
+            yield from outage.pause_or_give_up(subject, last)
+            if suspension.forbids_repeat() and _wire.has_field(request, "request_id"):
+                cause = (
+                    "this process was stopped for too long to resume its wait, and may have missed its end"
+                )
+                raise Unavailable(message_about(subject, f"{cause}; check the status, or wait again"))
+
+
+class _State:
+    """The sessions of this process. They are kept for its whole life, so a forked child destroys none."""
+
+    def __init__(self) -> None:
+        self.sessions: dict[Settings, Session] = {}
+        self.process: int | None = None  # Who has used gRPC.
+
+
+_state = _State()
+
+
+def in_forked_child() -> bool:
+    """Tell whether an ancestor of this process had used gRPC before it forked."""
+    return _state.process not in (None, os.getpid())
+
+
+def session_for(settings: Settings, subject: str) -> Session:
+    """Give the session with these settings, or say at once that this is a forked child."""
+    if in_forked_child():
+        cause = "gRPC does not work in a forked child of a process that has used it"
+        cure = "use the start method 'spawn' or 'forkserver', or fork before the first remote call"
+        raise Unavailable(message_about(subject, f"{cause}; {cure}"))
+    _state.process = os.getpid()
+    return _state.sessions.get(settings) or _state.sessions.setdefault(settings, Session(settings))

@@ -1,0 +1,304 @@
+"""WaitGroup, Barrier and Semaphore through a daemon."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from time import monotonic
+from typing import Any, Self, TypeVar, Unpack
+
+from convene import _api
+from convene._api import Duration, count_and_members, parties_and_members
+from convene._core import seconds
+from convene._errors import Error, Incompatible, InvalidArgument, NotOwner, TimedOut, message_about
+from convene._status import Kind
+from convene.remote import _wire
+from convene.remote._holding import Holding
+from convene.remote._objects import Handle
+from convene.remote._options import Options, Settings, settings_of
+from convene.remote._session import TIMEOUT_GRACE, Unanswered, session_for
+from convene.remote._steps import Steps, run, run_async
+from convene.v1 import barrier_pb2, semaphore_pb2, wait_group_pb2
+
+T = TypeVar("T")
+
+
+def _run_timed(steps: Steps[T], quiet: bool) -> T | None:
+    try:
+        return run(steps)
+    except TimedOut:
+        if quiet:
+            return None
+        raise
+
+
+def _members_of(names: list[str]) -> list[str]:
+    return [_wire.text_of(name, "a member") for name in names]
+
+
+class Task(Holding, _api.Task):
+    """One unit of a group, held under a lease. It is lost if this process is dead or cut off for a ttl.
+
+    A `with` block ends it: as a success, or as a failure with the exception's text. Ending a task that was
+    lost raises LeaseExpired.
+    """
+
+    _consequence = "so its work does not count"
+
+
+class WaitGroup(Handle, _api.WaitGroup[Task]):
+    """A WaitGroup through a daemon. It has the calls of the local one, except `spawn` and `exec`."""
+
+    @classmethod
+    def create(
+        cls,
+        name: str = "",
+        count: int | Iterable[str] = 0,
+        *,
+        members: Iterable[str] = (),
+        limit: int | None = None,
+        linger: Duration | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Make a group with `count` unclaimed units, and one for each of the `members`.
+
+        At most `limit` tasks run at once. By default the group outlives its last use by 24 h.
+        """
+        return cls._make(_creation(name, count, members, limit, options), name, False, linger, 0, options)
+
+    @classmethod
+    def open_or_create(
+        cls,
+        name: str,
+        count: int | Iterable[str] = 0,
+        *,
+        members: Iterable[str] = (),
+        limit: int | None = None,
+        linger: Duration | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Open the group, or make it as `create` does."""
+        return cls._make(_creation(name, count, members, limit, options), name, True, linger, 0, options)
+
+    @staticmethod
+    def _kind() -> str:
+        return Kind.WAIT_GROUP
+
+    @classmethod
+    def _find(cls, settings: Settings, name: str) -> Steps[Self]:
+        # Adding nothing checks the name and the kind, and counts as a use.
+        yield from session_for(settings, name).call(wait_group_pb2.AddRequest(name=name), name)
+        return cls(settings, name, 0)
+
+    def _add(self, delta: int) -> None:
+        self._call(wait_group_pb2.AddRequest(delta=_wire.integer_of(delta)))
+
+    def _expect(self, member: str) -> None:
+        self._call(wait_group_pb2.ExpectRequest(label=_wire.text_of(member, "a member")))
+
+    def _begin_steps(self, claim: bool, label: str, timeout: Duration | None) -> Steps[Task]:
+        request = wait_group_pb2.ClaimRequest() if claim else wait_group_pb2.StartRequest()
+        return Task._take(self, request, label, timeout)
+
+    def _begin(self, claim: bool, label: str, timeout: Duration | None, quiet: bool) -> Task | None:
+        return _run_timed(self._begin_steps(claim, label, timeout), quiet)
+
+    async def _begin_async(self, claim: bool, label: str, timeout: Duration | None) -> Task:
+        return await run_async(self._begin_steps(claim, label, timeout))
+
+    def _wait_steps(self, timeout: Duration | None, fail_fast: bool, keep_going: bool) -> Steps[object]:
+        request = wait_group_pb2.WaitRequest(
+            name=self.name, fail_fast=fail_fast, keep_going=keep_going, request_id=_wire.new_request_id()
+        )
+        return self._session().block(request, self.name, monotonic() + seconds(timeout))
+
+    def _wait(self, timeout: Duration | None, fail_fast: bool, keep_going: bool, quiet: bool) -> bool:
+        return _run_timed(self._wait_steps(timeout, fail_fast, keep_going), quiet) is not None
+
+    async def _wait_async(self, timeout: Duration | None, fail_fast: bool, keep_going: bool) -> None:
+        await run_async(self._wait_steps(timeout, fail_fast, keep_going))
+
+    def _failed(self) -> bool:
+        return self.status().failure_count > 0
+
+    def _clear_failures(self) -> list[tuple[Any, ...]]:
+        return _wire.failures_of(self._call(wait_group_pb2.ClearFailuresRequest()).failures)
+
+
+def _creation(
+    name: str, first: int | Iterable[str], members: Iterable[str], limit: int | None, options: Options
+) -> wait_group_pb2.CreateRequest:
+    count, names = count_and_members(first, members)
+    if limit == 0:  # On the wire, that means no limit.
+        raise InvalidArgument(message_about(name, "a limit of 0 lets nothing run; give 1 or more, or None"))
+    request = wait_group_pb2.CreateRequest(
+        count=_wire.integer_of(count),
+        members=_members_of(names),
+        limit=0 if limit is None else _wire.integer_of(limit),
+    )
+    if names or limit:
+        # A daemon of version 0.1 would ignore both fields. It does refuse a call that it does not know, while
+        # later ones refuse this one only for its empty name.
+        try:
+            run(session_for(settings_of(options), name).call(wait_group_pb2.ExpectRequest(), name))
+        except InvalidArgument:
+            pass
+        except Incompatible:
+            cause = "the daemon is too old for members and limits; upgrade convened"
+            raise Incompatible(message_about(name, cause)) from None
+    return request
+
+
+class Member(Holding, _api.Member):
+    """One party of a barrier, held under a lease. If that is lost, the barrier breaks.
+
+    A `with` block leaves by `arrive_and_drop`, or breaks the barrier with the exception's text.
+    """
+
+    _consequence = "which breaks the barrier"
+    _phase = 0
+    _may_have_arrived = False
+
+    @property
+    def phase(self) -> int:
+        return self._phase
+
+    def _arrive_steps(self, timeout: Duration | None) -> Steps[bool]:
+        deadline = monotonic() + seconds(timeout)
+        session, name = self._handle._session(), self._handle.name
+        if self._ended.locked():
+            raise NotOwner(message_about(name, "this member has left its barrier; join first"))
+        # A member that was told to stop may have cut its work short. But if it arrived before that, the phase
+        # may have completed, and only the daemon knows.
+        if self.lost.is_set() and not self._may_have_arrived:
+            raise self._lease_lost(name)
+        self._may_have_arrived = True
+        request = barrier_pb2.ArriveRequest(lease=self._lease.token, phase=self._phase)
+        try:
+            yield from session.block(request, name, deadline)
+        except (Error, GeneratorExit):
+            raise
+        except BaseException:
+            # The arrival must stand, even if the interruption came before the request was sent.
+            _wire.set_timeout(request, 0)
+            with suppress(Error, Unanswered):
+                yield from session.attempt(request, name, TIMEOUT_GRACE)
+            raise
+        self._may_have_arrived = False
+        self._phase = request.phase + 1
+        return True
+
+    def _arrive(self, timeout: Duration | None, quiet: bool) -> bool:
+        return _run_timed(self._arrive_steps(timeout), quiet) is not None
+
+    async def _arrive_async(self, timeout: Duration | None) -> None:
+        await run_async(self._arrive_steps(timeout))
+
+    def _request_to_end(self, failure: str | None) -> Any:
+        if failure is None:
+            return barrier_pb2.ArriveAndDropRequest(lease=self._lease.token)
+        return super()._request_to_end(failure)
+
+
+class Barrier(Handle, _api.Barrier[Member]):
+    """A Barrier through a daemon. Remote and local members meet at the same one."""
+
+    @classmethod
+    def create(
+        cls,
+        name: str = "",
+        parties: int | Iterable[str] = 0,
+        *,
+        members: Iterable[str] = (),
+        linger: Duration | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Make a barrier for a number of `parties`, or for `members` by name."""
+        return cls._make_barrier(name, *parties_and_members(name, parties, members), False, linger, options)
+
+    @classmethod
+    def open_or_create(
+        cls,
+        name: str,
+        parties: int | Iterable[str] = 0,
+        *,
+        members: Iterable[str] = (),
+        linger: Duration | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Open the barrier, or make it as `create` does. One of another size is WrongKind."""
+        return cls._make_barrier(name, *parties_and_members(name, parties, members), True, linger, options)
+
+    def join(self, label: str = "") -> Member:
+        return run(Member._take(self, barrier_pb2.JoinRequest(), label, None))
+
+    @classmethod
+    def _make_barrier(
+        cls,
+        name: str,
+        parties: int,
+        names: list[str],
+        exist_ok: bool,
+        linger: Duration | None,
+        options: Options,
+    ) -> Self:
+        request = barrier_pb2.CreateBarrierRequest(
+            parties=_wire.integer_of(parties), members=_members_of(names)
+        )
+        return cls._make(request, name, exist_ok, linger, request.parties, options)
+
+    @staticmethod
+    def _kind() -> str:
+        return Kind.BARRIER
+
+
+class Permit(Holding, _api.Permit):
+    """One slot of a semaphore, held under a lease.
+
+    A `with` block, dropping it or the lease's end gives it back. Giving back a permit that was lost raises
+    LeaseExpired, since another may have had its slot meanwhile.
+    """
+
+    _consequence = "so another may have its slot"
+
+    @property
+    def slot(self) -> int:
+        return int(self._granted.slot)
+
+    @property
+    def token(self) -> int:
+        return int(self._granted.token)
+
+    def check(self) -> None:
+        if self.lost.is_set():
+            raise self._lease_lost(self._handle.name)
+
+
+class Semaphore(Handle, _api.Semaphore[Permit]):
+    """A Semaphore through a daemon. Remote and local callers stand in the same line."""
+
+    @classmethod
+    def create(
+        cls, name: str = "", slots: int = 1, *, linger: Duration | None = None, **options: Unpack[Options]
+    ) -> Self:
+        """Make a semaphore. It lingers for 24 h by default."""
+        request = semaphore_pb2.CreateSemaphoreRequest(slots=_wire.integer_of(slots))
+        return cls._make(request, name, False, linger, request.slots, options)
+
+    @classmethod
+    def open_or_create(
+        cls, name: str, slots: int = 1, *, linger: Duration | None = None, **options: Unpack[Options]
+    ) -> Self:
+        """Open the semaphore, or make it as `create` does. One of another size is WrongKind."""
+        request = semaphore_pb2.CreateSemaphoreRequest(slots=_wire.integer_of(slots))
+        return cls._make(request, name, True, linger, request.slots, options)
+
+    @staticmethod
+    def _kind() -> str:
+        return Kind.SEMAPHORE
+
+    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Permit | None:
+        return _run_timed(Permit._take(self, semaphore_pb2.AcquireRequest(), label, timeout), quiet)
+
+    async def _acquire_async(self, label: str, timeout: Duration | None) -> Permit:
+        return await run_async(Permit._take(self, semaphore_pb2.AcquireRequest(), label, timeout))

@@ -1,0 +1,113 @@
+#include "client/python/src/convert.hpp"
+
+#include <datetime.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace convene::python {
+namespace {
+
+// Never released, since a daemon thread may need it while the interpreter exits.
+nb::handle error_factory;
+
+[[noreturn]] void throw_wrong_type(const char* what, const char* wanted, nb::handle given) {
+  PyErr_Format(PyExc_TypeError, "%s must be %s, not %s", what, wanted, Py_TYPE(given.ptr())->tp_name);
+  throw nb::python_error();
+}
+
+double seconds_of(nb::handle duration) {
+  PyObject* const object = duration.ptr();
+  if (PyNumber_Check(object) != 0) {
+    const double seconds = PyFloat_AsDouble(object);
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return seconds;
+  }
+  if (PyDateTimeAPI == nullptr) PyDateTime_IMPORT;
+  if (PyDateTimeAPI == nullptr) throw nb::python_error();
+  if (!PyDelta_Check(object)) throw_wrong_type("a duration", "seconds or a timedelta", duration);
+  return 86400.0 * PyDateTime_DELTA_GET_DAYS(object) + PyDateTime_DELTA_GET_SECONDS(object) +
+         1e-6 * PyDateTime_DELTA_GET_MICROSECONDS(object);
+}
+
+auto to_timestamp(std::chrono::sys_seconds time) { return time.time_since_epoch().count(); }
+
+}  // namespace
+
+std::string text_of(nb::handle text, const char* what) {
+  if (!PyUnicode_Check(text.ptr())) throw_wrong_type(what, "a str", text);
+  Py_ssize_t size = 0;
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) return {utf8, utf8 + size};
+  PyErr_Clear();
+  return bytes_of(nb::bytes(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"))));
+}
+
+std::vector<std::string> texts_of(const nb::list& texts, const char* what) {
+  std::vector<std::string> converted;
+  converted.reserve(texts.size());
+  for (const nb::handle text : texts) converted.push_back(text_of(text, what));
+  return converted;
+}
+
+std::string bytes_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::int64_t integer_of(nb::handle number) {
+  const std::int64_t value = PyLong_AsLongLong(number.ptr());
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return value;
+}
+
+Duration duration_of(nb::handle duration) {
+  if (duration.is_none()) return forever;
+  constexpr std::chrono::duration<double> century = std::chrono::years(100);
+  const std::chrono::duration<double> seconds(seconds_of(duration));
+  if (std::isnan(seconds.count())) throw nb::value_error("a duration must not be NaN");
+  return seconds >= century ? forever : std::chrono::ceil<Duration>(std::max(seconds, -century));
+}
+
+double to_seconds(Duration duration) {
+  return duration == forever ? INFINITY : std::chrono::duration<double>(duration).count();
+}
+
+nb::object to_python(std::string_view text) {
+  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+}
+
+nb::object to_python(const Failure& failure) {
+  return nb::make_tuple(failure.pid, to_python(failure.label), to_python(failure.reason), failure.lost,
+                        to_python(failure.address));
+}
+
+nb::object to_python(const Holder& holder) {
+  return nb::make_tuple(holder.pid, to_python(holder.label), holder.tasks, to_python(holder.address),
+                        to_timestamp(holder.since), holder.slot);
+}
+
+nb::object to_python(const Waiter& waiter) {
+  return nb::make_tuple(waiter.pid, to_timestamp(waiter.since), waiter.daemon);
+}
+
+nb::object to_python(const Status& status) {
+  return nb::make_tuple(to_python(status.name), static_cast<int>(status.kind), status.count, status.unclaimed,
+                        status.waiters, to_python(status.holders), to_python(status.failures),
+                        status.failure_count, to_python(status.waiting), to_seconds(status.linger),
+                        to_python(status.missing), status.size, status.phase);
+}
+
+void set_error_factory(nb::object factory) { error_factory = factory.release(); }
+
+nb::object to_python(const Error& error) {
+  const nb::object code = to_python(to_string(error.errc()));
+  const nb::object message = to_python(error.what());
+  const auto* failed = dynamic_cast<const TaskFailed*>(&error);
+  if (failed == nullptr) return call(error_factory, code, message);
+  return call(error_factory, code, message,
+              nb::make_tuple(to_python(failed->failures()), failed->failure_count(), failed->unclaimed(),
+                             to_python(failed->missing())));
+}
+
+void throw_timed_out(const detail::Handle& handle) {
+  throw timeout_error(without_gil([&] { return handle.status(); }));
+}
+
+}  // namespace convene::python

@@ -1,0 +1,76 @@
+#pragma once
+
+// The GIL, signals and the interpreter's exit.
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <array>
+
+namespace convene::python {
+
+namespace nb = nanobind;
+
+/// Makes a call of Python's C API that may take the GIL. Once the interpreter is exiting, a daemon thread
+/// that does so is ended with `pthread_exit`, and unwinding through C++ would abort the process. Such a
+/// thread sleeps here until the process ends.
+template <class Call>
+[[gnu::noinline]] auto enter_python(Call call) {
+  struct SleepIfUnwound {
+    bool returned = false;
+    ~SleepIfUnwound() {
+      while (!returned) pause();
+    }
+  } guard;
+  const auto result = call();
+  guard.returned = true;
+  return result;
+}
+
+/// Takes over the new reference that a call of the C API returned, or throws its error.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+/// Calls a Python function through `enter_python`.
+template <class... Handles>
+nb::object call(nb::handle function, const Handles&... arguments) {
+  const std::array<PyObject*, sizeof...(Handles)> pointers{arguments.ptr()...};
+  return checked(enter_python(
+      [&] { return PyObject_Vectorcall(function.ptr(), pointers.data(), pointers.size(), nullptr); }));
+}
+
+/// The scope of a call that may block. While it has released the GIL, the call's waits run Python's signal
+/// handlers, and end with what those raise. The thread has the GIL again when the scope ends.
+class Blocking {
+ public:
+  Blocking();
+  Blocking(const Blocking&) = delete;
+  Blocking& operator=(const Blocking&) = delete;
+  ~Blocking();
+
+  /// Either does nothing if it is already so.
+  void release_gil();
+  void restore_gil();
+  [[nodiscard]] bool has_gil() const { return released_ == nullptr; }
+
+  /// Call once, before the first wait.
+  static void watch_signals();
+
+ private:
+  static void run_signal_handlers();
+
+  Blocking* outer_;  // A predicate or a signal handler may block too.
+  PyThreadState* released_ = nullptr;
+};
+
+/// Runs `work`, which must not touch Python, without the GIL.
+template <class Work>
+auto without_gil(Work work) {
+  Blocking scope;
+  scope.release_gil();
+  return work();
+}
+
+}  // namespace convene::python

@@ -1,0 +1,294 @@
+#include "client/python/src/locks.hpp"
+
+#include <cstring>
+
+namespace convene::python {
+namespace {
+
+using namespace nb::literals;
+
+[[noreturn]] void throw_about(const detail::Handle& handle, Errc code, const char* cause_and_cure) {
+  throw Error(code, '"' + printable(handle.name()) + "\": " + cause_and_cure);
+}
+
+template <class Lock>
+bool acquire_blocking(Lock& lock, Duration timeout) {
+  if (timeout <= Duration::zero()) return false;
+  Blocking scope;
+  scope.release_gil();
+  return lock.acquire_in(scope, timeout);
+}
+
+// Any object with `acquire` and `release`, such as a lock of multiprocessing.
+class ForeignLock {
+ public:
+  explicit ForeignLock(nb::handle lock) : acquire_(lock.attr("acquire")), release_(lock.attr("release")) {}
+
+  bool acquire_in(Blocking& scope, Duration /*timeout*/) {
+    scope.restore_gil();
+    call(acquire_);
+    return true;
+  }
+  void release() { call(release_); }
+
+ private:
+  nb::object acquire_;
+  nb::object release_;
+};
+
+// What a Cond sees of a lock. The thread has the GIL exactly while it holds the lock, so the predicate runs
+// with the GIL and the sleep without.
+template <class Lock>
+struct LockWithGil {
+  Lock& target;
+  Blocking& scope;
+
+  void lock() {
+    scope.release_gil();
+    static_cast<void>(target.acquire_in(scope, forever));
+  }
+  void unlock() {
+    target.release();
+    scope.release_gil();
+  }
+};
+
+template <class Lock>
+bool wait_under(const Cond& cond, Lock& target, nb::handle predicate, const WaitGroup* peers,
+                Duration timeout) {
+  Blocking scope;
+  LockWithGil<Lock> lock{target, scope};
+  if (predicate.is_none()) return cond.wait_for(lock, timeout) == std::cv_status::no_timeout;
+  const auto ready = [predicate] {
+    const nb::object answer = call(predicate);
+    const int truth = enter_python([&] { return PyObject_IsTrue(answer.ptr()); });
+    if (truth < 0) throw nb::python_error();
+    return truth != 0;
+  };
+  return peers != nullptr ? cond.wait_for(lock, *peers, timeout, ready) : cond.wait_for(lock, timeout, ready);
+}
+
+bool wait_on(const Cond& cond, nb::handle lock, nb::handle predicate, const WaitGroup* peers,
+             nb::handle timeout) {
+  const Duration patience = duration_of(timeout);
+  if (nb::isinstance<Guard>(lock))
+    return wait_under(cond, nb::cast<Guard&>(lock), predicate, peers, patience);
+  if (nb::isinstance<TrackedMutex>(lock)) {
+    return wait_under(cond, nb::cast<TrackedMutex&>(lock), predicate, peers, patience);
+  }
+  ForeignLock foreign(lock);
+  return wait_under(cond, foreign, predicate, peers, patience);
+}
+
+bool repair(const TrackedMutex& mutex, nb::handle mend) {
+  Blocking scope;
+  scope.release_gil();
+  return mutex.repair([&] {
+    scope.restore_gil();
+    call(mend);
+  });
+}
+
+// Locking and unlocking are native all the way. That is faster, and Python raises KeyboardInterrupt neither
+// between a native `__enter__` and its block nor before a native `__exit__`.
+void bind_mutex(nb::module_& module) {
+  bind_handle<TrackedMutex>(module, "Mutex")
+      .def("__init__",
+           [](TrackedMutex* self, const Opening& opening) { new (self) TrackedMutex(opening.open<Mutex>()); })
+      .def(
+          "lock",
+          [](TrackedMutex& mutex, nb::handle timeout) {
+            if (!mutex.acquire(duration_of(timeout))) throw_timed_out(mutex);
+          },
+          "timeout"_a = nb::none(), "Take the lock. Raise OwnerDied if a holder has died, or TimedOut.")
+      .def("unlock", &TrackedMutex::release, "Let go. Raise NotOwner unless this process holds the lock.")
+      .def("__enter__", [](TrackedMutex& mutex) { static_cast<void>(mutex.acquire(forever)); })
+      .def(
+          "__exit__",
+          [](TrackedMutex& mutex, nb::handle type, nb::handle, nb::handle) {
+            if (type.is_none() || mutex.is_locked_by_this_thread()) mutex.release();
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def(
+          "_acquire",
+          [](TrackedMutex& mutex, nb::handle timeout) { return mutex.acquire(duration_of(timeout)); },
+          "timeout"_a.none())
+      .def("_repair", &repair);
+}
+
+PyObject* value_attribute() {
+  static PyObject* const name = PyUnicode_InternFromString("value");
+  return name;
+}
+
+nb::object get_value(Guard& guard) {
+  nb::object copy = guard.copy();
+  return guard.shared().is_simple ? nb::getattr(copy, nb::handle(value_attribute())) : copy;
+}
+
+void set_value(nb::pointer_and_handle<Guard> guard, nb::handle value) {
+  if (guard.p->shared().is_simple && (PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()))) {
+    nb::setattr(guard.p->copy(), nb::handle(value_attribute()), value);
+  } else {
+    call(guard.h.attr("_assign"), value);
+  }
+}
+
+// Without `__init__`, which may want arguments.
+nb::object blank_of(nb::handle type) {
+  auto* const slots = reinterpret_cast<PyTypeObject*>(type.ptr());
+  const nb::tuple arguments;
+  return checked(enter_python([&] { return slots->tp_new(slots, arguments.ptr(), nullptr); }));
+}
+
+void bind_shared(nb::module_& module) {
+  bind_handle<TypedShared>(module, "Shared")
+      .def("__init__", [](TypedShared* self, const Opening& opening, const nb::type_object& type,
+                          bool is_simple, std::size_t alignment, const nb::bytes& initial) {
+        const SharedBytes::Layout layout{initial.size(), alignment};
+        const void* first = initial.data();
+        SharedBytes bytes = without_gil([&] {
+          const auto& [how, name, options] = opening;
+          if (how == detail::Opening::open) return SharedBytes::open(name, layout, options);
+          return how == detail::Opening::create ? SharedBytes::create(name, layout, first, options)
+                                                : SharedBytes::open_or_create(name, layout, first, options);
+        });
+        new (self) TypedShared(std::move(bytes), type, is_simple);
+      });
+
+  nb::class_<Guard>(module, "Guard")
+      .def(nb::init<nb::handle>())
+      .def(
+          "lock",
+          [](Guard& guard, nb::handle timeout) {
+            if (!guard.acquire(duration_of(timeout))) throw_timed_out(guard.shared());
+          },
+          "timeout"_a = nb::none(), "Take the lock again, or raise TimedOut.")
+      .def("unlock", &Guard::release, "Commit the value and let go.")
+      .def("rollback", &Guard::rollback, "Let go, and take the value back to the last commit.")
+      .def("owns_lock", &Guard::owns_lock, "Tell whether this guard holds the lock.")
+      .def("__enter__",
+           [](nb::pointer_and_handle<Guard> self) {
+             if (!self.p->owns_lock()) static_cast<void>(self.p->acquire(forever));
+             return nb::borrow(self.h);
+           })
+      .def(
+          "__exit__",
+          [](Guard& guard, nb::handle type, nb::handle, nb::handle) {
+            if (guard.owns_lock()) type.is_none() ? guard.release() : guard.rollback();
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def(
+          "_acquire", [](Guard& guard, nb::handle timeout) { return guard.acquire(duration_of(timeout)); },
+          "timeout"_a.none())
+      .def("_name", [](const Guard& guard) { return to_python(guard.shared().name()); })
+      .def("_copy", &Guard::copy)
+      .def_prop_rw(
+          "value", &get_value, &set_value, nb::for_setter(nb::arg().none()),
+          "The value: a Python number for a simple type, and otherwise the ctypes object.\n\n"
+          "That is a private copy, which unlocking writes back. Without the lock this raises NotOwner.");
+}
+
+}  // namespace
+
+bool TrackedMutex::acquire(Duration timeout) {
+  if (!try_lock()) return acquire_blocking(*this, timeout);
+  note_locked();
+  return true;
+}
+
+bool TrackedMutex::acquire_in(Blocking& scope, Duration timeout) {
+  const bool locked = try_lock_for(timeout);
+  scope.restore_gil();
+  if (locked) note_locked();
+  return locked;
+}
+
+void TrackedMutex::release() {
+  unlock();
+  locker_ = {};
+}
+
+Guard::~Guard() {
+  if (!owns_lock()) return;
+  const nb::error_scope raised;
+  bool changed = false;
+  try {
+    changed = copy_ && std::memcmp(bytes_of_copy(), locked_->get(), shared_.layout().size) != 0;
+    locked_->rollback();
+  } catch (const std::exception&) {
+    return;  // Only a commit writes to the shared value, so the destructor of `locked_` changes nothing.
+  }
+  const auto warn = [] {
+    return PyErr_WarnEx(PyExc_RuntimeWarning,
+                        "a guard was dropped with the lock held, so its change is rolled back; "
+                        "use `with shared.lock() as guard:`",
+                        1);
+  };
+  if (changed && enter_python(warn) != 0) PyErr_WriteUnraisable(nullptr);
+}
+
+bool Guard::acquire(Duration timeout) {
+  if (owns_lock())
+    throw_about(shared_, Errc::invalid_argument, "this guard already holds the lock; unlock it first");
+  return adopt(shared_.try_lock()) || acquire_blocking(*this, timeout);
+}
+
+bool Guard::acquire_in(Blocking& scope, Duration timeout) {
+  std::optional<SharedBytes::Guard> locked = shared_.try_lock_for(timeout);
+  scope.restore_gil();
+  return adopt(std::move(locked));
+}
+
+bool Guard::adopt(std::optional<SharedBytes::Guard> locked) {
+  if (!locked) return false;
+  if (copy_) std::memcpy(bytes_of_copy(), locked->get(), shared_.layout().size);
+  locked_ = std::move(locked);
+  return true;
+}
+
+void Guard::release() {
+  if (copy_ && owns_lock()) std::memcpy(locked_->get(), bytes_of_copy(), shared_.layout().size);
+  locked().unlock();
+}
+
+void Guard::rollback() { locked().rollback(); }
+
+nb::object Guard::copy() {
+  nb::object blank = copy_ ? nb::object() : blank_of(shared_.type);
+  const std::byte* value = locked().get();  // Throws unless the lock is held.
+  if (!copy_) {
+    copy_ = std::move(blank);
+    std::memcpy(bytes_of_copy(), value, shared_.layout().size);
+  }
+  return copy_;
+}
+
+SharedBytes::Guard& Guard::locked() {
+  if (!locked_) throw_about(shared_, Errc::not_owner, "this guard does not hold the lock; call lock() first");
+  return *locked_;
+}
+
+// Asked each time, since `ctypes.resize` moves them.
+void* Guard::bytes_of_copy() const {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(copy_.ptr(), &buffer, PyBUF_WRITABLE) != 0) throw nb::python_error();
+  void* const bytes = buffer.buf;
+  const bool fits = static_cast<std::size_t>(buffer.len) >= shared_.layout().size;
+  PyBuffer_Release(&buffer);
+  if (!fits) throw nb::type_error("the type's __new__ made an object of another size");
+  return bytes;
+}
+
+void bind_locks(nb::module_& module) {
+  bind_mutex(module);
+  bind_shared(module);
+  bind_handle<Cond>(module, "Cond")
+      .def("__init__", [](Cond* self, const Opening& opening) { new (self) Cond(opening.open<Cond>()); })
+      .def("signal", &Cond::signal, "Wake the longest waiter, if there is one.")
+      .def("broadcast", &Cond::broadcast, "Wake all who wait now.")
+      .def("waiters", &Cond::waiters, "Count the living waiters.")
+      .def("_wait", &wait_on, "lock"_a, "predicate"_a.none(), "peers"_a.none(), "timeout"_a.none());
+}
+
+}  // namespace convene::python

@@ -1,0 +1,40 @@
+#pragma once
+
+// WaitGroup, Barrier and Semaphore.
+
+#include <convene/convene.hpp>
+
+#include "client/python/src/interpreter.hpp"
+
+namespace convene::python {
+
+/// A Member, which only one thread or asyncio task may use at a time.
+class GuardedMember {
+ public:
+  explicit GuardedMember(Member member) : member_(std::move(member)), phase_(member_.phase()) {}
+
+  /// The right to use the member. Make and destroy it with the GIL.
+  class Use {
+   public:
+    explicit Use(GuardedMember& owner);
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use();
+
+    [[nodiscard]] Member& member() const { return owner_.member_; }
+
+   private:
+    GuardedMember& owner_;
+  };
+
+  [[nodiscard]] std::uint64_t phase() const { return phase_; }
+
+ private:
+  Member member_;
+  std::uint64_t phase_;  // A copy, which others may read during a wait.
+  bool in_use_ = false;
+};
+
+void bind_tasks(nb::module_& module);
+
+}  // namespace convene::python

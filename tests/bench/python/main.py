@@ -1,0 +1,219 @@
+"""Times the Python package beside multiprocessing and filelock, and prints a Markdown table.
+
+Each cell is the median of five trials of about 100 ms, in new processes on new objects. The tools of a row
+take turns in random order. With --quick it only shows that it runs.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import filelock
+
+import convene
+
+TRIALS, TRIAL_SECONDS = (1, 0.001) if sys.argv[1:] == ["--quick"] else (5, 0.1)
+
+forking = multiprocessing.get_context("fork")
+
+# Does the work so many times, as the process with this number.
+Work = Callable[[int, int], object]
+# Makes new objects, and returns the work on them.
+Tool = Callable[[], Work]
+
+
+def convene_barrier(parties: int) -> Work:
+    barrier = convene.Barrier.create("", parties)
+
+    def work(times: int, _: int) -> None:
+        with barrier.join() as me:
+            for _ in range(times):
+                me.arrive_and_wait()
+
+    return work
+
+
+def multiprocessing_barrier(parties: int) -> Work:
+    barrier = forking.Barrier(parties)
+
+    def work(times: int, _: int) -> None:
+        for _ in range(times):
+            barrier.wait()
+
+    return work
+
+
+def convene_turns() -> Work:
+    turn, changed = convene.Shared.create("", ctypes.c_int), convene.Cond.create()
+
+    def work(times: int, me: int) -> None:
+        def is_my_turn() -> bool:
+            return bool(guard.value == me)
+
+        for _ in range(times):
+            with turn.lock() as guard:
+                changed.wait(guard, is_my_turn)
+                guard.value = 1 - me
+                changed.signal()
+
+    return work
+
+
+def multiprocessing_turns() -> Work:
+    turn, changed = forking.RawValue(ctypes.c_int), forking.Condition(forking.Lock())
+
+    def work(times: int, me: int) -> None:
+        def is_my_turn() -> bool:
+            return bool(turn.value == me)
+
+        for _ in range(times):
+            with changed:
+                changed.wait_for(is_my_turn)
+                turn.value = 1 - me
+                changed.notify()
+
+    return work
+
+
+def with_block(make: Callable[[], Any]) -> Work:
+    def work(times: int, _: int) -> None:
+        lock = make()  # filelock refuses a lock that was made before a fork.
+        for _ in range(times):
+            with lock:
+                pass
+
+    return work
+
+
+def two_calls(make: Callable[[], Any]) -> Work:
+    def locking(times: int, _: int) -> None:
+        lock = make()
+        for _ in range(times):
+            lock.lock()
+            lock.unlock()
+
+    def acquiring(times: int, _: int) -> None:
+        lock = make()
+        for _ in range(times):
+            lock.acquire()
+            lock.release()
+
+    return locking if isinstance(make(), convene.Mutex) else acquiring
+
+
+def convene_counter() -> Work:
+    total = convene.Shared.create("", ctypes.c_int64)
+
+    def work(times: int, _: int) -> None:
+        for _ in range(times):
+            with total.lock() as guard:
+                guard.value += 1
+
+    return work
+
+
+def multiprocessing_counter() -> Work:
+    total = forking.Value(ctypes.c_int64)
+
+    def work(times: int, _: int) -> None:
+        for _ in range(times):
+            with total.get_lock():
+                total.value += 1
+
+    return work
+
+
+def file_lock() -> filelock.BaseFileLock:
+    return filelock.FileLock(os.path.join(os.environ["CONVENE_DIR"], ".filelock"))
+
+
+def trial(tool: Tool, processes: int, times: int) -> float:
+    """Give the seconds for one operation, from when all processes are ready until the last has finished."""
+    work, ready, spans = tool(), forking.Barrier(processes), forking.SimpleQueue()
+
+    def run(me: int) -> None:
+        ready.wait()
+        began = time.monotonic()
+        work(times, me)
+        spans.put((began, time.monotonic()))
+
+    children = [forking.Process(target=run, args=(me,)) for me in range(processes)]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+        if child.exitcode != 0:
+            sys.exit("a trial failed")
+    starts, ends = zip(*(spans.get() for _ in children), strict=True)
+    return float(max(ends) - max(starts)) / times
+
+
+def measure(tools: dict[str, Tool], processes: int) -> dict[str, float]:
+    times = dict.fromkeys(tools, 100)
+    for name in [*tools] * 2:  # Finds how many operations fill a trial.
+        times[name] = max(int(TRIAL_SECONDS / trial(tools[name], processes, times[name])), 100)
+    results: dict[str, list[float]] = {name: [] for name in tools}
+    for name in random.sample([*tools] * TRIALS, TRIALS * len(tools)):
+        results[name].append(trial(tools[name], processes, times[name]))
+    return {name: statistics.median(each) for name, each in results.items()}
+
+
+def import_time(module: str) -> float:
+    code = f"import time; began = time.monotonic(); import {module}; print(time.monotonic() - began)"
+    return statistics.median(
+        float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(TRIALS)
+    )
+
+
+def show(seconds: float) -> str:
+    unit, scale = next(each for each in [("ns", 1e9), ("µs", 1e6), ("ms", 1e3)] if seconds * each[1] < 999.5)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def print_row(title: str, seconds: dict[str, float]) -> None:
+    ours = seconds["convene"]
+    peers = [
+        f"{show(seconds[peer])} | {seconds[peer] / ours:.1f}x" if peer in seconds else "|"
+        for peer in ("multiprocessing", "filelock")
+    ]
+    print(f"| {title} | {show(ours)} | {' | '.join(peers)} |", flush=True)
+
+
+def main() -> None:
+    locks: dict[str, Callable[[], Any]] = {
+        "convene": convene.Mutex.create,
+        "multiprocessing": forking.Lock,
+        "filelock": file_lock,
+    }
+    print(f"## Python {sys.version_info.major}.{sys.version_info.minor}\n")
+    print("| Work | convene | multiprocessing | Ratio | filelock | Ratio |\n|---|---|---|---|---|---|")
+    for parties in 2, 8:
+        barriers: dict[str, Tool] = {
+            "convene": partial(convene_barrier, parties),
+            "multiprocessing": partial(multiprocessing_barrier, parties),
+        }
+        print_row(f"Barrier, {parties} processes", measure(barriers, parties))
+    print_row("Cond turns", measure({"convene": convene_turns, "multiprocessing": multiprocessing_turns}, 2))
+    for title, use in ("Lock, in a `with` block", with_block), ("Lock + unlock", two_calls):
+        print_row(title, measure({name: partial(use, make) for name, make in locks.items()}, 1))
+    print_row(
+        "Add to a shared number",
+        measure({"convene": convene_counter, "multiprocessing": multiprocessing_counter}, 1),
+    )
+    modules = {"convene": "convene", "multiprocessing": "multiprocessing.synchronize", "filelock": "filelock"}
+    print_row("Import", {name: import_time(module) for name, module in modules.items()})
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="convene-bench.", dir="/dev/shm") as directory:
+        os.environ["CONVENE_DIR"] = directory
+        main()

@@ -1,0 +1,14 @@
+set(prepared ${PROJECT_BINARY_DIR}/python)
+add_test(NAME Python.InstallsFromAGitUrl COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/prepare ${prepared})
+set_tests_properties(Python.InstallsFromAGitUrl PROPERTIES FIXTURES_SETUP python TIMEOUT 1200 COST 100)
+
+# Runs the tests that `selection` picks, as with pytest's -k.
+function(convene_python_test name selection)
+  add_test(NAME ${name} COMMAND ${prepared}/venv/bin/pytest -q -k ${selection} --basetemp=${prepared}/${name}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python TIMEOUT 600
+    ENVIRONMENT "CONVENE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONDONTWRITEBYTECODE=1")
+endfunction()
+
+convene_python_test(Python.Local "not remote and not languages")
+convene_python_test(Python.Remote "remote")
