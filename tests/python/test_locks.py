@@ -192,13 +192,24 @@ def test_a_consumer_learns_that_its_producer_died(launch: Launch) -> None:
         assert guard.owns_lock()
 
 
-def test_a_mutex_that_cannot_be_retaken_is_not_unlocked(launch: Launch) -> None:
+def test_a_with_block_may_end_on_another_thread() -> None:
+    mutex = convene.Mutex.create()
+    locker = threading.Thread(target=mutex.__enter__)
+    locker.start()
+    locker.join()
+    mutex.__exit__(KeyError, KeyError(), None)
+    with mutex:
+        pass
+
+
+@pytest.mark.parametrize("wait", ["cond.wait(mutex)", "asyncio.run(cond.wait_async(mutex))"])
+def test_a_mutex_that_cannot_be_retaken_is_not_unlocked(launch: Launch, wait: str) -> None:
     mutex, cond = convene.Mutex.create("mutex"), convene.Cond.create("cond")
-    waiter = launch("""
-        mutex = api.Mutex.open("mutex")
+    waiter = launch(f"""
+        mutex, cond = api.Mutex.open("mutex"), api.Cond.open("cond")
         try:
             with mutex:
-                api.Cond.open("cond").wait(mutex)
+                {wait}
         except api.OwnerDied:
             print("told")
     """)

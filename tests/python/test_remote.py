@@ -1,6 +1,7 @@
 """What only convene.remote does: leases, repeats, addresses and TLS."""
 
 import multiprocessing
+import os
 import signal
 import socket
 import subprocess
@@ -59,6 +60,25 @@ def test_a_stopped_worker_loses_its_lease_and_learns_of_it(daemon: Daemon, launc
     assert worker.finish() == "told\n"
 
 
+def test_a_permit_that_ran_out_during_a_stop_fails_its_next_check(daemon: Daemon, launch: Launch) -> None:
+    gpus = convene.Semaphore.create("gpus")
+    code = """
+        permit = convene.remote.Semaphore.open("gpus", ttl=1).acquire()
+        print()
+        signal.raise_signal(signal.SIGSTOP)
+        try:
+            permit.check()
+        except convene.LeaseExpired:
+            print("told")
+    """
+    holder = launch(code)
+    holder.read()
+    os.waitid(os.P_PID, holder.pid, os.WSTOPPED)
+    with gpus.acquire(timeout=PATIENCE):
+        holder.signal(signal.SIGCONT)
+        assert holder.finish() == "told\n"
+
+
 def test_an_exit_ends_leases_at_once_and_leaves_no_process(
     daemon: Daemon, launch: Launch, directory: Path
 ) -> None:
@@ -84,9 +104,13 @@ def test_an_exit_ends_leases_at_once_and_leaves_no_process(
 
 def test_a_silent_daemon_means_a_timeout_and_lost_leases(remote: Any, daemon: Daemon) -> None:
     wg = remote.WaitGroup.create(count=1)
-    permit = remote.Semaphore.create(ttl=1).acquire()
+    gpus = remote.Semaphore.create(ttl=1)
+    permit = gpus.acquire()
     daemon.freeze()
-    assert not wg.wait_for(0.01)
+    with ThreadPoolExecutor() as pool:
+        acquiring = pool.submit(gpus.try_acquire_for, 0.01)
+        assert not wg.wait_for(0.01)
+        assert isinstance(acquiring.exception(), convene.Unavailable)
     assert permit.lost.wait(PATIENCE)
     for call in permit.check, permit.release:
         with pytest.raises(convene.LeaseExpired, match="another may have its slot"):

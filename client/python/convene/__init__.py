@@ -20,6 +20,8 @@ how long a new object outlives its last user. Durations are seconds or a timedel
 Handles are thread-safe, and can be pickled. `convene.remote` has the same classes over gRPC.
 """
 
+from typing import TYPE_CHECKING
+
 from convene import _core
 from convene._cond import Cond
 from convene._errors import (
@@ -100,3 +102,13 @@ __all__ = [
 # Tracebacks and pickles show the public names.
 for _name in __all__:
     globals()[_name].__module__ = __name__
+
+if not TYPE_CHECKING:  # A type checker would take it for a promise of every attribute.
+
+    def __getattr__(name: str) -> object:
+        """Import `remote`, and with it gRPC, at its first use."""
+        if name != "remote":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import convene.remote
+
+        return convene.remote

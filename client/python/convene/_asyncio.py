@@ -17,8 +17,9 @@ def _poller_of(loop: asyncio.AbstractEventLoop) -> _core.Poller:
     poller = _pollers.get(loop)
     if poller is None:
         # A user has few inotify instances, and a closed loop may live on in a traceback.
-        for closed in [other for other in _pollers if other.is_closed()]:
-            _pollers.pop(closed, None)
+        for reference in _pollers.keyrefs():  # A copy, since other threads' loops come and go.
+            if (other := reference()) is not None and other.is_closed():
+                _pollers.pop(other, None)
         poller = _core.Poller()
         loop.add_reader(poller.fd(), poller.dispatch)
         _pollers[loop] = poller

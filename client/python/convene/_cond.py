@@ -137,5 +137,9 @@ async def _relock(lock: Guard[Any] | Mutex) -> None:
             break
         except CancelledError as error:
             cancellation = error
+        except BaseException:
+            if isinstance(lock, Mutex):
+                lock._note_not_retaken()
+            raise
     if cancellation is not None:
         raise cancellation

@@ -45,7 +45,13 @@ struct LockWithGil {
 
   void lock() {
     scope.release_gil();
-    static_cast<void>(target.acquire_in(scope, forever));
+    try {
+      static_cast<void>(target.acquire_in(scope, forever));
+    } catch (const std::exception&) {
+      scope.restore_gil();
+      if constexpr (std::is_same_v<Lock, TrackedMutex>) target.note_not_retaken();
+      throw;
+    }
   }
   void unlock() {
     target.release();
@@ -104,15 +110,13 @@ void bind_mutex(nb::module_& module) {
       .def("unlock", &TrackedMutex::release, "Let go. Raise NotOwner unless this process holds the lock.")
       .def("__enter__", [](TrackedMutex& mutex) { static_cast<void>(mutex.acquire(forever)); })
       .def(
-          "__exit__",
-          [](TrackedMutex& mutex, nb::handle type, nb::handle, nb::handle) {
-            if (type.is_none() || mutex.is_locked_by_this_thread()) mutex.release();
-          },
+          "__exit__", [](TrackedMutex& mutex, nb::handle, nb::handle, nb::handle) { mutex.leave(); },
           nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def(
           "_acquire",
           [](TrackedMutex& mutex, nb::handle timeout) { return mutex.acquire(duration_of(timeout)); },
           "timeout"_a.none())
+      .def("_note_not_retaken", &TrackedMutex::note_not_retaken)
       .def("_repair", &repair);
 }
 
@@ -157,7 +161,7 @@ void bind_shared(nb::module_& module) {
       });
 
   nb::class_<Guard>(module, "Guard")
-      .def(nb::init<nb::handle>())
+      .def(nb::init<nb::pointer_and_handle<TypedShared>>())
       .def(
           "lock",
           [](Guard& guard, nb::handle timeout) {
@@ -204,9 +208,8 @@ bool TrackedMutex::acquire_in(Blocking& scope, Duration timeout) {
   return locked;
 }
 
-void TrackedMutex::release() {
-  unlock();
-  locker_ = {};
+void TrackedMutex::leave() {
+  if (!forget_this_thread()) unlock();
 }
 
 Guard::~Guard() {

@@ -5,13 +5,14 @@
 #include <convene/convene.hpp>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "client/python/src/convert.hpp"
 
 namespace convene::python {
 
-/// A Mutex that knows which thread locked it. If a Cond cannot retake it, the end of the `with` block must
-/// not unlock it under another thread.
+/// A Mutex that knows for which threads a Cond could not retake it. The end of their `with` blocks must not
+/// unlock it, since another thread may hold it by then.
 class TrackedMutex : public Mutex {
  public:
   explicit TrackedMutex(Mutex mutex) : Mutex(std::move(mutex)) {}
@@ -20,12 +21,19 @@ class TrackedMutex : public Mutex {
   [[nodiscard]] bool acquire(Duration timeout);
   /// Blocks in `scope`, and returns with the GIL.
   [[nodiscard]] bool acquire_in(Blocking& scope, Duration timeout);
-  void note_locked() { locker_ = std::this_thread::get_id(); }
-  void release();
-  [[nodiscard]] bool is_locked_by_this_thread() const { return locker_ == std::this_thread::get_id(); }
+  void release() const { unlock(); }
+  /// The end of a `with` block.
+  void leave();
+
+  void note_locked() { static_cast<void>(forget_this_thread()); }
+  void note_not_retaken() { not_retaken_by_.push_back(std::this_thread::get_id()); }
 
  private:
-  std::thread::id locker_;
+  [[nodiscard]] bool forget_this_thread() {
+    return !not_retaken_by_.empty() && std::erase(not_retaken_by_, std::this_thread::get_id()) > 0;
+  }
+
+  std::vector<std::thread::id> not_retaken_by_;
 };
 
 /// A Shared with the ctypes type of its value.
@@ -42,7 +50,8 @@ class TypedShared : public SharedBytes {
 /// reference that outlives the lock reaches no shared memory.
 class Guard {
  public:
-  explicit Guard(nb::handle shared) : owner_(nb::borrow(shared)), shared_(nb::cast<TypedShared&>(shared)) {}
+  explicit Guard(nb::pointer_and_handle<TypedShared> shared)
+      : owner_(nb::borrow(shared.h)), shared_(*shared.p) {}
   Guard(const Guard&) = delete;
   Guard& operator=(const Guard&) = delete;
   /// Rolls back, since nothing tells whether the update was whole.

@@ -57,7 +57,7 @@ void bind_wait_group(nb::module_& module) {
               return claim ? group.try_claim_for(patience, text) : group.try_start_for(patience, text);
             });
           },
-          "claim"_a, "label"_a, "timeout"_a.none(), "quiet"_a)
+          "claim"_a, "label"_a.none(), "timeout"_a.none(), "quiet"_a)
       .def(
           "_wait",
           [](const WaitGroup& group, nb::handle timeout, bool fail_fast, bool keep_going, bool quiet) {
@@ -122,7 +122,7 @@ void bind_semaphore(nb::module_& module) {
               return semaphore.try_acquire_for(patience, text);
             });
           },
-          "label"_a, "timeout"_a.none(), "quiet"_a);
+          "label"_a.none(), "timeout"_a.none(), "quiet"_a);
 }
 
 }  // namespace

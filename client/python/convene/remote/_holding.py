@@ -14,7 +14,7 @@ from convene._errors import Error, LeaseExpired, TimedOut, Unavailable, message_
 from convene.remote import _wire
 from convene.remote._leases import Lease, renewer_for
 from convene.remote._objects import Handle
-from convene.remote._session import TIMEOUT_GRACE, Session, Unanswered, in_forked_child
+from convene.remote._session import Session, in_forked_child
 from convene.remote._steps import Steps, run, run_async
 from convene.v1.wait_group_pb2 import FinishRequest, RenewRequest
 
@@ -75,6 +75,16 @@ class Holding(_api.Holding):
         cause = f"the {cls.__name__.lower()}'s lease was lost, {cls._consequence}"
         return LeaseExpired(message_about(name, f"{cause}; start again, or use a longer ttl"))
 
+    def _check_lease(self) -> None:
+        """Raise if the lease is lost. Ask the daemon if the renewer, stopped or starved, cannot tell yet."""
+        name, lease = self._handle.name, self._lease
+        if not (self.lost.is_set() or self._ended.locked()) and monotonic() >= lease.after(1):
+            answer = run(self._handle._session().call_briefly(RenewRequest(leases=[lease.token]), name))
+            if answer is None or answer.expired:
+                self._renewer.lose(lease)
+        if self.lost.is_set():
+            raise self._lease_lost(name)
+
     def _request_to_end(self, failure: str | None) -> Any:
         error = "" if failure is None else _wire.text_of(failure, "a reason") or "no reason was given"
         return FinishRequest(lease=self._lease.token, error=error)
@@ -109,9 +119,12 @@ class Holding(_api.Holding):
 def _await_grant(session: Session, request: Any, deadline: float) -> Steps[Any]:
     if not _wire.has_field(request, "timeout"):
         return (yield from session.call(request, request.name))
-    # Where there is room, as there mostly is, a silent daemon is given up as soon as by any plain call.
+    # A plain call serves a try. It also serves an endless wait that finds room, as most do, and is quicker
+    # to give up on a silent daemon.
+    _wire.set_timeout(request, 0)
+    if deadline <= monotonic():
+        return (yield from session.call(request, request.name))
     if deadline == math.inf:
-        _wire.set_timeout(request, 0)
         with suppress(TimedOut):
             return (yield from session.call(request, request.name))
     return (yield from session.block(request, request.name, deadline))
@@ -119,9 +132,7 @@ def _await_grant(session: Session, request: Any, deadline: float) -> Steps[Any]:
 
 def _give_back(session: Session, request: Any) -> Steps[None]:
     """End a lease whose grant crossed an interruption. One repeat that does not wait finds that out."""
-    if _wire.has_field(request, "timeout"):
-        _wire.set_timeout(request, 0)
-    with suppress(Error, Unanswered):
-        granted = yield from session.attempt(request, request.name, TIMEOUT_GRACE)
+    granted = yield from session.call_briefly(request, request.name)
+    if granted is not None:
         finish = FinishRequest(lease=granted.lease, error="it was interrupted as it began")
-        yield from session.attempt(finish, request.name, TIMEOUT_GRACE)
+        yield from session.call_briefly(finish, request.name)

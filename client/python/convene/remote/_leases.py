@@ -85,14 +85,15 @@ class Renewer:
 
     def _abandon(self, lease: Lease, reason: str) -> bool:
         """Make one attempt. If nobody answers, the lease runs out."""
-        self._lose(lease)
+        self.lose(lease)
         try:
             run(self._session.attempt(FinishRequest(lease=lease.token, error=reason), "", TIMEOUT_GRACE))
         except (Error, Unanswered) as error:
             return isinstance(error, Error)
         return True
 
-    def _lose(self, lease: Lease) -> None:
+    def lose(self, lease: Lease) -> None:
+        """Give the lease up, and tell its holder."""
         self.drop(lease)
         if not lease.ending:
             lease.lost.set()
@@ -119,7 +120,7 @@ class Renewer:
     def _renew(self, held: list[Lease], now: float) -> None:
         if overdue := [lease for lease in held if lease.doubted and now >= lease.after(1)]:
             for lease in overdue:
-                self._lose(lease)
+                self.lose(lease)
             return
         # Those that are half due come along, so that all fall into step.
         batch = {lease.token: lease for lease in held if now >= lease.after(1 / 6)}
@@ -143,7 +144,7 @@ class Renewer:
         for token in tokens:
             batch[token].confirmed, batch[token].doubted = now, False
         for token in response.expired:
-            self._lose(batch[token])
+            self.lose(batch[token])
 
 
 _renewers: dict[Session, Renewer] = {}

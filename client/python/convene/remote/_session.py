@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from convene import _core
-from convene._errors import Cancelled, TimedOut, Unavailable, message_about
+from convene._errors import Cancelled, Error, TimedOut, Unavailable, message_about
 from convene.remote import _wire
 from convene.remote._connection import Connection
 from convene.remote._options import MAX_RETRY_FOR, Settings
@@ -126,6 +126,21 @@ class Session:
                 last = unanswered
             yield from outage.pause_or_give_up(subject, last)
 
+    def call_briefly(self, request: Any, subject: str) -> Steps[Any]:
+        """Make a call that may neither wait nor take long. Return None unless it succeeds."""
+        if _wire.has_field(request, "timeout"):
+            _wire.set_timeout(request, 0)
+        deadline = monotonic() + TIMEOUT_GRACE
+        while (left := deadline - monotonic()) > 0:
+            try:
+                return (yield from self.attempt(request, subject, left))
+            except Error:
+                break
+            except Unanswered:
+                pass
+            yield Pause(0.05)
+        return None
+
     def block(self, request: Any, subject: str, deadline: float) -> Steps[Any]:
         """Make a call that blocks until `deadline`, which each attempt sends as the request's timeout."""
         give_up_at = max(deadline, monotonic()) + TIMEOUT_GRACE
@@ -140,7 +155,10 @@ class Session:
             except Unanswered as unanswered:
                 last = unanswered
             if monotonic() >= give_up_at:
-                raise TimedOut(message_about(subject, f"timed out, and no daemon has answered ({last})"))
+                # Only a daemon can say that there was no room for a lease, and that nothing was taken.
+                error = Unavailable if _wire.has_field(request, "ttl") else TimedOut
+                cause = f"no daemon answered by the timeout ({_core.printable(str(last))})"
+                raise error(message_about(subject, f"{cause}; check convened and the link to it"))
             # A new outage begins if the connection broke, or the call had been served. A daemon that keeps
             # saying that it cannot serve is no better than none.
             lasted = monotonic() - began

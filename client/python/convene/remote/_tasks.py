@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 from time import monotonic
 from typing import Any, Self, TypeVar, Unpack
 
@@ -16,7 +15,7 @@ from convene.remote import _wire
 from convene.remote._holding import Holding
 from convene.remote._objects import Handle
 from convene.remote._options import Options, Settings, settings_of
-from convene.remote._session import TIMEOUT_GRACE, Unanswered, session_for
+from convene.remote._session import session_for
 from convene.remote._steps import Steps, run, run_async
 from convene.v1 import barrier_pb2, semaphore_pb2, wait_group_pb2
 
@@ -180,9 +179,7 @@ class Member(Holding, _api.Member):
             raise
         except BaseException:
             # The arrival must stand, even if the interruption came before the request was sent.
-            _wire.set_timeout(request, 0)
-            with suppress(Error, Unanswered):
-                yield from session.attempt(request, name, TIMEOUT_GRACE)
+            yield from session.call_briefly(request, name)
             raise
         self._may_have_arrived = False
         self._phase = request.phase + 1
@@ -270,8 +267,7 @@ class Permit(Holding, _api.Permit):
         return int(self._granted.token)
 
     def check(self) -> None:
-        if self.lost.is_set():
-            raise self._lease_lost(self._handle.name)
+        self._check_lease()
 
 
 class Semaphore(Handle, _api.Semaphore[Permit]):
