@@ -28,7 +28,7 @@ else()
   target_include_directories(convene_shared
     INTERFACE $<BUILD_INTERFACE:$<TARGET_PROPERTY:convene,INTERFACE_INCLUDE_DIRECTORIES>>)
   target_link_libraries(convene_shared PUBLIC Threads::Threads)
-  set_target_properties(convene_shared PROPERTIES OUTPUT_NAME convene)
+  set_target_properties(convene_shared PROPERTIES OUTPUT_NAME convene LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/client)
 endif()
 set_target_properties(convene_shared PROPERTIES EXPORT_NAME shared)
 add_library(convene::shared ALIAS convene_shared)

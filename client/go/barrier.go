@@ -1,0 +1,126 @@
+package convene
+
+// #include <convene/convene.h>
+import "C"
+
+import (
+	"context"
+	"sync"
+	"unsafe"
+
+	"convene/internal/common"
+)
+
+// A Barrier keeps a fixed number of parties in step, and tells the survivors who died.
+type Barrier struct{ handle }
+
+var barrierKind = kindOfHandle{KindBarrier, func(p unsafe.Pointer) { C.convene_barrier_close((*C.convene_barrier)(p)) }}
+
+func openBarrier(name string, parties int, options []Option, function func(r *request, place **C.convene_barrier) C.int) (*Barrier, error) {
+	settings, err := common.Apply(name, KindBarrier, options)
+	if err == nil {
+		err = settings.CheckParties(name, parties)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return open(barrierKind, name, options, func(b *Barrier) *handle { return &b.handle },
+		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_barrier)(place)) })
+}
+
+// CreateBarrier makes a barrier for 1 to 16,384 parties. With Members, parties may be 0 for their number.
+func CreateBarrier(name string, parties int, options ...Option) (*Barrier, error) {
+	return openBarrier(name, parties, options, func(r *request, place **C.convene_barrier) C.int {
+		if r.members != nil {
+			return C.convene_barrier_create_with_members(r.name, r.members, r.options, place)
+		}
+		return C.convene_barrier_create(r.name, C.int64_t(parties), r.options, place)
+	})
+}
+
+// OpenOrCreateBarrier makes a barrier unless it exists. One for another number of parties is ErrWrongKind.
+func OpenOrCreateBarrier(name string, parties int, options ...Option) (*Barrier, error) {
+	return openBarrier(name, parties, options, func(r *request, place **C.convene_barrier) C.int {
+		if r.members != nil {
+			return C.convene_barrier_open_or_create_with_members(r.name, r.members, r.options, place)
+		}
+		return C.convene_barrier_open_or_create(r.name, C.int64_t(parties), r.options, place)
+	})
+}
+
+// OpenBarrier opens a barrier that exists.
+func OpenBarrier(ctx context.Context, name string, options ...Option) (*Barrier, error) {
+	return awaitName(ctx, KindBarrier, name, options, func() (*Barrier, error) {
+		return openBarrier(name, 0, options, func(r *request, place **C.convene_barrier) C.int {
+			return C.convene_barrier_open(r.name, r.options, place)
+		})
+	})
+}
+
+// Join takes the place that label names, else one without a name. If there is none, it returns ErrNothingToClaim.
+func (b *Barrier) Join(label string) (*Member, error) {
+	var member *C.convene_member
+	err := b.call(func() C.int { return C.convene_barrier_join((*C.convene_barrier)(b.pointer), textToC(label), &member) })
+	if err != nil {
+		return nil, err
+	}
+	return &Member{barrier: b.name, c: member}, nil
+}
+
+// A Member is one party of a Barrier. If its process dies, exits or execs, the barrier is broken. One goroutine at a
+// time may use it.
+//
+// Only the first call of ArriveAndDrop or Fail counts, so a deferred Fail covers every early return.
+type Member struct {
+	barrier string
+	busy    sync.Mutex
+	c       *C.convene_member // Nil once it has left.
+}
+
+func (m *Member) alone(use func() error) error {
+	if !m.busy.TryLock() {
+		return common.Errorf(ErrInvalidArgument, m.barrier, "another goroutine is using this member; cancel its wait first")
+	}
+	defer m.busy.Unlock()
+	return use()
+}
+
+// ArriveAndWait blocks until every party has joined and arrived, and returns the phase's number, from 0. If the
+// barrier breaks first, it returns a *TaskFailedError. A phase that completed is a success for all, whoever has gone
+// since.
+//
+// When the context ends, the arrival stands, and calling again waits for the same phase.
+func (m *Member) ArriveAndWait(ctx context.Context) (phase uint64, err error) {
+	err = m.alone(func() error {
+		if m.c == nil {
+			return common.Errorf(ErrNotOwner, m.barrier, "this member has left its barrier; join first")
+		}
+		ended := await(ctx, m.barrier, func(w *wait) C.int {
+			return C.convene_poller_arrive_and_wait(w.poller, m.c, w.how, w.callback, nil, w.number)
+		})
+		phase = ended.phase
+		return ended.err
+	})
+	return phase, err
+}
+
+// ArriveAndDrop arrives, and leaves without breaking the barrier. Later phases have one party fewer. It does not
+// block.
+func (m *Member) ArriveAndDrop() error {
+	return m.leave(func() C.int { return C.convene_member_arrive_and_drop(m.c) })
+}
+
+// Fail leaves, and breaks the barrier with a reason for the others.
+func (m *Member) Fail(reason string) error {
+	return m.leave(func() C.int { return C.convene_member_fail(m.c, textToC(reason)) })
+}
+
+func (m *Member) leave(function func() C.int) error {
+	return m.alone(func() error {
+		if m.c == nil {
+			return nil
+		}
+		defer func() { m.c = nil }()
+		return call(function)
+	})
+}

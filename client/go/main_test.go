@@ -1,0 +1,35 @@
+package convene_test
+
+import (
+	"context"
+	"testing"
+
+	"convene"
+	. "convene/internal/testkit"
+)
+
+type totals struct{ Files, Bytes int64 }
+
+func TestMain(m *testing.M) {
+	ctx := context.Background()
+	Main(m, map[string]func(){
+		"claim":   func() { Must(Must(convene.OpenWaitGroup(ctx, "group")).Claim(ctx, "db")) },
+		"join":    func() { Must(Must(convene.OpenBarrier(ctx, "step")).Join("victim")) },
+		"acquire": func() { Must(Must(convene.OpenSemaphore(ctx, "gpus")).Acquire(ctx, "victim")) },
+		"lock":    func() { Check(Must(convene.OpenMutex(ctx, "mutex")).Lock(ctx)) },
+		"update": func() {
+			shared := Must(convene.OpenShared[totals](ctx, "totals"))
+			Check(shared.Update(ctx, func(value *totals) error { value.Files = 1; return nil }))
+			Must(shared.Lock(ctx)).Value.Files = 2
+		},
+		"notify": func() { Must(convene.NotifyReady()) },
+		"panic": func() {
+			Check(Must(convene.OpenWaitGroup(ctx, "group")).Go(ctx, "bug", func(context.Context) error { panic("oops") }))
+		},
+	})
+}
+
+func awaitWaiters(t *testing.T, name string, count int) {
+	t.Helper()
+	Eventually(t, func() bool { return Must(convene.StatusOf(name)).Waiters == count })
+}

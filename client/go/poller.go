@@ -1,0 +1,222 @@
+package convene
+
+// #include <convene/convene.h>
+// extern void conveneGoComplete(void*, convene_result*);
+import "C"
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"convene/internal/common"
+)
+
+// All waits of the process share one C poller, whose descriptor is in the runtime's own poller. So a goroutine
+// blocks on a channel, and never inside C.
+var poller struct {
+	sync.Mutex // One thread at a time may use a C poller. Callbacks run under this lock.
+	c          *C.convene_poller
+	waits      map[C.convene_pending]chan<- outcome
+}
+
+// An outcome is how a wait ended, with what it won.
+type outcome struct {
+	err    error
+	phase  uint64
+	task   *C.convene_task
+	permit *C.convene_permit
+	value  unsafe.Pointer
+}
+
+// A wait holds the arguments that all of C's functions to begin one take.
+type wait struct {
+	poller   *C.convene_poller
+	how      *C.convene_wait_options
+	callback *C.convene_callback
+	number   *C.convene_pending
+
+	done chan outcome
+}
+
+func waitOptions(timeout time.Duration) *C.convene_wait_options {
+	return &C.convene_wait_options{
+		size:       C.size_t(unsafe.Sizeof(C.convene_wait_options{})),
+		timeout_ns: C.int64_t(timeout),
+	}
+}
+
+var onlyTry = waitOptions(0)
+
+//export conveneGoComplete
+func conveneGoComplete(_ unsafe.Pointer, result *C.convene_result) {
+	ended := outcome{phase: uint64(result.phase), task: result.task, permit: result.permit, value: result.value}
+	if result.code != 0 {
+		ended.err = lastError()
+	}
+	poller.waits[result.pending] <- ended
+	delete(poller.waits, result.pending)
+}
+
+// startPoller makes the poller. If that fails, the next wait tries again.
+func startPoller() error {
+	var made *C.convene_poller
+	if err := call(func() C.int { return C.convene_poller_create(&made) }); err != nil {
+		return err
+	}
+	var descriptor C.int
+	C.convene_poller_fd(made, &descriptor)
+	readable, err := register(uintptr(descriptor))
+	if err != nil {
+		C.convene_poller_close(made)
+		return common.Errorf(ErrLimitReached, "", "cannot watch the poller: %v; close some files or raise `ulimit -n`", err)
+	}
+	poller.c, poller.waits = made, map[C.convene_pending]chan<- outcome{}
+	go func() {
+		// Read calls the function whenever the descriptor is readable, until that returns true.
+		err := readable.Read(func(uintptr) bool {
+			poller.Lock()
+			defer poller.Unlock()
+			dispatch()
+			return false
+		})
+		panic("convene: somebody has closed the poller's descriptor: " + err.Error())
+	}()
+	return nil
+}
+
+// register adds a copy of the descriptor to the runtime's poller.
+func register(descriptor uintptr) (syscall.RawConn, error) {
+	duplicate, _, errno := syscall.Syscall(syscall.SYS_FCNTL, descriptor, syscall.F_DUPFD_CLOEXEC, 0)
+	if errno != 0 {
+		return nil, errno
+	}
+	// The runtime polls only a file that does not block, and only such a file takes a deadline.
+	_ = syscall.SetNonblock(int(duplicate), true)
+	file := os.NewFile(duplicate, "convene poller")
+	if err := file.SetDeadline(time.Time{}); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file.SyscallConn()
+}
+
+// dispatch ends the waits that are over. If the poller itself fails, it ends them all, so that nobody hangs.
+func dispatch() {
+	err := call(func() C.int { return C.convene_poller_dispatch(poller.c, nil) })
+	if err == nil {
+		return
+	}
+	for number, done := range poller.waits {
+		C.convene_poller_cancel(poller.c, number)
+		done <- outcome{err: err}
+		delete(poller.waits, number)
+	}
+}
+
+// beginWait begins a wait that times out at ctx's deadline.
+func beginWait(ctx context.Context, begin func(w *wait) C.int) (*wait, error) {
+	poller.Lock()
+	defer poller.Unlock()
+	if poller.c == nil {
+		if err := startPoller(); err != nil {
+			return nil, err
+		}
+	}
+	w := &wait{
+		poller:   poller.c,
+		how:      waitOptions(common.TimeLeft(ctx)),
+		callback: (*C.convene_callback)(C.conveneGoComplete),
+		number:   new(C.convene_pending),
+		done:     make(chan outcome, 1),
+	}
+	if err := call(func() C.int { return begin(w) }); err != nil {
+		return nil, err
+	}
+	poller.waits[*w.number] = w.done
+	dispatch() // A wait that is already over needs no other goroutine.
+	return w, nil
+}
+
+// cancel withdraws the wait, and returns false. If it was over first, it returns that outcome and true.
+func (w *wait) cancel() (outcome, bool) {
+	poller.Lock()
+	defer poller.Unlock()
+	if _, pending := poller.waits[*w.number]; !pending {
+		return <-w.done, true
+	}
+	C.convene_poller_cancel(poller.c, *w.number)
+	delete(poller.waits, *w.number)
+	return outcome{}, false
+}
+
+// next returns the wait's outcome and true, or false if tick comes first.
+func (w *wait) next(ctx context.Context, subject string, tick <-chan time.Time) (outcome, bool) {
+	select {
+	case ended := <-w.done:
+		return ended, true
+	case <-tick:
+		return outcome{}, false
+	case <-ctx.Done():
+	}
+	if common.TimedOut(ctx) {
+		return <-w.done, true // The poller's own timeout is due too, and says who is missing.
+	}
+	if ended, over := w.cancel(); over {
+		return ended, true
+	}
+	return outcome{err: common.ContextError(ctx, subject)}, true
+}
+
+// await runs one wait to its end.
+func await(ctx context.Context, subject string, begin func(w *wait) C.int) outcome {
+	if err := common.RequireContext(ctx, subject); err != nil {
+		return outcome{err: err}
+	}
+	w, err := beginWait(ctx, begin)
+	if err != nil {
+		return outcome{err: err}
+	}
+	ended, _ := w.next(ctx, subject, nil)
+	return ended
+}
+
+// A taking is one way to get a task, a permit or a lock, as C's two functions for it.
+type taking struct {
+	try   func() (outcome, C.int) // Does not wait.
+	begin func(w *wait) C.int
+}
+
+// tryTake takes without waiting. If it cannot, the error is ErrTimedOut.
+func (h *handle) tryTake(t taking) (taken outcome) {
+	err := h.call(func() (code C.int) {
+		taken, code = t.try()
+		return code
+	})
+	taken.err = err
+	return taken
+}
+
+// take takes nothing once ctx has ended.
+func (h *handle) take(ctx context.Context, t taking) outcome {
+	if err := common.ContextError(ctx, h.name); err != nil {
+		return outcome{err: err}
+	}
+	// Trying is far cheaper than the poller. But behind other goroutines it would be in vain, or unfair.
+	if h.queued.Load() == 0 {
+		if taken := h.tryTake(t); !errors.Is(taken.err, ErrTimedOut) {
+			return taken
+		}
+	}
+	if err := h.enter(); err != nil {
+		return outcome{err: err}
+	}
+	defer h.leave()
+	h.queued.Add(1)
+	defer h.queued.Add(-1)
+	return await(ctx, h.name, t.begin)
+}

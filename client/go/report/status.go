@@ -1,0 +1,108 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+)
+
+// Forever is a linger that never ends.
+const Forever time.Duration = math.MaxInt64
+
+// A Kind says what an object is.
+type Kind int
+
+// The kinds, numbered as in the C and gRPC APIs.
+const (
+	KindWaitGroup Kind = iota + 1
+	KindCond
+	KindMutex
+	KindShared
+	KindBarrier
+	KindSemaphore
+)
+
+// String returns the name of the type, such as "WaitGroup".
+func (k Kind) String() string {
+	names := [...]string{"WaitGroup", "Cond", "Mutex", "Shared", "Barrier", "Semaphore"}
+	if k < 1 || int(k) > len(names) {
+		return fmt.Sprintf("kind %d", int(k))
+	}
+	return names[k-1]
+}
+
+// A Failure is a task that did not succeed, or the holder of a mutex that died.
+type Failure struct {
+	PID     int // As the process saw itself. 0 for a remote worker.
+	Label   string
+	Reason  string
+	Lost    bool   // The worker died or its lease ran out; it did not call Fail.
+	Address string // Where a remote worker called from.
+}
+
+// String returns one line that is safe for a terminal, such as `"gzip" (pid 41) was lost: killed by SIGKILL`.
+func (f Failure) String() string {
+	outcome := " failed"
+	if f.Lost {
+		outcome = " was lost"
+	}
+	if f.Reason != "" {
+		outcome += ": " + printable(f.Reason)
+	}
+	return describeWorker(f.Label, f.PID, f.Address) + outcome
+}
+
+// A Holder is a labelled task, a lease, all unlabelled tasks of one process, a member of a barrier, a permit, or
+// the holder of a lock.
+type Holder struct {
+	PID     int
+	Label   string
+	Tasks   int
+	Address string
+	Since   time.Time // Zero where unknown.
+	Slot    int       // A permit's slot. -1 for every other holder.
+}
+
+// String returns one line that is safe for a terminal, such as `"gzip" (pid 41)`.
+func (h Holder) String() string { return describeWorker(h.Label, h.PID, h.Address) }
+
+// A Waiter is a process that is blocked on an object.
+type Waiter struct {
+	PID    int
+	Since  time.Time // Zero where unknown.
+	Daemon bool      // The process is a daemon, which waits for one or more remote callers.
+}
+
+// A Status is one look at an object of any kind. The lists may lag the counts while others are at work.
+type Status struct {
+	Name         string
+	Kind         Kind
+	Count        int // Unclaimed units plus running tasks.
+	Unclaimed    int
+	Waiters      int
+	Holders      []Holder
+	Failures     []Failure // Oldest first, at most 64.
+	FailureCount int       // Also counts those beyond the 64.
+	Waiting      []Waiter
+	Linger       time.Duration
+	Missing      []string // Expected members that have not come, and those that a barrier's phase waits for.
+	Size         int      // A group's limit, a semaphore's slots or a barrier's first parties. Else 0.
+	Phase        uint64   // How many phases of a barrier have completed.
+}
+
+func describeWorker(label string, pid int, address string) string {
+	place := printable(address)
+	if address == "" {
+		place = fmt.Sprint("pid ", pid)
+	}
+	if label == "" {
+		return place
+	}
+	return fmt.Sprintf("%q (%s)", label, place)
+}
+
+func printable(text string) string {
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
+}

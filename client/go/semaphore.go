@@ -1,0 +1,118 @@
+package convene
+
+// #include <convene/convene.h>
+import "C"
+
+import (
+	"context"
+	"sync"
+	"unsafe"
+
+	"convene/internal/common"
+)
+
+// A Semaphore lets at most a number of holders in at a time, and loses no slot when one is killed.
+type Semaphore struct{ handle }
+
+var semaphoreKind = kindOfHandle{KindSemaphore, func(p unsafe.Pointer) {
+	C.convene_semaphore_close((*C.convene_semaphore)(p))
+}}
+
+func openSemaphore(name string, options []Option, function func(r *request, place **C.convene_semaphore) C.int) (*Semaphore, error) {
+	return open(semaphoreKind, name, options, func(s *Semaphore) *handle { return &s.handle },
+		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_semaphore)(place)) })
+}
+
+// CreateSemaphore makes a semaphore with 1 to 16,384 slots.
+func CreateSemaphore(name string, slots int, options ...Option) (*Semaphore, error) {
+	return openSemaphore(name, options, func(r *request, place **C.convene_semaphore) C.int {
+		return C.convene_semaphore_create(r.name, C.int64_t(slots), r.options, place)
+	})
+}
+
+// OpenOrCreateSemaphore makes a semaphore unless it exists. One with another number of slots is ErrWrongKind.
+func OpenOrCreateSemaphore(name string, slots int, options ...Option) (*Semaphore, error) {
+	return openSemaphore(name, options, func(r *request, place **C.convene_semaphore) C.int {
+		return C.convene_semaphore_open_or_create(r.name, C.int64_t(slots), r.options, place)
+	})
+}
+
+// OpenSemaphore opens a semaphore that exists.
+func OpenSemaphore(ctx context.Context, name string, options ...Option) (*Semaphore, error) {
+	return awaitName(ctx, KindSemaphore, name, options, func() (*Semaphore, error) {
+		return openSemaphore(name, options, func(r *request, place **C.convene_semaphore) C.int {
+			return C.convene_semaphore_open(r.name, r.options, place)
+		})
+	})
+}
+
+// Acquire waits for a slot, in order of arrival. The label names the holder in statuses.
+func (s *Semaphore) Acquire(ctx context.Context, label string) (*Permit, error) {
+	return permitOf(s.take(ctx, s.acquiring(label)))
+}
+
+// TryAcquire takes a slot only if one is free that no earlier waiter is owed.
+func (s *Semaphore) TryAcquire(label string) (permit *Permit, ok bool, err error) {
+	permit, err = permitOf(s.tryTake(s.acquiring(label)))
+	ok, err = common.Tried(err)
+	return permit, ok, err
+}
+
+func (s *Semaphore) acquiring(label string) taking {
+	semaphore := (*C.convene_semaphore)(s.pointer)
+	return taking{
+		try: func() (outcome, C.int) {
+			var permit *C.convene_permit
+			code := C.convene_semaphore_acquire(semaphore, textToC(label), onlyTry, &permit)
+			return outcome{permit: permit}, code
+		},
+		begin: func(w *wait) C.int {
+			return C.convene_poller_acquire(w.poller, semaphore, textToC(label), w.how, w.callback, nil, w.number)
+		},
+	}
+}
+
+// A Permit is one slot of a Semaphore. It is given back by Release, or when its process dies, exits or execs.
+type Permit struct {
+	slot  C.int64_t
+	token C.uint64_t
+	mutex sync.Mutex
+	c     *C.convene_permit // Nil once it has been released.
+}
+
+func permitOf(taken outcome) (*Permit, error) {
+	if taken.err != nil {
+		return nil, taken.err
+	}
+	p := &Permit{c: taken.permit}
+	C.convene_permit_slot(p.c, &p.slot)
+	C.convene_permit_token(p.c, &p.token)
+	return p, nil
+}
+
+// Slot is from 0 to one less than the semaphore's slots. No two holders have the same.
+func (p *Permit) Slot() int { return int(p.slot) }
+
+// Token is greater than that of every earlier permit of this semaphore, for fencing.
+func (p *Permit) Token() uint64 { return uint64(p.token) }
+
+// Check returns ErrRemoved if the semaphore has been, since the permit then keeps nobody out.
+func (p *Permit) Check() error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.c == nil {
+		return common.Errorf(ErrNotOwner, "", "this permit has been released; acquire another")
+	}
+	return call(func() C.int { return C.convene_permit_check(p.c) })
+}
+
+// Release gives the slot back. Later calls do nothing.
+func (p *Permit) Release() error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	permit := p.c
+	if p.c = nil; permit == nil {
+		return nil
+	}
+	return call(func() C.int { return C.convene_permit_release(permit) })
+}

@@ -1,0 +1,202 @@
+package convene
+
+// #include <convene/convene.h>
+import "C"
+
+import (
+	"context"
+	"reflect"
+	"sync/atomic"
+	"unsafe"
+
+	"convene/internal/common"
+)
+
+// A Shared is a value with its lock. If the holder dies before it commits, the value goes back to the last commit,
+// so nobody sees half an update.
+//
+// T is made of numbers, booleans, arrays and structs, up to 1 MiB. It is the same object as a Shared of C++, C or
+// Python whose type has that size and alignment. Opening it with others is ErrWrongKind.
+type Shared[T any] struct{ handle }
+
+var sharedKind = kindOfHandle{KindShared, func(p unsafe.Pointer) { C.convene_shared_close((*C.convene_shared)(p)) }}
+
+// A sharedOpener is one of C's functions that hand out a shared value.
+type sharedOpener func(r *request, size, alignment C.size_t, initial unsafe.Pointer, place **C.convene_shared) C.int
+
+func createShared(r *request, size, alignment C.size_t, initial unsafe.Pointer, place **C.convene_shared) C.int {
+	return C.convene_shared_create(r.name, size, alignment, initial, r.options, place)
+}
+
+func openOrCreateShared(r *request, size, alignment C.size_t, initial unsafe.Pointer, place **C.convene_shared) C.int {
+	return C.convene_shared_open_or_create(r.name, size, alignment, initial, r.options, place)
+}
+
+func openExistingShared(r *request, size, alignment C.size_t, _ unsafe.Pointer, place **C.convene_shared) C.int {
+	return C.convene_shared_open(r.name, size, alignment, r.options, place)
+}
+
+func openShared[T any](name string, initial *T, options []Option, function sharedOpener) (*Shared[T], error) {
+	layout := reflect.TypeOf(initial).Elem()
+	if part := partWithPointer(layout); part != nil {
+		return nil, common.Errorf(ErrInvalidArgument, name,
+			"a shared value cannot hold a %v, since each process has its own addresses; use numbers and arrays", part)
+	}
+	return open(sharedKind, name, options, func(s *Shared[T]) *handle { return &s.handle },
+		func(r *request, place unsafe.Pointer) C.int {
+			size, alignment := C.size_t(layout.Size()), C.size_t(layout.Align())
+			return function(r, size, alignment, unsafe.Pointer(initial), (**C.convene_shared)(place))
+		})
+}
+
+// partWithPointer returns nil for a type that is plain data.
+func partWithPointer(t reflect.Type) reflect.Type {
+	switch kind := t.Kind(); {
+	case kind >= reflect.Bool && kind <= reflect.Complex128:
+		return nil
+	case kind == reflect.Array:
+		return partWithPointer(t.Elem())
+	case kind == reflect.Struct:
+		for i := 0; i < t.NumField(); i++ {
+			if part := partWithPointer(t.Field(i).Type); part != nil {
+				return part
+			}
+		}
+		return nil
+	default:
+		return t
+	}
+}
+
+// CreateShared makes a shared value. The initial value is there before the name appears.
+func CreateShared[T any](name string, initial T, options ...Option) (*Shared[T], error) {
+	return openShared(name, &initial, options, createShared)
+}
+
+// OpenOrCreateShared makes a shared value unless it exists.
+func OpenOrCreateShared[T any](name string, initial T, options ...Option) (*Shared[T], error) {
+	return openShared(name, &initial, options, openOrCreateShared)
+}
+
+// OpenShared opens a shared value that exists.
+func OpenShared[T any](ctx context.Context, name string, options ...Option) (*Shared[T], error) {
+	return awaitName(ctx, KindShared, name, options, func() (*Shared[T], error) {
+		return openShared[T](name, nil, options, openExistingShared)
+	})
+}
+
+// Lock takes the lock, which is not recursive. End it with the guard's Commit or Rollback.
+func (s *Shared[T]) Lock(ctx context.Context) (*Guard[T], error) {
+	return s.guard(func(t taking) outcome { return s.take(ctx, t) })
+}
+
+// TryLock is Lock, but returns false where that would wait.
+func (s *Shared[T]) TryLock() (guard *Guard[T], ok bool, err error) {
+	guard, err = s.guard(s.tryTake)
+	ok, err = common.Tried(err)
+	return guard, ok, err
+}
+
+func (s *Shared[T]) guard(take func(taking) outcome) (*Guard[T], error) {
+	address, err := lockValue(&s.handle, take)
+	if err != nil {
+		return nil, err
+	}
+	return &Guard[T]{Value: *(*T)(address), shared: &s.handle, address: address}, nil
+}
+
+// Update runs change under the lock. It commits if that returns nil, and rolls back at an error or a panic.
+func (s *Shared[T]) Update(ctx context.Context, change func(value *T) error) error {
+	if err := common.RequireFunction(change != nil, s.name); err != nil {
+		return err
+	}
+	guard, err := s.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer guard.Rollback()
+	if err := change(&guard.Value); err != nil {
+		return err
+	}
+	return guard.Commit()
+}
+
+// Load returns the last commit.
+func (s *Shared[T]) Load(ctx context.Context) (value T, err error) {
+	guard, err := s.Lock(ctx)
+	if err != nil {
+		return value, err
+	}
+	return guard.Value, guard.Rollback()
+}
+
+// A Guard holds the lock of a Shared. As with a transaction of database/sql, defer Rollback and end with Commit.
+type Guard[T any] struct {
+	// Value is a copy of the shared value, which Commit writes back.
+	Value T
+
+	shared  *handle
+	address unsafe.Pointer // Atomic. Nil unless the guard holds the lock.
+}
+
+// Commit stores Value and unlocks, or returns ErrNotOwner if the guard has already unlocked. If the process dies
+// inside, the commit happened whole or not at all.
+func (g *Guard[T]) Commit() error {
+	address := atomic.SwapPointer(&g.address, nil)
+	if address == nil {
+		return common.Errorf(ErrNotOwner, "", "this guard does not hold the lock; lock again")
+	}
+	*(*T)(address) = g.Value
+	return unlockValue(g.shared, true)
+}
+
+// Rollback unlocks, and leaves the last commit in place. It does nothing if the guard has already unlocked.
+func (g *Guard[T]) Rollback() error {
+	if atomic.SwapPointer(&g.address, nil) == nil {
+		return nil
+	}
+	return unlockValue(g.shared, false)
+}
+
+func (g *Guard[T]) release() error { return g.Commit() }
+
+func (g *Guard[T]) retake() error {
+	address, err := lockValue(g.shared, func(t taking) outcome { return g.shared.take(context.Background(), t) })
+	if err == nil {
+		g.Value = *(*T)(address)
+		atomic.StorePointer(&g.address, address)
+	}
+	return err
+}
+
+// lockValue returns the value's address. A held lock is a use of the handle, and so keeps that mapped.
+func lockValue(h *handle, take func(taking) outcome) (unsafe.Pointer, error) {
+	if err := h.enter(); err != nil {
+		return nil, err
+	}
+	shared := (*C.convene_shared)(h.pointer)
+	taken := take(taking{
+		try: func() (outcome, C.int) {
+			var value unsafe.Pointer
+			code := C.convene_shared_lock(shared, onlyTry, &value)
+			return outcome{value: value}, code
+		},
+		begin: func(w *wait) C.int {
+			return C.convene_poller_lock_shared(w.poller, shared, w.how, w.callback, nil, w.number)
+		},
+	})
+	if taken.err != nil {
+		h.leave()
+	}
+	return taken.value, taken.err
+}
+
+func unlockValue(h *handle, commit bool) error {
+	defer h.leave()
+	return call(func() C.int {
+		if commit {
+			return C.convene_shared_commit((*C.convene_shared)(h.pointer))
+		}
+		return C.convene_shared_rollback((*C.convene_shared)(h.pointer))
+	})
+}

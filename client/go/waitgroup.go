@@ -1,0 +1,241 @@
+package convene
+
+// #include <convene/convene.h>
+import "C"
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"convene/internal/common"
+)
+
+// A WaitGroup waits for the work of many processes, and tells who failed or died.
+//
+// Add and Done count units that belong to nobody, as in package sync, so no death settles them. A task, from Start,
+// Claim, Go or Exec, belongs to its process: if that dies, the task is counted off and recorded as a failure.
+//
+// On a group with a Limit, whatever would begin a task first waits for room, in order of arrival.
+type WaitGroup struct {
+	handle
+
+	makeExecTurn sync.Once
+	execTurn     chan struct{}
+}
+
+var groupKind = kindOfHandle{KindWaitGroup, func(p unsafe.Pointer) { C.convene_group_close((*C.convene_group)(p)) }}
+
+func openGroup(name string, options []Option, function func(r *request, place **C.convene_group) C.int) (*WaitGroup, error) {
+	return open(groupKind, name, options, func(g *WaitGroup) *handle { return &g.handle },
+		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_group)(place)) })
+}
+
+// CreateWaitGroup makes a group.
+func CreateWaitGroup(name string, options ...Option) (*WaitGroup, error) {
+	return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
+		if r.members != nil {
+			return C.convene_group_create_with_members(r.name, r.members, r.options, place)
+		}
+		return C.convene_group_create(r.name, C.int64_t(r.Count), r.options, place)
+	})
+}
+
+// OpenOrCreateWaitGroup makes a group unless it exists.
+func OpenOrCreateWaitGroup(name string, options ...Option) (*WaitGroup, error) {
+	return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
+		if r.members != nil {
+			return C.convene_group_open_or_create_with_members(r.name, r.members, r.options, place)
+		}
+		return C.convene_group_open_or_create(r.name, C.int64_t(r.Count), r.options, place)
+	})
+}
+
+// OpenWaitGroup opens a group that exists.
+func OpenWaitGroup(ctx context.Context, name string, options ...Option) (*WaitGroup, error) {
+	return awaitName(ctx, KindWaitGroup, name, options, func() (*WaitGroup, error) {
+		return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
+			return C.convene_group_open(r.name, r.options, place)
+		})
+	})
+}
+
+func (g *WaitGroup) c() *C.convene_group { return (*C.convene_group)(g.pointer) }
+
+// Add adds or takes away units that belong to nobody. Taking away more than were added is ErrNegativeCount, and
+// changes nothing.
+func (g *WaitGroup) Add(delta int) error {
+	if err := g.enter(); err != nil {
+		return err
+	}
+	code := C.convene_group_add(g.c(), C.int64_t(delta))
+	g.leave()
+	if code == 0 {
+		return nil
+	}
+	// The first call spared the cost of staying on one thread, and so its error may be lost. It changed nothing.
+	return g.call(func() C.int { return C.convene_group_add(g.c(), C.int64_t(delta)) })
+}
+
+// Done is Add(-1).
+func (g *WaitGroup) Done() error { return g.Add(-1) }
+
+// Expect adds one unit that only a task with that label can take.
+func (g *WaitGroup) Expect(member string) error {
+	var memory arena
+	defer memory.free()
+	name := memory.string(member)
+	if memory.err != nil {
+		return memory.err
+	}
+	return g.call(func() C.int { return C.convene_group_expect(g.c(), name) })
+}
+
+// Start adds one unit, as a task of this process. The label names it in reports.
+func (g *WaitGroup) Start(ctx context.Context, label string) (*Task, error) {
+	return taskOf(g.take(ctx, g.starting(label)))
+}
+
+// Claim takes over the member of that name, or else one added unit, as a task of this process. If there is neither,
+// it returns ErrNothingToClaim.
+func (g *WaitGroup) Claim(ctx context.Context, label string) (*Task, error) {
+	return taskOf(g.take(ctx, g.claiming(label)))
+}
+
+// TryStart is Start, but returns false where that would wait for room.
+func (g *WaitGroup) TryStart(label string) (task *Task, ok bool, err error) {
+	task, err = taskOf(g.tryTake(g.starting(label)))
+	ok, err = common.Tried(err)
+	return task, ok, err
+}
+
+// TryClaim is Claim, but returns false where that would wait for room.
+func (g *WaitGroup) TryClaim(label string) (task *Task, ok bool, err error) {
+	task, err = taskOf(g.tryTake(g.claiming(label)))
+	ok, err = common.Tried(err)
+	return task, ok, err
+}
+
+func (g *WaitGroup) starting(label string) taking {
+	return taking{
+		try: func() (outcome, C.int) {
+			var task *C.convene_task
+			code := C.convene_group_start_with(g.c(), textToC(label), onlyTry, &task)
+			return outcome{task: task}, code
+		},
+		begin: func(w *wait) C.int {
+			return C.convene_poller_start(w.poller, g.c(), textToC(label), w.how, w.callback, nil, w.number)
+		},
+	}
+}
+
+func (g *WaitGroup) claiming(label string) taking {
+	return taking{
+		try: func() (outcome, C.int) {
+			var task *C.convene_task
+			code := C.convene_group_claim_with(g.c(), textToC(label), onlyTry, &task)
+			return outcome{task: task}, code
+		},
+		begin: func(w *wait) C.int {
+			return C.convene_poller_claim(w.poller, g.c(), textToC(label), w.how, w.callback, nil, w.number)
+		},
+	}
+}
+
+// Go starts a task, and runs work(ctx) for it in a new goroutine. An error or a panic fails the task with its text,
+// and a panic then goes on.
+func (g *WaitGroup) Go(ctx context.Context, label string, work func(context.Context) error) error {
+	if err := common.RequireFunction(work != nil, g.name); err != nil {
+		return err
+	}
+	task, err := g.Start(ctx, label)
+	if err == nil {
+		go common.Run(ctx, task, work)
+	}
+	return err
+}
+
+// TryGo is Go, but returns false where that would wait for room.
+func (g *WaitGroup) TryGo(ctx context.Context, label string, work func(context.Context) error) (bool, error) {
+	if err := common.RequireFunction(work != nil, g.name); err != nil {
+		return false, err
+	}
+	if err := common.ContextError(ctx, g.name); err != nil {
+		return false, err
+	}
+	task, ok, err := g.TryStart(label)
+	if ok {
+		go common.Run(ctx, task, work)
+	}
+	return ok, err
+}
+
+// Wait blocks until the count is zero, even if the group is reused at once. With a failure on record it returns a
+// *TaskFailedError then; or sooner, if only unclaimed units are left and no task has run for 2 seconds.
+func (g *WaitGroup) Wait(ctx context.Context, options ...WaitOption) error {
+	if err := g.enter(); err != nil {
+		return err
+	}
+	defer g.leave()
+	settings := common.ApplyWait(options)
+	return await(ctx, g.name, func(w *wait) C.int {
+		w.how.fail_fast, w.how.keep_going = boolToC(settings.FailFast), boolToC(settings.KeepGoing)
+		return C.convene_poller_wait_group(w.poller, g.c(), w.how, w.callback, nil, w.number)
+	}).err
+}
+
+// WithContext returns a context that is cancelled when a task of any process fails or dies, as in package errgroup,
+// or when the group is removed. Wait then tells why. Call cancel when the work is over.
+func (g *WaitGroup) WithContext(parent context.Context) (ctx context.Context, cancel context.CancelFunc) {
+	return common.WithContext(parent, func(ctx context.Context) error { return g.Wait(ctx, FailFast()) })
+}
+
+// Failed reports whether a failure is on record. It is cheap enough to poll.
+func (g *WaitGroup) Failed() (bool, error) {
+	var failed C.int
+	err := g.call(func() C.int { return C.convene_group_failed(g.c(), &failed) })
+	return failed != 0, err
+}
+
+// ClearFailures forgets the failures so far, and returns the first 64 of them.
+func (g *WaitGroup) ClearFailures() ([]Failure, error) {
+	var cleared *C.convene_failures
+	if err := g.call(func() C.int { return C.convene_group_clear_failures(g.c(), &cleared) }); err != nil {
+		return nil, err
+	}
+	defer C.convene_failures_free(cleared)
+	return failuresFromC(cleared), nil
+}
+
+// A Task is one unit of a group that this process owns. If the process dies, exits or execs first, the task is lost.
+//
+// Only the first call of Done or Fail counts, so a deferred Fail covers every early return.
+type Task struct {
+	pointer unsafe.Pointer // Atomic. Nil once the task has ended.
+}
+
+func taskOf(taken outcome) (*Task, error) {
+	if taken.err != nil {
+		return nil, taken.err
+	}
+	return &Task{unsafe.Pointer(taken.task)}, nil
+}
+
+// Done ends the task as a success.
+func (t *Task) Done() error {
+	return t.end(func(task *C.convene_task) C.int { return C.convene_task_done(task) })
+}
+
+// Fail ends the task, and records a failure with that reason.
+func (t *Task) Fail(reason string) error {
+	return t.end(func(task *C.convene_task) C.int { return C.convene_task_fail(task, textToC(reason)) })
+}
+
+func (t *Task) end(function func(*C.convene_task) C.int) error {
+	task := (*C.convene_task)(atomic.SwapPointer(&t.pointer, nil))
+	if task == nil {
+		return nil
+	}
+	return call(func() C.int { return function(task) })
+}
