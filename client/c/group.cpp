@@ -25,17 +25,18 @@ int convene_group_open_or_create(const char* name, int64_t count, const convene_
   return hand_out(group, [&] { return WaitGroup::open_or_create(text(name), count, read_options(options)); });
 }
 
-int convene_group_create_with_members(const char* name, const char* const* members,
+int convene_group_create_with_members(const char* name, const char* const* members, int64_t count,
                                       const convene_options* options, convene_group** group) {
   return hand_out(group, [&] {
-    return WaitGroup::create(text(name), strings(members, "the list of members"), read_options(options));
+    return WaitGroup::create(text(name), strings(members, "the list of members"), count,
+                             read_options(options));
   });
 }
 
-int convene_group_open_or_create_with_members(const char* name, const char* const* members,
+int convene_group_open_or_create_with_members(const char* name, const char* const* members, int64_t count,
                                               const convene_options* options, convene_group** group) {
   return hand_out(group, [&] {
-    return WaitGroup::open_or_create(text(name), strings(members, "the list of members"),
+    return WaitGroup::open_or_create(text(name), strings(members, "the list of members"), count,
                                      read_options(options));
   });
 }

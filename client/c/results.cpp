@@ -29,11 +29,14 @@ convene_status convert(const Status& status, Storage& storage) {
                           .text = storage.keep(to_string(holder)),
                           .tasks = holder.tasks,
                           .since = holder.since.time_since_epoch().count(),
-                          .slot = holder.slot};
+                          .slot = holder.slot,
+                          .fingerprint = holder.fingerprint};
   };
   const auto convert_waiter = [](const Waiter& waiter) {
-    return convene_waiter{
-        .pid = waiter.pid, .daemon = waiter.daemon, .since = waiter.since.time_since_epoch().count()};
+    return convene_waiter{.pid = waiter.pid,
+                          .daemon = waiter.daemon,
+                          .since = waiter.since.time_since_epoch().count(),
+                          .fingerprint = waiter.fingerprint};
   };
   return {.name = storage.keep(status.name),
           .kind = static_cast<int>(status.kind),

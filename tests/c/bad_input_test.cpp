@@ -71,7 +71,7 @@ TEST_F(CBadInput, MissingArgumentsAreNamedAndChangeNothing) {
   CGroup group;
   EXPECT_CODE(INVALID_ARGUMENT, "result", convene_group_create("g", 0, nullptr, nullptr));
   EXPECT_CODE(INVALID_ARGUMENT, "members",
-              convene_group_create_with_members("g", nullptr, nullptr, group.out()));
+              convene_group_create_with_members("g", nullptr, 0, nullptr, group.out()));
   EXPECT_EQ(convene_group_open(nullptr, nullptr, group.out()), CONVENE_E_INVALID_ARGUMENT);
   EXPECT_CODE(NOT_FOUND, "\"g\"", convene_group_open("g", nullptr, group.out()));
   ASSERT_OK(convene_group_create("g", 0, nullptr, group.out()));

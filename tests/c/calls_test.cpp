@@ -35,7 +35,7 @@ TEST_F(CCalls, UnitsAndTasksAreCounted) {
 
 TEST_F(CCalls, AFailedWaitSaysWhoDiedAndWhoNeverCame) {
   CGroup group;
-  ASSERT_OK(convene_group_create_with_members("boot", services.data(), nullptr, group.out()));
+  ASSERT_OK(convene_group_create_with_members("boot", services.data(), 0, nullptr, group.out()));
   ASSERT_OK(convene_group_expect(group, "queue"));
   EXPECT_CODE(TIMED_OUT, "queue", convene_group_wait(group, &only_try));
   const pid_t dead = die_holding([] { return WaitGroup::open("boot").claim("db"); });
@@ -81,7 +81,7 @@ TEST_F(CCalls, ALimitMakesTasksWaitForRoom) {
   convene_options options = CONVENE_OPTIONS_INIT;
   options.limit = 1;
   CGroup group;
-  ASSERT_OK(convene_group_open_or_create_with_members("g", services.data(), &options, group.out()));
+  ASSERT_OK(convene_group_open_or_create_with_members("g", services.data(), 2, &options, group.out()));
   convene_task* first = nullptr;
   convene_task* second = nullptr;
   ASSERT_OK(convene_group_start_with(group, "first", &only_try, &first));
@@ -91,6 +91,7 @@ TEST_F(CCalls, ALimitMakesTasksWaitForRoom) {
   ASSERT_OK(convene_group_claim_with(group, "db", nullptr, &second));
   EXPECT_OK(convene_task_done(second));
   EXPECT_THAT(status("g").missing, UnorderedElementsAre("cache", "web"));
+  EXPECT_EQ(status("g").unclaimed, 4);
 }
 
 TEST_F(CCalls, FunctionsAndProgramsRunAsTasks) {
@@ -316,7 +317,7 @@ TEST_F(CCalls, StatusesCarryEveryField) {
   options.linger_ns = 60 * CONVENE_SECOND;
   options.limit = 4;
   CGroup group;
-  ASSERT_OK(convene_group_create_with_members("g", services.data(), &options, group.out()));
+  ASSERT_OK(convene_group_create_with_members("g", services.data(), 0, &options, group.out()));
   const auto same = WaitGroup::open("g", {.directory = elsewhere});
   same.claim("db").fail("no\x1b disk");
   const Task task = same.claim("web");
@@ -335,8 +336,9 @@ TEST_F(CCalls, StatusesCarryEveryField) {
                                   FieldsAre(_, 1U, 1), _, 1U, _, 1U, _, 1U));
     EXPECT_STREQ(status.failures.items[0].reason, "no\x1b disk");
     EXPECT_THAT(status.holders[0], FieldsAre(getpid(), StrEq("web"), StrEq(""), HasSubstr("\"web\" (pid"), 1,
-                                             testing::Gt(0), -1));
-    EXPECT_THAT(status.waiting[0], FieldsAre(waiter.pid(), 0, testing::Gt(0)));
+                                             testing::Gt(0), -1, same.status().holders[0].fingerprint));
+    EXPECT_THAT(status.waiting[0],
+                FieldsAre(waiter.pid(), 0, testing::Gt(0), same.status().waiting[0].fingerprint));
     EXPECT_STREQ(status.missing[0], "cache");
     EXPECT_EQ(status.missing[1], nullptr);
   }

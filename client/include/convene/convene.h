@@ -197,12 +197,16 @@ typedef struct convene_holder {
   int64_t tasks;
   int64_t since;  ///< In seconds since 1970. 0 where unknown.
   int64_t slot;   ///< A permit's slot. -1 for every other holder.
+  /// Tells whether `pid` means this holder where you are: its /proc/PID/maps, or for `exec` its parent's, has
+  /// a mapping with this file offset. 0 for a remote worker.
+  uint64_t fingerprint;
 } convene_holder;
 
 typedef struct convene_waiter {
   pid_t pid;
   int daemon;  ///< The process is a daemon, which waits for one or more remote callers.
   int64_t since;
+  uint64_t fingerprint;  ///< As for a holder.
 } convene_waiter;
 
 /// One look at an object, after recovering from its dead. The lists may lag the counts while others work.
@@ -262,15 +266,15 @@ int convene_printable(const char* text, char** escaped);
 
 // ---- WaitGroup ----
 
-/// The first `count`, or the `members`, are there before the name appears. Each member is one unclaimed unit,
+/// The first `count` and the `members` are there before the name appears. Each member is one unclaimed unit,
 /// which only a task with that label can take. Free the handle with `convene_group_close`.
 int convene_group_create(const char* name, int64_t count, const convene_options* options,
                          convene_group** group);
 int convene_group_open_or_create(const char* name, int64_t count, const convene_options* options,
                                  convene_group** group);
-int convene_group_create_with_members(const char* name, const char* const* members,
+int convene_group_create_with_members(const char* name, const char* const* members, int64_t count,
                                       const convene_options* options, convene_group** group);
-int convene_group_open_or_create_with_members(const char* name, const char* const* members,
+int convene_group_open_or_create_with_members(const char* name, const char* const* members, int64_t count,
                                               const convene_options* options, convene_group** group);
 int convene_group_open(const char* name, const convene_options* options, convene_group** group);
 /// Its tasks go on.
