@@ -17,14 +17,14 @@ func TestStatusesAndListings(t *testing.T) {
 	ctx := Setup(t)
 	directory := filepath.Join(os.Getenv("CONVENE_DIR"), "elsewhere")
 	there := convene.Directory(directory)
-	group := Must(convene.OpenOrCreateWaitGroup("group", there, convene.Members("db", "web"), convene.Limit(4), convene.Linger(time.Hour)))
+	group := Must(convene.OpenOrCreateWaitGroup("group", there, convene.Members("db", "web"), convene.Count(2), convene.Limit(4), convene.Linger(time.Hour)))
 	Must(group.Claim(ctx, "db"))
 	Check(os.WriteFile(filepath.Join(directory, "junk"), []byte("junk"), 0o600))
 
 	status := Must(convene.StatusOf("group", there))
 	holder := convene.Holder{PID: os.Getpid(), Label: "db", Tasks: 1, Since: status.Holders[0].Since, Slot: -1}
 	Equal(t, status, convene.Status{
-		Name: "group", Kind: convene.KindWaitGroup, Count: 2, Unclaimed: 1, Holders: []convene.Holder{holder},
+		Name: "group", Kind: convene.KindWaitGroup, Count: 4, Unclaimed: 3, Holders: []convene.Holder{holder},
 		Linger: time.Hour, Missing: []string{"web"}, Size: 4,
 	})
 	Equal(t, time.Since(holder.Since) < time.Hour, true)
@@ -89,7 +89,6 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 		ErrorOf(convene.CreateWaitGroup(strings.Repeat("x", 1<<20))),
 		ErrorOf(convene.CreateWaitGroup("g", convene.Members("a", "a"))),
 		ErrorOf(convene.CreateWaitGroup("g", convene.Members("a\x00b"))),
-		ErrorOf(convene.CreateWaitGroup("g", convene.Members("a"), convene.Count(1))),
 		ErrorOf(convene.CreateWaitGroup("g", convene.Limit(0))),
 		ErrorOf(convene.CreateWaitGroup("g", convene.Linger(-1))),
 		ErrorOf(convene.CreateWaitGroup("g", convene.Directory("a\x00b"))),

@@ -36,7 +36,7 @@ func openGroup(name string, options []Option, function func(r *request, place **
 func CreateWaitGroup(name string, options ...Option) (*WaitGroup, error) {
 	return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
 		if r.members != nil {
-			return C.convene_group_create_with_members(r.name, r.members, r.options, place)
+			return C.convene_group_create_with_members(r.name, r.members, C.int64_t(r.Count), r.options, place)
 		}
 		return C.convene_group_create(r.name, C.int64_t(r.Count), r.options, place)
 	})
@@ -46,7 +46,7 @@ func CreateWaitGroup(name string, options ...Option) (*WaitGroup, error) {
 func OpenOrCreateWaitGroup(name string, options ...Option) (*WaitGroup, error) {
 	return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
 		if r.members != nil {
-			return C.convene_group_open_or_create_with_members(r.name, r.members, r.options, place)
+			return C.convene_group_open_or_create_with_members(r.name, r.members, C.int64_t(r.Count), r.options, place)
 		}
 		return C.convene_group_open_or_create(r.name, C.int64_t(r.Count), r.options, place)
 	})

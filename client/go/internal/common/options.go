@@ -29,8 +29,6 @@ func Apply(name string, kind report.Kind, options []Option) (Settings, error) {
 		problem = "only a WaitGroup has a count or a limit; leave that option out"
 	case kind != report.KindWaitGroup && kind != report.KindBarrier && len(s.Members) > 0:
 		problem = "only a WaitGroup or a Barrier has members; leave that option out"
-	case s.Count != 0 && len(s.Members) > 0:
-		problem = "both a count and members are given; give the members, and then call Add"
 	case s.Limit != nil && *s.Limit < 1:
 		problem = "the limit is less than 1; leave that option out for no limit"
 	case s.AppearTimeout < 0 || s.Linger != nil && *s.Linger < 0:
