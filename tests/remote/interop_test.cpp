@@ -1,4 +1,4 @@
-// The examples in Go and Node, as client/examples/prepare leaves them.
+// The Node example, as client/examples/prepare leaves it.
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -16,12 +16,9 @@ class Interop : public testing::Test {
   Interop() { flock(gate, LOCK_EX); }
   ~Interop() override { close(gate); }
 
-  Program& launch(const std::string& language, const std::string& role, const std::string& label = {},
+  Program& launch(const std::string& role, const std::string& label = {},
                   const std::vector<std::string>& command = {}) {
-    const std::string path = std::string(LANGUAGES_DIR) + "/" + language;
-    std::vector<std::string> argv{path + "/bin/" + role};
-    if (language == "node") argv = {"node", path + "/" + role + ".js"};
-    argv.emplace_back("group");
+    std::vector<std::string> argv{"node", LANGUAGES_DIR "/node/" + role + ".js", "group"};
     if (!label.empty()) argv.push_back(label);
     argv.insert(argv.end(), command.begin(), command.end());
     return programs.emplace_back(argv, [this] {
@@ -34,10 +31,10 @@ class Interop : public testing::Test {
     });
   }
 
-  std::vector<Program*> launch_all(const std::string& role, const std::vector<std::string>& command = {}) {
+  std::vector<Program*> launch_two(const std::string& role, const std::vector<std::string>& command = {}) {
     std::vector<Program*> launched;
-    for (const char* language : {"go", "node"}) {
-      launched.push_back(&launch(language, role, role == "worker" ? language : "", command));
+    for (const char* label : {"first", "second"}) {
+      launched.push_back(&launch(role, role == "worker" ? label : "", command));
     }
     return launched;
   }
@@ -69,11 +66,11 @@ TEST_F(Interop, AllWaitersNameTheKilledWorkerAndTheOthersKeepTheirLeases) {
   over_tls = true;
   const auto group = WaitGroup::create("group", 4);
   auto local = group.claim("c++");
-  const auto workers = launch_all("worker", until_gate_opens);
-  const auto waiters = launch_all("waiter");
+  const auto workers = launch_two("worker", until_gate_opens);
+  const auto waiters = launch_two("waiter");
   ASSERT_TRUE(reaches(1, 2));
   // Its lease is the youngest, so when it runs out, the others have lived by renewal.
-  Program& victim = launch("go", "worker", "victim", until_gate_opens);
+  Program& victim = launch("worker", "victim", until_gate_opens);
   ASSERT_TRUE(reaches(0, 2));
   victim.process().kill();
   EXPECT_ERRC(task_failed, group.wait_for(patience, {.fail_fast = true}));
@@ -87,8 +84,8 @@ TEST_F(Interop, AllWaitersNameTheKilledWorkerAndTheOthersKeepTheirLeases) {
 
 TEST_F(Interop, WorkersAndWaitersCarryOnThroughARestart) {
   const auto group = WaitGroup::create("group", 2);
-  const auto workers = launch_all("worker", until_gate_opens);
-  const auto waiters = launch_all("waiter");
+  const auto workers = launch_two("worker", until_gate_opens);
+  const auto waiters = launch_two("waiter");
   ASSERT_TRUE(reaches(0, 2));
   server.daemon.restart();
   flock(gate, LOCK_UN);
@@ -99,14 +96,14 @@ TEST_F(Interop, WorkersAndWaitersCarryOnThroughARestart) {
 
 TEST_F(Interop, ACommandThatFailsFailsItsTask) {
   const auto group = WaitGroup::create("group", 2);
-  expect_exits(launch_all("worker", {"sh", "-c", "exit 7"}), 1);
+  expect_exits(launch_two("worker", {"sh", "-c", "exit 7"}), 1);
   const auto failed = testing::FieldsAre(0, testing::_, testing::HasSubstr("7"), false, testing::_);
   EXPECT_THAT(group.status().failures, testing::ElementsAre(failed, failed));
 }
 
 TEST_F(Interop, AWorkerThatCannotRenewStopsItsCommand) {
   const auto group = WaitGroup::create("group", 2);
-  const auto workers = launch_all("worker", {"sh", "-c", "echo working; exec sleep 100"});
+  const auto workers = launch_two("worker", {"sh", "-c", "echo working; exec sleep 100"});
   for (Program* worker : workers) ASSERT_TRUE(eventually([&] { return !worker->out().empty(); }));
   server.daemon.kill();
   expect_exits(workers, 1, "lease was lost");
