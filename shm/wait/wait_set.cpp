@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <convene/error.hpp>
+#include <tuple>
 
 namespace convene::shm {
 namespace {
@@ -18,6 +19,9 @@ constexpr std::array<Clock::duration, 5> probe_pauses{100us, 500us, 2ms, 10ms, 5
 // any number of them.
 constexpr auto tick_interval = 100ms;
 constexpr std::size_t objects_per_tick = 50;
+
+// Ends a dispatch in a child that a callback has forked. What the dispatch was working on is gone there.
+struct InForkedChild : std::exception {};
 
 template <class Action>
 std::exception_ptr error_from(Action action) {
@@ -43,15 +47,22 @@ void WaitSet::renew_after_fork() {
   fresh.take_over_descriptor(*sources_);
   sources_ = std::move(fresh);
   process_ = this_process();
+  dispatching_ = false;  // A child may run its own loop without ever returning from a callback.
   by_watch_.clear();
   for (auto& [object, watched] : watched_) watched.watch = -1;
   cancel_all();
+}
+
+// A stop callback's destructor waits for a request that is under way, whose thread a child does not have.
+WaitSet::Entry::~Entry() {
+  if (process != this_process()) std::ignore = on_stop.release();
 }
 
 // Beginning and cancelling
 
 u64 WaitSet::add(Job job) {
   renew_after_fork();
+  job.deadline = std::max(job.deadline, Clock::now());  // It must not stand before those that are overdue.
   const u64 id = next_id_++;
   Entry& entry = *entries_.emplace(id, new Entry{std::move(job)}).first->second;
   entry.error = error_from([&] { start(id, entry); });
@@ -75,7 +86,7 @@ void WaitSet::start(u64 id, Entry& entry) {
   schedule(watched, job.object->is_removed() ? Clock::now() : entry.wait->poll_by());
   if (job.deadline != never) timeouts_.emplace(job.deadline, id);
   if (!job.stop.stop_possible()) return;
-  entry.on_stop.emplace(job.stop, [this, id, process = process_] {
+  entry.on_stop = std::make_unique<StopCallback>(job.stop, [this, id, process = process_] {
     const ForkGuard guard;
     if (process != this_process()) return;
     stopped_.push_back(id);
@@ -187,6 +198,15 @@ std::size_t WaitSet::dispatch() {
   const std::unique_ptr<WaitSet, decltype(end)> ending(this, end);
 
   Turn turn{Clock::now(), next_id_};
+  try {
+    run(turn);
+  } catch (const InForkedChild&) {
+    renew_after_fork();
+  }
+  return turn.finished;
+}
+
+void WaitSet::run(Turn& turn) {
   sources_->drain([&](int watch, bool closed) { note_event(watch, closed, turn.now); });
   if (turn.now >= tick_at_) tick(turn.now);
   {
@@ -212,7 +232,6 @@ std::size_t WaitSet::dispatch() {
          timeouts_.begin()->second < turn.first_new_id) {
     time_out(timeouts_.begin()->second, turn);
   }
-  return turn.finished;
 }
 
 void WaitSet::serve(Watched& watched, Turn& turn) {
@@ -275,7 +294,7 @@ void WaitSet::finish(u64 id, std::exception_ptr error, Turn& turn) {
   if (error) entry->wait.reset();
   ++turn.finished;
   entry->job.finish(std::move(entry->wait), std::move(error));
-  renew_after_fork();  // A child that the callback forked must not run the parent's other callbacks.
+  if (entry->process != this_process()) throw InForkedChild();
 }
 
 }  // namespace convene::shm

@@ -44,11 +44,16 @@ class WaitSet {
   std::size_t dispatch();
 
  private:
+  using StopCallback = std::stop_callback<std::function<void()>>;
+
   struct Entry {
+    ~Entry();
+
     Job job;
     std::unique_ptr<Wait> wait{};
     std::exception_ptr error{};
-    std::optional<std::stop_callback<std::function<void()>>> on_stop{};
+    std::unique_ptr<StopCallback> on_stop{};
+    u32 process = this_process();
   };
 
   // An object with pending waits.
@@ -76,6 +81,7 @@ class WaitSet {
   void schedule_probe(Watched& watched, Deadline time);
   void note_event(int watch, bool closed, Deadline now);
   void tick(Deadline now);
+  void run(Turn& turn);
   void serve(Watched& watched, Turn& turn);
   void poll_lanes(Watched& watched, const std::exception_ptr& trouble, Turn& turn);
   bool try_finish(u64 id, const std::exception_ptr& trouble, Turn& turn);

@@ -8,6 +8,7 @@
 #include <deque>
 #include <fstream>
 
+#include "shm/owner/fork.hpp"
 #include "tests/library/fixture.hpp"
 
 namespace convene::test {
@@ -304,6 +305,63 @@ TEST_F(Polling, AForkedChildHasNoneOfTheParentsWaitsAndCanBeginItsOwn) {
   });
   dispatch_if_readable();
   EXPECT_EQ(first_.calls, 1);
+}
+
+TEST_F(Polling, AChildThatACallbackForksCanRunItsOwnLoop) {
+  const auto group = WaitGroup::create("", 1);
+  const Pending forking = poller_.wait(group, [&](const std::exception_ptr&) {
+    in_child([&] {
+      const Pending own = poller_.wait(WaitGroup::create(), second_.callback());
+      EXPECT_TRUE(succeeds(second_));
+      EXPECT_EQ(first_.calls, 0);
+    });
+  });
+  const Pending parents = poller_.wait(group, first_.callback());
+  group.done();
+  EXPECT_TRUE(succeeds(first_));
+}
+
+TEST_F(Polling, AChildThatReturnsFromACallbackRunsNoOtherOfTheParents) {
+  in_child([&] {
+    const auto group = WaitGroup::create("", 1);
+    pid_t child = -1;
+    const Pending forking = poller_.wait(group, [&](const std::exception_ptr&) { child = fork(); });
+    const Pending parents = poller_.wait(group, first_.callback());
+    group.done();
+    const std::size_t finished = poller_.dispatch();
+    if (child == 0) _exit(finished == 1 && poller_.dispatch() == 0 && first_.calls == 0 ? 0 : 1);
+    int status = -1;
+    EXPECT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(status, 0);
+    EXPECT_EQ(first_.calls, 1);
+  });
+}
+
+TEST_F(Polling, AChildDoesNotWaitForAStopRequestThatWasUnderWayAtTheFork) {
+  const auto group = WaitGroup::create("", 1);
+  std::stop_source stop;
+  const Pending pending = poller_.wait(group, first_.callback(), {.stop = stop.get_token()});
+  std::jthread stopping;
+  {
+    const shm::ForkGuard guard;  // Holds the request up, as the fork itself does for a moment.
+    stopping = std::jthread([&] { stop.request_stop(); });
+    ASSERT_TRUE(eventually([&] { return stop.stop_requested(); }));
+    in_child([&] { EXPECT_EQ(poller_.dispatch(), 0); });
+  }
+  ASSERT_TRUE(ends(first_));
+  EXPECT_ERRC(cancelled, first_.rethrow());
+}
+
+TEST_F(Polling, ACallbackThatKeepsTryingDelaysNoOtherTimeout) {
+  const auto group = WaitGroup::create("", 1);
+  Pending trying;
+  Poller::Callback try_again = [&](const std::exception_ptr&) {
+    trying = poller_.wait(group, try_again, {.timeout = 0s});
+  };
+  try_again(nullptr);
+  const Pending timed = poller_.wait(group, first_.callback(), {.timeout = 1ms});
+  ASSERT_TRUE(ends(first_));
+  EXPECT_ERRC(timed_out, first_.rethrow());
 }
 
 TEST_F(Polling, TenThousandWaitsEndOneByOne) {
