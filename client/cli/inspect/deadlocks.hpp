@@ -2,6 +2,7 @@
 
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "client/cli/inspect/processes.hpp"
@@ -12,10 +13,12 @@ namespace convene::cli {
 struct CircularWait {
   std::string name;  ///< Of the lock.
   pid_t waiter = 0;
-  pid_t holder = 0;     ///< A holder of the lock: the waiter or its supervisor, if it is one.
-  bool is_own = false;  ///< It is.
+  pid_t holder = 0;     ///< One holder of the lock.
+  bool is_own = false;  ///< That is the waiter itself, or its supervisor.
 
-  auto operator<=>(const CircularWait&) const = default;
+  bool operator<(const CircularWait& other) const {
+    return std::tie(name, waiter, holder) < std::tie(other.name, other.waiter, other.holder);
+  }
 };
 
 /// Whether it is a lock or a semaphore that somebody waits for, with no room left.

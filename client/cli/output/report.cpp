@@ -107,7 +107,7 @@ std::string with_age(const std::string& who, sys_seconds since) {
 }
 
 std::string describe_holder(const Holder& holder, const Processes& processes, const Colours& colours) {
-  const std::string text = with_age(to_string(holder), holder.since);
+  std::string text = with_age(to_string(holder), holder.since);
   const ProcessInfo process = processes.describe(holder);
   if (process.command.empty()) return text;
   return text + " [" + printable(process.command) +

@@ -50,8 +50,9 @@ Survey survey(const std::vector<Status>& all, Backend& backend) {
   if (first.empty()) return found;
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
   std::vector<UnusableFile> unusable;
-  std::ranges::set_intersection(first, find_circular_waits(backend.list(unusable), found.processes),
-                                std::back_inserter(found.circular_waits));
+  for (const CircularWait& wait : find_circular_waits(backend.list(unusable), found.processes)) {
+    if (first.contains(wait)) found.circular_waits.push_back(wait);
+  }
   return found;
 }
 
