@@ -173,11 +173,11 @@ int Keeper::keep() {
   // It holds no file but the inbox, so that nobody waits for it to close one.
   dup2(inbox_, STDIN_FILENO);
   closefrom(STDIN_FILENO + 1);
-  start_witness();
   proc_id_ = own_proc_id();
   command_pid_ = command;
   stage_ = Stage::running;
   Inbox::wake(STDIN_FILENO);
+  start_witness();  // Last, so that `go` need not wait for it.
   watch();
   if (const pid_t witness = witness_.pid; witness > 0) kill(witness, SIGKILL);  // Both then end at once.
   return 0;
