@@ -149,7 +149,8 @@ TEST_P(CliOnSharedMemory, AHolderIsShownWithItsCommandAndMarkedWhileItIsStopped)
 TEST_F(Cli, ASupervisorIsShownAsItsCommandAndLsPrefersAStoppedHolder) {
   create("g");
   ASSERT_TRUE(exits(0, {"go", "g", "--label", "first", "--", "sleep", "100"}));
-  ASSERT_TRUE(exits(0, {"go", "g", "--label", "second", "--", "sh", "-c", "mkfifo idle; echo $$ >pid; read line <idle"}));
+  ASSERT_TRUE(exits(
+      0, {"go", "g", "--label", "second", "--", "sh", "-c", "mkfifo idle; echo $$ >pid; read line <idle"}));
   kill(await_pids("pid").at(0), SIGSTOP);
   EXPECT_TRUE(eventually([] { return call({"ls"}).out.find("[sh, stopped], 1 more") != std::string::npos; }));
   EXPECT_THAT(call({"status", "g"}).out, ContainsRegex("\"first\" [^\n]*\\[sleep\\]\n"));
@@ -195,11 +196,13 @@ TEST_F(Cli, AProcessThatWaitsForItsOwnLockIsPointedOut) {
     mutex.lock();
     mutex.lock();
   });
-  const Program nested(convene({"lock", "s", "--", "sh", "-c", "convene lock s -- true; true"}));
+  Program nested(convene({"lock", "s", "--", "sh", "-c", "convene lock s -- true; true"}));
   await_field("m", "waiters", 1);
   await_field("s", "waiters", 1);
+  const std::string outer = "pid " + std::to_string(nested.process().pid());
   EXPECT_THAT(call({"ls"}).out,
-              AllOf(HasSubstr("\"m\", which it holds itself"), HasSubstr("\"s\", which its own supervisor")));
+              AllOf(HasSubstr("\"m\", which it holds itself"),
+                    HasSubstr("under " + outer + ", waits for \"s\", which " + outer + " holds")));
 }
 
 TEST_F(Cli, AWaitForASemaphoreIsNoDeadlockWhileOneHolderCanGoOn) {

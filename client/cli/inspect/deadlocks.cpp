@@ -1,7 +1,6 @@
 #include "client/cli/inspect/deadlocks.hpp"
 
 #include <algorithm>
-#include <map>
 
 namespace convene::cli {
 namespace {
@@ -27,25 +26,34 @@ std::int64_t capacity_of(const Status& status) {
   return 0;
 }
 
+std::set<const Status*> locks_of(const std::vector<BlockedWait>& waits) {
+  std::set<const Status*> locks;
+  for (const BlockedWait& wait : waits) locks.insert(wait.lock);
+  return locks;
+}
+
+std::set<pid_t> holders_of(const std::vector<BlockedWait>& waits) {
+  std::set<pid_t> holders;
+  for (const Status* lock : locks_of(waits)) {
+    for (const Holder& holder : lock->holders) holders.insert(holder.pid);
+  }
+  return holders;
+}
+
 // Drops the waits that may end, because a holder is not blocked, and those that block no holder. What remains
 // when there are no more of either is a circle.
 bool drop_waits_outside_circles(std::vector<BlockedWait>& waits) {
   std::set<pid_t> blocked;
-  std::map<const Status*, bool> may_be_released;
-  for (const BlockedWait& wait : waits) {
-    blocked.insert(wait.blocked.begin(), wait.blocked.end());
-    may_be_released[wait.lock] = false;
-  }
-  std::set<pid_t> holders;
-  for (auto& [lock, may] : may_be_released) {
-    for (const Holder& holder : lock->holders) {
-      holders.insert(holder.pid);
-      may = may || !blocked.contains(holder.pid);
-    }
-  }
+  for (const BlockedWait& wait : waits) blocked.insert(wait.blocked.begin(), wait.blocked.end());
+  std::set<const Status*> stuck = locks_of(waits);
+  std::erase_if(stuck, [&](const Status* lock) {
+    return std::ranges::any_of(lock->holders,
+                               [&](const Holder& holder) { return !blocked.contains(holder.pid); });
+  });
+  const std::set<pid_t> holders = holders_of(waits);
   return 0 != std::erase_if(waits, [&](const BlockedWait& wait) {
-           return may_be_released[wait.lock] ||
-                  std::ranges::none_of(wait.blocked, [&](pid_t id) { return holders.contains(id); });
+           return !stuck.contains(wait.lock) ||
+                  std::ranges::none_of(wait.blocked, [&](pid_t pid) { return holders.contains(pid); });
          });
 }
 
@@ -74,11 +82,12 @@ std::set<CircularWait> find_circular_waits(const std::vector<Status>& all, const
   }
   while (drop_waits_outside_circles(waits)) continue;
 
+  const std::set<pid_t> holders = holders_of(waits);
   std::set<CircularWait> found;
   for (const auto& [lock, blocked] : waits) {
-    const auto own = std::ranges::find_first_of(lock->holders, blocked, {}, &Holder::pid);
-    const bool is_own = own != lock->holders.end();
-    found.insert({lock->name, blocked.front(), is_own ? own->pid : lock->holders.front().pid, is_own});
+    const pid_t held_up = *std::ranges::find_first_of(blocked, holders);
+    const bool is_own = std::ranges::count(lock->holders, held_up, &Holder::pid) > 0;
+    found.insert({lock->name, blocked.front(), held_up, is_own ? held_up : lock->holders.front().pid});
   }
   return found;
 }

@@ -13,8 +13,8 @@ namespace convene::cli {
 struct CircularWait {
   std::string name;  ///< Of the lock.
   pid_t waiter = 0;
-  pid_t holder = 0;     ///< One holder of the lock.
-  bool is_own = false;  ///< That is the waiter itself, or its supervisor.
+  pid_t held_up = 0;  ///< Whose lock in the circle this wait keeps held: the waiter's or its supervisor's.
+  pid_t holder = 0;   ///< One holder of this lock. It is `held_up` if that is one.
 
   bool operator<(const CircularWait& other) const {
     return std::tie(name, waiter, holder) < std::tie(other.name, other.waiter, other.holder);

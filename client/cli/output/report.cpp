@@ -125,12 +125,11 @@ std::string describe_missing(const std::vector<std::string>& names) {
 std::string describe_deadlock(const Survey& survey, const Colours& colours) {
   std::string lines;
   for (const CircularWait& wait : survey.circular_waits) {
-    const std::string pid = "pid " + std::to_string(wait.holder);
-    const std::string holder = wait.holder == wait.waiter ? "it holds itself"
-                               : wait.is_own              ? "its own supervisor (" + pid + ") holds"
-                                                          : pid + " holds";
-    lines += "\n  " + colours.error("pid " + std::to_string(wait.waiter) + " waits for " +
-                                    quoted_name(wait.name) + ", which " + holder);
+    std::string line = "pid " + std::to_string(wait.waiter);
+    if (wait.held_up != wait.waiter) line += ", under pid " + std::to_string(wait.held_up) + ",";
+    line += " waits for " + quoted_name(wait.name) + ", which ";
+    line += wait.holder == wait.waiter ? "it holds itself" : "pid " + std::to_string(wait.holder) + " holds";
+    lines += "\n  " + colours.error(line);
   }
   return section("Likely deadlock", lines, colours);
 }
