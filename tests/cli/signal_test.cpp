@@ -47,11 +47,13 @@ class CliSignals : public Cli {
     for (const char* worker : {"near", "far"}) EXPECT_TRUE(logs(worker, "TERM\n"));
   }
 
-  // The supervisor's children: the keeper and the witness.
+  // The supervisor's children: the keeper and the witness, once both have settled down to wait.
   static std::vector<pid_t> helpers_of(pid_t supervisor) {
     const std::string list = "echo $(cat /proc/" + std::to_string(supervisor) + "/task/*/children) >helpers";
     EXPECT_TRUE(eventually([&] { return shell(list).status == 0 && await_pids("helpers").size() == 2; }));
-    return await_pids("helpers");
+    std::vector<pid_t> helpers = await_pids("helpers");
+    for (const pid_t helper : helpers) EXPECT_TRUE(eventually([&] { return state_of(helper) == 'S'; }));
+    return helpers;
   }
 };
 

@@ -90,7 +90,7 @@ TEST_F(Cli, ATerminalGetsColourUnlessNoColorIsSet) {
   ASSERT_TRUE(exits(1, {"run", "g", "--", "false"}));
   for (const std::string look : {"ls", "status g"}) {
     for (const std::string setting : {"NO_COLOR=", "NO_COLOR=1", "TERM=dumb"}) {
-      OnTerminal terminal({"sh", "-c", setting + " convene " + look + "; echo end"});
+      OnTerminal terminal({"sh", "-c", "env $0 convene $1; echo end", setting, look});
       ASSERT_TRUE(terminal.shows("end"));
       EXPECT_EQ(terminal.output().find("\033[31m") != std::string::npos, setting == "NO_COLOR=") << look;
       EXPECT_EQ(terminal.output().find('\033') != std::string::npos, setting == "NO_COLOR=") << look;
