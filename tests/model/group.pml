@@ -1,11 +1,12 @@
 /*
- * shm/kinds/group.cpp and group.hpp. Workers begin and end tasks in their counters, an adder adds and takes away a
- * plain unit, a clearer clears, and waiters wait. Each failure of a task is also noted in ghost variables,
- * which the code does not have and the assertions judge by.
+ * shm/kinds/group.cpp, with tasks.cpp and settle.cpp. Workers begin and end tasks in their counters, an adder
+ * adds and takes away a plain unit, a clearer clears, and waiters wait. Each failure of a task is also noted in
+ * ghost variables, which the code does not have and the assertions judge by. The grace may run out at any step.
  *
  * Checked: the cells add up to the count; each loss is counted once; `done` is said only of a zero within the
- * wait that no failure precedes; `failed` only once no task runs after a failure; nobody sleeps on after
- * either; and without a fault, no waiter needs a tick.
+ * wait that no failure precedes, and always of one that a blocked waiter slept through; a waiter gives up only
+ * if no task has run since the grace began; nobody sleeps on after either; and without a fault, no waiter needs
+ * a tick.
  */
 
 #include "common.pml"
@@ -25,6 +26,9 @@
 #ifndef WAITERS
 #define WAITERS 1
 #endif
+#ifndef WAITS
+#define WAITS 1 /* By each waiter, one after the other. */
+#endif
 #ifndef ADDERS
 #define ADDERS 0
 #endif
@@ -32,7 +36,7 @@
 #define CLEARERS 0
 #endif
 #ifndef RECOVERERS
-#define RECOVERERS 1 /* The daemon and patrols. One more comes when all else is at rest. */
+#define RECOVERERS 1 /* The daemon, and waiters at their ticks. One more comes when all else is at rest. */
 #endif
 #define MORTALS (WORKERS + WAITERS + ADDERS + CLEARERS + RECOVERERS)
 #define FIRST_WAITER WORKERS
@@ -56,13 +60,16 @@ typedef Word {
   a.waited == b.waited)
 #define same(a, b) (a.version == b.version && same_value(a, b))
 #define is_failure(op) (op == fail || op == lose)
+#define ends_task(op) (is_failure(op) || op == hold_none || op == hold_fewer)
 
 Word word;
 byte cell_count[WORKERS], cell_stamp[WORKERS];
 byte failures_tasks, failures_stamp;
 byte cleared_stamp;
 byte released_value, released_stamp;
-byte idled_value, idled_stamp;
+byte good_zero_value, good_zero_stamp;
+byte idled_stamp;
+byte quiet_stamp;
 byte ticket_version[PROCESSES];
 
 /* Ghosts. */
@@ -73,9 +80,12 @@ bool waiting[PROCESSES];       /* From the call to its return. */
 bool blocked[PROCESSES];       /* It has been told `pending`. */
 bool may_succeed[PROCESSES];   /* The count was zero during the wait, with no failure before that. */
 bool saw_failure[PROCESSES];   /* A failure was on record during the wait, */
-bool may_fail[PROCESSES];      /* and then or later no task ran. */
+bool may_fail[PROCESSES];      /* and then or later the count was zero. */
+bool must_succeed[PROCESSES];  /* While it was blocked, the count was zero with no failure before that. */
 bool must_fail[PROCESSES];     /* A failure was on record while it was blocked. */
-bool must_return[PROCESSES];   /* While it was blocked, the count was zero, or all had ended after a failure. */
+bool must_return[PROCESSES];   /* While it was blocked, the count was zero. */
+bool quiet_holds;              /* No task has run since the time in `quiet`, */
+bool time_holds[PROCESSES];    /* or since the time that this waiter has read. */
 hidden byte i, sum;
 
 inline observe() {
@@ -83,15 +93,16 @@ inline observe() {
     if
     :: waiting[i] ->
        saw_failure[i] = saw_failure[i] || on_record;
-       may_fail[i] = may_fail[i] || (saw_failure[i] && word.running == 0);
+       may_fail[i] = may_fail[i] || (saw_failure[i] && total(word) == 0);
+       must_succeed[i] = must_succeed[i] || (blocked[i] && total(word) == 0 && !saw_failure[i]);
        must_fail[i] = must_fail[i] || (blocked[i] && on_record);
        may_succeed[i] = may_succeed[i] || (total(word) == 0 && !must_fail[i] && !on_record);
-       must_return[i] = must_return[i] ||
-                        (blocked[i] && (total(word) == 0 || (word.running == 0 && must_fail[i])))
+       must_return[i] = must_return[i] || (blocked[i] && total(word) == 0);
+       time_holds[i] = time_holds[i] && word.running == 0
     :: else
     fi
   };
-  skip
+  quiet_holds = quiet_holds && word.running == 0
 }
 
 #define LOCALS Word w; byte found, tasks, k
@@ -100,6 +111,14 @@ inline settle_failure() {
   if
   :: cell_stamp[w.slot] >= w.version
   :: d_step { cell_stamp[w.slot] < w.version -> tasks = (w.op == lose -> cell_count[w.slot] : 1) };
+     /* Reading `released` early would only copy an older zero, which the first settler has copied or refused. */
+     d_step {
+       if
+       :: released_value <= cleared_stamp ->
+          advance(good_zero_stamp, released_stamp, good_zero_value = released_value)
+       :: else
+       fi
+     };
      d_step { advance(failures_stamp, w.version, failures_tasks = failures_tasks + tasks) };
      d_step { advance(cell_stamp[w.slot], w.version, cell_count[w.slot] = cell_count[w.slot] - tasks); tasks = 0 }
   fi
@@ -126,7 +145,7 @@ inline settle() {
        :: else ->
           if
           :: w.unclaimed == 0 -> advance(released_stamp, w.version, released_value = found)
-          :: w.unclaimed != 0 && found != 0 -> advance(idled_stamp, w.version, idled_value = found)
+          :: w.unclaimed != 0 && found != 0 && ends_task(w.op) -> advance(idled_stamp, w.version, skip)
           :: else
           fi
        fi;
@@ -150,7 +169,7 @@ inline ring_all() {
 }
 
 /*
- * Group::commit. The plan reads the named cell, which is either current or makes the swap fail, so plan and
+ * Tasks::commit. The plan reads the named cell, which is either current or makes the swap fail, so plan and
  * swap are one step here. `add` and `change` go to the two counts.
  */
 inline commit(next_op, next_slot, add, change, still_right) {
@@ -184,7 +203,8 @@ inline commit(next_op, next_slot, add, change, still_right) {
         :: else
         fi;
         if
-        :: w.waited && (total(w) == 0 || is_failure(w.op) || (w.running == 0 && failures_stamp != 0)) -> ring_all()
+        :: w.waited && (total(w) == 0 || is_failure(w.op) ||
+                        (w.running == 0 && ends_task(w.op) && failures_stamp != 0)) -> ring_all()
         :: else
         fi;
         atomic { forget(w) };
@@ -242,65 +262,90 @@ inline snapshot() {
   od
 }
 
-#define counts_for_us(failure) (failure > ticket_cleared)
+#define is_ours(failure) (failure > ticket_cleared)
 
-/* Leaves the process if there is a verdict. */
-inline judge() {
+/* Leaves `time_holds` as the truth about the time from which the grace is counted. */
+inline end_of_grace() {
+  settle();
+  d_step { since = idled_stamp + 1 };
+  d_step { since = (released_stamp >= since -> released_stamp + 1 : since) };
+  if
+  :: d_step { since > w.version + 1 -> since = 0 }
+  :: d_step { since <= w.version + 1 -> time_holds[me] = word.running == 0 };
+     d_step { advance(quiet_stamp, since, quiet_holds = time_holds[me]); since = 0; time_holds[me] = false };
+     time_holds[me] = quiet_holds
+  fi
+}
+
+/* GroupWait::poll. Leaves the process if the wait is over. */
+inline poll() {
   do
   :: snapshot();
      if
-     :: atomic {
-          released_stamp > ticket_version[me];
-          if
-          :: counts_for_us(released_value) -> goto failed
-          :: else -> goto done
-          fi
-        }
+     :: atomic { released_stamp > ticket_version[me] && !is_ours(released_value) -> goto done }
+     :: released_stamp > ticket_version[me] && is_ours(released_value) ->
+        if
+        :: atomic { good_zero_stamp > ticket_version[me] && !is_ours(good_zero_value) -> goto done }
+        :: else -> goto failed_at_zero
+        fi
      :: else
      fi;
-     atomic {
-       if
-       :: counts_for_us(last_failure) &&
-          (w.running == 0 || (idled_stamp > ticket_version[me] && counts_for_us(idled_value))) -> goto failed
-       :: else
-       fi;
-       last_failure = 0;
-       if
-       :: total(w) == 0 -> goto done
-       :: total(w) != 0 && w.waited -> forget(w); blocked[me] = true; observe(); break
-       :: else
-       fi
-     };
-     /* replace_value: only the value half is compared. */
-     d_step { word.waited = word.waited || same_value(w, word); forget(w) }
+     if
+     :: atomic { total(w) == 0 && is_ours(last_failure) -> goto failed_at_zero }
+     :: atomic { total(w) == 0 && !is_ours(last_failure) -> goto done }
+     :: d_step { /* replace_value: only the value half is compared. */
+          total(w) != 0 && !w.waited;
+          word.waited = word.waited || same_value(w, word); forget(w); last_failure = 0
+        }
+     :: atomic {
+          total(w) != 0 && w.waited && (!is_ours(last_failure) || w.running > 0);
+          forget(w); last_failure = 0; blocked[me] = true; observe(); break
+        }
+     :: d_step { total(w) != 0 && w.waited && is_ours(last_failure) && w.running == 0 -> last_failure = 0 };
+        end_of_grace();
+        if
+        :: atomic {
+             word.version == w.version;
+             assert(saw_failure[me] && time_holds[me] && !must_succeed[me]);
+             goto leave
+           }
+        :: d_step { word.version != w.version -> forget(w); time_holds[me] = false }
+        fi
+     fi
   od
 }
 
 active [WAITERS] proctype waiter() provided (running_freely) {
   LOCALS;
-  byte last_failure, ticket_cleared;
-  d_step { waiting[me] = true; observe() };
-  /* Group::enter */
+  byte last_failure, ticket_cleared, since, waits;
+begin:
+  atomic { waiting[me] = true; waits++; observe() };
+  /* GroupWait::begin */
   snapshot();
   atomic { ticket_cleared = cleared_stamp; last_failure = 0; forget(w) };
   ticket_version[me] = word.version;
-  judge();
-  /* Sleeper::wait */
+  poll();
+  /* nap */
   do
   :: asleep[me] = true;
-     judge();
+     poll();
      atomic { bell[me] -> bell[me] = false };
      asleep[me] = false
   od;
 done:
   atomic { assert(may_succeed[me]); goto leave };
-failed:
-  assert(may_fail[me]);
+failed_at_zero:
+  assert(may_fail[me] && (!must_succeed[me] || CLEARERS));
 leave:
   atomic {
     asleep[me] = false; bell[me] = false; waiting[me] = false; blocked[me] = false; ticket_version[me] = 0;
-    may_succeed[me] = false; may_fail[me] = false; must_fail[me] = false; must_return[me] = false;
-    saw_failure[me] = false; last_failure = 0; ticket_cleared = 0; forget(w)
+    may_succeed[me] = false; may_fail[me] = false; must_succeed[me] = false; must_fail[me] = false;
+    must_return[me] = false; saw_failure[me] = false; time_holds[me] = false;
+    last_failure = 0; ticket_cleared = 0; forget(w);
+    if
+    :: waits < WAITS -> goto begin
+    :: else
+    fi
   }
 }
 
@@ -322,7 +367,7 @@ active [CLEARERS] proctype clearer() provided (running_freely) {
   commit(clear, 0, 0, 0, true)
 }
 
-/* Group::recover */
+/* Tasks::recover_held */
 inline recover() {
   atomic { copy(w, word) };
   settle();
@@ -351,7 +396,7 @@ active proctype fate() {
   strike(MORTALS)
 }
 
-/* Whenever all is at rest, there is a patrol and a tick. They must have been needless without a fault. */
+/* Whenever all is at rest, there is a tick with its recovery. It must have been needless without a fault. */
 active proctype tick() {
   LOCALS;
   byte suspect;
@@ -365,6 +410,8 @@ active proctype tick() {
   fi;
   atomic {
     for (i : 0 .. WORKERS - 1) { assert(!dead[i] || held[i] == 0) };
-    for (i : FIRST_WAITER .. FIRST_WAITER + WAITERS - 1) { assert(halted[i] || !must_return[i]) }
+    for (i : FIRST_WAITER .. FIRST_WAITER + WAITERS - 1) {
+      assert(halted[i] || !(must_return[i] || (must_fail[i] && word.running == 0)))
+    }
   }
 }

@@ -1,17 +1,17 @@
 /*
- * shm/objects/lifetime.cpp for one object whose creator has just died: members open and leave while reviewers decide
- * on expiry. The linger may run out at any step.
+ * shm/objects/lifetime.cpp for one object whose creator has just died: users open and leave while visitors
+ * decide on expiry. The linger may run out at any step.
  *
- * Checked: the object never ends while a member has it open, and it ends once nobody has.
+ * Checked: the object never ends while a user has it open, and it ends once nobody has.
  */
 
 #include "common.pml"
 
-#ifndef MEMBERS
-#define MEMBERS 2
+#ifndef USERS
+#define USERS 2
 #endif
-#ifndef REVIEWERS
-#define REVIEWERS 1
+#ifndef VISITORS
+#define VISITORS 1
 #endif
 #ifndef LINGERS
 #define LINGERS 1
@@ -29,10 +29,10 @@ hidden byte any;
 
 #define LOCALS mtype seen_phase, next_phase; byte seen_detail; bool locked
 
-#define find_living(flags) any = false; for (i : 0 .. MEMBERS - 1) { any = any || (flags[i] && !dead[i]) }
+#define find_living(flags) any = false; for (i : 0 .. USERS - 1) { any = any || (flags[i] && !dead[i]) }
 
 /* `seen_phase` ends up as life_ended unless the object lives. */
-inline review(in_time) {
+inline update_lifetime(in_time) {
   do
   :: atomic { seen_phase = phase; seen_detail = detail };
      if
@@ -59,10 +59,10 @@ inline review(in_time) {
   atomic { seen_detail = 0; next_phase = 0; locked = false }
 }
 
-active [MEMBERS] proctype member() provided (running_freely) {
+active [USERS] proctype user() provided (running_freely) {
   LOCALS;
   /* try_open */
-  review(true);
+  update_lifetime(true);
   if
   :: seen_phase == life_ended -> goto gone
   :: else -> open_byte[me] = true
@@ -72,27 +72,27 @@ active [MEMBERS] proctype member() provided (running_freely) {
   :: d_step { phase != life_ended -> phase = in_use; draws++; detail = draws; joined[me] = true }
   :: phase == life_ended -> open_byte[me] = false; goto gone
   fi;
-  /* ~Object */
+  /* leave_as_user */
   atomic { joined[me] = false; open_byte[me] = false };
-  review(true);
+  update_lifetime(true);
 gone:
   skip
 }
 
-active [REVIEWERS] proctype reviewer() provided (running_freely) {
+active [VISITORS] proctype visitor() provided (running_freely) {
   LOCALS;
-  review(true)
+  update_lifetime(true)
 }
 
 active proctype fate() {
   byte victim;
-  strike(MEMBERS + REVIEWERS)
+  strike(USERS + VISITORS)
 }
 
 active proctype sweep() {
   LOCALS;
   timeout;
-  review(false);
-  review(false);
+  update_lifetime(false);
+  update_lifetime(false);
   atomic { find_living(open_byte); assert(any || phase == life_ended) }
 }

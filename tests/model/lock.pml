@@ -1,5 +1,5 @@
 /*
- * shm/kinds/lock.cpp and lock.hpp, as a Shared uses them, with a value of two halves.
+ * shm/kinds/lock.cpp and lock.hpp, as a ValueLock uses them, with a value of two halves.
  *
  * `release` has no fence, so its load of `wake_wanted` may come before its store. With UNFENCED, the model lets
  * it. Time is a choice: patience and grace may run out at any step.
@@ -132,7 +132,7 @@ active [LOCKERS] proctype locker() provided (running_freely) {
   :: turns == TURNS -> break
   :: atomic { else -> wanting[me] = true };
      try_acquire(0);
-     has_slot = true; /* sleep_for_it */
+     has_slot = true; /* LockWait::park */
      do
      :: if
 #if RESERVING
@@ -162,7 +162,7 @@ acquired:
      :: atomic { has_slot -> deferring = false; has_slot = false }; stop_waiting()
      :: else
      fi;
-     /* acquire_value */
+     /* ValueLock::adopt */
      if
      :: atomic { was_dirty -> was_dirty = false }; value[0] = backup[0]; value[1] = backup[1]
      :: else -> backup[0] = value[0]; backup[1] = value[1]; lock_dirty = true
@@ -177,7 +177,7 @@ next:
   od
 }
 
-/* Lock::recover */
+/* Lock::recover_held */
 inline recover() {
   if
   :: d_step { lock_seat != 0 && dead[lock_seat - 1] -> k = lock_seat };
@@ -202,7 +202,7 @@ active proctype fate() {
   strike(MORTALS)
 }
 
-/* Whenever all is at rest, there is a patrol and a tick: one for each fault and each unfenced release. */
+/* Whenever all is at rest, there is a tick with its recovery: one for each fault and each unfenced release. */
 active proctype tick() {
   LOCALS;
   byte ticks;

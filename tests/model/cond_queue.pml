@@ -1,5 +1,5 @@
 /*
- * shm/kinds/cond_queue.cpp, with client/cond.cpp's use of it. Waiters join and may time out; callers signal or broadcast.
+ * shm/kinds/cond_queue.cpp and cond_wait.cpp. Waiters join and may time out; callers signal or broadcast.
  * The ghost `line` is the plain queue that the linked one must equal.
  *
  * Checked: a signal goes to the longest waiter; nobody wakes without one; there are never more wake-ups than
@@ -175,7 +175,7 @@ inline plan(next_op, target) {
   check_ends()
 }
 
-/* Line::commit. What the plan reads is either current or makes the swap fail, so the two are one step. */
+/* CondQueue::commit. What the plan reads is either current or makes the swap fail, so the two are one step. */
 inline commit(next_op, target, still_right) {
   do
   :: atomic { copy(w, word) };
@@ -207,7 +207,7 @@ active [WAITERS] proctype waiter() provided (running_freely) {
   :: else ->
      commit(join, my_slot, true);
      atomic { ticket_of[my_slot] = w.version; forget(w); committed = false };
-     /* Place::await_call */
+     /* nap, with CondWait::poll */
      do
      :: !is_in_line(my_slot) -> goto woken
      :: asleep[me] = true;
@@ -229,7 +229,7 @@ active [WAITERS] proctype waiter() provided (running_freely) {
      :: else
      fi;
 woken:
-     /* It has retaken its lock, and the sleeper's destructor sets the slot idle. */
+     /* It has retaken its lock, and the wait's destructor sets the slot idle. */
      atomic {
        assert(called[my_slot]);
        if :: sent_at[my_slot] != 0 -> assert(unspent > 0); unspent-- :: else fi;
@@ -266,7 +266,7 @@ active proctype caller() provided (running_freely) {
   od
 }
 
-/* Line::recover and recover_slot. */
+/* CondQueue::recover_held and recover_slot. */
 inline recover() {
   atomic { copy(w, word) };
   settle();
@@ -301,7 +301,7 @@ active proctype fate() {
   strike(MORTALS)
 }
 
-/* Whenever all is at rest, there is a patrol and a tick. They must have been needless without a fault. */
+/* Whenever all is at rest, there is a tick with its recovery. It must have been needless without a fault. */
 active proctype tick() {
   LOCALS;
   byte suspect, next;
