@@ -55,6 +55,13 @@ bool is_over(Wait& wait) {
   return sleep_through(wait, Deadline{}, {});
 }
 
+// The last lease in the table, or else one that is not there.
+Lease some_lease(const Tasks& tasks) {
+  u32 number = tasks.capacity();
+  while (number > 1 && tasks.cell(number).use != Use::leased) --number;
+  return {number, tasks.slot(number).cell.stamp()};
+}
+
 void use_tasks(Tasks& tasks) {
   const auto begin = [&](const NewTask& task, const std::function<void(const Effect&)>& end) {
     std::optional<Effect> begun;
@@ -66,12 +73,9 @@ void use_tasks(Tasks& tasks) {
         begin({Source::claim, "label"}, [&](const Effect& task) { tasks.done(task.slot); });
       },
       [&] { begin({}, [&](const Effect& task) { tasks.fail(task.slot, "reason"); }); },
-      [&] {
-        static_cast<void>(tasks.renew({1, 1}));
-      },
-      [&] {
-        tasks.recover_lease({1, 1});
-      },
+      [&] { static_cast<void>(tasks.renew(some_lease(tasks))); },
+      [&] { tasks.recover_lease(some_lease(tasks)); },
+      [&] { static_cast<void>(tasks.finish(some_lease(tasks), std::nullopt)); },
       [&] { tasks.extend_leases(); },
       [&] {
         begin({.label = "label", .lease = {{"address", forever}}},
@@ -84,6 +88,9 @@ void use_group(Group& group) {
   attempt({
       [&] { static_cast<void>(group.try_add(1)); },
       [&] { group.expect("label"); },
+      [&] {
+        if (const auto begun = group.try_begin({.label = "db"})) group.withdraw(*begun);
+      },
       [&] { use_tasks(group); },
       [&] {
         const Watcher watcher(group);
@@ -96,9 +103,7 @@ void use_group(Group& group) {
 
 void use_barrier(Barrier& barrier) {
   attempt({
-      [&] {
-        static_cast<void>(barrier.arrive(Lease{1, 1}, 0));
-      },
+      [&] { static_cast<void>(barrier.arrive(some_lease(barrier), barrier.status().phase)); },
       [&] {
         if (const auto member = barrier.try_begin({Source::claim, "label"})) barrier.arrive(member->slot, 0);
         BarrierWait wait(barrier, 0);
@@ -161,7 +166,8 @@ void use(Object& object) {
         return use_semaphore(as<Semaphore>(object));
     }
   };
-  attempt({look, act, [&] { object.recover(Search::everyone); }, look});
+  attempt({[&] { static_cast<void>(object.recover_suspects()); }, look, act,
+           [&] { object.recover(Search::everyone); }, look});
 }
 
 }  // namespace

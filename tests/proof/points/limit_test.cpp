@@ -120,6 +120,37 @@ TEST(LimitPoints, AFastReleaseServesTheFirstWaiter) { giving_back({.toggles = tr
 TEST(LimitPoints, AReleaseUnderAnotherLabelServesTheFirstWaiter) { giving_back({.own_slot = true}); }
 TEST(LimitPoints, ADoneServesTheFirstWaiter) { giving_back({.kind = Kind::wait_group}); }
 
+// The victim settles our taking or giving back of the first slot. By the time that it goes on, the opposite
+// has happened, and the word is about the other slot.
+void settle_late(Stage& stage, bool taken) {
+  const Limited limited(Kind::semaphore);
+  Hold first = limited.enter();
+  if (!taken) limited.leave(first);
+  stage.cast([&] {
+    mark();
+    limited.tasks().settle();
+    mark();
+  });
+  stage.interrupt();
+  if (!taken) first = limited.enter();
+  Hold second = limited.enter();
+  if (taken) limited.leave(first);
+  limited.leave(second);
+  stage.resume();
+  second = limited.enter("another");
+  limited.leave(first);
+  limited.leave(second);
+  limited.expect_all_free();
+}
+
+TEST(LimitPoints, ALateSettlerTakesNoSlotThatWasGivenBack) {
+  at_every_point([](Stage& stage) { settle_late(stage, true); });
+}
+
+TEST(LimitPoints, ALateSettlerFreesNoSlotThatWasTakenAgain) {
+  at_every_point([](Stage& stage) { settle_late(stage, false); });
+}
+
 void wait_for_room(Stage& stage, Kind kind) {
   const Limited limited(kind);
   std::array ours{limited.enter(), limited.enter()};

@@ -41,7 +41,10 @@ void keep_step(Member& member, PartyLedgers& ledgers, PartyLedger& own, std::uin
     for (std::uint64_t phase = 0; phase < phases; ++phase) {
       if (phase == 1) timers.arm();  // All have joined. One that died before that would be waited for.
       ++own.arrivals;
-      if (!timed || !member.arrive_and_wait_for(std::chrono::microseconds(5))) member.arrive_and_wait();
+      if (!timed || !member.arrive_and_wait_for(std::chrono::microseconds(5))) {
+        if (timed && phase + 1 == phases) break;  // It drops out after it has arrived.
+        member.arrive_and_wait();
+      }
       EXPECT_EQ(member.phase(), ++own.successes);
       for (const PartyLedger& other : ledgers) {
         EXPECT_TRUE(other.arrivals > phase || other.drops_out) << "a phase completed without a party";
@@ -77,7 +80,7 @@ TEST_F(Storm, OfKillsAndStopsLeavesEachPhaseOneOutcome) {
     const auto launch = [&](std::size_t number) {
       PartyLedger& own = ledgers->at(number);
       const Timers timers = draw_timers(own.doomed = !one_in(3));
-      const std::uint64_t length = random_() % 300;
+      const std::uint64_t length = random_() % (one_in(3) ? 8 : 300);
       const bool timed = one_in(3);
       return test::Child([&] {
         own.pid = getpid();
