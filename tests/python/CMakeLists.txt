@@ -1,3 +1,6 @@
+add_executable(peer-cpp peer.cpp)
+target_link_libraries(peer-cpp PRIVATE convene::convene)
+
 set(prepared ${PROJECT_BINARY_DIR}/python)
 add_test(NAME Python.InstallsFromAGitUrl COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/prepare ${prepared})
 set_tests_properties(Python.InstallsFromAGitUrl PROPERTIES FIXTURES_SETUP python TIMEOUT 1200 COST 100)
@@ -12,3 +15,4 @@ endfunction()
 
 convene_python_test(Python.Local "not remote and not languages")
 convene_python_test(Python.Remote "remote")
+convene_python_test(Languages.MeetOnTheSameObjectsAndEachIsKilled "languages")

@@ -15,7 +15,7 @@ try:
     import grpc  # noqa: F401
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(
-        f"convene.remote needs {missing.name}; add the extra, as in `pip install '.[remote]'`",
+        "convene.remote needs grpcio and protobuf; add the extra, as in `pip install '.[remote]'`",
         name=missing.name,
     ) from None
 
