@@ -1,58 +1,24 @@
 // Times the daemon's gRPC beside a bare gRPC server, etcd and Redis, which take turns within each row.
-// Usage: bench_remote [--quick]. A quick run only shows that the benchmark works.
+// Usage: bench_remote [--quick] [calls] [crowds]. A quick run only shows that the benchmark works.
 
 #include <absl/synchronization/mutex.h>
+#include <convene/v1/barrier.pb.h>
 #include <convene/v1/wait_group.pb.h>
 
+#include <barrier>
 #include <convene/convene.hpp>
 #include <convene/remote.hpp>
-#include <deque>
 #include <future>
 #include <iostream>
 #include <limits>
 #include <map>
+#include <set>
 #include <thread>
 
-#include "tests/bench/measure.hpp"
-#include "tests/bench/remote/servers.hpp"
+#include "tests/bench/remote/rows.hpp"
 
 namespace convene::bench {
 namespace {
-
-using namespace std::chrono_literals;
-using detail::Clock;
-using Samples = std::vector<double>;
-
-bool quick = false;
-std::atomic<std::int64_t> requests = 0;
-
-int scaled(int full) { return quick ? std::max(1, full / 100) : full; }
-
-double nanoseconds_since(Clock::time_point start) {
-  return static_cast<double>((Clock::now() - start).count());
-}
-
-double time_of(const std::function<void()>& call) {
-  const auto start = Clock::now();
-  call();
-  return nanoseconds_since(start);
-}
-
-std::string ratio(double ours, double theirs) { return figure(ours / theirs) + "x"; }
-
-template <class Request>
-Request named(const std::string& name) {
-  Request request;
-  request.set_name(name);
-  return request;
-}
-
-template <class Request>
-Request once(const std::string& name) {
-  auto request = named<Request>(name);
-  request.set_request_id("a-prefix-as-long-as-a-uuid-" + std::to_string(++requests));
-  return request;
-}
 
 struct Contestant {
   std::string name;
@@ -276,86 +242,80 @@ void time_every_rpc(const std::string& address) {
   }
 }
 
-long status_field(pid_t process, const std::string& key) {
-  const std::string status = test::read_file("/proc/" + std::to_string(process) + "/status");
-  return std::stol(status.substr(status.find(key) + key.size()));
-}
-
-double share_of_a_core(pid_t process, Clock::duration period) {
-  const auto used = [process] {
-    clockid_t clock = 0;
-    timespec time{};
-    if (clock_getcpuclockid(process, &clock) != 0 || clock_gettime(clock, &time) != 0) {
-      throw std::runtime_error("the daemon's CPU time cannot be read");
+void compare_barrier(const std::string& address, const Peers& peers) {
+  constexpr int parties = 8;
+  const auto barrier = Barrier::create("step", parties);
+  std::vector<Caller> members;
+  std::vector<Caller> floors;
+  for (int member = 0; member < parties; ++member) {
+    auto join = named<v1::JoinRequest>("step");
+    join.mutable_ttl()->set_seconds(3600);
+    v1::JoinResponse joined;
+    Client(address).call("/convene.v1.BarrierService/Join", join, &joined);
+    const auto arrive = std::make_shared<v1::ArriveRequest>();
+    arrive->set_lease(joined.lease());
+    arrive->set_phase(-1);
+    members.push_back(grpc_caller(address, "/convene.v1.BarrierService/Arrive", [arrive]() -> const Message& {
+      arrive->set_phase(arrive->phase() + 1);
+      return *arrive;
+    }));
+    floors.push_back(peers.floor());
+  }
+  // A thread each, since a connection makes progress only while its caller receives.
+  const auto time_phase = [](const std::vector<Caller>& callers) {
+    const int phases = scaled(200);
+    std::barrier start(parties + 1);
+    std::vector<std::future<void>> threads;
+    threads.reserve(callers.size());
+    for (const Caller& caller : callers) {
+      threads.push_back(std::async(std::launch::async, [&] {
+        start.arrive_and_wait();
+        for (int phase = 0; phase < phases; ++phase) caller();
+      }));
     }
-    return static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec);
+    return time_of([&] {
+             start.arrive_and_wait();
+             for (auto& thread : threads) thread.get();
+           }) /
+           phases;
   };
-  const auto start = Clock::now();
-  const double before = used();
-  std::this_thread::sleep_for(period);
-  return (used() - before) / nanoseconds_since(start);
+  std::vector<Samples> samples(2);
+  for (int round = 0; round < scaled(15); ++round) {
+    samples[0].push_back(time_phase(members));
+    samples[1].push_back(time_phase(floors));
+  }
+  print_heading({"Work", "convene", "Floor, 8 calls at once"});
+  print_comparison("One phase of 8 remote barrier members", samples, median, median_and_spread);
 }
 
-// Ten waiters on each group, and a hundred on each connection.
-void hold_waiters(std::size_t group_count) {
-  Convened server;
-  const pid_t daemon = server.daemon.process().pid();
+void time_calls() {
+  const Peers peers;
+  const Convened server;
   const std::string& address = server.daemon.tcp_address();
-  std::vector<WaitGroup> groups;
-  groups.reserve(group_count);
-  for (std::size_t i = 0; i < group_count; ++i) groups.push_back(WaitGroup::create({}, 1));
-  grpc::CompletionQueue queue;
-  std::deque<Client> clients;
-  std::vector<Client::Call> waits(10 * group_count);
-  // The thread that collects the answers also drives the connections.
-  auto collector = std::async(std::launch::async, [&] {
-    for (std::size_t i = 0; i < waits.size(); ++i) {
-      if (i % 100 == 0) clients.emplace_back(address);
-      clients.back().begin(waits[i], group_method("Wait"),
-                           once<v1::WaitRequest>(groups[i % group_count].name()), queue);
-    }
-    for (std::size_t i = 0; i < waits.size(); ++i) Client::finish_one(queue);
-  });
-  for (const WaitGroup& group : groups) {
-    const auto all_blocked = [&] {
-      return remote::status(group.name(), {.address = address, .insecure = true}).waiters == 10;
-    };
-    if (!test::eventually(all_blocked)) throw std::runtime_error("the waiters did not all block");
-  }
-  const double idle = share_of_a_core(daemon, 50ms * scaled(100));
-  const long threads = status_field(daemon, "Threads:");
-  const double mebibytes = static_cast<double>(status_field(daemon, "VmRSS:")) / 1024;
-  const double release = time_of([&] {
-    for (const WaitGroup& group : groups) group.done();
-    collector.get();
-  });
-  print_row({std::to_string(waits.size()) + " over " + std::to_string(group_count), std::to_string(threads),
-             figure(mebibytes) + " MiB", figure(100 * idle) + "%", duration_text(release)});
-}
-
-void run_all() {
-  // As in convened. The floor inherits it, and the clients leave more of the time to the servers.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  {
-    const Peers peers;
-    const Convened server;
-    const std::string& address = server.daemon.tcp_address();
-    compare_done(address, peers);
-    time_release(address, peers.floor());
-    time_every_rpc(address);
-  }
-  print_heading({"Remote waiters over groups", "Daemon's threads", "Resident memory", "Share of a core, idle",
-                 "All released in"});
-  for (const int groups : {100, 1000}) hold_waiters(static_cast<std::size_t>(scaled(groups)));
+  compare_done(address, peers);
+  time_release(address, peers.floor());
+  time_every_rpc(address);
+  compare_barrier(address, peers);
 }
 
 }  // namespace
 }  // namespace convene::bench
 
 int main(int argc, char** argv) try {
-  convene::bench::quick = argc == 2 && std::string_view(argv[1]) == "--quick";
-  if (argc > 1 && !convene::bench::quick) throw std::runtime_error("usage: bench_remote [--quick]");
-  convene::bench::run_all();
+  if (argc == 4 && std::string_view(argv[1]) == convene::bench::bystander_option) {
+    convene::bench::run_bystander(argv[2], argv[3]);
+    return 0;
+  }
+  std::set<std::string_view> words(argv + 1, argv + argc);
+  convene::bench::quick = words.erase("--quick") != 0;
+  if (words.empty()) words = {"calls", "crowds"};
+  const bool calls = words.erase("calls") != 0;
+  const bool crowds = words.erase("crowds") != 0;
+  if (!words.empty()) throw std::runtime_error("usage: bench_remote [--quick] [calls] [crowds]");
+  // As in convened. The floor inherits it, and the clients leave more of the time to the servers.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  if (calls) convene::bench::time_calls();
+  if (crowds) convene::bench::time_crowds();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -66,6 +66,8 @@ void serve_floor(int port) {
   }
 }
 
+}  // namespace
+
 std::shared_ptr<grpc::Channel> own_channel(const std::string& address) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -73,8 +75,6 @@ std::shared_ptr<grpc::Channel> own_channel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   return grpc::CreateCustomChannel("ipv4:" + address, grpc::InsecureChannelCredentials(), arguments);
 }
-
-}  // namespace
 
 Client::Client(const std::string& address) : stub_(own_channel(address)) {}
 

@@ -3,6 +3,7 @@
 // The servers under comparison, all on loopback TCP in plain text, and one client for those that speak gRPC.
 
 #include <google/protobuf/empty.pb.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
 #include <functional>
@@ -15,6 +16,8 @@
 namespace convene::bench {
 
 using Message = google::protobuf::Message;
+
+std::shared_ptr<grpc::Channel> own_channel(const std::string& address);
 
 /// A connection of its own.
 class Client {
