@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <fstream>
+#include <map>
 #include <random>
 #include <thread>
 
@@ -85,7 +87,8 @@ TEST_F(DaemonCrashes, ClientsThatRetryThroughTwoHundredKillsLeaveTheExactCount) 
 }
 
 // Steps the thread that serves calls, one instruction at a time. A kill matters only for what it leaves in
-// the directory, so trying one after each instruction that changed something there tries them all.
+// the directory. So the test copies that after each instruction that changed it, and starts a daemon on each
+// copy.
 class DaemonSteps : public Served {
  protected:
   struct Case {
@@ -100,26 +103,23 @@ class DaemonSteps : public Served {
 #ifdef CONVENE_SANITIZED
     GTEST_SKIP() << "most instructions of this build are the sanitizer's";
 #endif
-    int changes = 1;
-    for (bool answered = false; !answered && !HasFailure() && changes < 500; ++changes) {
-      SCOPED_TRACE("killed after change " + std::to_string(changes));
+    client.create("name: 'g' count: 5");
+    each.prepare();
+    if (!seize()) GTEST_SKIP() << "needs ptrace";
+    auto first = std::async(std::launch::async, each.call);
+    const std::vector<Files> states = step_through(first);
+    daemon.process().signal(SIGKILL);
+    EXPECT_EQ(verdict(first.get()), "OK");
+    EXPECT_GT(std::ssize(states), least_changes);
+    for (std::size_t change = 0; change < states.size() && !HasFailure(); ++change) {
+      SCOPED_TRACE("killed after change " + std::to_string(change));
       daemon.kill();
-      for (const auto& file : std::filesystem::directory_iterator(directory.path()))
-        std::filesystem::remove(file);
-      restart();
-      client.create("name: 'g' count: 5");
-      each.prepare();
-      if (!seize()) GTEST_SKIP() << "needs ptrace";
-      auto first = std::async(std::launch::async, each.call);
-      answered = !step_through(changes, first);
-      daemon.process().signal(SIGKILL);
-      first.wait();
+      restore(states[change]);
       const std::vector<std::string> allowed = each.meanwhile();
       restart();
       EXPECT_THAT(verdict(each.call()), testing::AnyOfArray(allowed));
       each.check();
     }
-    EXPECT_THAT(changes, testing::AllOf(testing::Gt(least_changes), testing::Lt(500)));
   }
 
   static void expect_counts(std::int64_t count, std::int64_t unclaimed, std::int64_t failures = 0) {
@@ -131,6 +131,29 @@ class DaemonSteps : public Served {
   std::string lease;
 
  private:
+  // The start and the size of each. These calls touch nothing beyond the start.
+  using Files = std::map<std::filesystem::path, std::pair<std::string, std::uintmax_t>>;
+
+  [[nodiscard]] Files copy_files() const {
+    Files files;
+    for (const auto& file : std::filesystem::directory_iterator(directory.path())) {
+      if (!file.is_regular_file()) continue;
+      std::string start(128 << 10, '\0');
+      std::ifstream(file.path()).read(start.data(), std::ssize(start));
+      files[file.path()] = {start, file.file_size()};
+    }
+    return files;
+  }
+
+  void restore(const Files& files) const {
+    for (const auto& file : std::filesystem::directory_iterator(directory.path()))
+      std::filesystem::remove(file);
+    for (const auto& [path, file] : files) {
+      write_file(path, file.first);
+      std::filesystem::resize_file(path, file.second);
+    }
+  }
+
   bool resume(__ptrace_request how) {
     int state = 0;
     const pid_t pid = daemon.process().pid();
@@ -154,27 +177,37 @@ class DaemonSteps : public Served {
     return readable ? bytes + std::to_string(names.st_size) : "";
   }
 
-  // False if the answer came before that many changes.
-  bool step_through(int changes, const std::future<grpc::Status>& answer) {
+  [[nodiscard]] bool is_about_to_look_at_an_object() {
+    const pid_t pid = daemon.process().pid();
+    __ptrace_syscall_info call{};
+    ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof call, &call);
+    if (call.op != PTRACE_SYSCALL_INFO_ENTRY ||
+        (call.entry.nr != SYS_newfstatat && call.entry.nr != SYS_openat))
+      return false;
+    const std::string prefix = directory.path().string() + '/';
+    std::string path(prefix.size() + 1, '\0');
+    std::ifstream memory("/proc/" + std::to_string(pid) + "/mem");
+    memory.seekg(static_cast<std::streamoff>(call.entry.args[1])).read(path.data(), std::ssize(path));
+    return path.starts_with(prefix) && path.back() != '.';
+  }
+
+  // Every state of the directory until the answer comes.
+  std::vector<Files> step_through(const std::future<grpc::Status>& answer) {
     const auto answered = [&] { return answer.wait_for(0s) == std::future_status::ready; };
     // Every call looks at its file before it changes anything.
-    __ptrace_syscall_info call{};
-    while (call.entry.nr != SYS_newfstatat && call.entry.nr != SYS_openat && !answered() &&
-           resume(PTRACE_SYSCALL)) {
-      ptrace(PTRACE_GET_SYSCALL_INFO, daemon.process().pid(), sizeof call, &call);
-      if (call.op != PTRACE_SYSCALL_INFO_ENTRY) call = {};
+    while (!is_about_to_look_at_an_object() && !answered() && resume(PTRACE_SYSCALL)) {
     }
     const int group = open((directory / "g").c_str(), O_RDONLY | O_CLOEXEC);
     const int receipts = open((directory / ".convened.receipts").c_str(), O_RDONLY | O_CLOEXEC);
-    for (std::string before = stored(group, receipts);
-         changes > 0 && !answered() && resume(PTRACE_SINGLESTEP);) {
+    std::vector<Files> states;
+    for (std::string before; !answered() && states.size() < 500 && resume(PTRACE_SINGLESTEP);) {
       std::string after = stored(group, receipts);
-      if (after != before) --changes;
+      if (after != before) states.push_back(copy_files());
       before = std::move(after);
     }
     close(group);
     close(receipts);
-    return changes == 0;
+    return states;
   }
 };
 
@@ -232,7 +265,7 @@ TEST_F(DaemonSteps, AnArrivalCountsOnce) {
                         EXPECT_VERDICT("timeout", client.arrive(other + "phase: 1 timeout {}"));
                         EXPECT_VERDICT("OK", client.arrive(lease + "phase: 1"));
                       }},
-                     3);
+                     2);  // The word, and the member's count of arrivals.
 }
 
 TEST_F(DaemonSteps, AcquireTakesOneSlot) {
