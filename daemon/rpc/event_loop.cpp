@@ -32,13 +32,21 @@ void EventLoop::wake() {
   alarm_.Set(queue(), grpc_time_after({}), tag([this](bool) { alarm_is_set_ = false; }));
 }
 
-// While both have work, the queue gets twice the time of the timers. Each answer that a timer sends comes
-// back as an event, and gRPC reads new calls only when the queue is empty.
+// gRPC reads its sockets only while the queue is empty, and then one at a time. So after a long run of
+// timers, which may have sent many answers, the loop empties the queue and goes on asking for half as long
+// again.
 void EventLoop::run() {
   mutex_.lock();
-  for (run_due(); running_; run_due()) {
-    const Deadline turn_end = now() + 2 * slice;
-    while (run_one_event() && now() < turn_end) {
+  for (;;) {
+    const Deadline began = now();
+    run_due();
+    if (!running_) return;
+    const Deadline ended = now();
+    const Deadline ask_until = ended + std::min(ended - began, slice) / 2;
+    const Deadline turn_end = ended + 5 * slice;
+    for (bool more = true; more;) {
+      const Deadline until = run_one_event() ? turn_end : ask_until;
+      more = now() < until;
     }
   }
 }

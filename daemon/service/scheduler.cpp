@@ -35,8 +35,8 @@ void Scheduler::enter(const std::function<void()>& work) {
 }
 
 void Scheduler::run_due() {
-  const Deadline end = now() + slice;
-  for (Deadline time = now(); next_due() <= time && time < end; time = now()) {
+  const Deadline began = now();
+  for (Deadline time = began; next_due() <= time && time < began + slice; time = now()) {
     timers_.extract(timers_.begin()).mapped()();
   }
 }

@@ -104,6 +104,10 @@ Answer SegmentOperations::apply(const Call& call, const op::ClearFailures& /*cle
   if (const auto first = attempt.repeat()) return {.failures = unpack_failures(call.name, *first).failures()};
   shm::Group& group = attempt.group();
   if (!is_large(group)) report_recoveries(call.name, group.recover(shm::Search::blockers));
+  if (group.dying_task() != 0) {
+    shm::throw_error(Errc::unavailable, call.name,
+                     "a dead task is not on record yet, since its process is still being freed; try again");
+  }
   std::vector<Failure> cleared;
   group.clear(attempt.receipt([&](const shm::Effect&) { return pack_failures(cleared); }), &cleared);
   attempt.commit();

@@ -9,6 +9,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr auto dying_tick = 60ms;
+constexpr int dying_rest = 50;  // In multiples of the time that a look took.
+
 // The monitor reports a new name at once. The poll each second is for an event that was dropped.
 class FileWait final : public PendingWait {
  public:
@@ -45,6 +48,7 @@ class ShmBackend final : public Backend {
                         call.operation);
     }));
     changed_(call.name);  // The daemon's own changes touch no file.
+    if (!waits_.by_name().empty() && !std::exchange(looks_for_dying_, true)) look_for_dying(dying_tick);
   }
 
   std::shared_ptr<PendingWait> await_name(const std::string& name) override {
@@ -117,6 +121,27 @@ class ShmBackend final : public Backend {
     return has_waits;
   }
 
+  // The monitor hears of a death only once the kernel has freed the process's memory. So while any wait would
+  // end at the first death, the worker looks for processes that are still being freed.
+  void look_for_dying(Clock::duration delay) {
+    scheduler_.at(scheduler_.after(delay), [this] {
+      const std::vector<std::shared_ptr<shm::Object>> objects = waits_.failing_fast();
+      if (objects.empty()) return static_cast<void>(looks_for_dying_ = false);
+      const auto look = [objects]() -> Clock::duration {
+        const Deadline began = Clock::now();
+        bool look_again = false;
+        for (const auto& object : objects)
+          look_again |= result_of([&] { return object->recover_suspects(); }) == Result<bool>(true);
+        return look_again ? shm::second_look
+                          : std::clamp<Clock::duration>((Clock::now() - began) * dying_rest, dying_tick, 1s);
+      };
+      worker_.submit(look, [this, objects](const Result<Clock::duration>& rest) {
+        scheduler_.for_each(objects, [this](const auto& object) { changed_(object->name()); });
+        look_for_dying(std::get<0>(rest));
+      });
+    });
+  }
+
   // `object` is that of the lease before, which is often the same.
   bool renew_one(const LeaseToken& token, std::shared_ptr<shm::Object>& object) {
     if (id_of(object) != token.object || !object || object->name() != token.name) {
@@ -163,6 +188,7 @@ class ShmBackend final : public Backend {
   Scheduler& scheduler_;
   const shm::Directory directory_;
   Changed changed_;
+  bool looks_for_dying_ = false;
   Deduplicator deduplicator_;
   DirectoryMonitor monitor_{directory_, hooks()};
   ObjectCache objects_{directory_, [this] { return monitor_.is_starting(); }};

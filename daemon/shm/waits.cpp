@@ -54,6 +54,7 @@ struct SegmentWaits::Shared : std::enable_shared_from_this<Shared> {
   std::shared_ptr<shm::Object> user;
   std::optional<shm::Watcher> watcher;
   std::size_t watchers = 0;  // The waits that it stands for.
+  bool fails_fast = false;   // One of them does, or did.
   std::exception_ptr unusable;
   Report report;
 };
@@ -117,7 +118,9 @@ class SegmentWaits::ForZero final : public Base {
       : Base(place_of_wait(how, shared->object->identity().id, ticket.version, ticket.cleared.stamp), shared),
         key_(call),
         wait_(shm::as<shm::Group>(object()), {.fail_fast = how.fail_fast, .keep_going = how.keep_going},
-              ticket) {}
+              ticket) {
+    shared->fails_fast |= how.fail_fast;
+  }
 
   void refresh_receipt() override { try_file(stored_ticket()); }
 
@@ -177,7 +180,9 @@ class SegmentWaits::ForPhase final : public Base {
  public:
   ForPhase(const std::shared_ptr<Shared>& shared, std::uint64_t phase)
       : Base({{shared->object->identity().id}, {phase}}, shared),
-        wait_(shm::as<shm::Barrier>(object()), phase) {}
+        wait_(shm::as<shm::Barrier>(object()), phase) {
+    shared->fails_fast = true;
+  }
 
  private:
   Progress step() override {
@@ -257,6 +262,14 @@ std::shared_ptr<SegmentWaits::Shared> SegmentWaits::shared_for(const std::shared
   auto shared = std::make_shared<Shared>(*this, object);
   objects_[object->name()] = shared.get();
   return shared;
+}
+
+std::vector<std::shared_ptr<shm::Object>> SegmentWaits::failing_fast() const {
+  std::vector<std::shared_ptr<shm::Object>> found;
+  for (const auto& [name, shared] : objects_) {
+    if (shared->fails_fast) found.push_back(shared->object);
+  }
+  return found;
 }
 
 bool SegmentWaits::check_file(const std::string& name) {
