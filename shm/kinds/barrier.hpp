@@ -20,7 +20,7 @@ class Barrier final : public Tasks {
       : Tasks(file, identity, role, {.size_is_limit = false, .records_failures = true}) {}
 
   /// For a member of this process, once in each phase. Does nothing to a broken barrier.
-  void arrive(u32 slot, u64 phase);
+  void arrive(u32 number, u64 phase);
   /// For a remote member. Counts once, however often it is repeated. False if the lease has run out or ended.
   /// Throws `invalid_argument` for a phase that has not begun.
   [[nodiscard]] bool arrive(Lease lease, u64 phase);
@@ -48,7 +48,7 @@ class Barrier final : public Tasks {
   void settle_state(const Word& word) override;
   [[nodiscard]] u64 concerned_by(const Word& word) const override;
   void describe(Status& status) override;
-  void describe_task(u32 slot, Holder& holder, Status& status) const override;
+  void describe_task(u32 number, Holder& holder, Status& status) const override;
 
   [[nodiscard]] static u64 completed_if_all_came(u64 state);
   [[nodiscard]] Progress progress() const;

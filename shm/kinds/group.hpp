@@ -62,7 +62,9 @@ class Group final : public Tasks {
     }
   };
 
-  [[nodiscard]] Counts counts_of(u64 state) const override { return static_cast<Counts>(State::from(state)); }
+  [[nodiscard]] Counts counts_of(u64 state) const override {
+    return {State::Unclaimed::get32(state), State::Running::get32(state)};
+  }
   [[nodiscard]] u64 next_state(u64 state, const Change& change) const override;
   void settle_state(const Word& word) override;
   [[nodiscard]] u64 concerned_by(const Word& word) const override;

@@ -19,7 +19,11 @@ bool MutexLock::repair(const std::function<void()>& mend) {
     u64 word;
     u32 process = this_process();
     ~Holding() {
-      if (process == this_process()) mutex.release(word);
+      try {
+        if (process == this_process()) mutex.release(word);
+      } catch (const Error&) {
+        return;  // The segment is damaged, which the next call reports.
+      }
     }
   } holding{*this, acquire(Mode::repair, never, nullptr)};
   if (holding.word == clean) return false;

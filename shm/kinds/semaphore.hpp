@@ -27,7 +27,7 @@ class Semaphore final : public Tasks {
                                                 u64 place = 0) override;
   /// The common case of `try_begin`: the last change was a release from that slot, and nobody waits.
   [[nodiscard]] std::optional<Effect> try_reacquire(std::string_view label);
-  void release(u32 slot);
+  void release(u32 number);
 
  private:
   // A Semaphore's part of the word.
@@ -38,7 +38,7 @@ class Semaphore final : public Tasks {
   [[nodiscard]] u64 next_state(u64 state, const Change& change) const override;
   void settle_state(const Word& word) override;
   [[nodiscard]] u64 concerned_by(const Word& /*word*/) const override { return 0; }
-  void describe_task(u32 slot, Holder& holder, Status& status) const override;
+  void describe_task(u32 number, Holder& holder, Status& status) const override;
 
   [[nodiscard]] AtomicPair& bitmap_cell(u64 number) const;
   [[nodiscard]] u64 lowest_free_number() const;
@@ -62,12 +62,12 @@ inline std::optional<Effect> Semaphore::try_reacquire(std::string_view label) {
   return Effect{.version = word.version + 1, .slot = kept, .state = word.state};
 }
 
-inline void Semaphore::release(u32 slot) {
+inline void Semaphore::release(u32 number) {
   const Pair seen = header().word.load();
   const Word word = Word::from(seen);
-  if (word.op != u32(Op::hold_one) || word.slot != slot || slot != kept_.get() || is_removed() ||
+  if (word.op != u32(Op::hold_one) || word.slot != number || number != kept_.get() || is_removed() ||
       !replace_toggled<Op::hold_one, Op::hold_none>(seen, seen.value - Running::put(1))) {
-    return done(slot);
+    return done(number);
   }
   if (const RoomQueue queue(*this); !queue.is_empty()) queue.ring_first();
 }

@@ -65,8 +65,8 @@ class Tasks : public Object {
   /// is no room for a caller at that `place` in the queue; see room_wait.hpp.
   [[nodiscard]] virtual std::optional<Effect> try_begin(const NewTask& task, const Receipt& receipt = {},
                                                         u64 place = 0);
-  void done(u32 slot);
-  void fail(u32 slot, std::string_view reason);
+  void done(u32 number);
+  void fail(u32 number, std::string_view reason);
   /// Ends a labelled task of this process as lost, because the program that did its work has died.
   void lose(u32 number);
   /// Undoes the beginning of a task that claimed no anonymous unit. Its member is expected again.
@@ -167,7 +167,7 @@ class Tasks : public Object {
   /// Which waiters a change concerns, as the argument of `ring_all`. 0 is none.
   [[nodiscard]] virtual u64 concerned_by(const Word& word) const = 0;
   /// Adds what the kind knows of one holder, who is then added to `status`.
-  virtual void describe_task(u32 slot, Holder& holder, Status& status) const = 0;
+  virtual void describe_task(u32 number, Holder& holder, Status& status) const = 0;
 
   static bool is_failure(u32 op) { return op >= u32(Op::fail) && op <= u32(Op::fail_unrecorded); }
   static bool ends_task(u32 op) {
@@ -205,7 +205,7 @@ class Tasks : public Object {
   template <class Plan>
   std::optional<Word> commit_silently(Plan&& plan, const Receipt& receipt);
   template <class Plan>
-  std::optional<Word> commit_first_use(u32 slot, Plan&& plan, const Receipt& receipt);
+  std::optional<Word> commit_first_use(u32 number, Plan&& plan, const Receipt& receipt);
   void announce(u64 concerned, bool made_room);
   [[nodiscard]] i64 room_in(const Word& word) const;
   i64 expect_with(u64 seat, std::string_view member, const Receipt& receipt);
@@ -220,7 +220,7 @@ class Tasks : public Object {
   void recover_held(Probe& probe, Search search, Recoveries& done) final;
   [[nodiscard]] bool has_dead_holder(Probe& /*probe*/) const final { return false; }
   void note_dying(u32 number, u64 seat, int status) final;
-  std::optional<Word> lose_if(u32 slot, const std::function<bool(Cell)>& is_gone, Recoveries& done);
+  std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done);
 
   const Rules rules_;
 };
