@@ -219,7 +219,7 @@ CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, con
     if (in_doubt && token->lease != 0) object->announce_waits_soon();
     reply(std::move(result));
   };
-  const auto caller = std::make_shared<PendingCall>(object->store.loop, call, on_result);
+  auto caller = std::make_shared<PendingCall>(object->store.loop, call, on_result);
   object->store.loop.spawn(grant_and_submit(object, caller, turn, token));
   return caller;
 }

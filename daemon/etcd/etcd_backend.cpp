@@ -170,10 +170,10 @@ class EtcdBackend final : public Backend {
 
   // After the jobs that are in line, so that a wait which has been answered no longer shows.
   void describe_soon(const std::string& name, const Reply<Status>& reply, bool recover) {
-    const Effect describe = [=, this](const Snapshot&) {
+    const auto describe = [=, this](const Snapshot&) {
       spawn(describe_now(name, reply, recover), name, reply);
     };
-    open(name)->batcher.submit({.build = [describe](TxnBuilder&) { return describe; }});
+    open(name)->batcher.submit({.build = [describe](TxnBuilder&) { return Effect(describe); }});
   }
 
   Async<> describe_now(std::string name, Reply<Status> reply, bool recover) {

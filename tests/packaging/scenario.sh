@@ -146,7 +146,7 @@ for second in 0 0 7 0; do
     systemctl is-active --quiet shard@1
   else
     eventually systemctl is-failed --quiet app
-    eventually journalctl --quiet -u app --grep 'shard-2.*7'
+    eventually journalctl --quiet -u app --grep 'shard-2.*status 7'
   fi
 done
 systemctl stop app
