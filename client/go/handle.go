@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -22,6 +23,8 @@ type handle struct {
 	state            atomic.Int64 // oneUse for each call, wait or held lock, plus closed.
 	closing, freeing sync.Once
 	queued           atomic.Int32 // Goroutines that wait in the poller to take something of the object.
+	// Atomic. One goroutine at a time may set this instead of counting a use, which is cheaper. Close sets it for good.
+	inFastPath int32
 }
 
 const (
@@ -110,6 +113,9 @@ func (h *handle) Status() (Status, error) {
 // this handle. Later calls do nothing. The error is always nil.
 func (h *handle) Close() error {
 	h.closing.Do(func() {
+		for !atomic.CompareAndSwapInt32(&h.inFastPath, 0, 1) {
+			runtime.Gosched()
+		}
 		h.state.Add(closed + oneUse)
 		h.leave()
 	})

@@ -1,6 +1,14 @@
 package convene
 
 // #include <convene/convene.h>
+//
+// // The group comes as a number, since cgo's check of a pointer costs more than the addition. The flag is cleared
+// // here, since Go has no store as cheap as this one.
+// static int add_and_clear(uintptr_t group, int64_t delta, int32_t* flag) {
+//   const int code = convene_group_add((convene_group*)group, delta);
+//   __atomic_store_n(flag, 0, __ATOMIC_RELEASE);
+//   return code;
+// }
 import "C"
 
 import (
@@ -66,15 +74,11 @@ func (g *WaitGroup) c() *C.convene_group { return (*C.convene_group)(g.pointer) 
 // Add adds or takes away units that belong to nobody. Taking away more than were added is ErrNegativeCount, and
 // changes nothing.
 func (g *WaitGroup) Add(delta int) error {
-	if err := g.enter(); err != nil {
-		return err
-	}
-	code := C.convene_group_add(g.c(), C.int64_t(delta))
-	g.leave()
-	if code == 0 {
+	if atomic.CompareAndSwapInt32(&g.inFastPath, 0, 1) &&
+		C.add_and_clear(C.uintptr_t(uintptr(g.pointer)), C.int64_t(delta), (*C.int32_t)(&g.inFastPath)) == 0 {
 		return nil
 	}
-	// The first call spared the cost of staying on one thread, and so its error may be lost. It changed nothing.
+	// The fast path does not stay on one thread, so it cannot fetch an error. But a call that fails changes nothing.
 	return g.call(func() C.int { return C.convene_group_add(g.c(), C.int64_t(delta)) })
 }
 
