@@ -14,6 +14,8 @@ endif()
 find_package(Boost 1.74 REQUIRED)
 add_executable(example_asio_server asio_server.cpp)
 target_link_libraries(example_asio_server PRIVATE convene::convene Boost::headers)
+# Clang 14 cannot compile a coroutine under this check.
+target_compile_options(example_asio_server PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
 foreach(example epoll_server asio_server)
   set_target_properties(example_${example} PROPERTIES
