@@ -10,7 +10,8 @@ endfunction()
 convene_install_libraries(convene-targets convene convene_shared)
 install(DIRECTORY ../shm/include/ ../client/include/ TYPE INCLUDE)
 
-write_basic_package_version_file(convene-config-version.cmake COMPATIBILITY SameMinorVersion)
+# Source that was written for an earlier version still compiles, so a request for that one is met.
+write_basic_package_version_file(convene-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/convene-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/convene-config-version.cmake
   DESTINATION ${package_dir})
 

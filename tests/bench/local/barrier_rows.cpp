@@ -46,18 +46,17 @@ Cost phases(int members) {
   return run_together(members, [&](int index, Stopwatch& watch) {
     auto me = barrier.join();
     std::int64_t phase = 0;
-    const auto step = [&] {
-      me.arrive_and_wait();
-      ++phase;
-    };
-    while (phase < warm_up) step();
+    for (; phase < warm_up; ++phase) me.arrive_and_wait();
     if (index == 0) {
-      watch.repeat(step);
+      watch.repeat([&] {
+        me.arrive_and_wait();
+        ++phase;
+      });
       *last = phase;
     } else {
       watch.start();
     }
-    while (phase <= *last) step();
+    for (; phase <= *last; ++phase) me.arrive_and_wait();
   });
 }
 
