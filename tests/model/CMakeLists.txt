@@ -8,11 +8,10 @@ function(convene_model name)
 endfunction()
 
 # Each model's first lines give its sizes. There is one death or endless stop unless FAULTS says otherwise.
-convene_model(AGroupRingsEveryWaiter group.pml FAULTS=0 RECOVERERS=0 ROUNDS=1 ADDERS=1)
+convene_model(AGroupRingsEveryWaiterAndKeepsItsGrace group.pml FAULTS=0 RECOVERERS=0 ROUNDS=1 ADDERS=1 FAILS=1)
 convene_model(AGroupCountsEachLossOnce group.pml)
 convene_model(AGroupCountsNestedTasksThatFail group.pml RECOVERERS=0 NESTED=1 FAILS=1)
 convene_model(AClearMisleadsNoWaiter group.pml FAULTS=0 RECOVERERS=0 ROUNDS=1 FAILS=1 CLEARERS=1)
-convene_model(AWaiterGivesUpOnlyAfterAQuietGrace group.pml FAULTS=0 RECOVERERS=0 ROUNDS=1 FAILS=1 ADDERS=1)
 convene_model(APhaseHasOneOutcomeForAll barrier.pml)
 convene_model(ARepeatedArrivalCountsOnce barrier.pml FAULTS=0 REMOTE=1 REPEATS=1 LEAVERS=0)
 convene_model(ARemoteMemberLeavesWithItsArrival barrier.pml FAULTS=0 REMOTE=1 PHASES=1 LEAVERS=2)

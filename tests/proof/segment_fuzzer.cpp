@@ -55,11 +55,12 @@ bool is_over(Wait& wait) {
   return sleep_through(wait, Deadline{}, {});
 }
 
-// The last lease in the table, or else one that is not there.
-Lease some_lease(const Tasks& tasks) {
-  u32 number = tasks.capacity();
-  while (number > 1 && tasks.cell(number).use != Use::leased) --number;
-  return {number, tasks.slot(number).cell.stamp()};
+// Takes every slot's cell for a lease, whether it is one or not.
+void for_each_lease(const Tasks& tasks, const std::function<void(Lease)>& use) {
+  constexpr u32 most_slots = 8;
+  for (u32 number = 1; number <= std::min(tasks.capacity(), most_slots); ++number) {
+    use({number, tasks.slot(number).cell.stamp()});
+  }
 }
 
 void use_tasks(Tasks& tasks) {
@@ -73,9 +74,16 @@ void use_tasks(Tasks& tasks) {
         begin({Source::claim, "label"}, [&](const Effect& task) { tasks.done(task.slot); });
       },
       [&] { begin({}, [&](const Effect& task) { tasks.fail(task.slot, "reason"); }); },
-      [&] { static_cast<void>(tasks.renew(some_lease(tasks))); },
-      [&] { tasks.recover_lease(some_lease(tasks)); },
-      [&] { static_cast<void>(tasks.finish(some_lease(tasks), std::nullopt)); },
+      [&] {
+        RoomWait ahead(tasks, [](u64) { return false; });
+        ahead.park();
+        begin({}, [&](const Effect& task) { tasks.done(task.slot); });
+      },
+      [&] {
+        for_each_lease(tasks, [&](Lease lease) {
+          if (!tasks.renew(lease) || !tasks.finish(lease, std::nullopt)) tasks.recover_lease(lease);
+        });
+      },
       [&] { tasks.extend_leases(); },
       [&] {
         begin({.label = "label", .lease = {{"address", forever}}},
@@ -102,11 +110,12 @@ void use_group(Group& group) {
 }
 
 void use_barrier(Barrier& barrier) {
+  const u64 phase = barrier.status().phase;
   attempt({
-      [&] { static_cast<void>(barrier.arrive(some_lease(barrier), barrier.status().phase)); },
+      [&] { for_each_lease(barrier, [&](Lease lease) { static_cast<void>(barrier.arrive(lease, phase)); }); },
+      [&] { barrier.arrive(1, phase + 1); },
       [&] {
-        if (const auto member = barrier.try_begin({Source::claim, "label"})) barrier.arrive(member->slot, 0);
-        BarrierWait wait(barrier, 0);
+        BarrierWait wait(barrier, phase + 1);
         if (is_over(wait) && wait.failed()) throw wait.report();
       },
       [&] { use_tasks(barrier); },
@@ -115,11 +124,11 @@ void use_barrier(Barrier& barrier) {
 
 void use_semaphore(Semaphore& semaphore) {
   attempt({
-      [&] {
-        if (const auto permit = semaphore.try_begin({})) semaphore.release(permit->slot);
-        if (const auto permit = semaphore.try_reacquire({})) semaphore.release(permit->slot);
-      },
       [&] { use_tasks(semaphore); },
+      [&] {
+        if (const auto permit = semaphore.try_begin({.label = "label"})) semaphore.release(permit->slot);
+        if (const auto permit = semaphore.try_reacquire("label")) semaphore.release(permit->slot);
+      },
   });
 }
 
