@@ -257,3 +257,26 @@ def test_handles_work_in_a_spawned_pool(remote: Any, daemon: Daemon) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pool.submit(wg.done).result(PATIENCE)
     wg.wait(0)
+
+
+def test_ctrl_c_at_any_moment_ends_the_wait_and_leaves_the_line(daemon: Daemon, launch: Launch) -> None:
+    gpus = convene.Semaphore.create("gpus")
+    code = """
+        gpus = api.Semaphore.open("gpus")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for moment in range(1, 400, 2):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, moment * 1e-5)
+                gpus.acquire()
+            except KeyboardInterrupt:
+                pass
+        print(flush=True)
+        input()
+    """
+    with gpus.acquire():
+        waiter = launch(code, "convene.remote")
+        waiter.read()
+        eventually(lambda: not gpus.status().waiters)
+        waiter.write()
+        waiter.finish()
+    assert gpus.try_acquire()

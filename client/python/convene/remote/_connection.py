@@ -1,8 +1,13 @@
 """The channel to one daemon."""
 
+import functools
+import math
 import os
 import ssl
 import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from time import monotonic
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +15,7 @@ import grpc
 from google.protobuf.message import Message
 
 from convene._errors import InvalidArgument, PermissionDenied, message_about
+from convene.remote._call import Call, Failed
 from convene.remote._options import Settings, is_socket
 from convene.remote._wire import METHODS
 
@@ -32,6 +38,19 @@ _CHANNEL_OPTIONS = [
 ]
 
 
+@functools.cache
+def _grpc_thread() -> SimpleQueue[Callable[[], None]]:
+    """Start the thread that makes all calls into grpcio, which hangs if Ctrl-C interrupts it halfway."""
+    jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def work() -> None:
+        while True:
+            jobs.get()()
+
+    threading.Thread(target=work, name="convene calls", daemon=True).start()
+    return jobs
+
+
 class Connection:
     """A channel that is made when needed, and made again after it fails.
 
@@ -41,29 +60,19 @@ class Connection:
     def __init__(self, address: str, settings: Settings) -> None:
         self.address = address
         self._tls = () if is_socket(address) else settings.tls
-        self._lock = threading.RLock()
+        self._jobs = _grpc_thread()
+        # Only jobs touch these.
         self._channel: grpc.Channel | None = None
+        self._sent: dict[Call, tuple[Any, grpc.Channel]] = {}
 
-    def send(self, request: Message, timeout: float | None) -> tuple[Any, grpc.Channel]:
-        """Begin the call that takes this type of request. Return its future and its channel."""
-        path, response = METHODS[request.DESCRIPTOR.name]
-        with self._lock:
-            channel = self._channel = self._channel or self._connect()
-            try:
-                method = channel.unary_unary(path, type(request).SerializeToString, response.FromString)
-                return method.future(request, timeout, _METADATA), channel
-            except BaseException:
-                # After Ctrl-C in there, only closing the channel cancels a call that may have begun.
-                self.drop(channel)
-                raise
+    def send(self, call: Call, request: Message, deadline: float) -> None:
+        """Begin the call that takes this type of request. `release` it afterwards."""
+        method, payload = METHODS[request.DESCRIPTOR.name], request.SerializeToString()
+        self._jobs.put(functools.partial(self._send, call, *method, payload, deadline))
 
-    def drop(self, channel: grpc.Channel) -> None:
-        """Close a channel that has failed. Other calls on it are repeated by their callers."""
-        with self._lock:
-            if self._channel is not channel:
-                return
-            self._channel = None
-        channel.close()
+    def release(self, call: Call) -> None:
+        """Cancel the call unless it has ended. If it found its channel broken, close that."""
+        self._jobs.put(functools.partial(self._release, call))
 
     def check_permission(self) -> None:
         """Raise if no repeat can help, because the socket is closed to this user."""
@@ -90,6 +99,27 @@ class Connection:
             return "the daemon hung up, as it does when it wants TLS: give the TLS files"
         return "start convened, or check the address"
 
+    def _send(self, call: Call, path: str, response: Any, payload: bytes, deadline: float) -> None:
+        try:
+            channel: Any = self._channel or self._connect()
+            self._channel = channel
+            timeout = None if deadline == math.inf else deadline - monotonic()
+            future = channel.unary_unary(path, None, response.FromString).future(payload, timeout, _METADATA)
+        except Exception as error:
+            call.end(error)
+            return
+        self._sent[call] = future, channel
+        future.add_done_callback(lambda ended: call.end(_outcome_of(ended)))
+
+    def _release(self, call: Call) -> None:
+        if call not in self._sent:
+            return
+        future, channel = self._sent.pop(call)
+        future.cancel()
+        if isinstance(call.outcome, Failed) and call.outcome.is_broken_link() and channel is self._channel:
+            self._channel = None
+            channel.close()  # Other calls on it are repeated by their callers.
+
     def _connect(self) -> grpc.Channel:
         if is_socket(self.address):
             options = [*_CHANNEL_OPTIONS, ("grpc.default_authority", "localhost")]
@@ -98,6 +128,13 @@ class Connection:
         if not self._tls:
             return grpc.insecure_channel(target, _CHANNEL_OPTIONS)
         return grpc.secure_channel(target, _read_credentials(*self._tls), _CHANNEL_OPTIONS)
+
+
+def _outcome_of(future: Any) -> object:
+    if future.code() == grpc.StatusCode.OK:
+        return future.result()
+    details = dict(future.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+    return Failed(future.code(), future.details() or future.code().name, details)
 
 
 def _read_credentials(certificate: str, key: str, authority: str) -> grpc.ChannelCredentials:

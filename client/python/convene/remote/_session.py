@@ -1,15 +1,14 @@
 """Calls that are repeated, safely, until some daemon answers."""
 
-import math
 import os
+import sys
 from time import monotonic
 from typing import Any
-
-import grpc
 
 from convene import _core
 from convene._errors import Cancelled, Error, TimedOut, Unavailable, message_about
 from convene.remote import _wire
+from convene.remote._call import Call, Failed
 from convene.remote._connection import Connection
 from convene.remote._options import MAX_RETRY_FOR, Settings
 from convene.remote._steps import Pause, Steps
@@ -91,29 +90,28 @@ class Session:
         """Send a request once. Return the response, or raise the daemon's refusal or Unanswered."""
         index = self._current
         connection = self._connections[index]
-        call, channel = connection.send(request, None if limit == math.inf else limit)
+        call = Call()
         try:
-            while not call.done():
+            connection.send(call, request, monotonic() + limit)
+            while call.outcome is None:
                 yield Pause(_TICK, call)
                 if suspension is not None:
                     suspension.note_running()
         finally:
-            if not in_forked_child():
-                call.cancel()
-        if call.code() == grpc.StatusCode.OK:
-            return call.result()
-        refusal = _wire.refusal_of(call, subject)
+            connection.release(call)
+        if isinstance(call.outcome, Exception):
+            raise call.outcome
+        if not isinstance(call.outcome, Failed):
+            return call.outcome
+        refusal = _wire.refusal_of(call.outcome, subject)
         if refusal is not None and not isinstance(refusal, Unavailable | Cancelled):
             raise refusal
         if self._current == index:
             self._current = (index + 1) % len(self._connections)
-        error = call.details() or call.code().name
-        broken = refusal is None and call.code() == grpc.StatusCode.UNAVAILABLE
+        error, broken = call.outcome.message, call.outcome.is_broken_link()
         connected = not broken or not any(words in error.lower() for words in ("to connect", "dns", "resolv"))
-        if broken:
-            connection.drop(channel)
-            if len(self._connections) == 1:
-                connection.check_permission()
+        if not connected and len(self._connections) == 1:
+            connection.check_permission()
         raise Unanswered(connection, error, connected=connected, refused=refusal is not None)
 
     def call(self, request: Any, subject: str, patience: float = 0) -> Steps[Any]:
@@ -194,5 +192,9 @@ def session_for(settings: Settings, subject: str) -> Session:
         cause = "gRPC does not work in a forked child of a process that has used it"
         cure = "use the start method 'spawn' or 'forkserver', or fork before the first remote call"
         raise Unavailable(message_about(subject, f"{cause}; {cure}"))
+    if sys.is_finalizing():
+        raise Unavailable(
+            message_about(subject, "the interpreter has stopped gRPC's threads; call before it exits")
+        )
     _state.process = os.getpid()
     return _state.sessions.get(settings) or _state.sessions.setdefault(settings, Session(settings))

@@ -9,18 +9,20 @@ import threading
 import time
 from collections.abc import Generator
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-import grpc
+from convene.remote._call import Call
 
 T = TypeVar("T")
 
+_SIGNAL_LATENCY = 0.1  # A signal that comes just before a thread blocks does not wake it.
+
 
 class Pause(NamedTuple):
-    """Wait so many seconds, or until `call` has ended if that is sooner."""
+    """Wait so many seconds. With a `call`, wait at most so long for its end."""
 
     seconds: float
-    call: "grpc.Future[Any] | None" = None
+    call: Call | None = None
 
 
 Steps = Generator[Pause, None, T]
@@ -48,22 +50,20 @@ def run(steps: Steps[T]) -> T:
             if call is None:
                 time.sleep(seconds)
             else:
-                with suppress(grpc.FutureTimeoutError, grpc.FutureCancelledError):
-                    call.exception(seconds)
+                call.wait(min(seconds, _SIGNAL_LATENCY))
         except BaseException as error:
             interruption = error
 
 
 async def run_async(steps: Steps[T]) -> T:
-    """Run a call to its end in the event loop. gRPC has one thread for all calls of a connection."""
+    """Run a call to its end in the event loop."""
     loop = asyncio.get_running_loop()
     ended = asyncio.Event()
 
-    def wake(_: object) -> None:
+    def wake() -> None:
         with suppress(RuntimeError):  # The loop is closed.
             loop.call_soon_threadsafe(ended.set)
 
-    watched = None
     cancellation: BaseException | None = None
     while True:
         try:
@@ -73,13 +73,12 @@ async def run_async(steps: Steps[T]) -> T:
             return result
         finally:
             cancellation = None
-        if call is not None and call is not watched:
-            watched = call
-            call.add_done_callback(wake)
+        if call is not None:
+            call.on_end = wake
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    while call is None or not call.done():
+                    while call is None or call.outcome is None:
                         await ended.wait()
                         ended.clear()
         except asyncio.CancelledError as error:

@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from convene import _core
 from convene._api import Duration
 from convene._errors import Error, InvalidArgument, error_of, message_about
+from convene.remote._call import Failed
 from convene.v1 import barrier_pb2, object_pb2, semaphore_pb2, wait_group_pb2
 from convene.wire import error_details_pb2
 
@@ -119,17 +120,16 @@ def fields_of(found: object_pb2.Object) -> tuple[Any, ...]:
     )
 
 
-def refusal_of(failed: grpc.Call, subject: str) -> Error | None:
+def refusal_of(failed: Failed, subject: str) -> Error | None:
     """Give the daemon's verdict on a call that failed, or None if nobody settled it."""
-    metadata: Any = failed.trailing_metadata() or ()
-    status = error_details_pb2.RpcStatus.FromString(dict(metadata).get("grpc-status-details-bin", b""))
+    status = error_details_pb2.RpcStatus.FromString(failed.details)
     details = {each.type_url.rpartition("/")[2]: each.value for each in status.details}
     info = error_details_pb2.ErrorInfo.FromString(details.get("google.rpc.ErrorInfo", b""))
-    message = _core.printable(failed.details() or "")
+    message = _core.printable(failed.message)
     if info.domain != "convene":
-        if failed.code() == grpc.StatusCode.UNIMPLEMENTED:
+        if failed.code == grpc.StatusCode.UNIMPLEMENTED:
             message = "the daemon does not know this call; upgrade convened"
-        code = _BARE_CODES.get(failed.code())
+        code = _BARE_CODES.get(failed.code)
         return error_of(code, message_about(subject, message)) if code else None
     if info.reason == "TASK_FAILED":
         report = wait_group_pb2.TaskFailures.FromString(details.get("convene.v1.TaskFailures", b""))
