@@ -55,21 +55,25 @@ void enter_contest(int processes, int slots, std::chrono::microseconds work, Sur
       surroundings);
 }
 
-// From a release until the longest waiter holds the permit. That waiter then keeps it until it is told to go
-// on.
-Cost hand_over(int waiters) {
+// The time of one release, or from there until the longest waiter holds the permit. Each holder keeps the
+// permit until it is told to go on, and waits again only when the next has it.
+Cost hand_over(int waiters, bool until_held) {
   const auto semaphore = Semaphore::create("", 1);
-  const test::Handshake holding, go_on;
-  const test::Scratch<Clock::time_point> released_at, acquired_at;
+  const test::Handshake holding, go_on, released, rejoin;
+  const test::Scratch<Clock::time_point> releasing_at, released_at, acquired_at;
   const test::Child crowd([&] {
     for (int thread = 0; thread <= waiters; ++thread) {
       std::thread([&] {
         for (;;) {
-          const Permit permit = semaphore.acquire();
+          Permit permit = semaphore.acquire();
           *acquired_at = Clock::now();
           holding.post();
           go_on.wait();
+          *releasing_at = Clock::now();
+          permit.release();
           *released_at = Clock::now();
+          released.post();
+          rejoin.wait();
         }
       }).detach();
     }
@@ -81,7 +85,10 @@ Cost hand_over(int waiters) {
   return median_of(201, [&] {
     go_on.post();
     holding.wait();
-    return *acquired_at - *released_at;
+    released.wait();
+    rejoin.post();
+    std::this_thread::sleep_for(200us);  // It is asleep by then.
+    return (until_held ? *acquired_at : *released_at) - *releasing_at;
   });
 }
 
@@ -95,8 +102,9 @@ void enter_limit_rows() {
     enter_contest(8, 1, 0us, surroundings);
   }
   for (const int waiters : {20, 2000}) {
-    enter("release to the next holder, " + std::to_string(waiters) + " waiters", "convene",
-          [=] { return hand_over(waiters); });
+    const std::string crowd = ", " + std::to_string(waiters) + " waiters";
+    enter("release" + crowd, "convene", [=] { return hand_over(waiters, false); });
+    enter("release to the next holder" + crowd, "convene", [=] { return hand_over(waiters, true); });
   }
   enter("start + done under a limit", "convene", [] {
     const auto group = WaitGroup::create("", 0, {.limit = 4});
