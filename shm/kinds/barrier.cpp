@@ -50,7 +50,7 @@ void Barrier::arrive(u32 number, u64 phase) {
     if (Broken::get(seen) != 0) return;
     const u64 next = completed_if_all_came(seen + Arrived::put(1));
     if (!header().word.replace_value(seen, next)) continue;
-    if (Arrived::get(next) == 0) ring_all(*this, phase + 1);
+    if (Arrived::get(next) == 0) ring_all(*this);
     return;
   }
 }

@@ -69,8 +69,6 @@ class BarrierWait final : public Wait {
             Barrier::Broken::get(state) != 0) &&
            poll();
   }
-  [[nodiscard]] u64 ticket() const override { return phase_; }
-  void after_sleep() override { help_ring(barrier_, phase_ + 1); }
 
   /// Once the wait is over: whether it failed, and if so the report.
   [[nodiscard]] bool failed() const { return !completed_; }

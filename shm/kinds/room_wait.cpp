@@ -33,19 +33,11 @@ bool RoomWait::poll() {
   return false;
 }
 
-bool block_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
+bool queue_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
                     const std::stop_token& stop) {
-  if (attempt(0)) return true;
   RoomWait wait(tasks, attempt);
   if (deadline != Deadline{}) wait.park();  // Before spinning, so that those who come later stand behind.
   return block_or_cancel(wait, deadline, stop);
-}
-
-std::optional<Effect> begin_when_room(Tasks& tasks, const NewTask& task, Deadline deadline,
-                                      const std::stop_token& stop) {
-  std::optional<Effect> begun;
-  const auto attempt = [&](u64 place) { return (begun = tasks.try_begin(task, {}, place)).has_value(); };
-  return block_for_room(tasks, std::cref(attempt), deadline, stop) ? begun : std::nullopt;
 }
 
 }  // namespace convene::shm

@@ -35,12 +35,25 @@ class RoomWait final : public Wait {
   Deadline poll_by_ = never;
 };
 
-/// Blocks until `attempt` succeeds. False at the deadline. Throws `cancelled`.
-[[nodiscard]] bool block_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
+/// The part of `block_for_room` that follows a first attempt.
+[[nodiscard]] bool queue_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
                                   const std::stop_token& stop);
 
+/// Blocks until `attempt` succeeds. False at the deadline. Throws `cancelled`.
+template <class Attempt>
+[[nodiscard]] bool block_for_room(Tasks& tasks, const Attempt& attempt, Deadline deadline,
+                                  const std::stop_token& stop) {
+  return attempt(0) || queue_for_room(tasks, std::cref(attempt), deadline, stop);
+}
+
 /// The same for a plain task.
-[[nodiscard]] std::optional<Effect> begin_when_room(Tasks& tasks, const NewTask& task, Deadline deadline,
-                                                    const std::stop_token& stop);
+template <class OfKind>
+[[nodiscard]] std::optional<Effect> begin_when_room(OfKind& tasks, const NewTask& task, Deadline deadline,
+                                                    const std::stop_token& stop) {
+  std::optional<Effect> begun;
+  const auto attempt = [&](u64 place) { return (begun = tasks.try_begin(task, {}, place)).has_value(); };
+  static_cast<void>(block_for_room(tasks, attempt, deadline, stop));
+  return begun;
+}
 
 }  // namespace convene::shm

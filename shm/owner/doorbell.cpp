@@ -1,9 +1,14 @@
 #include "shm/owner/doorbell.hpp"
 
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <climits>
 #include <cstring>
 
 namespace convene::shm {
@@ -26,6 +31,13 @@ bool wants_touch(const SeatedSegment& segment, u64 armed) {
 
 void touch_file(const Segment& segment) {
   utimensat(AT_FDCWD, segment.path().c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+}
+
+bool has_common_bell(const Segment& segment) { return segment.kind() == Kind::barrier; }
+
+void ring_common_bell(const Segment& segment) {
+  ++segment.header().common_bell;
+  syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAKE, INT_MAX);
 }
 
 // Rings at most `limit` sleepers behind `slot` whose tickets are below `version`. One touch serves all
@@ -54,9 +66,11 @@ void install_doorbell(const SeatedSegment& segment, u32 slot) {
   sem_init(&segment.slot(slot).bell, 1, 0);
 }
 
-void arm(const SeatedSegment& segment, u32 slot, u64 ticket) {
+u32 arm(const SeatedSegment& segment, u32 slot, u64 ticket) {
+  const u32 rings = segment.header().common_bell;
   ++segment.header().sleepers;
   segment.slot(slot).asleep = ticket + 1;
+  return rings;
 }
 
 void arm_watcher(SeatedSegment& segment, u32 slot, Watching who) {
@@ -70,11 +84,17 @@ bool disarm(const SeatedSegment& segment, u32 slot) {
   return true;
 }
 
-void sleep_on(const SeatedSegment& segment, u32 slot, Deadline until) {
-  sem_t& bell = segment.slot(slot).bell;
-  if (!is_intact(bell)) segment.throw_corrupt("a semaphore was overwritten");
+void sleep_on(const SeatedSegment& segment, u32 slot, u32 armed_at, Deadline until) {
   const i64 at = until.time_since_epoch().count();
   const timespec time{.tv_sec = at / 1'000'000'000, .tv_nsec = at % 1'000'000'000};
+  if (has_common_bell(segment)) {
+    pthread_testcancel();  // A bare system call is no cancellation point.
+    syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAIT_BITSET, armed_at, &time, nullptr,
+            FUTEX_BITSET_MATCH_ANY);
+    return;
+  }
+  sem_t& bell = segment.slot(slot).bell;
+  if (!is_intact(bell)) segment.throw_corrupt("a semaphore was overwritten");
   sem_clockwait(&bell, CLOCK_MONOTONIC, &time);
 }
 
@@ -89,11 +109,20 @@ bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed) {
   Slot& sleeper = segment.slot(slot);
   if (armed == 0 || !sleeper.asleep.compare_exchange_strong(armed, 0)) return false;
   --segment.header().sleepers;
-  if (is_intact(sleeper.bell)) sem_post(&sleeper.bell);
+  if (has_common_bell(segment)) {
+    ring_common_bell(segment);
+  } else if (is_intact(sleeper.bell)) {
+    sem_post(&sleeper.bell);
+  }
   return true;
 }
 
-void ring_all(const SeatedSegment& segment, u64 version) { ring_from(segment, 0, version, max_slots); }
+void ring_all(const SeatedSegment& segment, u64 version) {
+  if (!has_common_bell(segment)) return ring_from(segment, 0, version, max_slots);
+  if (segment.header().sleepers == 0) return;
+  ring_common_bell(segment);
+  ring_from(segment, 0, 0, max_slots);  // For the watchers alone, since no ticket is below 0.
+}
 
 void help_ring(const SeatedSegment& segment, u64 version) {
   constexpr u32 share = 64;  // Each of them helps in turn.

@@ -2,6 +2,9 @@
 
 // Each slot has a process-shared semaphore as its doorbell. State is the truth and a ring is only a reason to
 // look at it, so a spare ring is harmless, and one that is lost with its ringer costs a sleeper one tick.
+//
+// A Barrier's sleepers always wake together, so they sleep on one futex in the header instead, which one
+// system call rings for all. On busy cores, posting a semaphore for each takes twice as long.
 
 #include "shm/owner/seat.hpp"
 
@@ -10,9 +13,9 @@ namespace convene::shm {
 /// Gives a slot that was just taken a fresh doorbell.
 void install_doorbell(const SeatedSegment& segment, u32 slot);
 
-/// Asks for rings. The caller then looks at the state once more: either it sees a change, or the changer sees
-/// this.
-void arm(const SeatedSegment& segment, u32 slot, u64 ticket);
+/// Asks for rings, and returns what `sleep_on` needs. The caller then looks at the state once more: either it
+/// sees a change, or the changer sees this.
+u32 arm(const SeatedSegment& segment, u32 slot, u64 ticket);
 
 /// Who watches a file through inotify in place of sleeping.
 enum class Watching {
@@ -27,7 +30,7 @@ void arm_watcher(SeatedSegment& segment, u32 slot, Watching who);
 bool disarm(const SeatedSegment& segment, u32 slot);
 
 /// Returns at a ring, at `until`, or after a signal handler.
-void sleep_on(const SeatedSegment& segment, u32 slot, Deadline until);
+void sleep_on(const SeatedSegment& segment, u32 slot, u32 armed_at, Deadline until);
 
 /// Whether that woke a sleeper. A watcher may take its time, so it does not count. Never blocks.
 bool ring(const SeatedSegment& segment, u32 slot);

@@ -38,12 +38,14 @@ bool Object::try_take(u32 number, u64 seat) const {
   const Pair seen = taken.cell.load();
   if (Cell::from(seen.value).use != Use::free) return false;
   if (!taken.cell.replace(seen, {Cell{seat, Use::idle}.pack(), seen.stamp})) return false;
-  header().last_taken = number;
-  taken.process =
-      Process::Seat::put(seat) | Process::Pid::put(static_cast<u64>(is_mine(seat) ? pid() : getpid()));
+  // Relaxed: others rely on these only after the swap that gives the slot its use.
+  header().last_taken.store(number, std::memory_order_relaxed);
+  taken.process.store(
+      Process::Seat::put(seat) | Process::Pid::put(static_cast<u64>(is_mine(seat) ? pid() : getpid())),
+      std::memory_order_relaxed);
   tag_process(number, seat);
-  taken.since = std::time(nullptr);
-  taken.place = 0;
+  taken.since.store(std::time(nullptr), std::memory_order_relaxed);
+  taken.place.store(0, std::memory_order_relaxed);
   taken.label.clear();
   taken.address.clear();
   taken.reason.clear();

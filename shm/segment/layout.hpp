@@ -98,6 +98,7 @@ struct Header {
   AtomicPair good_zero;     // `released` as it stood before the last failure that followed a good zero.
   std::atomic<u64> phases;  // A Barrier's completed phases, rounded down: see barrier.hpp.
   u32 size;                 // A group's limit, a Semaphore's slots or a Barrier's parties. Never changes.
+  std::atomic<u32> common_bell;  // A futex that counts the rings of a Barrier: see doorbell.hpp.
 
   // Who waits for room under a limit: see room_queue.hpp.
   alignas(64) AtomicPair first_place;  // The stamp counts its changes.

@@ -32,10 +32,10 @@ Deadline tick(Object& object, u32 slot, Deadline now, u32 sleepers) {
 // Sleeps at most once, unless the wait turns out to be over after the doorbell is armed.
 bool nap(Wait& wait, Deadline until, const std::stop_token& stop) {
   Object& object = wait.object();
-  arm(object, wait.slot(), wait.ticket());
+  const u32 armed_at = arm(object, wait.slot(), wait.ticket());
   const bool over = wait.poll();
   if (!over && !object.is_removed() && !stop.stop_requested()) {
-    sleep_on(object, wait.slot(), std::min(until, wait.poll_by()));
+    sleep_on(object, wait.slot(), armed_at, std::min(until, wait.poll_by()));
   }
   disarm(object, wait.slot());
   return over || wait.glance();

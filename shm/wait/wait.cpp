@@ -2,7 +2,7 @@
 
 namespace convene::shm {
 
-Wait::~Wait() {
+void Wait::give_back_slot() noexcept {
   cancel_with([&] {
     if (object_.header().lookout == slot_) object_.header().lookout = 0;
     disarm(object_, slot_);

@@ -12,7 +12,9 @@ class Wait {
  public:
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
-  virtual ~Wait();
+  virtual ~Wait() {
+    if (slot_ != 0) give_back_slot();
+  }
 
   /// True once the wait is over. After false, whatever may end it rings the slot, or comes by `poll_by`.
   [[nodiscard]] virtual bool poll() = 0;
@@ -55,6 +57,8 @@ class Wait {
   }
 
  private:
+  void give_back_slot() noexcept;
+
   Object& object_;
   u32 slot_ = 0;
   u32 process_ = this_process();

@@ -99,12 +99,13 @@ inline progress() {
 
 #define note_phase(phase) if :: phase % (WRAP / 2) == 0 && phases < phase -> phases = phase :: else fi
 
-inline ring_all(below) {
+/* The code rings all sleepers in one step, which is one of the orders that this allows. */
+inline ring_all() {
   do
   :: k == MEMBERS -> k = 0; break
   :: else ->
      if
-     :: asleep[k] && ticket[k] < below -> ring(k)
+     :: asleep[k] -> ring(k)
      :: else
      fi;
      k++
@@ -151,7 +152,7 @@ inline commit(next_op, who, phase_of_arrival) {
         };
         settle();
         if
-        :: w.op == fail || (w.op != hold_one && w.arrived == 0) -> ring_all(255)
+        :: w.op == fail || (w.op != hold_one && w.arrived == 0) -> ring_all()
         :: else
         fi;
         atomic { forget(w) };
@@ -169,7 +170,7 @@ inline arrive_locally() {
   :: word.is_broken
   :: d_step { !word.is_broken -> word.arrived++; arrivals[me]++; complete(); counted = word.arrived == 0 };
      if
-     :: d_step { counted -> counted = false }; ring_all(ticket[me] + 1)
+     :: d_step { counted -> counted = false }; ring_all()
      :: else
      fi
   fi

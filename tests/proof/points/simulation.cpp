@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -10,6 +11,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdarg>
 #include <utility>
 #include <vector>
 
@@ -43,6 +46,12 @@ const auto real_pthread_create =
 const auto real_pthread_detach =
     reinterpret_cast<decltype(&pthread_detach)>(dlsym(RTLD_NEXT, "pthread_detach"));
 
+// A function, since static initializers may already read the clock.
+decltype(&syscall) real_syscall() {
+  static const auto real = reinterpret_cast<decltype(&syscall)>(dlsym(RTLD_NEXT, "syscall"));
+  return real;
+}
+
 std::int64_t nanoseconds_of(const timespec& time) { return time.tv_sec * second + time.tv_nsec; }
 
 // One instruction, so that a process that was stopped in here cannot turn the clock back.
@@ -56,9 +65,18 @@ std::int64_t advance(std::int64_t time) {
 void advance_clock_to(std::int64_t time) { advance(std::clamp<std::int64_t>(time - world->now, 0, dusk)); }
 
 // The real call with a deadline in the past: it goes all the way to the kernel, and comes straight back.
-bool take_ring(sem_t* bell) {
+bool take_ring(const Bell& bell) {
   const timespec past{};
-  return real_sem_clockwait(bell, CLOCK_MONOTONIC, &past) == 0;
+  if (bell.semaphore != nullptr) return real_sem_clockwait(bell.semaphore, CLOCK_MONOTONIC, &past) == 0;
+  return real_syscall()(SYS_futex, bell.futex, FUTEX_WAIT_BITSET, bell.seen, &past, nullptr,
+                        FUTEX_BITSET_MATCH_ANY) != 0 &&
+         errno == EAGAIN;
+}
+
+bool has_rung(const Bell& bell) {
+  if (bell.semaphore == nullptr) return __atomic_load_n(bell.futex, __ATOMIC_SEQ_CST) != bell.seen;
+  int rings = 0;
+  return sem_getvalue(bell.semaphore, &rings) == 0 && rings != 0;
 }
 
 }  // namespace
@@ -76,15 +94,14 @@ struct Scheduler {
 
   static void run(Fiber& fiber) {
     Fiber* const outer = std::exchange(running_fiber, &fiber);
-    fiber.bell_ = nullptr;
+    fiber.bell_.reset();
     swapcontext(&fiber.caller_, &fiber.context_);
     running_fiber = outer;
   }
 
   static bool run_a_rung_one() {
     for (Fiber* fiber : fibers) {
-      int rings = 0;
-      if (fiber->bell_ == nullptr || sem_getvalue(fiber->bell_, &rings) != 0 || rings == 0) continue;
+      if (!fiber->bell_ || !has_rung(*fiber->bell_)) continue;
       run(*fiber);
       return true;
     }
@@ -94,14 +111,14 @@ struct Scheduler {
   static bool run_the_next_due(std::int64_t end) {
     Fiber* next = nullptr;
     for (Fiber* fiber : fibers) {
-      if (fiber->bell_ != nullptr && fiber->until_ <= (next != nullptr ? next->until_ : end)) next = fiber;
+      if (fiber->bell_ && fiber->until_ <= (next != nullptr ? next->until_ : end)) next = fiber;
     }
     advance_clock_to(next != nullptr ? next->until_ : end);
     if (next != nullptr) run(*next);
     return next != nullptr;
   }
 
-  static bool sleep(sem_t* bell, std::int64_t until) {
+  static bool sleep(const Bell& bell, std::int64_t until) {
     if (take_ring(bell)) return true;
     if (sleep_hook != nullptr) {
       sleep_hook();
@@ -122,7 +139,10 @@ struct Scheduler {
   }
 };
 
-void start_simulation() { world = new (test::map_scratch(sizeof(World))) World; }
+void start_simulation() {
+  real_syscall();  // Keeps the lookup out of the traces.
+  world = new (test::map_scratch(sizeof(World))) World;
+}
 std::uintptr_t clock_page() { return reinterpret_cast<std::uintptr_t>(world); }
 void before_sleeping(void (*hook)()) { sleep_hook = hook; }
 void run_threads_inline() { threads_are_inline = true; }
@@ -203,7 +223,21 @@ int sched_getcpu() noexcept { return 0; }
 
 int sem_clockwait(sem_t* bell, clockid_t clock, const timespec* until) {
   if (world == nullptr) return real_sem_clockwait(bell, clock, until);
-  return Scheduler::sleep(bell, nanoseconds_of(*until)) ? 0 : -1;
+  return Scheduler::sleep({.semaphore = bell}, nanoseconds_of(*until)) ? 0 : -1;
+}
+
+long syscall(long number, ...) noexcept {
+  std::va_list list;
+  va_start(list, number);
+  std::array<long, 6> words{};
+  for (long& word : words) word = va_arg(list, long);
+  va_end(list);
+  if (world == nullptr || number != SYS_futex || static_cast<int>(words[1]) != FUTEX_WAIT_BITSET) {
+    return real_syscall()(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+  }
+  const Bell bell{.futex = reinterpret_cast<const std::uint32_t*>(words[0]),
+                  .seen = static_cast<std::uint32_t>(words[2])};
+  return Scheduler::sleep(bell, nanoseconds_of(*reinterpret_cast<const timespec*>(words[3]))) ? 0 : -1;
 }
 }
 #pragma GCC visibility pop

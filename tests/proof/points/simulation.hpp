@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 namespace convene::proof {
 
@@ -22,7 +23,7 @@ void start_simulation();
 /// The page that holds the clock.
 std::uintptr_t clock_page();
 
-/// In a traced process: `hook` is called whenever it would sleep on a semaphore. If that brings no ring, the
+/// In a traced process: `hook` is called whenever it would sleep on a doorbell. If that brings no ring, the
 /// clock jumps to the end of the sleep.
 void before_sleeping(void (*hook)());
 
@@ -38,6 +39,13 @@ void answer_rings();
 
 /// The same, while time passes and sleeps run out.
 void pass(std::chrono::nanoseconds time);
+
+/// What a sleep waits for: a post of a semaphore, or a change of a futex's word.
+struct Bell {
+  sem_t* semaphore = nullptr;
+  const std::uint32_t* futex = nullptr;
+  std::uint32_t seen = 0;
+};
 
 /// A blocking call of the trial's own process. It runs at once until it sleeps, and then only within
 /// `answer_rings` and `pass`.
@@ -57,7 +65,7 @@ class Fiber {
   std::unique_ptr<char[]> stack_;
   ucontext_t context_{};
   ucontext_t caller_{};
-  sem_t* bell_ = nullptr;  // Null unless it sleeps.
+  std::optional<Bell> bell_;  // Empty unless it sleeps.
   std::int64_t until_ = 0;
   bool ended_ = false;
 };
