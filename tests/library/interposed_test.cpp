@@ -116,5 +116,36 @@ TEST_F(FastPaths, NorDoAnUnlabelledTaskAFreeLockOrASignalToNobody) {
   });
 }
 
+TEST_F(FastPaths, NorDoAFreePermitOrAPhaseThatWakesNobody) {
+  const auto semaphore = Semaphore::create("", 2);
+  const auto barrier = Barrier::create("", 1);
+  std::optional<Member> me;
+  expect_no_system_call_or_allocation([&] { const Permit permit = semaphore.acquire("label"); });
+  expect_no_system_call_or_allocation([&] {
+    if (!me) me = barrier.join();
+    me->arrive_and_wait();
+  });
+}
+
+TEST_F(FastPaths, APhaseAllocatesNothingWhenMembersSleep) {
+  const auto barrier = Barrier::create("", 2);
+  Member me = barrier.join();
+  Child sleeper([&] {
+    Member other = barrier.join();
+    other.arrive_and_wait();  // Takes its slot.
+    allocations = 0;
+    for (int phase = 1; phase < 20; ++phase) other.arrive_and_wait();
+    EXPECT_EQ(allocations, 0);
+  });
+  for (int phase = 0; phase < 20; ++phase) {
+    ASSERT_TRUE(eventually([&] {
+      const Status status = barrier.status();
+      return status.waiters == 1 && status.missing.size() == 1 && status.unclaimed == 0;
+    }));
+    me.arrive_and_wait();
+  }
+  EXPECT_EQ(sleeper.wait(), 0);
+}
+
 }  // namespace
 }  // namespace convene::test

@@ -152,7 +152,9 @@ void use_mutex(MutexLock& mutex) {
 }
 
 void use_value(ValueLock& value) {
-  if (value.lock(Clock::now(), nullptr)) value.unlock(true);
+  for (const bool commit : {false, true}) {
+    if (value.lock(Clock::now(), nullptr)) value.unlock(commit);
+  }
 }
 
 void use(Object& object) {

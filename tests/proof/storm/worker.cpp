@@ -38,7 +38,9 @@ void Worker::enter(Account after, Call call) {
 
 void Worker::make_a_call() {
   ++ledger_.calls;
-  const auto choice = random_() % 130;
+  const auto choice = random_() % 138;
+  if (choice >= 134) return roll_back();
+  if (choice >= 130) return take_token_beside_peers();
   if (choice >= 106) return permit_ || limited_task_ ? give_room_back() : take_room();
   if (choice >= 100) return use_member();
   if (choice < 50) return tasks_.size() > random_() % 3 ? end_task(one_in(100)) : begin_task();
@@ -195,6 +197,28 @@ void Worker::take_token(bool patient) {
   }
   if (guard->tokens > 0) commit(guard, -1);
   ledger_.owes_a_token = false;
+}
+
+void Worker::take_token_beside_peers() {
+  auto guard = objects_.stock.lock();
+  const DebtorsLock lock{guard, ledger_};
+  try {
+    if (objects_.cond.wait_for(lock, objects_.limited, brief, [&] { return guard->tokens > 0; }))
+      commit(guard, -1);
+  } catch (const TaskFailed& error) {
+    EXPECT_EQ(guard->tokens, 0) << "a failure was reported though the predicate held";
+    EXPECT_GT(error.failure_count(), 0);
+  }
+  ledger_.owes_a_token = false;
+}
+
+// Leaves the value torn, which the next holder would notice.
+void Worker::roll_back() {
+  auto guard = one_in(2) ? objects_.stock.try_lock() : objects_.stock.try_lock_for(brief);
+  if (!guard) return;
+  expect_whole(**guard);
+  ++(*guard)->total;
+  guard->rollback();
 }
 
 void Worker::consume() {

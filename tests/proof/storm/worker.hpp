@@ -96,6 +96,8 @@ class Worker {
   void give_room_back();
   void wait_for_group();
   void produce_token();
+  void take_token_beside_peers();
+  void roll_back();
   void take_token(bool patient);
   void commit(Shared<Stock>::Guard& guard, long tokens);
   [[nodiscard]] bool one_in(unsigned odds) { return random_() % odds == 0; }
