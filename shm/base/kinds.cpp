@@ -56,7 +56,10 @@ void check_shape(std::string_view name, const Shape& found, const Shape& wanted)
   const bool lacks_size = same_kind && found.size == 0 && wanted.size != 0;
   throw_error(Errc::wrong_kind, name,
               "it is " + describe_shape(found) + (lacks_size ? " with no limit" : "") + ", not " +
-                  describe_shape(wanted) + "; open it as what it is, or use another name");
+                  describe_shape(wanted) +
+                  (same_kind && found.kind != Kind::shared
+                       ? "; give the size that it has, or remove it and make it again"
+                       : "; open it as what it is, or use another name"));
 }
 
 void check_size(std::string_view name, Kind kind, i64 size) {
@@ -105,7 +108,7 @@ void throw_nothing_to_claim(std::string_view name, Kind kind, std::string_view l
   if (!missing.empty()) {
     throw_error(Errc::nothing_to_claim, name,
                 (label.empty() ? "no anonymous member" : "no member " + quote(label)) +
-                    " is expected; give one of the names that are: " + to_string(missing));
+                    " is expected; give one of these names as the label: " + to_string(missing));
   }
   throw_error(
       Errc::nothing_to_claim, name,

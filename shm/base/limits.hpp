@@ -34,9 +34,10 @@ inline void check_counts(std::string_view name, i64 unclaimed, i64 running, i64 
                          i64 more_running) {
   if (more_unclaimed < -unclaimed) {
     if (more_running > 0) throw_nothing_to_claim(name, Kind::wait_group, {}, {});
-    throw_error(Errc::negative_count, name,
-                "that takes away more than the " + std::to_string(unclaimed) +
-                    " added units that are left; call done once for each unit added");
+    throw_error(
+        Errc::negative_count, name,
+        "that takes away more than the " + std::to_string(unclaimed) +
+            " added units that are left; call done once for each unit added, and take a member by its label");
   }
   if (more_unclaimed > max_count - unclaimed - running - more_running) {
     throw_error(Errc::limit_reached, name, "the count would pass the limit of 2147483647; add less");
