@@ -25,7 +25,7 @@ struct Ahead {
 
 Ahead ahead_elsewhere(const stored::Group& group, const Keys& keys, i64 ticket) {
   Ahead ahead{.first = ticket};
-  for (const stored::Line& line : group.lines()) {
+  for (const stored::DaemonQueue& line : group.lines()) {
     if (line.daemon() == keys.daemon() || line.first() >= ticket) continue;
     ahead.count += line.count();
     ahead.first = std::min(ahead.first, line.first());
@@ -183,7 +183,7 @@ Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, c
   }
 
   auto& lines = *group.mutable_lines();
-  const auto overdue = std::ranges::find(lines, turn.overdue, &stored::Line::first);
+  const auto overdue = std::ranges::find(lines, turn.overdue, &stored::DaemonQueue::first);
   if (overdue != lines.end()) lines.erase(overdue);
   if (may_begin(txn, *object, turn)) return begin_task(txn, caller, filed, lease);
   if (turn.ticket == 0) return join_line(txn, object, caller, filed);

@@ -107,8 +107,8 @@ void OpenObject::fail_waits(const EtcdError& error) {
   store.changed(batcher.name());
 }
 
-stored::Line OpenObject::own_line(TxnBuilder& txn) const {
-  stored::Line line;
+stored::DaemonQueue OpenObject::own_line(TxnBuilder& txn) const {
+  stored::DaemonQueue line;
   line.set_daemon(txn.keys().daemon());
   line.set_count(std::ssize(txn.new_tickets));
   if (!txn.new_tickets.empty()) line.set_first(txn.new_tickets.front());
@@ -132,9 +132,9 @@ void OpenObject::announce_waits_soon() {
 void OpenObject::announce_waits(TxnBuilder& txn) const {
   if (stored::Group* group = txn.find_group()) {
     auto& lines = *group->mutable_lines();
-    const auto own = std::ranges::find(lines, txn.keys().daemon(), &stored::Line::daemon);
+    const auto own = std::ranges::find(lines, txn.keys().daemon(), &stored::DaemonQueue::daemon);
     if (own != lines.end()) lines.erase(own);
-    if (stored::Line line = own_line(txn); line.count() != 0) lines.Add(std::move(line));
+    if (stored::DaemonQueue line = own_line(txn); line.count() != 0) lines.Add(std::move(line));
   }
   const std::string key = txn.keys().waiting_here(txn.name());
   if (blocked + txn.new_waiters == 0) return txn.erase(key);

@@ -55,7 +55,7 @@ class OpenObject {
   /// The same in a job of its own, which all calls before it is built share.
   void announce_waits_soon();
   /// This daemon's calls that wait for room in the transaction's group, with those that it adds.
-  [[nodiscard]] stored::Line own_line(TxnBuilder& txn) const;
+  [[nodiscard]] stored::DaemonQueue own_line(TxnBuilder& txn) const;
 
   /// The names that a group expected when they were last read.
   struct Missing {

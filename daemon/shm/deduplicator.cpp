@@ -16,7 +16,7 @@ using Effect = Receipt::Effect;
 
 // Whether the change that a dead daemon drafted took effect. Unset if nobody can tell. It opens the file as
 // it is: its leases have not been extended yet, so it may only seem to have expired.
-std::optional<bool> took_effect(const shm::Directory& directory, const ReceiptLog::Draft& draft) {
+std::optional<bool> took_effect(const shm::Directory& directory, const ReceiptLog::PendingReceipt& draft) {
   const Receipt& receipt = draft.receipt;
   if (receipt.effect == Effect::none) return false;
   shm::File file = shm::File::open(directory.path_of(draft.name), O_RDWR);
@@ -48,7 +48,7 @@ ReceiptKey::ReceiptKey(const Call& call) : fingerprint(call.fingerprint) {
 
 Deduplicator::Deduplicator(const RuntimeDirectory& runtime, const shm::Directory& directory)
     : log_(runtime.open_file(receipts_name), runtime.path() / receipts_name) {
-  const std::optional<ReceiptLog::Draft> draft = log_.in_doubt();
+  const std::optional<ReceiptLog::PendingReceipt> draft = log_.in_doubt();
   try {
     const std::optional<bool> taken = draft ? took_effect(directory, *draft) : false;
     if (!taken) log_.mark_unknown();

@@ -62,7 +62,7 @@ class SegmentOperations::Attempt {
 
   /// Drafts `answer_to(effect)` before each attempt at the swap.
   template <class AnswerTo>
-  [[nodiscard]] shm::Receipt receipt(AnswerTo answer_to) const {
+  [[nodiscard]] shm::BeforeSwap receipt(AnswerTo answer_to) const {
     if (!key_.key) return {};
     return [this, answer_to](const shm::Effect& effect) {
       change_.draft({.object = id_of(object_), .version = effect.version, .answer = answer_to(effect)});

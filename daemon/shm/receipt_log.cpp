@@ -205,10 +205,10 @@ void ReceiptLog::draft(const Key& key, std::string_view name, const Receipt& rec
   drafted_ = true;
 }
 
-std::optional<ReceiptLog::Draft> ReceiptLog::in_doubt() const {
+std::optional<ReceiptLog::PendingReceipt> ReceiptLog::in_doubt() const {
   if (!drafted_) return std::nullopt;
   const std::string_view name(header_->name.data(), header_->name.size());
-  return Draft{std::string(name.substr(0, header_->name_bytes)), receipt_at(end_)};
+  return PendingReceipt{std::string(name.substr(0, header_->name_bytes)), receipt_at(end_)};
 }
 
 void ReceiptLog::mark_unknown() {

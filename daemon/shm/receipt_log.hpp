@@ -44,7 +44,7 @@ class ReceiptLog {
     bool operator==(const Key&) const = default;
   };
 
-  struct Draft {
+  struct PendingReceipt {
     std::string name;
     Receipt receipt;
   };
@@ -74,7 +74,7 @@ class ReceiptLog {
   /// Replaces the draft. Throws `limit_reached` or `no_space`, so call it before the change.
   void draft(const Key& key, std::string_view name, const Receipt& receipt,
              Urgency urgency = Urgency::new_work);
-  [[nodiscard]] std::optional<Draft> in_doubt() const;
+  [[nodiscard]] std::optional<PendingReceipt> in_doubt() const;
   /// Makes the draft's effect `unknown`, in one step. There must be a draft.
   void mark_unknown();
   /// Both do nothing without a draft.

@@ -49,8 +49,14 @@ u64 Group::concerned_by(const Word& word) const {
 
 // Counting
 
-i64 Group::add(i64 delta, const Receipt& receipt) {
-  return counts_of(commit([&](const Word&) { return Change{.added = {delta, 0}}; }, receipt)->state).total();
+i64 Group::add(i64 delta, const BeforeSwap& before_swap) {
+  return counts_of(commit(
+                       [&](const Word&) {
+                         return Change{.added = {delta, 0}};
+                       },
+                       before_swap)
+                       ->state)
+      .total();
 }
 
 u32 Group::take_counter() {
@@ -60,11 +66,11 @@ u32 Group::take_counter() {
   return counter();
 }
 
-std::optional<Effect> Group::try_begin(const NewTask& task, const Receipt& receipt, u64 place) {
+std::optional<Effect> Group::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
   const bool claims = task.source == Source::claim;
   // A claim among members takes the long way for its refusal, which names them.
   if (!task.label.empty() || task.seat != 0 || task.lease || size_ != 0 || (claims && expected() != 0)) {
-    return Tasks::try_begin(task, receipt, place);
+    return Tasks::try_begin(task, before_swap, place);
   }
   const u32 number = take_counter();
   const auto plan = [&](const Word&) {
@@ -72,7 +78,7 @@ std::optional<Effect> Group::try_begin(const NewTask& task, const Receipt& recei
     if (first) slot(number).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
     return Change{first ? Op::hold_one : Op::hold_more, number, {claims ? -1 : 0, 1}};
   };
-  return effect_of(*commit(plan, receipt));
+  return effect_of(*commit(plan, before_swap));
 }
 
 // Failures
@@ -96,7 +102,7 @@ std::optional<TaskFailed> Group::failure() {
   return failed() ? std::optional(report(cleared, true)) : std::nullopt;
 }
 
-FailureSpan Group::clear(const Receipt& receipt, std::vector<Failure>* cleared) {
+FailureSpan Group::clear(const BeforeSwap& before_swap, std::vector<Failure>* cleared) {
   FailureSpan span;
   const auto plan = [&](const Word&) {
     const FailureSpan now{header().cleared.load(), snapshot().failures};
@@ -104,7 +110,7 @@ FailureSpan Group::clear(const Receipt& receipt, std::vector<Failure>* cleared) 
     span = now;
     return Change{Op::clear};
   };
-  commit(plan, receipt);
+  commit(plan, before_swap);
   if (span.after != span.through) free_old_records(*this);
   return span;
 }

@@ -22,12 +22,12 @@ class Group final : public Tasks {
       : Tasks(file, identity, role, {.size_is_limit = true, .records_failures = true}) {}
 
   /// Returns the new count.
-  i64 add(i64 delta, const Receipt& receipt = {});
+  i64 add(i64 delta, const BeforeSwap& before_swap = {});
   /// The common case of `add`, which no waiter cares about and so needs no version.
   [[nodiscard]] bool try_add(i64 delta);
 
   /// Without a limit, all unlabelled tasks of a process share one slot: its counter.
-  [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const Receipt& receipt = {},
+  [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const BeforeSwap& before_swap = {},
                                                 u64 place = 0) override;
   /// 0 until this process has one.
   [[nodiscard]] u32 counter() const { return kept_.get(); }
@@ -41,7 +41,7 @@ class Group final : public Tasks {
   /// The same, with the report.
   [[nodiscard]] std::optional<TaskFailed> failure();
   /// Reads the failures into `cleared` beforehand, since afterwards other clears may free their records.
-  FailureSpan clear(const Receipt& receipt = {}, std::vector<Failure>* cleared = nullptr);
+  FailureSpan clear(const BeforeSwap& before_swap = {}, std::vector<Failure>* cleared = nullptr);
 
  private:
   friend class GroupWait;

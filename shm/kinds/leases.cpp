@@ -33,7 +33,7 @@ bool Tasks::renew(Lease lease) {
       .has_value();
 }
 
-bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const Receipt& receipt) {
+bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const BeforeSwap& before_swap) {
   const bool fails = reason && rules_.records_failures;
   // Writing the reason must not hit a successor in the slot, so the lease gets a fresh term to do it in.
   if (fails) {
@@ -42,7 +42,7 @@ bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const Re
   }
   const Change change{fails ? Op::fail : Op::finish, lease.slot, {0, -1}};
   const auto plan = [&](const Word&) { return is_live(lease) ? std::optional(change) : std::nullopt; };
-  return commit(plan, receipt).has_value();
+  return commit(plan, before_swap).has_value();
 }
 
 void Tasks::extend_leases() {

@@ -70,7 +70,7 @@ u32 Semaphore::kept_slot_for(std::string_view label) {
   return label == kept_label_ ? kept_.get() : 0;
 }
 
-std::optional<Effect> Semaphore::try_begin(const NewTask& task, const Receipt& receipt, u64 place) {
+std::optional<Effect> Semaphore::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
   const u32 kept = task.seat == 0 && !task.lease ? kept_slot_for(task.label) : 0;
   bool needs_own_slot = false;
   const auto plan = [&](const Word& word) -> std::optional<Change> {
@@ -80,8 +80,8 @@ std::optional<Effect> Semaphore::try_begin(const NewTask& task, const Receipt& r
     slot(kept).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
     return Change{Op::hold_one, kept, {0, 1}};
   };
-  if (const std::optional<Word> word = commit(plan, receipt)) return effect_of(*word);
-  return needs_own_slot ? Tasks::try_begin(task, receipt, place) : std::nullopt;
+  if (const std::optional<Word> word = commit(plan, before_swap)) return effect_of(*word);
+  return needs_own_slot ? Tasks::try_begin(task, before_swap, place) : std::nullopt;
 }
 
 }  // namespace convene::shm

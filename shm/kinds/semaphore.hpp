@@ -23,7 +23,7 @@ class Semaphore final : public Tasks {
   Semaphore(File& file, const Identity& identity, Role role);
 
   /// A process keeps one slot for its first label, which serves one permit at a time.
-  [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const Receipt& receipt = {},
+  [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const BeforeSwap& before_swap = {},
                                                 u64 place = 0) override;
   /// The common case of `try_begin`: the last change was a release from that slot, and nobody waits.
   [[nodiscard]] std::optional<Effect> try_reacquire(std::string_view label);

@@ -50,10 +50,10 @@ bool Tasks::has_room(const Word& word, u64 place) const {
 
 // Commits the first change of a slot that was just taken, or gives the slot back.
 template <class Plan>
-std::optional<Word> Tasks::commit_first_use(u32 slot, Plan&& plan, const Receipt& receipt) {
+std::optional<Word> Tasks::commit_first_use(u32 slot, Plan&& plan, const BeforeSwap& before_swap) {
   std::optional<Word> word;
   try {
-    word = commit(plan, receipt);
+    word = commit(plan, before_swap);
   } catch (const std::exception&) {
     free_slot(slot);
     throw;
@@ -62,7 +62,7 @@ std::optional<Word> Tasks::commit_first_use(u32 slot, Plan&& plan, const Receipt
   return word;
 }
 
-std::optional<Effect> Tasks::try_begin(const NewTask& task, const Receipt& receipt, u64 place) {
+std::optional<Effect> Tasks::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
   const u32 number = take_slot(task.seat);
   slot(number).label.store(task.label);
   if (task.lease) prepare_lease(slot(number), *task.lease);
@@ -79,7 +79,7 @@ std::optional<Effect> Tasks::try_begin(const NewTask& task, const Receipt& recei
     slot(number).counter = member;
     return Change{task.lease ? Op::lease_member : Op::hold_member, number};
   };
-  const std::optional<Word> word = commit_first_use(number, plan, receipt);
+  const std::optional<Word> word = commit_first_use(number, plan, before_swap);
   if (!word) return std::nullopt;
   settle(*word);
   // A lease keeps the object alive, which whoever is deciding on expiry may not have seen.
@@ -87,16 +87,16 @@ std::optional<Effect> Tasks::try_begin(const NewTask& task, const Receipt& recei
   return effect_of(*word);
 }
 
-i64 Tasks::expect(std::string_view member, const Receipt& receipt) {
+i64 Tasks::expect(std::string_view member, const BeforeSwap& before_swap) {
   check_member(name(), member);
-  return expect_with(seat(), member, receipt);
+  return expect_with(seat(), member, before_swap);
 }
 
 void Tasks::expect_first(std::span<const std::string> members) {
   for (const std::string& member : members) expect_with(Cell::Seat::max, member, {});
 }
 
-i64 Tasks::expect_with(u64 seat, std::string_view member, const Receipt& receipt) {
+i64 Tasks::expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap) {
   const u32 number = take_member_slot(*this, member, seat);
   const auto plan = [&](const Word&) {
     if (find_member(*this, member) != 0) throw_duplicate_member(name(), member);
@@ -104,7 +104,7 @@ i64 Tasks::expect_with(u64 seat, std::string_view member, const Receipt& receipt
     extend_format();
     return Change{Op::expect, number, {0, 1}};
   };
-  return counts_of(commit_first_use(number, plan, receipt)->state).total();
+  return counts_of(commit_first_use(number, plan, before_swap)->state).total();
 }
 
 // Ending

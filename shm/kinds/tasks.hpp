@@ -54,7 +54,7 @@ struct Effect {
 
 /// Called before each attempt to commit; the last call before a normal return was the one that took effect.
 /// After a crash, `took_effect` tells. Only one thread in all may use receipts on an object.
-using Receipt = std::function<void(const Effect&)>;
+using BeforeSwap = std::function<void(const Effect&)>;
 
 class Tasks : public Object {
  public:
@@ -63,8 +63,8 @@ class Tasks : public Object {
 
   /// Begins a task, which takes the member that its label names if that is expected. Returns nothing if there
   /// is no room for a caller at that `place` in the queue; see room_wait.hpp.
-  [[nodiscard]] virtual std::optional<Effect> try_begin(const NewTask& task, const Receipt& receipt = {},
-                                                        u64 place = 0);
+  [[nodiscard]] virtual std::optional<Effect> try_begin(const NewTask& task,
+                                                        const BeforeSwap& before_swap = {}, u64 place = 0);
   void done(u32 number);
   void fail(u32 number, std::string_view reason);
   /// Ends a labelled task of this process as lost, because the program that did its work has died.
@@ -73,7 +73,7 @@ class Tasks : public Object {
   void withdraw(const Effect& begun);
 
   /// Adds one unit that only a task with this label can take. Returns the new count.
-  i64 expect(std::string_view member, const Receipt& receipt = {});
+  i64 expect(std::string_view member, const BeforeSwap& before_swap = {});
   /// The same for an object that nobody else can see yet.
   void expect_first(std::span<const std::string> members);
 
@@ -88,7 +88,8 @@ class Tasks : public Object {
   /// False if the lease has run out or ended.
   [[nodiscard]] bool renew(Lease lease);
   /// Fails the task if there is a `reason`. False, with nothing changed, if the lease has run out or ended.
-  [[nodiscard]] bool finish(Lease lease, std::optional<std::string_view> reason, const Receipt& receipt = {});
+  [[nodiscard]] bool finish(Lease lease, std::optional<std::string_view> reason,
+                            const BeforeSwap& before_swap = {});
   /// Counts the lease off if it has run out. Do so before its holder hears that, or a restart could extend
   /// it.
   Recoveries recover_lease(Lease lease);
@@ -177,8 +178,8 @@ class Tasks : public Object {
   /// Commits the Change that `plan` makes for the current word, unless it makes none, and rings whom it
   /// concerns.
   template <class Plan>
-  std::optional<Word> commit(Plan&& plan, const Receipt& receipt = {}) {
-    const std::optional<Word> word = commit_silently(plan, receipt);
+  std::optional<Word> commit(Plan&& plan, const BeforeSwap& before_swap = {}) {
+    const std::optional<Word> word = commit_silently(plan, before_swap);
     if (word) announce(concerned_by(*word), ends_task(word->op));
     return word;
   }
@@ -203,12 +204,12 @@ class Tasks : public Object {
 
  private:
   template <class Plan>
-  std::optional<Word> commit_silently(Plan&& plan, const Receipt& receipt);
+  std::optional<Word> commit_silently(Plan&& plan, const BeforeSwap& before_swap);
   template <class Plan>
-  std::optional<Word> commit_first_use(u32 number, Plan&& plan, const Receipt& receipt);
+  std::optional<Word> commit_first_use(u32 number, Plan&& plan, const BeforeSwap& before_swap);
   void announce(u64 concerned, bool made_room);
   [[nodiscard]] i64 room_in(const Word& word) const;
-  i64 expect_with(u64 seat, std::string_view member, const Receipt& receipt);
+  i64 expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap);
   void prepare_lease(Slot& slot, const LeaseTerms& terms);
 
   // In settle.cpp.
@@ -226,17 +227,17 @@ class Tasks : public Object {
 };
 
 template <class Plan>
-std::optional<Word> Tasks::commit_silently(Plan&& plan, const Receipt& receipt) {
+std::optional<Word> Tasks::commit_silently(Plan&& plan, const BeforeSwap& before_swap) {
   check_file_lately();
   const auto next_word = [&](const Word& word) -> std::optional<Word> {
     const std::optional<Change> change = plan(word);
     if (!change) return std::nullopt;
     Word next = word.then(change->op, change->slot, next_state(word.state, *change));
-    if (receipt) {
+    if (before_swap) {
       next.receipted = true;
       Effect effect = effect_of(next);
       effect.cleared = {header().cleared.load(), header().failures.load()};
-      receipt(effect);
+      before_swap(effect);
     }
     return next;
   };

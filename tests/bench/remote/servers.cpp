@@ -36,7 +36,7 @@ std::array<int, 4> free_ports() {
 
 // One thread, as in convened, with a request posted ahead for each client.
 void serve_floor(int port) {
-  struct Exchange {
+  struct EmptyCall {
     grpc::ServerContext context;
     v1::DoneRequest request;
     grpc::ServerAsyncResponseWriter<v1::DoneResponse> writer{&context};
@@ -50,17 +50,17 @@ void serve_floor(int port) {
   const auto server = builder.BuildAndStart();
   if (!server) throw std::runtime_error("the floor cannot listen");
   const auto post = [&] {
-    auto* next = new Exchange;
+    auto* next = new EmptyCall;
     service.RequestDone(&next->context, &next->request, &next->writer, queue.get(), queue.get(), next);
   };
   for (int i = 0; i < 64; ++i) post();
   void* tag = nullptr;
   for (bool ok = false; queue->Next(&tag, &ok);) {
-    auto* exchange = static_cast<Exchange*>(tag);
-    if (std::exchange(exchange->answered, true)) {
-      delete exchange;
+    auto* empty_call = static_cast<EmptyCall*>(tag);
+    if (std::exchange(empty_call->answered, true)) {
+      delete empty_call;
     } else {
-      exchange->writer.Finish({}, grpc::Status::OK, exchange);
+      empty_call->writer.Finish({}, grpc::Status::OK, empty_call);
       post();
     }
   }

@@ -12,7 +12,7 @@ namespace {
 using testing::AnyOf;
 
 // A Mutex, and who is inside it.
-struct Room {
+struct CriticalSection {
   // Goes in and out. Repairs the mutex only if it is told that `suspect` has died.
   void visit(pid_t suspect = 0) {
     try {
@@ -60,7 +60,7 @@ struct Room {
 };
 
 // After the interruption, `visitors` get in unless the victim is stopped inside.
-void expect_visits(Stage& stage, Room& room, std::initializer_list<const Fiber*> visitors) {
+void expect_visits(Stage& stage, CriticalSection& room, std::initializer_list<const Fiber*> visitors) {
   stage.let_others_react();
   const bool blocked = !stage.killed() && room.is_held_by(stage.pid());
   for (const Fiber* visitor : visitors) EXPECT_TRUE(visitor->ended() || blocked);
@@ -73,7 +73,7 @@ void expect_visits(Stage& stage, Room& room, std::initializer_list<const Fiber*>
 
 TEST(LockPoints, LockingLeavesAFreeMutexOrOneThatNamesTheDead) {
   at_every_point([](Stage& stage) {
-    Room room;
+    CriticalSection room;
     stage.cast([&] {
       mark();
       room.enter();
@@ -88,7 +88,7 @@ TEST(LockPoints, LockingLeavesAFreeMutexOrOneThatNamesTheDead) {
 
 TEST(LockPoints, UnlockingStrandsNoSleeper) {
   at_every_point([](Stage& stage) {
-    Room room;
+    CriticalSection room;
     stage.cast([&] {
       room.enter();
       mark();
@@ -105,7 +105,7 @@ TEST(LockPoints, UnlockingStrandsNoSleeper) {
 // By its second sleep the victim has waited long enough to reserve the next turn.
 TEST(LockPoints, AWaiterWithAReservationDelaysTheOthersOnlyBriefly) {
   at_every_point([](Stage& stage) {
-    Room room;
+    CriticalSection room;
     room.enter();
     stage.cast([&] {
       mark();
@@ -126,7 +126,7 @@ TEST(LockPoints, AWaiterWithAReservationDelaysTheOthersOnlyBriefly) {
 
 TEST(LockPoints, AnUnfinishedRepairLeavesTheMutexBroken) {
   at_every_point([](Stage& stage) {
-    Room room;
+    CriticalSection room;
     die_in([&] {
       room.enter();
       mark();
@@ -154,7 +154,7 @@ TEST(LockPoints, AnUnfinishedRepairLeavesTheMutexBroken) {
 
 TEST(LockPoints, RecoveryTellsTheSleepersOfADeadHolderOnce) {
   at_every_point([](Stage& stage) {
-    Room room;
+    CriticalSection room;
     const pid_t dead = die_in([&] {
       room.enter();
       mark();

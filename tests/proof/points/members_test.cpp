@@ -118,7 +118,7 @@ TEST(MemberPoints, AReceiptTellsWhetherALeaseTookItsMember) {
     const test::Scratch<shm::Effect> noted;
     stage.cast([&] {
       const shm::NewTask task{.source = shm::Source::claim, .label = "db", .lease = {{"there", 1s}}};
-      const shm::Receipt note = [&](const shm::Effect& effect) { *noted = effect; };
+      const shm::BeforeSwap note = [&](const shm::Effect& effect) { *noted = effect; };
       mark();
       static_cast<void>(daemon.try_begin(task, note));
       mark();
