@@ -1,14 +1,16 @@
 """Mutex, Shared and Cond."""
 
 import ctypes
+import operator
 import pickle
 import threading
+from functools import partial
 from typing import Any
 
 import pytest
 
 import convene
-from support import PATIENCE, Launch, eventually
+from support import LAZY_FUNCTIONS, PATIENCE, Launch, eventually
 
 
 class Account(ctypes.Structure):
@@ -135,6 +137,11 @@ def test_a_mutex_names_its_dead_holder_until_it_is_repaired(launch: Launch) -> N
         pass
     with pytest.raises(ZeroDivisionError):
         mutex.repair(lambda: 1 / 0)
+    for lazy in LAZY_FUNCTIONS:
+        with pytest.raises(TypeError, match="only makes"):
+            mutex.repair(lazy)
+        with pytest.raises(TypeError, match="nothing runs"):
+            mutex.repair(partial(operator.call, lazy))
     assert mutex.repair(lambda: None)
     assert not mutex.repair(lambda: pytest.fail("it was sound"))
     with pickle.loads(pickle.dumps(mutex)):

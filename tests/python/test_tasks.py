@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 import convene
-from support import PATIENCE, Launch, eventually
+from support import LAZY_FUNCTIONS, PATIENCE, Launch, eventually
 
 
 def test_a_wait_ends_when_every_unit_is_done(api: Any) -> None:
@@ -112,6 +112,19 @@ def test_go_runs_a_function_as_a_task(api: Any) -> None:
     with pytest.raises(convene.TaskFailed, match=r"division.*ZeroDivisionError"):
         wg.wait(PATIENCE)
     assert results == [7]
+
+
+@pytest.mark.parametrize("lazy", LAZY_FUNCTIONS)
+def test_work_that_never_ran_is_no_success(api: Any, lazy: Any) -> None:
+    wg = api.WaitGroup.create()
+    for run in [wg.go, wg.spawn] if api is convene else [wg.go]:
+        with pytest.raises(TypeError, match="plain function"):
+            run(lazy)
+        assert (wg.status().count, wg.failed()) == (0, False)
+        run(lambda: lazy())
+        with pytest.raises(convene.TaskFailed, match=r"TypeError.*nothing runs"):
+            wg.wait(PATIENCE)
+        wg.clear_failures()
 
 
 def test_a_barrier_keeps_members_in_step(api: Any) -> None:

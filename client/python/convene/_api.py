@@ -10,10 +10,11 @@ import os
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
-from types import TracebackType
+from functools import partial
+from types import CodeType, TracebackType
 from typing import Any, Generic, NoReturn, Self, TypeVar, cast
 
 from convene import _core
@@ -323,7 +324,7 @@ class WaitGroup(Handle, Generic[TaskT]):
 
         def run() -> None:
             with suppress(Exception), task:  # The waiters are told.
-                function(*args)
+                run_to_end(function, *args)
 
         try:
             threading.Thread(target=run, name=label or None).start()
@@ -434,7 +435,24 @@ class Semaphore(Handle, Generic[PermitT]):
     async def _acquire_async(self, label: str, timeout: Duration | None) -> PermitT: ...
 
 
+# CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR of `inspect`, which is slow to import.
+_LAZY_FLAGS = 0x20 | 0x80 | 0x200
+_LAZY_CURE = "pass a plain function that runs it, such as `lambda: asyncio.run(job())`"
+
+
 def check_callable(function: object) -> None:
-    """Refuse what cannot be called, before a task is begun or a lock is taken for it."""
+    """Refuse what a call would not run, before a task is begun or a lock is taken for it."""
     if not callable(function):
         raise TypeError(f"{type(function).__name__!r} object is not callable")
+    code = getattr(function.func if isinstance(function, partial) else function, "__code__", None)
+    if isinstance(code, CodeType) and code.co_flags & _LAZY_FLAGS:
+        raise TypeError(f"calling {code.co_name!r} only makes a coroutine or a generator; {_LAZY_CURE}")
+
+
+def run_to_end(function: Callable[..., object], /, *args: object) -> None:
+    """Call `function`, and raise TypeError if it hands back its work instead of doing it."""
+    result = function(*args)
+    if result is not None and isinstance(result, Awaitable | Generator | AsyncGenerator):
+        if isinstance(result, Coroutine):
+            result.close()  # Or Python would also warn that it was never awaited.
+        raise TypeError(f"it returned a {type(result).__name__!r} object, which nothing runs; {_LAZY_CURE}")

@@ -51,10 +51,11 @@ class Mutex(_core.Mutex, _local.PlainHandle):
         If `mend` raises, or this process dies in it, the mutex still needs repair.
         """
         _api.check_callable(mend)
-        return self._repair(mend)
+        return self._repair(partial(_api.run_to_end, mend))
 
     async def repair_async(self, mend: Callable[[], object]) -> bool:
-        """Do as `repair`, but wait for a living holder under asyncio."""
+        """Do as `repair`, but wait for a living holder under asyncio. `mend` is still a plain function."""
+        _api.check_callable(mend)
         try:
             async with self:
                 return False

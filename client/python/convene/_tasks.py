@@ -138,7 +138,7 @@ def _run_child(function: Callable[..., object], args: tuple[object, ...]) -> str
     """Return why the child failed, if it did."""
     failure = None
     try:
-        function(*args)
+        _api.run_to_end(function, *args)
     except SystemExit as leaving:
         failure = None if leaving.code in (None, 0) else _api.reason_of(leaving)
     except BaseException as error:
