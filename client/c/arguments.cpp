@@ -12,7 +12,7 @@ namespace {
 // How much of each struct the first release had. Every program passes at least that.
 constexpr std::size_t first_options_size = 40;
 constexpr std::size_t first_wait_options_size = 40;
-constexpr std::size_t first_exec_options_size = 48;
+constexpr std::size_t first_exec_options_size = 56;
 constexpr std::size_t largest_options_size = 4096;
 
 // A field that the caller's header lacks keeps its default. One that this library lacks must be zero, so the
@@ -73,7 +73,8 @@ ExecOptions read_options(const convene_exec_options* given) {
   ExecOptions options{.label = std::string(text(all.label)),
                       .until_ready = all.until_ready != 0,
                       .working_directory = text(all.working_directory),
-                      .stop = token_of(all.stop)};
+                      .stop = token_of(all.stop),
+                      .timeout = duration(all.timeout_ns, "timeout_ns")};
   if (all.environment == nullptr) return options;
   for (const std::string& variable : strings(all.environment, "the environment")) {
     const std::size_t equals = variable.find('=');

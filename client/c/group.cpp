@@ -13,6 +13,11 @@ auto as_task(convene_work* work, void* context) {
   };
 }
 
+RoomOptions room_options(const convene_wait_options* how) {
+  const HowToWait wait = read_options(how);
+  return {.timeout = wait.timeout, .stop = wait.stop};
+}
+
 }  // namespace
 
 int convene_group_create(const char* name, int64_t count, const convene_options* options,
@@ -90,12 +95,23 @@ int convene_task_fail(convene_task* task, const char* reason) {
 }
 
 int convene_group_go(convene_group* group, const char* label, convene_work* work, void* context) {
-  return guarded([&] { value_of(group).go(as_task(work, context), text(label)); });
+  return convene_group_go_with(group, label, work, context, nullptr);
+}
+
+int convene_group_go_with(convene_group* group, const char* label, convene_work* work, void* context,
+                          const convene_wait_options* how) {
+  return guarded([&] { value_of(group).go(as_task(work, context), text(label), room_options(how)); });
 }
 
 int convene_group_spawn(convene_group* group, const char* label, convene_work* work, void* context,
                         pid_t* pid) {
-  return guarded([&] { give(pid, value_of(group).spawn(as_task(work, context), text(label))); });
+  return convene_group_spawn_with(group, label, work, context, nullptr, pid);
+}
+
+int convene_group_spawn_with(convene_group* group, const char* label, convene_work* work, void* context,
+                             const convene_wait_options* how, pid_t* pid) {
+  return guarded(
+      [&] { give(pid, value_of(group).spawn(as_task(work, context), text(label), room_options(how))); });
 }
 
 int convene_group_exec(convene_group* group, const char* const* command, const convene_exec_options* options,

@@ -49,6 +49,7 @@ func (g *WaitGroup) Exec(ctx context.Context, command Command) (int, error) {
 		environment:       memory.strings(command.Env),
 		working_directory: memory.string(command.Dir),
 		until_ready:       C.int64_t(boolToC(command.UntilReady)),
+		timeout_ns:        C.CONVENE_FOREVER,
 	}
 	if memory.err != nil {
 		return 0, memory.err

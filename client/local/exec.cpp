@@ -104,12 +104,14 @@ pid_t WaitGroup::exec(const std::vector<std::string>& command, const ExecOptions
   auto& group = detail::object_of<shm::Group>(*this);
   auto launch = std::make_unique<detail::Launch>(command, options);
   const std::string& label = options.label.empty() ? command.front() : options.label;
-  const shm::Effect begun = *begin_when_room(group, {.label = label}, detail::never, options.stop);
+  const std::optional<shm::Effect> begun =
+      begin_when_room(group, {.label = label}, detail::deadline_after(options.timeout), options.stop);
+  if (!begun) throw timeout_error(status());
   const shm::NoCancellation no_cancellation;
   try {
-    return start_on_a_thread({{object(), &group}, begun.slot, options.until_ready, std::move(launch)});
+    return start_on_a_thread({{object(), &group}, begun->slot, options.until_ready, std::move(launch)});
   } catch (const std::exception&) {
-    group.withdraw(begun);
+    group.withdraw(*begun);
     throw;
   }
 }

@@ -43,7 +43,8 @@ namespace {
 
 // The child's seat and task exist before the child does. Until the child has anchored the seat, the
 // descriptor keeps it alive, so whichever of the two dies, the task is either running or lost.
-pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view label) const {
+pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view label,
+                              const RoomOptions& room) const {
   auto& group = detail::object_of<shm::Group>(*this);
   detail::flush_streams();
   shm::u32 slot = 0;
@@ -58,7 +59,9 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
       if (!begun) guard.reset();  // Others may fork while we wait for room.
       return begun.has_value();
     };
-    static_cast<void>(block_for_room(group, begin_for_child, detail::never, {}));
+    if (!block_for_room(group, begin_for_child, detail::deadline_after(room.timeout), room.stop)) {
+      throw timeout_error(status());
+    }
     const shm::u64 number = seat->number;
     const shm::ForOwnChildOnly inherited(seat->file.descriptor());
     guard.reset();

@@ -120,9 +120,11 @@ std::optional<Task> WaitGroup::begin_by(Source source, std::string_view label, d
   return Task(object(), begun->slot, shm::this_process());
 }
 
-void WaitGroup::go_erased(std::function<void()> fn, std::string_view label) const {
+void WaitGroup::go_erased(std::function<void()> fn, std::string_view label, const RoomOptions& room) const {
+  std::optional<Task> begun = try_start_for(room.timeout, label, room.stop);
+  if (!begun) throw timeout_error(status());
   // Shared with the thread, so that it is still ours if no thread can be had.
-  const auto task = std::make_shared<Task>(start(label));
+  const auto task = std::make_shared<Task>(std::move(*begun));
   try {
     std::thread([task, fn = std::move(fn)]() mutable {
       const std::optional<std::string> failure = run_task(fn);

@@ -109,8 +109,11 @@ std::optional<Task> WaitGroup::claim_by(std::string_view label, Deadline deadlin
   return lease ? std::optional(Task(std::move(lease))) : std::nullopt;
 }
 
-void WaitGroup::go_erased(std::function<void(const std::stop_token&)> fn, std::string_view label) const {
-  const auto task = std::make_shared<Task>(start(label));
+void WaitGroup::go_erased(std::function<void(const std::stop_token&)> fn, std::string_view label,
+                          const RoomOptions& room) const {
+  std::optional<Task> begun = try_start_for(room.timeout, label, room.stop);
+  if (!begun) throw timeout_error(status());
+  const auto task = std::make_shared<Task>(std::move(*begun));
   try {
     start_thread(name(), [task, fn = std::move(fn)]() mutable {
       const std::optional<std::string> failure = detail::run_task([&] { fn(task->lost()); });

@@ -42,8 +42,8 @@ TEST_F(CBadInput, EveryCallRefusesANullHandleAndOneOfAnotherType) {
   expect_refusals(convene_object_name, convene_object_status, convene_group_add, convene_group_done,
                   convene_group_expect, convene_group_start, convene_group_claim, convene_group_start_with,
                   convene_group_claim_with, convene_task_done, convene_task_fail, convene_group_go,
-                  convene_group_spawn, convene_group_exec, convene_group_wait, convene_group_failed,
-                  convene_group_clear_failures);
+                  convene_group_go_with, convene_group_spawn, convene_group_spawn_with, convene_group_exec,
+                  convene_group_wait, convene_group_failed, convene_group_clear_failures);
   expect_refusals(convene_barrier_parties, convene_barrier_join, convene_member_arrive_and_wait,
                   convene_member_phase, convene_member_arrive_and_drop, convene_member_fail,
                   convene_semaphore_slots, convene_semaphore_acquire, convene_permit_release,
@@ -127,7 +127,7 @@ TEST_F(CBadInput, OptionsMustBeInitialisedAndMayComeFromALaterHeader) {
 TEST_F(CBadInput, TheFirstLayoutOfEachOptionStructStillServes) {
   const std::array<std::int64_t, 5> options{40, 0, CONVENE_SECOND, 0, 3};
   const std::array<std::int64_t, 5> how{40, 0, 0, 0, 0};
-  const std::array<std::int64_t, 6> exec{48, 0, 0, 0, 0, 1};
+  const std::array<std::int64_t, 7> exec{56, 0, 0, 0, 0, 1, 0};
   const std::array<const char*, 2> command{"true", nullptr};
   CGroup group;
   ASSERT_OK(convene_group_create("g", 1, reinterpret_cast<const convene_options*>(&options), group.out()));

@@ -61,6 +61,23 @@ TEST_P(Limits, NoMoreThanTheLimitEverRun) {
   EXPECT_EQ(ran, 60);
 }
 
+TEST_P(Limits, ATimeoutOrAStopEndsTheWaitOfGoAndChangesNothing) {
+  const auto group = WaitGroup::create("group", {"db", "web"}, limited(1));
+  auto task = group.claim("db");
+  std::atomic<int> ran = 0;
+  const auto work = [&] { ++ran; };
+  EXPECT_ERRC(timed_out, group.go(work, "web", {.timeout = 10ms}));
+  std::stop_source stop;
+  auto stopped = blocked(group, [&] { group.go(work, "web", {.stop = stop.get_token()}); });
+  stop.request_stop();
+  EXPECT_ERRC(cancelled, stopped.get());
+  EXPECT_EQ(group.status().missing, std::vector<std::string>{"web"});
+  task.done();
+  group.go(work, "web", {.timeout = patience});
+  ASSERT_TRUE(group.wait_for(patience));
+  EXPECT_EQ(ran, 1);
+}
+
 TEST_P(Limits, ATryThatFindsNoRoomChangesNothing) {
   const auto group = WaitGroup::create("group", {"db", "web"}, limited(1));
   auto task = group.try_claim("db").value();

@@ -144,6 +144,23 @@ TEST_F(Exec, UnderALimitAProgramStartsOnlyWhenThereIsRoom) {
   EXPECT_THAT(reported_by(jobs), IsEmpty());
 }
 
+TEST_F(Exec, ATimeoutOrAStopEndsTheWaitForRoomBeforeAnyChildExists) {
+  const auto jobs = WaitGroup::create("jobs", 0, {.limit = 1});
+  Task task = jobs.start();
+  const auto fail = [] { throw std::runtime_error("it ran"); };
+  EXPECT_ERRC(timed_out, jobs.exec({"false"}, {.timeout = 10ms}));
+  EXPECT_ERRC(timed_out, jobs.spawn(fail, "", {.timeout = 10ms}));
+  std::stop_source stop;
+  std::thread starter([&] { EXPECT_ERRC(cancelled, jobs.spawn(fail, "", {.stop = stop.get_token()})); });
+  EXPECT_TRUE(eventually([&] { return jobs.status().waiters == 1; }));
+  stop.request_stop();
+  starter.join();
+  EXPECT_EQ(jobs.status().count, 1);
+  task.done();
+  jobs.spawn([] {}, "", {.timeout = 0s});
+  EXPECT_THAT(reported_by(jobs), IsEmpty());
+}
+
 // Before Linux 6.15 the status is gone, and then the task fails whatever it was.
 TEST_F(Exec, AFailureIsNeverASuccessWhereTheParentIgnoresSigchld) {
   in_child([&] {

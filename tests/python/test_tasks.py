@@ -4,6 +4,7 @@ import math
 import pickle
 import threading
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import pytest
@@ -102,6 +103,21 @@ def test_a_limit_makes_tasks_wait_for_room(api: Any) -> None:
             wg.claim(timeout=0.01)
     wg.try_claim().done()
     assert (wg.status().size, wg.status().count) == (1, 0)
+
+
+def test_a_timeout_ends_the_wait_for_room_and_runs_nothing(api: Any) -> None:
+    wg = api.WaitGroup.create("jobs", limit=1)
+    calls = [partial(wg.go, int)]
+    if api is convene:
+        calls += [partial(wg.spawn, int), partial(wg.exec, ["true"])]
+    with wg.start("first"):
+        for call in calls:
+            with pytest.raises(convene.TimedOut, match="first"):
+                call(timeout=0.01)
+        assert wg.status().count == 1
+    for call in calls:
+        call(timeout=PATIENCE)
+    wg.wait(PATIENCE)
 
 
 def test_go_runs_a_function_as_a_task(api: Any) -> None:

@@ -167,9 +167,12 @@ typedef struct convene_exec_options {
   /// The task succeeds when the program says that it is ready, and the program runs on. Ending first, even
   /// with 0, is a failure. It says so with `convene_notify_ready`, or systemd's READY=1.
   int64_t until_ready;
+  /// Ends a wait for room with CONVENE_E_TIMED_OUT. 0 only tries. It does not limit how long the program
+  /// runs.
+  int64_t timeout_ns;
 } convene_exec_options;
 #define CONVENE_EXEC_OPTIONS_INIT \
-  { sizeof(convene_exec_options), NULL, NULL, NULL, NULL, 0 }
+  { sizeof(convene_exec_options), NULL, NULL, NULL, NULL, 0, CONVENE_FOREVER }
 
 /// Lets one thread end the waits of others. Free it with `convene_stop_close`.
 int convene_stop_create(convene_stop** stop);
@@ -314,6 +317,11 @@ int convene_group_go(convene_group* group, const char* label, convene_work* work
 /// group reap it. `pid` may be NULL.
 int convene_group_spawn(convene_group* group, const char* label, convene_work* work, void* context,
                         pid_t* pid);
+/// The same two, with a timeout or a stop for the wait for room under a limit.
+int convene_group_go_with(convene_group* group, const char* label, convene_work* work, void* context,
+                          const convene_wait_options* how);
+int convene_group_spawn_with(convene_group* group, const char* label, convene_work* work, void* context,
+                             const convene_wait_options* how, pid_t* pid);
 /// Runs a program, found through $PATH, as a task. Exit code 0 is success. A program that cannot start is an
 /// error, and changes nothing. A thread of this process watches and reaps it. If this process ends first, the
 /// task is lost and the program is killed, unless it was started `until_ready`. `pid` may be NULL.

@@ -62,6 +62,8 @@ struct ExecOptions {
   std::filesystem::path working_directory{};
   /// Ends a wait for room under a limit, with `cancelled`. It does not stop the program.
   std::stop_token stop{};
+  /// Ends a wait for room with `timed_out`. It does not limit how long the program runs.
+  std::chrono::nanoseconds timeout = forever;
 };
 
 /// Go's WaitGroup between processes.
@@ -148,16 +150,16 @@ class CONVENE_API WaitGroup : public detail::Handle {
 
   /// Runs `fn` on a new thread as a task. It succeeds by returning and fails by throwing.
   template <class Function>
-  void go(Function fn, std::string_view label = {}) const {
-    go_erased([shared = std::make_shared<Function>(std::move(fn))] { (*shared)(); }, label);
+  void go(Function fn, std::string_view label = {}, const RoomOptions& room = {}) const {
+    go_erased([shared = std::make_shared<Function>(std::move(fn))] { (*shared)(); }, label, room);
   }
 
   /// The same in a forked child, whose task is owned at every instant. The child flushes `std::cout`,
   /// `std::clog` and every `FILE`, but no other C++ stream, and leaves by `_exit`. Waits on the group reap
   /// it. In a threaded program, `fn` must not need a lock that another thread may have held at the fork.
   template <class Function>
-  pid_t spawn(Function&& fn, std::string_view label = {}) const {
-    return spawn_erased([&fn] { std::forward<Function>(fn)(); }, label);
+  pid_t spawn(Function&& fn, std::string_view label = {}, const RoomOptions& room = {}) const {
+    return spawn_erased([&fn] { std::forward<Function>(fn)(); }, label, room);
   }
 
   /// Runs a program, found through $PATH, as a task, and returns its pid. Exit code 0 is success, another is
@@ -197,8 +199,8 @@ class CONVENE_API WaitGroup : public detail::Handle {
   enum class Source { start, claim };
   [[nodiscard]] std::optional<Task> begin_by(Source source, std::string_view label, detail::Deadline deadline,
                                              const std::stop_token& stop) const;
-  void go_erased(std::function<void()> fn, std::string_view label) const;
-  pid_t spawn_erased(const std::function<void()>& fn, std::string_view label) const;
+  void go_erased(std::function<void()> fn, std::string_view label, const RoomOptions& room) const;
+  pid_t spawn_erased(const std::function<void()>& fn, std::string_view label, const RoomOptions& room) const;
   [[nodiscard]] bool wait_by(detail::Deadline deadline, const WaitOptions& how) const;
 };
 

@@ -317,10 +317,20 @@ class WaitGroup(Handle, Generic[TaskT]):
         """Do as `claim`, under asyncio."""
         return await self._begin_async(True, label, timeout)
 
-    def go(self, function: Callable[..., object], /, *args: object, label: str = "") -> None:
-        """Run `function(*args)` on a new thread, as a task. It fails if the function raises."""
+    def go(
+        self,
+        function: Callable[..., object],
+        /,
+        *args: object,
+        label: str = "",
+        timeout: Duration | None = None,
+    ) -> None:
+        """Run `function(*args)` on a new thread, as a task. It fails if the function raises.
+
+        `timeout` bounds only the wait for room under a limit.
+        """
         check_callable(function)
-        task = self.start(label)
+        task = self.start(label, timeout=timeout)
 
         def run() -> None:
             with suppress(Exception), task:  # The waiters are told.

@@ -83,16 +83,24 @@ class WaitGroup(_core.WaitGroup, _local.Handle, _api.WaitGroup[Task]):
         """Open a group, or raise NotFound after `appear_timeout`. Another `limit` is WrongKind."""
         return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0, [], limit=limit))
 
-    def spawn(self, function: Callable[..., object], /, *args: object, label: str = "") -> int:
+    def spawn(
+        self,
+        function: Callable[..., object],
+        /,
+        *args: object,
+        label: str = "",
+        timeout: Duration | None = None,
+    ) -> int:
         """Run `function(*args)` in a forked child, as a task that is owned at every instant. Return its pid.
 
         It succeeds by returning or by `sys.exit(0)`, and fails by raising. Waits on the group reap it.
-        As after `os.fork`, it must not need a lock that another thread may have held.
+        As after `os.fork`, it must not need a lock that another thread may have held. `timeout` bounds only
+        the wait for room under a limit.
         """
         _api.check_callable(function)
         with suppress(OSError):
             _flush_streams()
-        return self._spawn(partial(_run_child, function, args), label)
+        return self._spawn(partial(_run_child, function, args), label, timeout)
 
     def exec(
         self,
@@ -102,18 +110,19 @@ class WaitGroup(_core.WaitGroup, _local.Handle, _api.WaitGroup[Task]):
         until_ready: bool = False,
         environment: Mapping[str, Path] | None = None,
         working_directory: Path = "",
+        timeout: Duration | None = None,
     ) -> int:
         """Run a program, found through $PATH, as a task, and return its pid. Exit code 0 is success.
 
         With `until_ready` the task succeeds when the program says that it is ready, as `notify_ready`
         does, and the program runs on. Otherwise it is killed if this process ends first. `environment`
-        is added to this process's own.
+        is added to this process's own. `timeout` bounds only the wait for room under a limit.
         """
         if isinstance(command, str | bytes):
             raise TypeError(f"a command must be a list of words, not {type(command).__name__}")
         words = [os.fsencode(word) for word in command]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in dict(environment or {}).items()}
-        return self._exec(words, label, bool(until_ready), variables, os.fsencode(working_directory))
+        return self._exec(words, label, bool(until_ready), variables, os.fsencode(working_directory), timeout)
 
     def _begin(self, claim: bool, label: str, timeout: Duration | None, quiet: bool) -> Task | None:
         native = self._take_unit(claim, label, timeout, quiet)

@@ -8,22 +8,22 @@
 namespace convene::python {
 namespace {
 
-thread_local Blocking* innermost = nullptr;
+thread_local BlockingScope* innermost = nullptr;
 
 }  // namespace
 
-Blocking::Blocking() : outer_(std::exchange(innermost, this)) {}
+BlockingScope::BlockingScope() : outer_(std::exchange(innermost, this)) {}
 
-Blocking::~Blocking() {
+BlockingScope::~BlockingScope() {
   restore_gil();
   innermost = outer_;
 }
 
-void Blocking::release_gil() {
+void BlockingScope::release_gil() {
   if (has_gil()) released_ = PyEval_SaveThread();
 }
 
-void Blocking::restore_gil() {
+void BlockingScope::restore_gil() {
   if (has_gil()) return;
   enter_python([state = std::exchange(released_, nullptr)] {
     PyEval_RestoreThread(state);
@@ -31,10 +31,10 @@ void Blocking::restore_gil() {
   });
 }
 
-void Blocking::watch_signals() { shm::between_naps = run_signal_handlers; }
+void BlockingScope::watch_signals() { shm::between_naps = run_signal_handlers; }
 
-void Blocking::run_signal_handlers() {
-  Blocking* const scope = innermost;
+void BlockingScope::run_signal_handlers() {
+  BlockingScope* const scope = innermost;
   const pid_t process = getpid();
   // Python runs handlers on the main thread only.
   if (scope == nullptr || scope->has_gil() || gettid() != process) return;

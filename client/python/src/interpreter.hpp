@@ -43,12 +43,12 @@ nb::object call(nb::handle function, const Handles&... arguments) {
 
 /// The scope of a call that may block. While it has released the GIL, the call's waits run Python's signal
 /// handlers, and end with what those raise. The thread has the GIL again when the scope ends.
-class Blocking {
+class BlockingScope {
  public:
-  Blocking();
-  Blocking(const Blocking&) = delete;
-  Blocking& operator=(const Blocking&) = delete;
-  ~Blocking();
+  BlockingScope();
+  BlockingScope(const BlockingScope&) = delete;
+  BlockingScope& operator=(const BlockingScope&) = delete;
+  ~BlockingScope();
 
   /// Either does nothing if it is already so.
   void release_gil();
@@ -61,14 +61,14 @@ class Blocking {
  private:
   static void run_signal_handlers();
 
-  Blocking* outer_;  // A predicate or a signal handler may block too.
+  BlockingScope* outer_;  // A predicate or a signal handler may block too.
   PyThreadState* released_ = nullptr;
 };
 
 /// Runs `work`, which must not touch Python, without the GIL.
 template <class Work>
 auto without_gil(Work work) {
-  Blocking scope;
+  BlockingScope scope;
   scope.release_gil();
   return work();
 }

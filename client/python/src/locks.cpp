@@ -14,7 +14,7 @@ using namespace nb::literals;
 template <class Lock>
 bool acquire_blocking(Lock& lock, Duration timeout) {
   if (timeout <= Duration::zero()) return false;
-  Blocking scope;
+  BlockingScope scope;
   scope.release_gil();
   return lock.acquire_in(scope, timeout);
 }
@@ -24,7 +24,7 @@ class ForeignLock {
  public:
   explicit ForeignLock(nb::handle lock) : acquire_(lock.attr("acquire")), release_(lock.attr("release")) {}
 
-  bool acquire_in(Blocking& scope, Duration /*timeout*/) {
+  bool acquire_in(BlockingScope& scope, Duration /*timeout*/) {
     scope.restore_gil();
     call(acquire_);
     return true;
@@ -41,7 +41,7 @@ class ForeignLock {
 template <class Lock>
 struct LockWithGil {
   Lock& target;
-  Blocking& scope;
+  BlockingScope& scope;
 
   void lock() {
     scope.release_gil();
@@ -62,7 +62,7 @@ struct LockWithGil {
 template <class Lock>
 bool wait_under(const Cond& cond, Lock& target, nb::handle predicate, const WaitGroup* peers,
                 Duration timeout) {
-  Blocking scope;
+  BlockingScope scope;
   LockWithGil<Lock> lock{target, scope};
   if (predicate.is_none()) return cond.wait_for(lock, timeout) == std::cv_status::no_timeout;
   const auto ready = [predicate] {
@@ -87,7 +87,7 @@ bool wait_on(const Cond& cond, nb::handle lock, nb::handle predicate, const Wait
 }
 
 bool repair(const TrackedMutex& mutex, nb::handle mend) {
-  Blocking scope;
+  BlockingScope scope;
   scope.release_gil();
   return mutex.repair([&] {
     scope.restore_gil();
@@ -201,7 +201,7 @@ bool TrackedMutex::acquire(Duration timeout) {
   return true;
 }
 
-bool TrackedMutex::acquire_in(Blocking& scope, Duration timeout) {
+bool TrackedMutex::acquire_in(BlockingScope& scope, Duration timeout) {
   const bool locked = try_lock_for(timeout);
   scope.restore_gil();
   if (locked) note_locked();
@@ -237,7 +237,7 @@ bool Guard::acquire(Duration timeout) {
   return adopt(shared_.try_lock()) || acquire_blocking(*this, timeout);
 }
 
-bool Guard::acquire_in(Blocking& scope, Duration timeout) {
+bool Guard::acquire_in(BlockingScope& scope, Duration timeout) {
   std::optional<SharedBytes::Guard> locked = shared_.try_lock_for(timeout);
   scope.restore_gil();
   return adopt(std::move(locked));

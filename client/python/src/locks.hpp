@@ -20,7 +20,7 @@ class TrackedMutex : public Mutex {
   /// Tries first with the GIL, since getting it back from a busy thread takes milliseconds.
   [[nodiscard]] bool acquire(Duration timeout);
   /// Blocks in `scope`, and returns with the GIL.
-  [[nodiscard]] bool acquire_in(Blocking& scope, Duration timeout);
+  [[nodiscard]] bool acquire_in(BlockingScope& scope, Duration timeout);
   void release() const { unlock(); }
   /// The end of a `with` block.
   void leave();
@@ -59,7 +59,7 @@ class Guard {
 
   /// As in TrackedMutex.
   [[nodiscard]] bool acquire(Duration timeout);
-  [[nodiscard]] bool acquire_in(Blocking& scope, Duration timeout);
+  [[nodiscard]] bool acquire_in(BlockingScope& scope, Duration timeout);
   /// Takes over the lock, if there is one.
   bool adopt(std::optional<SharedBytes::Guard> locked);
   /// Commits.

@@ -87,7 +87,7 @@ NB_MODULE(_core, module) {
   using namespace convene::python;
   nb::set_leak_warnings(false);  // Daemon threads keep their handles past the interpreter's end.
   nb::register_exception_translator(translate);
-  Blocking::watch_signals();
+  BlockingScope::watch_signals();
   module.attr("version") = CONVENE_VERSION;
   bind_objects(module);
   bind_helpers(module);

@@ -12,7 +12,7 @@
 namespace convene::python {
 namespace {
 
-thread_local Blocking* spawning = nullptr;
+thread_local BlockingScope* spawning = nullptr;
 thread_local bool prepared = false;
 
 // A fork with the GIL is not the library's, but `os.fork` in a signal handler or in the child.
@@ -43,17 +43,18 @@ void run_in_child(nb::handle child) {
 
 }  // namespace
 
-pid_t spawn(const WaitGroup& group, nb::handle child, nb::handle label) {
+pid_t spawn(const WaitGroup& group, nb::handle child, nb::handle label, nb::handle timeout) {
   static const int error = pthread_atfork(before_fork, after_fork_in_parent, nullptr);
   if (error != 0) throw std::bad_alloc();
   const std::string text = text_of(label, "a label");
-  Blocking scope;
+  const RoomOptions room{.timeout = duration_of(timeout)};
+  BlockingScope scope;
   struct Restore {
-    Blocking* outer;
+    BlockingScope* outer;
     ~Restore() { spawning = outer; }
   } const restore{std::exchange(spawning, &scope)};
   scope.release_gil();
-  return group.spawn([child] { run_in_child(child); }, text);
+  return group.spawn([child] { run_in_child(child); }, text, room);
 }
 
 }  // namespace convene::python

@@ -7,6 +7,6 @@
 namespace convene::python {
 
 /// `WaitGroup::spawn`, with what `os.fork` does for the interpreter. `child` returns None, or why it failed.
-pid_t spawn(const WaitGroup& group, nb::handle child, nb::handle label);
+pid_t spawn(const WaitGroup& group, nb::handle child, nb::handle label, nb::handle timeout);
 
 }  // namespace convene::python

@@ -21,13 +21,14 @@ nb::object take(const detail::Handle& handle, nb::handle timeout, bool quiet, Tr
 }
 
 pid_t exec(const WaitGroup& group, const nb::list& command, nb::handle label, bool until_ready,
-           const nb::dict& environment, const nb::bytes& working_directory) {
+           const nb::dict& environment, const nb::bytes& working_directory, nb::handle timeout) {
   const auto bytes = [](nb::handle item) { return bytes_of(nb::cast<nb::bytes>(item)); };
   std::vector<std::string> words;
   for (const nb::handle word : command) words.push_back(bytes(word));
   ExecOptions options{.label = text_of(label, "a label"),
                       .until_ready = until_ready,
-                      .working_directory = bytes_of(working_directory)};
+                      .working_directory = bytes_of(working_directory),
+                      .timeout = duration_of(timeout)};
   for (const auto [name, value] : environment) options.environment[bytes(name)] = bytes(value);
   return without_gil([&] { return group.exec(words, options); });
 }
@@ -68,8 +69,9 @@ void bind_wait_group(nb::module_& module) {
             return over;
           },
           "timeout"_a.none(), "fail_fast"_a, "keep_going"_a, "quiet"_a)
-      .def("_spawn", &spawn)
-      .def("_exec", &exec);
+      .def("_spawn", &spawn, "child"_a, "label"_a.none(), "timeout"_a.none())
+      .def("_exec", &exec, "command"_a, "label"_a.none(), "until_ready"_a, "environment"_a, "cwd"_a,
+           "timeout"_a.none());
 }
 
 void bind_barrier(nb::module_& module) {

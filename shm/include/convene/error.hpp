@@ -30,7 +30,7 @@ enum class Errc {
   corrupt,
   unavailable,
   cancelled,
-  timed_out,  ///< Only from a Poller. Blocking calls return false or nothing instead.
+  timed_out,  ///< From a Poller, `go`, `spawn` or `exec`. Other calls return false or nothing instead.
 };
 
 CONVENE_API const std::error_category& error_category() noexcept;

@@ -34,6 +34,14 @@ struct WaitOptions {
   bool keep_going = false;
 };
 
+/// Bounds the wait for room of `go` or `spawn` on a group with a limit. Neither stops a task that has begun.
+struct RoomOptions {
+  /// When it has passed, the call throws `timed_out` and changes nothing. Zero only tries.
+  std::chrono::nanoseconds timeout = forever;
+  /// A stop request ends the wait with `Errc::cancelled`.
+  std::stop_token stop{};
+};
+
 namespace detail {
 
 using Clock = std::chrono::steady_clock;

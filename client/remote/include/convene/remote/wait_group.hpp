@@ -116,7 +116,7 @@ class CONVENE_API WaitGroup : public Handle {
   /// Runs `fn` on a new thread as a task. It succeeds by returning and fails by throwing. If it takes a
   /// `std::stop_token`, that is the task's `lost()`.
   template <class Function>
-  void go(Function fn, std::string_view label = {}) const {
+  void go(Function fn, std::string_view label = {}, const RoomOptions& room = {}) const {
     go_erased(
         [shared = std::make_shared<Function>(std::move(fn))]([[maybe_unused]] const std::stop_token& lost) {
           if constexpr (std::is_invocable_v<Function&, std::stop_token>) {
@@ -125,7 +125,7 @@ class CONVENE_API WaitGroup : public Handle {
             (*shared)();
           }
         },
-        label);
+        label, room);
   }
 
   /// Blocks until the count is zero, even if the group is reused at once or the connection breaks meanwhile.
@@ -156,7 +156,8 @@ class CONVENE_API WaitGroup : public Handle {
                                              const std::stop_token& stop) const;
   [[nodiscard]] std::optional<Task> claim_by(std::string_view label, detail::Deadline deadline,
                                              const std::stop_token& stop) const;
-  void go_erased(std::function<void(const std::stop_token&)> fn, std::string_view label) const;
+  void go_erased(std::function<void(const std::stop_token&)> fn, std::string_view label,
+                 const RoomOptions& room) const;
   [[nodiscard]] bool wait_by(detail::Deadline deadline, const WaitOptions& how) const;
 };
 
