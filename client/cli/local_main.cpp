@@ -33,9 +33,9 @@ class LocalPermit final : public Holding {
   Permit permit_;
 };
 
-class LocalBackend final : public BackendOver<WaitGroup, Semaphore, Options> {
+class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
  public:
-  explicit LocalBackend(const Request& request) : BackendOver(request, local_options(request)) {}
+  explicit LocalClient(const Request& request) : ClientOver(request, local_options(request)) {}
 
   [[nodiscard]] std::optional<std::chrono::nanoseconds> retry_for() const override { return std::nullopt; }
 
@@ -51,12 +51,17 @@ class LocalBackend final : public BackendOver<WaitGroup, Semaphore, Options> {
     return permit ? std::make_unique<LocalPermit>(std::move(*permit)) : nullptr;
   }
 
-  std::unique_ptr<Holding> start(std::string_view label) override { return hold(group_->start(label)); }
-  std::unique_ptr<Holding> claim(std::string_view label) override { return hold(group_->claim(label)); }
+  std::unique_ptr<Holding> start(std::string_view label) override {
+    return hold(group_->try_start_for(request_.timeout, label));
+  }
+  std::unique_ptr<Holding> claim(std::string_view label) override {
+    return hold(group_->try_claim_for(request_.timeout, label));
+  }
 
  private:
-  std::unique_ptr<Holding> hold(Task task) {
-    return std::make_unique<LocalTask>(std::move(task), std::move(*group_));
+  std::unique_ptr<Holding> hold(std::optional<Task> task) {
+    if (!task) return nullptr;
+    return std::make_unique<LocalTask>(std::move(*task), std::move(*group_));
   }
 };
 
@@ -79,6 +84,6 @@ int main(int argc, char** argv) {
   // Without static destructors, which threads that are still looking at the group might trip over.
   _exit(convene::cli::main(argc, argv, [argv](const Request& request) {
     if (!request.server.empty()) become_remote_program(argv);
-    return std::make_unique<LocalBackend>(request);
+    return std::make_unique<LocalClient>(request);
   }));
 }

@@ -59,7 +59,7 @@ std::span<const Option> general_options() { return general; }
 std::span<const Option> server_options() { return server; }
 
 constexpr Option timeout_option{
-    "timeout", "D", "Give up after this long, such as 30, 200ms or 5m",
+    "timeout", "D", "Give up waiting after this long, such as 30, 200ms or 5m",
     [](Request& request, const std::string& value) { request.timeout = parse_duration("--timeout", value); }};
 
 constexpr Option label_option{"label", "TEXT", "The name that others see (default: CMD)",

@@ -34,10 +34,10 @@ int main(int argc, char* const* argv, const Connect& connect) {
   try {
     const std::optional<Request> request = parse_arguments(argc, argv);
     if (!request) return 0;
-    const SharedBackend backend = connect(*request);
+    const SharedClient client = connect(*request);
     reserve_standard_streams();
     exit_on_signals();
-    return request->verb->run(*request, backend);
+    return request->verb->run(*request, client);
   } catch (const Error& error) {
     complain(error.what());
     return exit_code(error.errc());

@@ -83,9 +83,9 @@ remote::Options remote_options(const Request& request) {
   return options;
 }
 
-class RemoteBackend final : public BackendOver<remote::WaitGroup, remote::Semaphore, remote::Options> {
+class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Semaphore, remote::Options> {
  public:
-  explicit RemoteBackend(const Request& request) : BackendOver(request, remote_options(request)) {}
+  explicit RemoteClient(const Request& request) : ClientOver(request, remote_options(request)) {}
 
   [[nodiscard]] std::optional<std::chrono::nanoseconds> retry_for() const override {
     return options_.retry_for;
@@ -107,12 +107,17 @@ class RemoteBackend final : public BackendOver<remote::WaitGroup, remote::Semaph
     return permit ? std::make_unique<RemotePermit>(std::move(*permit), request_.name, options_) : nullptr;
   }
 
-  std::unique_ptr<Holding> start(std::string_view label) override { return hold(group_->start(label)); }
-  std::unique_ptr<Holding> claim(std::string_view label) override { return hold(group_->claim(label)); }
+  std::unique_ptr<Holding> start(std::string_view label) override {
+    return hold(group_->try_start_for(request_.timeout, label));
+  }
+  std::unique_ptr<Holding> claim(std::string_view label) override {
+    return hold(group_->try_claim_for(request_.timeout, label));
+  }
 
  private:
-  std::unique_ptr<Holding> hold(remote::Task task) {
-    return std::make_unique<RemoteTask>(std::move(task), request_.name, options_);
+  std::unique_ptr<Holding> hold(std::optional<remote::Task> task) {
+    if (!task) return nullptr;
+    return std::make_unique<RemoteTask>(std::move(*task), request_.name, options_);
   }
 };
 
@@ -123,5 +128,5 @@ int main(int argc, char** argv) {
   using namespace convene::cli;
   // Without static destructors, since gRPC's threads are still running.
   _exit(convene::cli::main(argc, argv,
-                           [](const Request& request) { return std::make_unique<RemoteBackend>(request); }));
+                           [](const Request& request) { return std::make_unique<RemoteClient>(request); }));
 }

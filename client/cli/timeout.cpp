@@ -18,8 +18,8 @@ constexpr Seconds time_to_answer{1};
 
 }  // namespace
 
-TimeoutGuard::TimeoutGuard(const Request& request, const Backend& backend) : request_(request) {
-  const auto retry_for = backend.retry_for();
+TimeoutGuard::TimeoutGuard(const Request& request, const ObjectClient& client) : request_(request) {
+  const auto retry_for = client.retry_for();
   if (!retry_for || request.timeout == forever) return;
   deadline_ = detail::deadline_after(Seconds(request.appear_timeout) +
                                      Seconds(std::max(request.timeout, *retry_for)) + time_to_answer);
@@ -45,10 +45,10 @@ void TimeoutGuard::watch(const std::stop_token& stop) {
   _exit(exit_timeout);
 }
 
-int report_timeout(const Request& request, Backend& backend) {
+int report_timeout(const Request& request, ObjectClient& client) {
   std::optional<Status> status;
   try {
-    status = backend.status();
+    status = client.status();
   } catch (const Error&) {
     status.reset();  // The timeout is still the news.
   }

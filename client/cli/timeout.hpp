@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "client/cli/backend.hpp"
+#include "client/cli/object_client.hpp"
 
 namespace convene::cli {
 
@@ -13,7 +13,7 @@ namespace convene::cli {
 class TimeoutGuard {
  public:
   /// Allows for `--appear-timeout` and for the search for a daemon, too.
-  TimeoutGuard(const Request& request, const Backend& backend);
+  TimeoutGuard(const Request& request, const ObjectClient& client);
 
   /// The object is open, and `--timeout` counts from now.
   void restart();
@@ -29,6 +29,6 @@ class TimeoutGuard {
 };
 
 /// Says that `--timeout` has passed, and who is outstanding. Returns the exit code.
-int report_timeout(const Request& request, Backend& backend);
+int report_timeout(const Request& request, ObjectClient& client);
 
 }  // namespace convene::cli

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "client/cli/backend.hpp"
+#include "client/cli/object_client.hpp"
 #include "client/cli/request.hpp"
 
 namespace convene::cli {
@@ -28,7 +28,7 @@ struct Operand {
 };
 
 /// Shared, because a thread that a stuck daemon holds up may outlast the verb.
-using SharedBackend = std::shared_ptr<Backend>;
+using SharedClient = std::shared_ptr<ObjectClient>;
 
 struct Verb {
   std::string_view name;
@@ -39,7 +39,7 @@ struct Verb {
   const char* summary;
   const char* details;
   /// Returns the exit code.
-  int (*run)(const Request& request, const SharedBackend& backend);
+  int (*run)(const Request& request, const SharedClient& client);
 };
 
 /// In the order of the help.

@@ -27,8 +27,8 @@ bool Mutex::lock_by(detail::Deadline deadline, const std::stop_token* stop) cons
 
 void Mutex::unlock() const { object_of<shm::MutexLock>(*this).unlock(); }
 
-bool Mutex::repair_erased(const std::function<void()>& fn) const {
-  return object_of<shm::MutexLock>(*this).repair(fn);
+std::optional<bool> Mutex::repair_by(const std::function<void()>& fn, detail::Deadline deadline) const {
+  return object_of<shm::MutexLock>(*this).repair(fn, deadline);
 }
 
 }  // namespace convene

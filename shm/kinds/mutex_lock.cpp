@@ -12,7 +12,9 @@ void MutexLock::unlock_without_holding() {
   throw_error(Errc::not_owner, name(), "this process does not hold the lock; unlock only after locking");
 }
 
-bool MutexLock::repair(const std::function<void()>& mend) {
+std::optional<bool> MutexLock::repair(const std::function<void()>& mend, Deadline deadline) {
+  const u64 found = acquire(Mode::repair, deadline, nullptr);
+  if (found == timed_out) return std::nullopt;
   // Unless `mend` returns, the word goes back as it was found.
   struct Holding {
     MutexLock& mutex;
@@ -25,7 +27,7 @@ bool MutexLock::repair(const std::function<void()>& mend) {
         return;  // The segment is damaged, which the next call reports.
       }
     }
-  } holding{*this, acquire(Mode::repair, never, nullptr)};
+  } holding{*this, found};
   if (holding.word == clean) return false;
   mend();
   holding.word = clean;

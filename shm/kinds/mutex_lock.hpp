@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "shm/kinds/lock.hpp"
 
@@ -38,8 +39,8 @@ class MutexLock final : public Lock {
     release(cut_short ? Pid::put(static_cast<u64>(pid())) | dirty : clean);
   }
 
-  /// Takes the lock, and runs `mend` if it is dirty. Returns whether it was.
-  bool repair(const std::function<void()>& mend);
+  /// Takes the lock, and runs `mend` if it is dirty. Returns whether it was, or nothing at the deadline.
+  std::optional<bool> repair(const std::function<void()>& mend, Deadline deadline);
 
   [[nodiscard]] Shape shape() const override { return {own_kind}; }
 

@@ -25,6 +25,15 @@ TEST_P(CliEveryRoute, GoAndRunWaitForRoomAndOneThatIsKilledMeanwhileNeverRuns) {
   EXPECT_EQ(scratch_.files(), (Words{"gate", "gate.pid", "ran", "went"}));
 }
 
+TEST_P(CliEveryRoute, GoAndRunTimeOutWithoutRoomAndTakeNothing) {
+  ASSERT_TRUE(exits(0, {"create", "g", "--limit", "1", "--count", "1"}));
+  ASSERT_TRUE(exits(0, with_gate({"go", "g", "--label", "busy", "--timeout", "0"})));
+  for (const char* verb : {"go", "run"})
+    EXPECT_TRUE(exits(124, {verb, "g", "--timeout", "50ms", "--", "touch", "ran"}, {"\"busy\""}));
+  EXPECT_FALSE(std::filesystem::exists("ran"));
+  EXPECT_THAT(call({"status", "g"}).out, HasSubstr("1 running, 1 unclaimed, 0 failed"));
+}
+
 TEST_P(CliEveryRoute, ABadLimitIsRefused) {
   EXPECT_TRUE(exits(2, {"create", "g", "--limit", "0"}, {"limit"}));
   EXPECT_TRUE(exits(4, {"create", "g", "--limit", "99999"}, {"16384"}));

@@ -72,6 +72,7 @@ TEST_F(Cli, LockExcludesTheLibrarysHoldersOfAMutex) {
   const auto mutex = Mutex::create("m");
   mutex.lock();
   EXPECT_TRUE(exits(124, {"lock", "m", "--timeout", "0", "--", "true"}, {"Held by"}));
+  EXPECT_TRUE(exits(124, {"repair", "m", "--timeout", "50ms"}, {"Held by"}));
   Program holder(convene(with_gate({"lock", "m"}, "gate", 5)));
   await_field("m", "waiters", 1);
   mutex.unlock();

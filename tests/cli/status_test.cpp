@@ -123,7 +123,9 @@ TEST_P(CliOnSharedMemory, ABarrierShowsWhoIsMissingAndWhoBrokeIt) {
               AllOf(ContainsRegex("\nstep +Barrier +3 +0 +0 +missing \"absent\", \"slow\"\n"),
                     ContainsRegex("\nplain +Barrier .*, 2 yet to join\n")));
   EXPECT_THAT(call({"status", "step"}).out,
-              AllOf(HasSubstr("phase 0, 2 of 3 joined"), HasSubstr("Missing:\n  \"absent\"\n  \"slow\"\n")));
+              AllOf(HasSubstr("phase 0, 2 of 3 joined"),
+                    HasSubstr("Not arrived:\n  \"slow\"\nNot joined:\n  \"absent\"\n")));
+  EXPECT_THAT(call({"status", "plain"}).out, HasSubstr("Not joined:\n  2 parties with no name\n"));
   EXPECT_EQ(look("step")["phase"], 0);
   slow.fail("out of memory");
   EXPECT_THAT(call({"status", "step"}).out, AllOf(HasSubstr("broken"), HasSubstr("out of memory")));

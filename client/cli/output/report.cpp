@@ -62,7 +62,6 @@ std::string tally(const Status& status) {
 struct Wording {
   std::string state;
   const char* holders = "Held by";
-  const char* unclaimed = " that nobody has claimed";
 };
 
 Wording wording_of(const Status& status) {
@@ -75,7 +74,7 @@ Wording wording_of(const Status& status) {
     case Kind::barrier:
       return {(status.failure_count > 0 ? "broken in phase " : "phase ") + std::to_string(status.phase) +
                   ", " + std::to_string(status.count - status.unclaimed) + " of " + count + " joined",
-              "Members", " that nobody has joined as"};
+              "Members"};
     case Kind::semaphore:
       return {count + " of " + counted(status.size, "slot") + " taken"};
     case Kind::cond:
@@ -87,14 +86,39 @@ Wording wording_of(const Status& status) {
   return {"of a kind that only a newer daemon knows"};
 }
 
+// A Barrier's `missing` also lists members that have joined, by their label or else as they are described.
+struct Absentees {
+  std::vector<std::string> not_arrived;
+  std::vector<std::string> not_joined;
+};
+
+Absentees absentees_of(const Status& barrier) {
+  std::set<std::string> joined;
+  for (const Holder& holder : barrier.holders)
+    joined.insert(holder.label.empty() ? to_string(holder) : holder.label);
+  Absentees absentees;
+  for (const std::string& name : barrier.missing)
+    (joined.contains(name) ? absentees.not_arrived : absentees.not_joined).push_back(name);
+  return absentees;
+}
+
 // Who holds, who has not come, and who has failed.
 std::string outstanding_lines(const Status& status, const Processes& processes, const Colours& colours) {
-  const Wording wording = wording_of(status);
+  const std::int64_t units = anonymous_units(status);
   std::string holders = holder_lines(status, processes, colours);
-  if (const std::int64_t units = anonymous_units(status); units > 0)
-    holders += "\n  " + counted(units, "unit") + wording.unclaimed;
-  return section(wording.holders, holders, colours) +
-         section("Missing", missing_lines(status.missing, colours), colours) +
+  std::string absent;
+  if (status.kind == Kind::barrier) {
+    const Absentees absentees = absentees_of(status);
+    const std::string parties =
+        "\n  " + std::to_string(units) + (units == 1 ? " party" : " parties") + " with no name";
+    absent = section("Not arrived", missing_lines(absentees.not_arrived, colours), colours) +
+             section("Not joined", missing_lines(absentees.not_joined, colours) + (units > 0 ? parties : ""),
+                     colours);
+  } else {
+    if (units > 0) holders += "\n  " + counted(units, "unit") + " that nobody has claimed";
+    absent = section("Missing", missing_lines(status.missing, colours), colours);
+  }
+  return section(wording_of(status).holders, holders, colours) + absent +
          section("Failed", failure_lines(status.failures, status.failure_count, colours), colours);
 }
 
@@ -134,16 +158,10 @@ std::string describe_deadlock(const Survey& survey, const Colours& colours) {
   return section("Likely deadlock", lines, colours);
 }
 
-// A Barrier's `missing` also lists members that have joined, by their label or else as they are described.
 std::int64_t anonymous_units(const Status& status) {
-  if (status.kind != Kind::barrier)
-    return std::max<std::int64_t>(0, status.unclaimed - std::ssize(status.missing));
-  std::set<std::string> joined;
-  for (const Holder& holder : status.holders)
-    joined.insert(holder.label.empty() ? to_string(holder) : holder.label);
-  return status.unclaimed - std::ranges::count_if(status.missing, [&](const std::string& name) {
-           return !joined.contains(name);
-         });
+  const std::int64_t named =
+      status.kind == Kind::barrier ? std::ssize(absentees_of(status).not_joined) : std::ssize(status.missing);
+  return std::max<std::int64_t>(0, status.unclaimed - named);
 }
 
 std::string command_line(const Request& request, const char* verb) {

@@ -47,14 +47,14 @@ _convene() {
   done
 
   local options=(--help --dir --appear-timeout --server --tls-cert --tls-key --tls-ca --insecure --retry-for)
-  local running=(--label --grace --leftovers --ttl)
+  local running=(--label --grace --leftovers --timeout --ttl)
   case $command in
     '') options+=(--version) ;;
     create) options+=(--count --member --limit --linger --exist-ok) ;;
     go) options+=("${running[@]}" --until-ready --stdin) ;;
     run) options+=("${running[@]}" --until-ready --start) ;;
-    lock) options+=("${running[@]}" --slots --timeout --linger) ;;
-    repair) options+=(--grace --leftovers) ;;
+    lock) options+=("${running[@]}" --slots --linger) ;;
+    repair) options+=(--grace --leftovers --timeout) ;;
     wait) options+=(--timeout --fail-fast --keep-going) ;;
     ls | status) options+=(--json --watch) ;;
   esac

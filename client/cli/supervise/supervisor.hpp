@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "client/cli/backend.hpp"
+#include "client/cli/object_client.hpp"
 #include "client/cli/request.hpp"
 #include "client/cli/supervise/background.hpp"
 #include "client/cli/supervise/keeper.hpp"

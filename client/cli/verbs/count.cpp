@@ -29,38 +29,38 @@ constexpr Option exist_ok_option{"exist-ok", nullptr, "Leave an existing group a
 constexpr std::array create_options{&count_option, &member_option, &limit_option, &linger_option,
                                     &exist_ok_option};
 
-int create(const Request& request, const SharedBackend& backend) {
+int create(const Request& request, const SharedClient& client) {
   if (request.linger == std::chrono::nanoseconds::zero()) {
     throw Error(Errc::invalid_argument,
                 "--linger is zero, so the group would end as soon as `create` exits; give it time, as in "
                 "--linger 1m");
   }
-  print(backend->create_group() + "\n");
+  print(client->create_group() + "\n");
   return 0;
 }
 
-int add(const Request& request, const SharedBackend& backend) {
+int add(const Request& request, const SharedClient& client) {
   const std::int64_t delta = request.operand ? parse_count("N", *request.operand) : 1;
-  backend->open_group();
-  backend->add(delta);
+  client->open_group();
+  client->add(delta);
   return 0;
 }
 
-int expect(const Request& request, const SharedBackend& backend) {
-  backend->open_group();
-  backend->expect(request.operand.value());
+int expect(const Request& request, const SharedClient& client) {
+  client->open_group();
+  client->expect(request.operand.value());
   return 0;
 }
 
-int done(const Request& /*request*/, const SharedBackend& backend) {
-  backend->open_group();
-  backend->add(-1);
+int done(const Request& /*request*/, const SharedClient& client) {
+  client->open_group();
+  client->add(-1);
   return 0;
 }
 
-int clear(const Request& /*request*/, const SharedBackend& backend) {
-  backend->open_group();
-  for (const Failure& failure : backend->clear_failures()) print(to_string(failure) + "\n");
+int clear(const Request& /*request*/, const SharedClient& client) {
+  client->open_group();
+  for (const Failure& failure : client->clear_failures()) print(to_string(failure) + "\n");
   return 0;
 }
 

@@ -21,7 +21,7 @@ constexpr Option slots_option{
 
 constexpr std::array lock_options{&slots_option, &timeout_option, &linger_option,
                                   &label_option, &grace_option,   &leftovers_option};
-constexpr std::array repair_options{&grace_option, &leftovers_option};
+constexpr std::array repair_options{&timeout_option, &grace_option, &leftovers_option};
 
 template <class Handle>
 Handle open_in_shared_memory(const Request& request) {
@@ -69,44 +69,45 @@ std::unique_ptr<Holding> lock_mutex(const Request& request, const Mutex& mutex) 
 }
 
 // Null at the timeout. If the name is that of a Mutex, it is opened into `mutex`.
-std::unique_ptr<Holding> take_lock(const Request& request, Backend& backend, std::optional<Mutex>& mutex,
+std::unique_ptr<Holding> take_lock(const Request& request, ObjectClient& client, std::optional<Mutex>& mutex,
                                    TimeoutGuard& guard) {
   try {
-    backend.open_semaphore();
+    client.open_semaphore();
   } catch (const Error& error) {
     if (error.errc() != Errc::wrong_kind || request.slots.value_or(1) != 1) throw;
-    if (backend.status().kind != Kind::mutex) throw;
+    if (client.status().kind != Kind::mutex) throw;
     mutex = open_in_shared_memory<Mutex>(request);
     return lock_mutex(request, *mutex);
   }
   guard.restart();
-  return backend.acquire(label_of(request));
+  return client.acquire(label_of(request));
 }
 
-int run_under_lock(const Request& request, const SharedBackend& backend) {
+int run_under_lock(const Request& request, const SharedClient& client) {
   std::optional<Mutex> mutex;
   Supervisor supervisor(request);
   std::unique_ptr<Holding> holding;
   {
-    TimeoutGuard guard(request, *backend);
-    holding = take_lock(request, *backend, mutex, guard);
-    if (!holding) return report_timeout(request, *backend);
+    TimeoutGuard guard(request, *client);
+    holding = take_lock(request, *client, mutex, guard);
+    if (!holding) return report_timeout(request, *client);
   }
   return supervisor.run(std::move(holding));
 }
 
-int repair_mutex(const Request& request, const SharedBackend& /*backend*/) {
+int repair_mutex(const Request& request, const SharedClient& client) {
   struct CommandFailed {
     int exit_code;
   };
   const auto mutex = open_in_shared_memory<Mutex>(request);
   try {
-    const bool repaired = mutex.repair([&] {
+    const std::optional<bool> repaired = mutex.try_repair_for(request.timeout, [&] {
       if (request.command.empty()) return;
       const int exit_code = Supervisor(request).run(std::make_unique<BorrowedMutex>(mutex));
       if (exit_code != 0) throw CommandFailed{exit_code};
     });
-    if (!repaired) complain('"' + printable(request.name) + "\" needs no repair");
+    if (!repaired) return report_timeout(request, *client);
+    if (!*repaired) complain('"' + printable(request.name) + "\" needs no repair");
     return 0;
   } catch (const CommandFailed& failed) {
     complain('"' + printable(request.name) + "\" still needs repair, since the command failed");
@@ -114,12 +115,12 @@ int repair_mutex(const Request& request, const SharedBackend& /*backend*/) {
   }
 }
 
-int wake_one(const Request& request, const SharedBackend& /*backend*/) {
+int wake_one(const Request& request, const SharedClient& /*client*/) {
   open_in_shared_memory<Cond>(request).signal();
   return 0;
 }
 
-int wake_all(const Request& request, const SharedBackend& /*backend*/) {
+int wake_all(const Request& request, const SharedClient& /*client*/) {
   open_in_shared_memory<Cond>(request).broadcast();
   return 0;
 }

@@ -28,12 +28,12 @@ constexpr Option watch_option{"watch", nullptr, "Refresh until interrupted",
 constexpr std::array look_options{&json_option, &watch_option};
 
 // `--appear-timeout` for objects of any kind, which the library has only for opening a known kind.
-void await_name(const Request& request, Backend& backend) {
+void await_name(const Request& request, ObjectClient& client) {
   using detail::Clock;
   const detail::Deadline deadline = detail::deadline_after(request.appear_timeout);
   while (Clock::now() < deadline) {
     try {
-      backend.status();
+      client.status();
       return;
     } catch (const Error& error) {
       if (error.errc() != Errc::not_found && error.errc() != Errc::unavailable) throw;
@@ -44,13 +44,13 @@ void await_name(const Request& request, Backend& backend) {
 
 // A status is no snapshot, so on a busy lock a waiter can seem to be its holder. A circle counts only if it
 // is still there at a second look.
-Survey survey(const std::vector<Status>& all, Backend& backend) {
+Survey survey(const std::vector<Status>& all, ObjectClient& client) {
   Survey found;
   const std::set<CircularWait> first = find_circular_waits(all, found.processes);
   if (first.empty()) return found;
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
   std::vector<UnusableFile> unusable;
-  for (const CircularWait& wait : find_circular_waits(backend.list(unusable), found.processes)) {
+  for (const CircularWait& wait : find_circular_waits(client.list(unusable), found.processes)) {
     if (first.contains(wait)) found.circular_waits.push_back(wait);
   }
   return found;
@@ -70,12 +70,12 @@ void show(const Request& request, const std::function<std::string()>& frame) {
   }
 }
 
-int list_objects(const Request& request, const SharedBackend& backend) {
+int list_objects(const Request& request, const SharedClient& client) {
   std::set<std::string> mentioned;
   show(request, [&] {
     std::vector<UnusableFile> unusable;
-    const std::vector<Status> all = backend->list(unusable);
-    const Survey found = survey(all, *backend);
+    const std::vector<Status> all = client->list(unusable);
+    const Survey found = survey(all, *client);
     if (!request.json) return describe_all(all, unusable, found, Colours::of_output());
     // Programs expect only objects in the array.
     for (const UnusableFile& file : unusable) {
@@ -86,12 +86,12 @@ int list_objects(const Request& request, const SharedBackend& backend) {
   return 0;
 }
 
-int show_status(const Request& request, const SharedBackend& backend) {
-  await_name(request, *backend);
+int show_status(const Request& request, const SharedClient& client) {
+  await_name(request, *client);
   show(request, [&] {
-    const Status status = backend->status();
+    const Status status = client->status();
     std::vector<UnusableFile> unusable;
-    Survey found = is_contended(status) ? survey(backend->list(unusable), *backend) : Survey();
+    Survey found = is_contended(status) ? survey(client->list(unusable), *client) : Survey();
     if (std::ranges::count(found.circular_waits, status.name, &CircularWait::name) == 0)
       found.circular_waits.clear();
     return request.json ? to_json(status, found) : describe_one(status, found, Colours::of_output());
@@ -99,14 +99,14 @@ int show_status(const Request& request, const SharedBackend& backend) {
   return 0;
 }
 
-int remove_object(const Request& request, const SharedBackend& backend) {
-  await_name(request, *backend);
-  backend->remove();
+int remove_object(const Request& request, const SharedClient& client) {
+  await_name(request, *client);
+  client->remove();
   return 0;
 }
 
-int delete_expired(const Request& /*request*/, const SharedBackend& backend) {
-  const std::optional<std::size_t> deleted = backend->collect_garbage();
+int delete_expired(const Request& /*request*/, const SharedClient& client) {
+  const std::optional<std::size_t> deleted = client->collect_garbage();
   print(deleted ? "deleted " + counted(static_cast<std::int64_t>(*deleted), "expired object") + "\n"
                 : "the daemon deletes expired objects by itself\n");
   return 0;

@@ -4,9 +4,11 @@
 #include <convene/wait_group.hpp>
 #include <cstdlib>
 
+#include "client/cli/exit_codes.hpp"
 #include "client/cli/options.hpp"
 #include "client/cli/supervise/background.hpp"
 #include "client/cli/supervise/supervisor.hpp"
+#include "client/cli/timeout.hpp"
 #include "client/cli/verbs/verbs.hpp"
 
 namespace convene::cli {
@@ -22,27 +24,37 @@ constexpr Option until_ready_option{"until-ready", nullptr,
 constexpr Option start_option{"start", nullptr, "Add a task, as `go` does, and claim no unit",
                               [](Request& request, const std::string&) { request.start = true; }};
 
-constexpr std::array go_options{&label_option, &until_ready_option, &stdin_option, &grace_option,
-                                &leftovers_option};
-constexpr std::array run_options{&label_option, &start_option, &until_ready_option, &grace_option,
-                                 &leftovers_option};
+constexpr std::array go_options{&label_option, &timeout_option, &until_ready_option,
+                                &stdin_option, &grace_option,   &leftovers_option};
+constexpr std::array run_options{&label_option,       &timeout_option, &start_option,
+                                 &until_ready_option, &grace_option,   &leftovers_option};
 
-int run_in_background(const Request& request, const SharedBackend& backend) {
+// Null if it has reported a timeout.
+std::unique_ptr<Holding> begin_task(const Request& request, ObjectClient& client, bool claims) {
+  TimeoutGuard guard(request, client);
+  client.open_group();
+  guard.restart();
+  const std::string label = label_of(request);
+  std::unique_ptr<Holding> task = claims ? client.claim(label) : client.start(label);
+  if (!task) report_timeout(request, client);
+  return task;
+}
+
+int run_in_background(const Request& request, const SharedClient& client) {
   Supervisor supervisor(request);
   Background background(request, supervisor.self());
   if (const std::optional<int> exit_code = background.fork_supervisor()) return *exit_code;
-  backend->open_group();
-  return supervisor.run(backend->start(label_of(request)), &background);
+  std::unique_ptr<Holding> task = begin_task(request, *client, false);
+  return task ? supervisor.run(std::move(task), &background) : exit_timeout;
 }
 
-int run_in_foreground(const Request& request, const SharedBackend& backend) {
+int run_in_foreground(const Request& request, const SharedClient& client) {
   Supervisor supervisor(request);
-  backend->open_group();
-  const std::string label = label_of(request);
-  return supervisor.run(request.start ? backend->start(label) : backend->claim(label));
+  std::unique_ptr<Holding> task = begin_task(request, *client, !request.start);
+  return task ? supervisor.run(std::move(task)) : exit_timeout;
 }
 
-int say_ready(const Request& /*request*/, const SharedBackend& /*backend*/) {
+int say_ready(const Request& /*request*/, const SharedClient& /*client*/) {
   // A script that says so must also work when it is run by hand.
   if (std::getenv(detail::ReadySocket::variable) == nullptr || notify_ready()) return 0;
   throw Error(Errc::unavailable,

@@ -22,12 +22,12 @@ constexpr Option keep_going_option{"keep-going", nullptr, "After a failure, stil
 
 constexpr std::array wait_options{&timeout_option, &fail_fast_option, &keep_going_option};
 
-void show_progress(const std::weak_ptr<Backend>& weak, const std::shared_ptr<ProgressLine>& line) {
+void show_progress(const std::weak_ptr<ObjectClient>& weak, const std::shared_ptr<ProgressLine>& line) {
   try {
     Progress progress;
     for (;; std::this_thread::sleep_for(refresh_interval)) {
-      const SharedBackend backend = weak.lock();
-      if (!backend || !line->show(progress.update(backend->group_status()))) return;
+      const SharedClient client = weak.lock();
+      if (!client || !line->show(progress.update(client->group_status()))) return;
     }
   } catch (const std::exception&) {
     line->close();  // The wait itself reports what went wrong.
@@ -35,30 +35,30 @@ void show_progress(const std::weak_ptr<Backend>& weak, const std::shared_ptr<Pro
 }
 
 // The thread is not joined, since a stuck daemon may hold it up.
-bool wait_with_progress(const Request& request, const SharedBackend& backend) {
+bool wait_with_progress(const Request& request, const SharedClient& client) {
   const auto line = std::make_shared<ProgressLine>();
   const std::unique_ptr<ProgressLine, void (*)(ProgressLine*)> closer(line.get(),
                                                                       [](ProgressLine* it) { it->close(); });
-  if (is_terminal(STDERR_FILENO)) std::thread(show_progress, std::weak_ptr(backend), line).detach();
-  return backend->wait_for(request.timeout,
-                           {.fail_fast = request.fail_fast, .keep_going = request.keep_going});
+  if (is_terminal(STDERR_FILENO)) std::thread(show_progress, std::weak_ptr(client), line).detach();
+  return client->wait_for(request.timeout,
+                          {.fail_fast = request.fail_fast, .keep_going = request.keep_going});
 }
 
-int wait_for_group(const Request& request, const SharedBackend& backend) {
+int wait_for_group(const Request& request, const SharedClient& client) {
   if (request.fail_fast && request.keep_going) {
     throw Error(Errc::invalid_argument,
                 "--fail-fast ends at the first failure, and --keep-going goes on after it; choose one");
   }
-  TimeoutGuard guard(request, *backend);
-  backend->open_group();
+  TimeoutGuard guard(request, *client);
+  client->open_group();
   guard.restart();
   try {
-    if (wait_with_progress(request, backend)) return 0;
+    if (wait_with_progress(request, client)) return 0;
   } catch (const TaskFailed& failed) {
     complain(describe_failure(request, failed));
     return exit_task_failed;
   }
-  return report_timeout(request, *backend);
+  return report_timeout(request, *client);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <convene/objects.hpp>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string_view>
 #include <utility>
@@ -46,13 +47,20 @@ class CONVENE_API Mutex : public detail::Handle {
   /// the mutex still needs repair.
   template <class Function>
   bool repair(Function&& fn) const {
-    return repair_erased([&fn] { std::forward<Function>(fn)(); });
+    return *repair_by([&fn] { std::forward<Function>(fn)(); }, detail::never);
+  }
+
+  /// The same, but it returns nothing if it cannot take the lock in time.
+  template <class Rep, class Period, class Function>
+  [[nodiscard]] std::optional<bool> try_repair_for(std::chrono::duration<Rep, Period> timeout,
+                                                   Function&& fn) const {
+    return repair_by([&fn] { std::forward<Function>(fn)(); }, detail::deadline_after(timeout));
   }
 
  private:
   using Handle::Handle;
   [[nodiscard]] bool lock_by(detail::Deadline deadline, const std::stop_token* stop) const;
-  bool repair_erased(const std::function<void()>& fn) const;
+  std::optional<bool> repair_by(const std::function<void()>& fn, detail::Deadline deadline) const;
 };
 
 }  // namespace convene

@@ -43,9 +43,9 @@ inline Options local_options(const Request& request) {
 }
 
 /// Stands for the one object that the command line names.
-class Backend {
+class ObjectClient {
  public:
-  virtual ~Backend() = default;
+  virtual ~ObjectClient() = default;
 
   /// How long a call may look for a daemon. Empty in shared memory, where nobody has to answer.
   [[nodiscard]] virtual std::optional<std::chrono::nanoseconds> retry_for() const = 0;
@@ -70,16 +70,16 @@ class Backend {
   virtual void expect(std::string_view member) = 0;
   virtual std::vector<Failure> clear_failures() = 0;
   virtual bool wait_for(std::chrono::nanoseconds timeout, const WaitOptions& how) = 0;
+  /// Both are null if there is no room under the limit by the timeout.
   virtual std::unique_ptr<Holding> start(std::string_view label) = 0;
   virtual std::unique_ptr<Holding> claim(std::string_view label) = 0;
 };
 
 /// The calls that the local and the remote classes have in common.
 template <class WaitGroup, class Semaphore, class Options>
-class BackendOver : public Backend {
+class ClientOver : public ObjectClient {
  public:
-  BackendOver(Request request, Options options)
-      : request_(std::move(request)), options_(std::move(options)) {}
+  ClientOver(Request request, Options options) : request_(std::move(request)), options_(std::move(options)) {}
 
   void open_semaphore() override {
     Options options = options_;
