@@ -55,7 +55,7 @@ class PendingWait {
   struct Place {
     std::array<std::uint64_t, 2> line{};   ///< Such as the object's id, and the options of the wait.
     std::array<std::uint64_t, 2> order{};  ///< Equals stand in order of arrival.
-    auto operator<=>(const Place&) const = default;
+    auto operator<=>(const Place&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
   };
 
   struct Progress {

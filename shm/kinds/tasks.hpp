@@ -206,7 +206,7 @@ class Tasks : public Object {
   template <class Plan>
   std::optional<Word> commit_silently(Plan&& plan, const BeforeSwap& before_swap);
   template <class Plan>
-  std::optional<Word> commit_first_use(u32 number, Plan&& plan, const BeforeSwap& before_swap);
+  std::optional<Word> commit_first_use(u32 slot, Plan&& plan, const BeforeSwap& before_swap);
   void announce(u64 concerned, bool made_room);
   [[nodiscard]] i64 room_in(const Word& word) const;
   i64 expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap);
