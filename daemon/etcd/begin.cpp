@@ -88,6 +88,20 @@ class RoomWait final : public ObjectWait {
     return {.committing = true};
   }
 
+  // The receipt must go on naming this attempt, unless a later one has replaced it.
+  void refresh_receipt() override {
+    if (call_.request_id.empty() || !is_time_to_refile()) return;
+    const auto build = [id = call_.request_id, ticket = turn_.ticket](TxnBuilder& txn) {
+      const std::string key = txn.keys().receipt(txn.name(), id);
+      const api::KeyValue* entry = txn.get(key);
+      if (entry != nullptr && decode<stored::Receipt>(key, entry->value()).in_line() == ticket) {
+        txn.put(key, entry->value(), txn.lease_lasting(receipt_ttl));
+      }
+      return Effect();
+    };
+    object_->batcher.submit({.keys = 1, .build = build});
+  }
+
  private:
   Call call_;
   Turn turn_;
@@ -164,7 +178,13 @@ Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, c
                    const Turn& turn, const api::LeaseGrantResponse& lease) {
   const auto& begin = std::get<op::Begin>(caller->call.operation);
   const CallReceipt filed(txn, caller->call);
-  if (filed.first() && filed.first()->in_line() == 0) return answer_from(*filed.first(), caller);
+  if (filed.first() && filed.first()->in_line() == 0) {
+    const std::string task = txn.keys().task({filed.first()->lease(), txn.name()});
+    if (begin.kind == Kind::semaphore && txn.get(Keys::lease_key(task)) == nullptr) {
+      std::rethrow_exception(permit_has_ended(txn.name()));
+    }
+    return answer_from(*filed.first(), caller);
+  }
   if (turn.ticket != 0 && filed.blank().group() != turn.group) {
     std::rethrow_exception(removed_during_wait(txn.name()));
   }

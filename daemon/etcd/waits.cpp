@@ -76,7 +76,7 @@ class GroupWait final : public ObjectWait {
   // The daemon's lease keeps the ticket. This takes it back from a late attempt in another daemon, which may
   // have left it to run out.
   void refresh_receipt() override {
-    if (request_id_.empty() || ++refreshes_ % (receipt_lifetime / 2 / receipt_refresh_interval) != 0) return;
+    if (request_id_.empty() || !is_time_to_refile()) return;
     const auto build = [&store = object_->store, id = request_id_, receipt = receipt_](TxnBuilder& txn) {
       if (const stored::Group* group = txn.find_group(); group != nullptr && group->id() == receipt.group()) {
         txn.put(txn.keys().receipt(txn.name(), id), encode(receipt), txn.own_lease(store.leases.for_waits()));
@@ -91,7 +91,6 @@ class GroupWait final : public ObjectWait {
   const std::string request_id_;
   stored::Receipt receipt_;
   std::shared_ptr<PendingWait> failure_;
-  int refreshes_ = 0;
 };
 
 class NameWait final : public PendingWait {

@@ -18,12 +18,15 @@ class ObjectWait : public PendingWait {
   [[nodiscard]] const stored::Group& group() const { return followed_->group; }
   /// Throws if `group()` will change no more, or if the daemon may not hear of it.
   void throw_if_cut_off() const;
+  /// For `refresh_receipt`: true twice in a receipt's lifetime, which spares etcd the other writes.
+  bool is_time_to_refile() { return ++refreshes_ % (receipt_lifetime / 2 / receipt_refresh_interval) == 0; }
 
   const std::shared_ptr<OpenObject> object_;
   const std::shared_ptr<const FollowedGroup> followed_;
 
  private:
   const std::shared_ptr<const std::exception_ptr> outage_ = object_->next_outage();
+  int refreshes_ = 0;
 };
 
 /// Begins or resumes a Wait.

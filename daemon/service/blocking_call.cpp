@@ -19,7 +19,9 @@ void BlockingCall::begin() {
   wait_ = std::move(earlier->wait_);
   position_ = earlier->position_;
   set_timer();
-  earlier->end(make_error(Errc::cancelled, call_.name, "a repeat of this call has taken its place"));
+  // Attempts may arrive out of order, so the displaced one may be the one whose caller still listens.
+  earlier->end(
+      make_error(Errc::unavailable, call_.name, "another attempt at this call is waiting; repeat it"));
 }
 
 void BlockingCall::cancel() {

@@ -34,4 +34,10 @@ inline std::exception_ptr lease_expired(std::string_view name) {
       "ask for a longer ttl");
 }
 
+/// For a repeat of an Acquire, which must not be given a slot that another may now hold.
+inline std::exception_ptr permit_has_ended(std::string_view name) {
+  return make_error(Errc::lease_expired, name,
+                    "this call was granted a permit that has ended since; acquire with a new request_id");
+}
+
 }  // namespace convene::daemon

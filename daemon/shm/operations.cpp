@@ -137,7 +137,15 @@ std::optional<Answer> SegmentOperations::try_begin(const Call& call,
                                                    std::uint64_t place) {
   const auto& begin = std::get<op::Begin>(call.operation);
   const Attempt attempt(*this, call, object);
-  if (const auto first = attempt.repeat()) return unpack_lease(*first, begin.ttl);
+  if (const auto first = attempt.repeat()) {
+    Answer answer = unpack_lease(*first, begin.ttl);
+    if (begin.kind == Kind::semaphore) {
+      const LeaseToken token = LeaseToken::parse(answer.lease);
+      if (id_of(object) != token.object || !renew(*object, token.lease))
+        std::rethrow_exception(permit_has_ended(call.name));
+    }
+    return answer;
+  }
   shm::check_shape(call.name, object->shape(), {begin.kind});
   shm::Tasks& tasks = *shm::Tasks::of(*object);
   const shm::NewTask task{.source = begin.claim ? shm::Source::claim : shm::Source::start,

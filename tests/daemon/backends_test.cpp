@@ -77,6 +77,18 @@ TEST_P(EitherBackEnd, ShortWaitsGiveUpOnUnclaimedUnitsAsOneLongWaitDoesUnlessTol
   EXPECT_EQ(report_in(patient.get().status).unclaimed(), 0);
 }
 
+TEST_P(EitherBackEnd, ARepeatedAcquireIsNotGivenASlotThatHasPassedOn) {
+  client.create_semaphore("name: 's' slots: 1");
+  const std::string unheard = "name: 's' ttl { nanos: 1 }" + uuid;
+  EXPECT_VERDICT("OK", client.acquire(unheard));
+  const std::string next = "name: 's' ttl { seconds: 600 } request_id: 'next'";
+  const std::string lease = client.acquire(next)->lease();
+  EXPECT_VERDICT("lease_expired", client.acquire(unheard));
+  EXPECT_EQ(client.acquire(next)->lease(), lease);
+  client.remove("name: 's'");
+  EXPECT_VERDICT("lease_expired", client.acquire(next));
+}
+
 INSTANTIATE_TEST_SUITE_P(, EitherBackEnd, testing::ValuesIn(remote_routes), route_name);
 
 }  // namespace

@@ -218,7 +218,7 @@ TEST_F(DaemonSemaphore, ARepeatKeepsItsPlaceInLineAndThenItsPermit) {
   auto behind = client.begin(&Client::acquire, acquire);
   ASSERT_TRUE(has_waiters("s", 2));
   auto repeat = client.begin(&Client::acquire, once);
-  EXPECT_VERDICT("cancelled", earlier.get());
+  EXPECT_VERDICT("unavailable", earlier.get());
   client.finish(held);
   const auto granted = repeat.get();
   EXPECT_VERDICT("OK", granted);

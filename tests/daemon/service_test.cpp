@@ -250,7 +250,7 @@ TEST_F(ServiceLayer, ARepeatedBeginTakesThePlaceOfItsEarlierAttempt) {
   const Caller& behind = park(call());
   const Caller& repeat = call({}, acquire);
   EXPECT_TRUE(backend.applies.empty());
-  EXPECT_EQ(earlier.verdict, "cancelled");
+  EXPECT_EQ(earlier.verdict, "unavailable");
   clock.advance(1min);
   EXPECT_TRUE(backend.statuses.empty());
   earlier.succeed();

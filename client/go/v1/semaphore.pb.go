@@ -166,8 +166,9 @@ type AcquireRequest struct {
 	Ttl *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// How long to wait for a missing name before NOT_FOUND. Unset or zero means not at all.
 	AppearTimeout *durationpb.Duration `protobuf:"bytes,4,opt,name=appear_timeout,json=appearTimeout,proto3" json:"appear_timeout,omitempty"`
-	// See WaitGroupService. A repeat returns the same permit, and does not renew it. If an earlier attempt is
-	// still blocked in the same daemon, the repeat takes its place in line, and that attempt is CANCELLED.
+	// See WaitGroupService. A repeat returns the same permit, or is LEASE_EXPIRED if that has ended. Do not count
+	// on it to renew the lease. If an earlier attempt is still blocked in the same daemon, the repeat takes its
+	// place in line, and that attempt is UNAVAILABLE.
 	// Otherwise a repeat that must wait joins the end of the line.
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// When this passes, the call ends in DEADLINE_EXCEEDED, lists the holders and has taken nothing. Unset means
