@@ -11,8 +11,10 @@ target_compile_definitions(remote_test PRIVATE
 set_target_properties(remote_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(remote_test PRIVATE -O0)
 add_dependencies(remote_test remote_peer)
+# AddressSanitizer is not told of the frames that a cancellation unwinds, and would take their red zones for those
+# of later calls. With this option, locals live on a stack of its own, which it sets up afresh for each call.
 gtest_discover_tests(remote_test TEST_FILTER -Interop.* DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  PROPERTIES TIMEOUT 120)
+  PROPERTIES TIMEOUT 120 ENVIRONMENT ASAN_OPTIONS=detect_stack_use_after_return=1)
 
 if(NOT CONVENE_SANITIZE)
   add_test(NAME Interop.TheExamplesBuild
