@@ -78,10 +78,11 @@ Connection::Connection(Address address, const Options& options)
     : address_(std::move(address)), uses_tls_(address_.is_tcp() && !options.insecure), ttl_(options.ttl) {
   const wire::TlsFiles files{options.tls.certificate, options.tls.key, options.tls.authority};
   if (address_.is_tcp() && files.empty() != options.insecure) {
-    throw Error(Errc::invalid_argument,
-                address_.text + (options.insecure ? ": both TLS and insecure are asked for; choose one"
-                                                  : ": TCP needs mutual TLS; give a certificate, a key and an "
-                                                    "authority, or ask for insecure"));
+    throw Error(
+        Errc::invalid_argument,
+        address_.text + (options.insecure ? ": both TLS and insecure are asked for; choose one"
+                                          : ": TCP needs mutual TLS; give a certificate, a key and an "
+                                            "authority, or ask for insecure"));
   }
   credentials_ = wire::channel_credentials(uses_tls_ ? files : wire::TlsFiles{});
   use_targets(literal_targets(address_));
@@ -150,10 +151,12 @@ std::string Connection::cure_for(std::string_view error) const {
            "made for, and check that it has not expired";
   }
   if (uses_tls_ && (hung_up || says("andshake"))) {
-    return "the daemon hung up, as it does when it refuses this client's certificate: give a current one from "
+    return "the daemon hung up, as it does when it refuses this client's certificate: give a current one "
+           "from "
            "the daemon's authority, and see the daemon's log";
   }
-  if (address_.is_tcp() && hung_up) return "the daemon hung up, as it does when it wants TLS: give the TLS files";
+  if (address_.is_tcp() && hung_up)
+    return "the daemon hung up, as it does when it wants TLS: give the TLS files";
   return "start convened, or check the address";
 }
 

@@ -87,9 +87,10 @@ bool LeaseRenewer::renew(const List& batch, Deadline deadline, Lock& lock) {
   for (const auto& lease : batch) request.add_leases(lease->id);
   v1::RenewResponse response;
   const Deadline sent = Clock::now();
-  const AttemptResult result = session_.attempt(deadline, {}, [&](Stubs& stubs, grpc::ClientContext& context) {
-    return stubs.get<GroupStub>().Renew(&context, request, &response);
-  });
+  const AttemptResult result =
+      session_.attempt(deadline, {}, [&](Stubs& stubs, grpc::ClientContext& context) {
+        return stubs.get<GroupStub>().Renew(&context, request, &response);
+      });
   lock.lock();
   if (!result.status.ok()) return false;
   for (const auto& lease : batch) lease->confirmed = sent;

@@ -98,8 +98,8 @@ class Outage {
   Clock::duration pause_ = 1ms;
 };
 
-// One attempt at a blocking call. If it is destroyed before its end, as by a thread's cancellation, it ends the
-// call first, since gRPC writes to it until then.
+// One attempt at a blocking call. If it is destroyed before its end, as by a thread's cancellation, it ends
+// the call first, since gRPC writes to it until then.
 class BlockedAttempt {
  public:
   BlockedAttempt(Stubs& stubs, grpc::ClientContext& context, const BlockingRpc& rpc) : context_(context) {
@@ -136,8 +136,8 @@ bool in_forked_child() noexcept { return forked; }
 void refuse_forked_child(std::string_view subject) {
   if (!forked) return;
   throw_error(Errc::unavailable, subject,
-                   "gRPC does not work in a forked child of a process that has used it; "
-                   "exec first, or fork before the first remote call");
+              "gRPC does not work in a forked child of a process that has used it; "
+              "exec first, or fork before the first remote call");
 }
 
 bool AttemptResult::unanswered() const {

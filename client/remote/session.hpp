@@ -41,8 +41,8 @@ struct BlockingRpc {
 
 /// The connections to the daemons of one address list, and the leases held through them.
 ///
-/// gRPC cannot be unwound, so a thread's cancellation is off inside it. It is acted on in the pause between two
-/// attempts, and while `block` waits.
+/// gRPC cannot be unwound, so a thread's cancellation is off inside it. It is acted on in the pause between
+/// two attempts, and while `block` waits.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   /// Checks the options. Equal ones share a session.

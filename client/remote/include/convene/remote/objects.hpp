@@ -13,9 +13,9 @@ namespace convene::remote {
 
 class Session;
 
-/// What the handles of all kinds share. They are movable and thread-safe, and those with the same options share
-/// a connection. A handle is only a name: it does not keep its object alive, and after a `remove` its calls are
-/// `not_found`, or reach the next object of that name.
+/// What the handles of all kinds share. They are movable and thread-safe, and those with the same options
+/// share a connection. A handle is only a name: it does not keep its object alive, and after a `remove` its
+/// calls are `not_found`, or reach the next object of that name.
 class CONVENE_API Handle {
  public:
   Handle(const Handle&) = delete;
