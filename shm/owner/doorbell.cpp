@@ -74,6 +74,7 @@ u32 arm(const SeatedSegment& segment, u32 slot, u64 ticket) {
 }
 
 void arm_watcher(SeatedSegment& segment, u32 slot, Watching who) {
+  segment.header().ever_watched = 1;
   arm(segment, slot, (watcher | (who == Watching::daemon ? segment.seat() : 0)) - 1);
 }
 
@@ -121,7 +122,8 @@ void ring_all(const SeatedSegment& segment, u64 version) {
   if (!has_common_bell(segment)) return ring_from(segment, 0, version, max_slots);
   if (segment.header().sleepers == 0) return;
   ring_common_bell(segment);
-  ring_from(segment, 0, 0, max_slots);  // For the watchers alone, since no ticket is below 0.
+  // For the watchers alone, since no ticket is below 0.
+  if (segment.header().ever_watched != 0) ring_from(segment, 0, 0, max_slots);
 }
 
 void help_ring(const SeatedSegment& segment, u64 version) {

@@ -106,6 +106,7 @@ struct Header {
   std::atomic<u64> offer;   // Hint: until when the first may leave room unused.
   std::atomic<u32> lapses;  // Hint: how many in a row have done so for too long.
 
+  std::atomic<u32> ever_watched;  // Until this is set, ringing a Barrier needs no search for watchers.
   std::atomic<u64> dying;  // The seat and slot of a group's task that is sure to be lost: see losses.cpp.
 };
 

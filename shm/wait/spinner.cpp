@@ -36,9 +36,11 @@ struct Experience {
 };
 thread_local Experience experience;
 
-// A yield may rightly take one turn of every other waiter. Those that have ever slept keep a slot.
+// A yield may rightly take one turn of every other waiter. A Barrier knows how many there are. Elsewhere,
+// those that have ever slept keep a slot.
 bool is_explained(const Segment& segment, Clock::duration yield_time) {
   Clock::duration unexplained = yield_time - slow_yield;
+  if (segment.kind() == Kind::barrier) return unexplained <= turn_time * segment.header().size;
   for (u32 slot = 1; unexplained > 0ns && slot <= segment.capacity(); ++slot) {
     const Cell cell = segment.cell(slot);
     if (cell.needs_seat() && cell.use != Use::running) unexplained -= turn_time;
