@@ -141,11 +141,14 @@ TEST_F(EtcdKinds, AnAttemptThatWasLeftBehindInAnotherDaemonDoesNotTakeThePermit)
   a.finish(field("lease", first));
   const auto granted = repeat.get();
   EXPECT_VERDICT("OK", granted);
-  // If its daemon was so slow that it was passed over, it gets the same permit.
+  EXPECT_EQ(b.acquire(request)->token(), granted->token());
+  // If its daemon was so slow that it was passed over, it looks only now, and finds that the permit has
+  // ended.
   EXPECT_VERDICT("OK", b.finish(field("lease", granted->lease())));
   const auto other_answer = left_behind.get();
-  EXPECT_TRUE(other_answer.verdict() == "unavailable" || other_answer->lease() == granted->lease());
-  EXPECT_EQ(a.acquire(request)->token(), granted->token());
+  EXPECT_TRUE(other_answer.verdict() == "unavailable" || other_answer.verdict() == "lease_expired")
+      << other_answer.verdict();
+  EXPECT_VERDICT("lease_expired", a.acquire(request));
   EXPECT_EQ(b.get("name: 's'")->count(), 0);
 }
 
