@@ -10,6 +10,7 @@
 #include "shm/kinds/tasks.hpp"
 #include "shm/objects/sweep.hpp"
 #include "shm/owner/doorbell.hpp"
+#include "shm/owner/seat_index.hpp"
 #include "shm/segment/life.hpp"
 
 // Users hold a read lock on `open_byte`. Expiry only probes that lock, and then swaps the header's `life`
@@ -64,6 +65,8 @@ bool try_unlink(const File& file) {
   const bool refused =
       is_at(file.path(), Inode::of(file.status())) && unlink(file.path().c_str()) != 0 && errno != ENOENT;
   if (refused) throw_errno(file.path(), "delete the ended object");
+  if (static_cast<std::size_t>(file.status().st_blocks) * 512 > crowd_slots * sizeof(Slot))
+    prune_index(std::filesystem::path(file.path()).parent_path());
   return file.try_lock(unlink_byte, F_UNLCK);
 }
 
@@ -253,7 +256,7 @@ bool touch(Object& visitor, File& probe) {
 void remove(Object& object) {
   const ForkGuard guard;
   const File file = object.reopen(O_RDWR);
-  if (file && !Directory::find(std::filesystem::path(file.path()).parent_path()).may_delete(file)) {
+  if (file && !Directory::find(object.directory()).may_delete(file)) {
     throw_error(
         Errc::permission_denied, object.name(),
         "its directory is sticky or read-only, so this user may not delete its file, which belongs to uid " +

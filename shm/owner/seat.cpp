@@ -4,7 +4,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "shm/owner/seat_index.hpp"
+
 namespace convene::shm {
+namespace {
+
+constexpr std::size_t questions_before_index = 48;
+
+}  // namespace
 
 LooseSeat::LooseSeat(Segment& segment) : file(segment.open_again(O_RDWR)) {
   // A draw is refused only once the 40-bit numbers have gone all the way round to one that is still alive.
@@ -15,12 +22,12 @@ LooseSeat::LooseSeat(Segment& segment) : file(segment.open_again(O_RDWR)) {
   throw_error(Errc::unavailable, segment.name(), "another program has locked its file; stop that program");
 }
 
-Anchor::Anchor(const LooseSeat& seat, u64 offset)
-    : page_(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, seat.file.descriptor(), static_cast<off_t>(offset))) {
-  if (page_ == MAP_FAILED) throw_errno(seat.file.path(), "map it");
+Anchor::Anchor(const File& locked, u64 offset)
+    : page_(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, locked.descriptor(), static_cast<off_t>(offset))) {
+  if (page_ == MAP_FAILED) throw_errno(locked.path(), "map it");
   if (madvise(page_, 1, MADV_DONTFORK) != 0) {
     munmap(page_, 1);
-    throw_errno(seat.file.path(), "keep its seat from children");
+    throw_errno(locked.path(), "keep its seat from children");
   }
 }
 
@@ -41,7 +48,9 @@ void SeatedSegment::take_seat() {
 }
 
 void SeatedSegment::sit(const LooseSeat& seat) {
-  anchor_.emplace(seat, fingerprint(seat.number));
+  anchor_.emplace(seat.file, fingerprint(seat.number));
+  if (const File index = capacity() > crowd_slots ? lock_in_index(*this, seat.number) : File())
+    index_anchor_.emplace(index, 0);
   seat_ = seat.number;
   pid_ = getpid();
   seated_ = this_process();
@@ -51,12 +60,21 @@ bool Probe::is_dead(u64 seat) {
   if (segment_.is_mine(seat)) return false;
   if (const auto known = dead_.find(seat); known != dead_.end()) return known->second;
   if (!asking_) return false;
+  const bool dead = dead_[seat] = ask(seat);
+  // Reading the index pays only for one who will ask about most seats of a crowd.
+  if (dead_.size() == questions_before_index && segment_.capacity() > 4 * crowd_slots) {
+    const std::vector<u64> living = seats_in_index(segment_);
+    dead_.reserve(living.size() + crowd_slots);
+    for (const u64 found : living) dead_.emplace(found, false);
+  }
+  return dead;
+}
+
+bool Probe::ask(u64 seat) {
   if (file_ == nullptr) file_ = segment_.kept_file();
   // Read-only, so that closing it does not wake the daemon.
   if (file_ == nullptr) file_ = &(opened_ = segment_.open_again(O_RDONLY));
-  const bool dead = !file_->is_locked(first_seat_byte + static_cast<i64>(seat));
-  dead_.emplace(seat, dead);
-  return dead;
+  return !file_->is_locked(first_seat_byte + static_cast<i64>(seat));
 }
 
 }  // namespace convene::shm

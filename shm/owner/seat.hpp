@@ -26,7 +26,7 @@ struct LooseSeat {
 class Anchor {
  public:
   /// The page is never touched, so its `offset` may lie beyond the file's end.
-  Anchor(const LooseSeat& seat, u64 offset);
+  Anchor(const File& locked, u64 offset);
   Anchor(const Anchor&) = delete;
   Anchor& operator=(const Anchor&) = delete;
   ~Anchor();
@@ -57,15 +57,19 @@ class SeatedSegment : public Segment {
 
  protected:
   [[nodiscard]] bool is_seated() const { return seated_.load() == this_process(); }
-  void give_up_seat() { anchor_.reset(); }
+  void give_up_seat() {
+    index_anchor_.reset();
+    anchor_.reset();
+  }
 
  private:
   void take_seat();
 
-  std::atomic<u32> seated_{0};  // The process for which the next three are valid.
+  std::atomic<u32> seated_{0};  // The process for which the rest is valid.
   u64 seat_ = 0;
   pid_t pid_ = 0;
   std::optional<Anchor> anchor_;
+  std::optional<Anchor> index_anchor_;  // See seat_index.hpp.
 };
 
 /// Asks the kernel who is alive, at most once for each seat, and takes no lock.
@@ -80,6 +84,8 @@ class Probe {
   void stop_asking() { asking_ = false; }
 
  private:
+  [[nodiscard]] bool ask(u64 seat);
+
   SeatedSegment& segment_;
   const File* file_ = nullptr;
   File opened_;

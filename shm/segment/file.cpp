@@ -11,8 +11,8 @@
 namespace convene::shm {
 namespace {
 
-struct flock one_byte(i64 byte, short type) {
-  return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1, .l_pid = 0};
+struct flock byte_range(i64 byte, i64 length, short type) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = length, .l_pid = 0};
 }
 
 }  // namespace
@@ -57,14 +57,14 @@ void File::refresh() {
 }
 
 bool File::try_lock(i64 byte, short type) const {
-  struct flock range = one_byte(byte, type);
+  struct flock range = byte_range(byte, 1, type);
   if (fcntl(descriptor_, F_OFD_SETLK, &range) == 0) return true;
   if (errno != EAGAIN) throw_errno(path_, "lock it");
   return false;
 }
 
-bool File::is_locked(i64 byte) const {
-  struct flock range = one_byte(byte, F_WRLCK);
+bool File::is_locked(i64 byte, i64 length) const {
+  struct flock range = byte_range(byte, length, F_WRLCK);
   if (fcntl(descriptor_, F_OFD_GETLK, &range) != 0) throw_errno(path_, "probe its locks");
   return range.l_type != F_UNLCK;
 }

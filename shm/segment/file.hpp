@@ -49,8 +49,9 @@ class File {
 
   /// `type` is F_RDLCK, F_WRLCK or F_UNLCK. False if another description is in the way.
   [[nodiscard]] bool try_lock(i64 byte, short type) const;
-  /// Whether another description has this byte locked. Takes no lock.
-  [[nodiscard]] bool is_locked(i64 byte) const;
+  /// Whether another description has any of these bytes locked. Takes no lock.
+  [[nodiscard]] bool is_locked(i64 byte, i64 length = 1) const;
+  static constexpr i64 to_the_end = 0;  ///< As a length.
 
  private:
   int descriptor_ = -1;

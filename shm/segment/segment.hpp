@@ -41,6 +41,7 @@ class Segment {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::string directory() const { return path_.substr(0, path_.rfind('/')); }
   [[nodiscard]] Inode inode() const { return inode_; }
   /// A private copy, so that a scribble cannot move the parts.
   [[nodiscard]] const Identity& identity() const { return identity_; }
