@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 
 #include "daemon/process/report.hpp"
 
@@ -29,11 +28,7 @@ constexpr int churn_limit = 50;
 constexpr auto churn_window = 10ms;
 constexpr auto churn_batch = 500us;
 
-Clock::duration thread_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
+Clock::duration thread_time() { return Clock::duration(shm::cpu_time_ns()); }
 
 }  // namespace
 
@@ -169,7 +164,7 @@ void DirectoryMonitor::sleep_until(Deadline time) {
   const bool batching = ++churn_ > churn_limit;
   const auto length =
       std::clamp<Clock::duration>(time - now, batching ? churn_batch : 0ns, batching ? churn_batch : 1s);
-  const timespec timeout{.tv_sec = length / 1s, .tv_nsec = (length % 1s).count()};
+  const timespec timeout = shm::to_timespec(length);
   std::array<pollfd, 2> sources{{{wake_up_.descriptor(), POLLIN, 0}, {events_.descriptor(), POLLIN, 0}}};
   ppoll(sources.data(), batching ? 1 : 2, &timeout, nullptr);
   if (eventfd_t rings = 0; sources[0].revents != 0) eventfd_read(wake_up_.descriptor(), &rings);
@@ -229,6 +224,7 @@ void DirectoryMonitor::sweep_one() {
 void DirectoryMonitor::visit(const std::string& name) {
   if (starting_) hooks_.inherited(name);
   const Visit done = maintain(name);
+  hooks_.visited(name, done.found);
   const bool error_is_new = plan_next_visit(name, done);
   report_recoveries(name, done.found.recovered);
   if (done.found.deleted) report_recovery(Recovery::object, name, "it expired and is deleted");

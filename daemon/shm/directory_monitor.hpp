@@ -32,6 +32,8 @@ class DirectoryMonitor {
     std::function<void(const std::string& name, const std::exception_ptr& error)> gone;
     /// Before an object that was there at the start is first maintained.
     std::function<void(const std::string& name)> inherited;
+    /// After each visit.
+    std::function<void(const std::string& name, const shm::Maintained& found)> visited;
   };
 
   DirectoryMonitor(shm::Directory directory, Hooks hooks);

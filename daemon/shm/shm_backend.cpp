@@ -1,6 +1,7 @@
 #include "daemon/shm/shm_backend.hpp"
 
 #include "daemon/shm/bus_guard.hpp"
+#include "daemon/shm/exit_monitor.hpp"
 #include "daemon/shm/operations.hpp"
 #include "daemon/shm/worker_thread.hpp"
 
@@ -8,9 +9,6 @@ namespace convene::daemon {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr auto dying_tick = 60ms;
-constexpr int dying_rest = 50;  // In multiples of the time that a look took.
 
 // The monitor reports a new name at once. The poll each second is for an event that was dropped.
 class FileWait final : public PendingWait {
@@ -30,7 +28,10 @@ class FileWait final : public PendingWait {
 class ShmBackend final : public Backend {
  public:
   ShmBackend(Scheduler& scheduler, const shm::Directory& directory, const RuntimeDirectory& runtime)
-      : scheduler_(scheduler), directory_(directory), deduplicator_(runtime, directory) {}
+      : scheduler_(scheduler),
+        directory_(directory),
+        deduplicator_(runtime, directory),
+        exits_(directory, runtime) {}
 
   void start(Changed changed) override {
     changed_ = std::move(changed);
@@ -48,7 +49,6 @@ class ShmBackend final : public Backend {
                         call.operation);
     }));
     changed_(call.name);  // The daemon's own changes touch no file.
-    if (!waits_.by_name().empty() && !std::exchange(looks_for_dying_, true)) look_for_dying(dying_tick);
   }
 
   std::shared_ptr<PendingWait> await_name(const std::string& name) override {
@@ -97,21 +97,24 @@ class ShmBackend final : public Backend {
 
  private:
   DirectoryMonitor::Hooks hooks() {
-    return {.changed =
-                [this](const std::string& name) {
-                  bool has_waits = false;
-                  scheduler_.enter([&] { has_waits = on_file_event(name); });
-                  return has_waits;
-                },
-            .gone =
-                [this](const std::string& name, const std::exception_ptr& error) {
-                  scheduler_.enter([&] {
-                    objects_.forget(name);
-                    if (error) waits_.fail(name, error);
-                    on_file_event(name);
-                  });
-                },
-            .inherited = [this](const std::string& name) { before_opening(name); }};
+    return {
+        .changed =
+            [this](const std::string& name) {
+              bool has_waits = false;
+              scheduler_.enter([&] { has_waits = on_file_event(name); });
+              return has_waits;
+            },
+        .gone =
+            [this](const std::string& name, const std::exception_ptr& error) {
+              scheduler_.enter([&] {
+                objects_.forget(name);
+                if (error) waits_.fail(name, error);
+                on_file_event(name);
+              });
+            },
+        .inherited = [this](const std::string& name) { before_opening(name); },
+        .visited = [this](const std::string& name,
+                          const shm::Maintained& found) { exits_.track(name, found.wants_early_notice); }};
   }
 
   // The waits are polled first, so that the system call does not delay an answer.
@@ -119,27 +122,6 @@ class ShmBackend final : public Backend {
     const bool has_waits = changed_(name);
     if (waits_.check_file(name)) changed_(name);
     return has_waits;
-  }
-
-  // The monitor hears of a death only once the kernel has freed the process's memory. So while any wait would
-  // end at the first death, the worker looks for processes that are still being freed.
-  void look_for_dying(Clock::duration delay) {
-    scheduler_.at(scheduler_.after(delay), [this] {
-      const std::vector<std::shared_ptr<shm::Object>> objects = waits_.failing_fast();
-      if (objects.empty()) return static_cast<void>(looks_for_dying_ = false);
-      const auto look = [objects]() -> Clock::duration {
-        const Deadline began = Clock::now();
-        bool look_again = false;
-        for (const auto& object : objects)
-          look_again |= result_of([&] { return object->recover_suspects(); }) == Result<bool>(true);
-        return look_again ? shm::second_look
-                          : std::clamp<Clock::duration>((Clock::now() - began) * dying_rest, dying_tick, 1s);
-      };
-      worker_.submit(look, [this, objects](const Result<Clock::duration>& rest) {
-        scheduler_.for_each(objects, [this](const auto& object) { changed_(object->name()); });
-        look_for_dying(std::get<0>(rest));
-      });
-    });
   }
 
   // `object` is that of the lease before, which is often the same.
@@ -188,8 +170,8 @@ class ShmBackend final : public Backend {
   Scheduler& scheduler_;
   const shm::Directory directory_;
   Changed changed_;
-  bool looks_for_dying_ = false;
   Deduplicator deduplicator_;
+  ExitMonitor exits_;
   DirectoryMonitor monitor_{directory_, hooks()};
   ObjectCache objects_{directory_, [this] { return monitor_.is_starting(); }};
   SegmentWaits waits_{directory_, deduplicator_};

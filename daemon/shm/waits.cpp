@@ -54,7 +54,6 @@ struct SegmentWaits::Shared : std::enable_shared_from_this<Shared> {
   std::shared_ptr<shm::Object> user;
   std::optional<shm::Watcher> watcher;
   std::size_t watchers = 0;  // The waits that it stands for.
-  bool fails_fast = false;   // One of them does, or did.
   std::exception_ptr unusable;
   Report report;
 };
@@ -93,7 +92,8 @@ class SegmentWaits::Base : public PendingWait {
 
   [[nodiscard]] shm::Object& object() const { return *shared_->object; }
 
-  void join_watcher() {
+  void join_watcher(const shm::Wait& wait) {
+    if (wait.ends_at_first_death()) object().want_early_notice();
     watching_ = true;
     shared_->count_watchers(shared_->watchers + 1);
   }
@@ -118,9 +118,7 @@ class SegmentWaits::ForZero final : public Base {
       : Base(place_of_wait(how, shared->object->identity().id, ticket.version, ticket.cleared.stamp), shared),
         key_(call),
         wait_(shm::as<shm::Group>(object()), {.fail_fast = how.fail_fast, .keep_going = how.keep_going},
-              ticket) {
-    shared->fails_fast |= how.fail_fast;
-  }
+              ticket) {}
 
   void refresh_receipt() override { try_file(stored_ticket()); }
 
@@ -140,7 +138,7 @@ class SegmentWaits::ForZero final : public Base {
   void park() override {
     shared_->owner.deduplicator_.note(key_, object().identity().id, stored_ticket());
     shared_->keep_alive();
-    join_watcher();
+    join_watcher(wait_);
   }
 
   const Shared::Report& report() {
@@ -180,9 +178,7 @@ class SegmentWaits::ForPhase final : public Base {
  public:
   ForPhase(const std::shared_ptr<Shared>& shared, std::uint64_t phase)
       : Base({{shared->object->identity().id}, {phase}}, shared),
-        wait_(shm::as<shm::Barrier>(object()), phase) {
-    shared->fails_fast = true;
-  }
+        wait_(shm::as<shm::Barrier>(object()), phase) {}
 
  private:
   Progress step() override {
@@ -193,7 +189,7 @@ class SegmentWaits::ForPhase final : public Base {
     std::rethrow_exception(error);
   }
 
-  void park() override { join_watcher(); }
+  void park() override { join_watcher(wait_); }
 
   shm::BarrierWait wait_;
 };
@@ -262,14 +258,6 @@ std::shared_ptr<SegmentWaits::Shared> SegmentWaits::shared_for(const std::shared
   auto shared = std::make_shared<Shared>(*this, object);
   objects_[object->name()] = shared.get();
   return shared;
-}
-
-std::vector<std::shared_ptr<shm::Object>> SegmentWaits::failing_fast() const {
-  std::vector<std::shared_ptr<shm::Object>> found;
-  for (const auto& [name, shared] : objects_) {
-    if (shared->fails_fast) found.push_back(shared->object);
-  }
-  return found;
 }
 
 bool SegmentWaits::check_file(const std::string& name) {

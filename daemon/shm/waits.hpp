@@ -36,9 +36,6 @@ class SegmentWaits {
   /// Makes the waits on that name end with `error`.
   void fail(const std::string& name, const std::exception_ptr& error);
 
-  /// The objects with a wait that the first death would end.
-  [[nodiscard]] std::vector<std::shared_ptr<shm::Object>> failing_fast() const;
-
   [[nodiscard]] const auto& by_name() const { return objects_; }
 
  private:

@@ -32,7 +32,7 @@ std::string describe_shape(const Shape& shape) {
 KindInfo info_of(Kind kind) {
   switch (kind) {
     case Kind::wait_group:
-      return {"WaitGroup", "limit", default_linger};
+      return {"WaitGroup", "limit", default_linger, true};
     case Kind::cond:
       return {"Cond", "", forever};
     case Kind::mutex:
@@ -40,7 +40,7 @@ KindInfo info_of(Kind kind) {
     case Kind::shared:
       return {"Shared", "", forever};
     case Kind::barrier:
-      return {"Barrier", "number of parties", {}};
+      return {"Barrier", "number of parties", {}, true};
     case Kind::semaphore:
       return {"Semaphore", "number of slots", forever};
   }

@@ -17,6 +17,7 @@ struct KindInfo {
   std::string_view name;
   std::string_view size_name;              // What its size is called, if it can have one.
   std::chrono::nanoseconds opened_linger;  // The default for `open_or_create`.
+  bool records_failures = false;           // Whether its waiters are told of a holder's death.
 };
 
 /// The name is empty for a number that is no kind.

@@ -17,7 +17,7 @@ class Barrier final : public Tasks {
   static Blueprint blueprint(std::string_view name, i64 parties, std::span<const std::string> members = {});
 
   Barrier(File& file, const Identity& identity, Role role)
-      : Tasks(file, identity, role, {.size_is_limit = false, .records_failures = true}) {}
+      : Tasks(file, identity, role, {.size_is_limit = false}) {}
 
   /// For a member of this process, once in each phase. Does nothing to a broken barrier.
   void arrive(u32 number, u64 phase);
@@ -69,6 +69,7 @@ class BarrierWait final : public Wait {
             Barrier::Broken::get(state) != 0) &&
            poll();
   }
+  [[nodiscard]] bool ends_at_first_death() const override { return true; }
 
   /// Once the wait is over: whether it failed, and if so the report.
   [[nodiscard]] bool failed() const { return !completed_; }

@@ -19,7 +19,7 @@ class Group final : public Tasks {
                              std::optional<i64> limit = {});
 
   Group(File& file, const Identity& identity, Role role)
-      : Tasks(file, identity, role, {.size_is_limit = true, .records_failures = true}) {}
+      : Tasks(file, identity, role, {.size_is_limit = true}) {}
 
   /// Returns the new count.
   i64 add(i64 delta, const BeforeSwap& before_swap = {});
@@ -94,6 +94,7 @@ class GroupWait final : public Wait {
   [[nodiscard]] Deadline poll_by() const override { return give_up_at_; }
   [[nodiscard]] u64 ticket() const override { return ticket_.version; }
   void after_sleep() override { help_ring(group_, ticket_.version + 1); }
+  [[nodiscard]] bool ends_at_first_death() const override { return fail_fast_; }
 
   [[nodiscard]] const Ticket& resume_ticket() const { return ticket_; }
   /// Once the wait is over: whether it failed, and if so the report.

@@ -34,7 +34,7 @@ bool Tasks::renew(Lease lease) {
 }
 
 bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const BeforeSwap& before_swap) {
-  const bool fails = reason && rules_.records_failures;
+  const bool fails = reason && records_failures_;
   // Writing the reason must not hit a successor in the slot, so the lease gets a fresh term to do it in.
   if (fails) {
     if (!renew(lease)) return false;

@@ -1,7 +1,5 @@
 // Counts off the tasks of dead processes and of leases that have run out.
 
-#include <sys/wait.h>
-
 #include "shm/kinds/tasks.hpp"
 #include "shm/owner/doorbell.hpp"
 
@@ -20,8 +18,8 @@ std::optional<Word> Tasks::lose_if(u32 number, const std::function<bool(Cell)>& 
     const Cell found = cell(number);
     if (!is_gone(found)) return std::nullopt;
     const auto task = found.use == Use::leased ? Recovery::What::lease : Recovery::What::task;
-    recovery = {rules_.records_failures ? task : Recovery::What::permit, holder_of(number)};
-    return Change{rules_.records_failures ? Op::lose : Op::finish, number, {0, -i64{found.count}}};
+    recovery = {records_failures_ ? task : Recovery::What::permit, holder_of(number)};
+    return Change{records_failures_ ? Op::lose : Op::finish, number, {0, -i64{found.count}}};
   };
   const std::optional<Word> word = commit_silently(plan, {});
   if (word) done.push_back(std::move(recovery));
@@ -62,8 +60,8 @@ void Tasks::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
 void Tasks::note_dying(u32 number, u64 seat, int status) {
   const auto is_held = [&](Cell found) { return found.use == Use::running && found.seat == seat; };
   settle();  // Its last change may have ended the task.
-  if (!rules_.records_failures || !is_held(cell(number))) return;
-  if (WIFSIGNALED(status)) note_child_exit(*this, number, seat, holder_of(number).pid, status);
+  if (!records_failures_ || !is_held(cell(number))) return;
+  note_child_exit(*this, number, seat, holder_of(number).pid, status);
   if (kind() == Kind::barrier) {
     Recoveries done;
     if (const auto word = lose_if(number, is_held, done)) announce(concerned_by(*word), true);

@@ -158,29 +158,33 @@ Tasks::Snapshot Tasks::snapshot() {
   }
 }
 
-TaskFailed Tasks::report(Pair cleared, bool with_unclaimed) {
+// A dying task stands in for its record, while no other failure is there to report.
+Tasks::Outcome Tasks::outcome_since(Pair cleared) {
   // Read first, so that it is either still whole here or on record below.
   const u32 dying = dying_task();
   std::vector<Failure> listed;
   if (dying != 0) listed.push_back(coming_loss(*this, dying));
   const auto [word, failures] = snapshot();
   const FailureSpan span{cleared, failures};
-  std::vector<std::string> missing = with_unclaimed ? expected_members(*this) : std::vector<std::string>();
-  const i64 unclaimed = with_unclaimed ? counts_of(word.state).unclaimed + std::ssize(missing) : 0;
   if (count_failures(span) > 0) listed = read_failures(*this, span);
   const i64 count = std::max<i64>(count_failures(span), std::ssize(listed));
-  return {name(), std::move(listed), count, unclaimed, std::move(missing), kind()};
+  return {counts_of(word.state), std::move(listed), count};
+}
+
+TaskFailed Tasks::report(Pair cleared, bool with_unclaimed) {
+  Outcome outcome = outcome_since(cleared);
+  std::vector<std::string> missing = with_unclaimed ? expected_members(*this) : std::vector<std::string>();
+  const i64 unclaimed = with_unclaimed ? outcome.counts.unclaimed + std::ssize(missing) : 0;
+  return {name(), std::move(outcome.failures), outcome.failure_count, unclaimed, std::move(missing), kind()};
 }
 
 void Tasks::describe(Status& status) {
-  const Pair cleared = header().cleared.load();
-  const auto [word, failures] = snapshot();
-  const Counts counts = counts_of(word.state);
-  status.count = counts.total();
-  status.unclaimed = counts.unclaimed + std::min(expected(), counts.running);
+  Outcome outcome = outcome_since(header().cleared.load());
+  status.count = outcome.counts.total();
+  status.unclaimed = outcome.counts.unclaimed + std::min(expected(), outcome.counts.running);
   status.missing = expected_members(*this);
-  status.failure_count = count_failures({cleared, failures});
-  status.failures = read_failures(*this, {cleared, failures});
+  status.failure_count = outcome.failure_count;
+  status.failures = std::move(outcome.failures);
   for (u32 number = 1; number <= capacity(); ++number) {
     const Cell before = cell(number);
     if (!before.holds_tasks()) continue;

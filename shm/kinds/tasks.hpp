@@ -153,7 +153,6 @@ class Tasks : public Object {
 
   struct Rules {
     bool size_is_limit;
-    bool records_failures;
   };
 
   Tasks(File& file, const Identity& identity, Role role, Rules rules);
@@ -203,6 +202,13 @@ class Tasks : public Object {
   const i64 size_;
 
  private:
+  struct Outcome {
+    Counts counts;
+    std::vector<Failure> failures;
+    i64 failure_count;
+  };
+
+  [[nodiscard]] Outcome outcome_since(Pair cleared);
   template <class Plan>
   std::optional<Word> commit_silently(Plan&& plan, const BeforeSwap& before_swap);
   template <class Plan>
@@ -224,6 +230,7 @@ class Tasks : public Object {
   std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done);
 
   const Rules rules_;
+  const bool records_failures_ = info_of(kind()).records_failures;
 };
 
 template <class Plan>

@@ -160,10 +160,13 @@ bool frees_up(const std::string& path, int attempt, Patience patience) {
 Maintained look_ahead(Object& object, Recoveries recovered = {}) {
   const LeaseSummary leases = object.leases();
   const u64 life = object.header().life;
-  return {.recovered = std::move(recovered),
-          .next = std::min(leases.first_end, linger_end(object, life)),
-          .unused = Life::Phase::get(life) == Life::lingering,
-          .leases = leases.count};
+  const bool unused = Life::Phase::get(life) == Life::lingering;
+  return {
+      .recovered = std::move(recovered),
+      .next = std::min(leases.first_end, linger_end(object, life)),
+      .unused = unused,
+      .leases = leases.count,
+      .wants_early_notice = !unused && object.header().wants_early_notice != 0 ? object.identity().id : 0};
 }
 
 }  // namespace

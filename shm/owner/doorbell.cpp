@@ -35,9 +35,12 @@ void touch_file(const Segment& segment) {
 
 bool has_common_bell(const Segment& segment) { return segment.kind() == Kind::barrier; }
 
-void ring_common_bell(const Segment& segment) {
+// A ring for one slot wakes the few sleepers that share this bit.
+u32 bell_bit(u32 slot) { return u32{1} << slot % 32; }
+
+void ring_common_bell(const Segment& segment, u32 bits) {
   ++segment.header().common_bell;
-  syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAKE, INT_MAX);
+  syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
 }
 
 // Rings at most `limit` sleepers behind `slot` whose tickets are below `version`. One touch serves all
@@ -86,12 +89,11 @@ bool disarm(const SeatedSegment& segment, u32 slot) {
 }
 
 void sleep_on(const SeatedSegment& segment, u32 slot, u32 armed_at, Deadline until) {
-  const i64 at = until.time_since_epoch().count();
-  const timespec time{.tv_sec = at / 1'000'000'000, .tv_nsec = at % 1'000'000'000};
+  const timespec time = to_timespec(until.time_since_epoch());
   if (has_common_bell(segment)) {
     pthread_testcancel();  // A bare system call is no cancellation point.
     syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAIT_BITSET, armed_at, &time, nullptr,
-            FUTEX_BITSET_MATCH_ANY);
+            bell_bit(slot));
     return;
   }
   sem_t& bell = segment.slot(slot).bell;
@@ -111,7 +113,7 @@ bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed) {
   if (armed == 0 || !sleeper.asleep.compare_exchange_strong(armed, 0)) return false;
   --segment.header().sleepers;
   if (has_common_bell(segment)) {
-    ring_common_bell(segment);
+    ring_common_bell(segment, bell_bit(slot));
   } else if (is_intact(sleeper.bell)) {
     sem_post(&sleeper.bell);
   }
@@ -121,7 +123,7 @@ bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed) {
 void ring_all(const SeatedSegment& segment, u64 version) {
   if (!has_common_bell(segment)) return ring_from(segment, 0, version, max_slots);
   if (segment.header().sleepers == 0) return;
-  ring_common_bell(segment);
+  ring_common_bell(segment, FUTEX_BITSET_MATCH_ANY);
   // For the watchers alone, since no ticket is below 0.
   if (segment.header().ever_watched != 0) ring_from(segment, 0, 0, max_slots);
 }

@@ -35,9 +35,6 @@ enum class Search {
 
 enum class Urgency { routine, last_chance };
 
-/// How soon to call `recover_suspects` again when it asks for that.
-inline constexpr std::chrono::milliseconds second_look{10};
-
 struct LeaseSummary {
   u32 count = 0;
   Deadline first_end = never;
@@ -93,12 +90,24 @@ class Object : public SeatedSegment {
   /// Recovers blockers unless somebody has just done so, which bounds the share of time spent on probing.
   /// Returns whether it did.
   bool recover_throttled(Urgency urgency);
-  /// Looks at the holders of tasks by their pids, which is cheap in a crowd where probing all is not, and
-  /// which shows a large process dead long before its seat does. It recovers those whose seats are gone. True
-  /// asks for another call in a moment.
-  [[nodiscard]] bool recover_suspects();
   /// Whether `recover` would find anything. Works for a reader.
   [[nodiscard]] bool has_dead();
+
+  // Early notice of a death, in suspects.cpp.
+
+  /// Recovers the holders of tasks whose pids and seats are gone, and notes one that is dying. Returns when
+  /// to call it again, if that should be before the next tick.
+  [[nodiscard]] Deadline recover_suspects(bool alarmed = false);
+  /// For a wait that ends at the first death: asks the daemon to pass on exit alarms.
+  void want_early_notice();
+  /// For a daemon that stops doing so: the next such wait asks again.
+  void forget_early_notice() const { header().wants_early_notice = 0; }
+  [[nodiscard]] bool has_sleepers() const { return header().sleepers != 0; }
+  /// Has one waiter call `recover_suspects` now.
+  void pass_on_alarm();
+  [[nodiscard]] bool has_alarm() const { return header().alarm != 0; }
+  /// True for only one of the waiters.
+  [[nodiscard]] bool take_alarm() const { return has_alarm() && header().alarm.exchange(0) != 0; }
 
   // What every kind supplies.
 
@@ -133,8 +142,8 @@ class Object : public SeatedSegment {
   void free_dead_slots(Probe& probe, Recoveries& done);
 
   KeptSlot spare_;
-  std::atomic<i64> suspects_due_{0};  // When `recover_suspects` has rested enough.
-  std::atomic<u64> seen_dying_{0};    // The seat that it last found dying.
+  std::atomic<Deadline> suspects_due_{};  // When `recover_suspects` has rested enough,
+  std::atomic<Deadline> alarm_ends_{};    // and until when it asks for further calls.
 };
 
 /// The object as the class of its kind. Throws `wrong_kind`.

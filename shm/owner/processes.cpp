@@ -62,10 +62,11 @@ u64 process_tag(u64 seat, pid_t pid) {
 }
 
 // glibc gives every thread a list of robust mutexes, and the kernel drops it as the thread begins to exit.
-bool may_have_died(pid_t pid) {
-  void* list = nullptr;
+std::optional<robust_list_head*> robust_list_of(pid_t pid) {
+  robust_list_head* list = nullptr;
   std::size_t size = 0;
-  return syscall(SYS_get_robust_list, pid, &list, &size) == 0 ? list == nullptr : errno == ESRCH;
+  if (syscall(SYS_get_robust_list, pid, &list, &size) != 0 && errno != ESRCH) return std::nullopt;
+  return list;
 }
 
 // A thread that has let go of its memory never runs again, and starts no other. A listing may miss threads,
@@ -81,6 +82,9 @@ std::optional<int> exit_under_way(pid_t pid) {
   std::optional<int> status;
   for (fs::directory_iterator thread(process / "task", error), end; !error && thread != end;
        thread.increment(error)) {
+    // Reading a status borrows the thread's memory, and whoever lets go last must free all of it. This link
+    // shows without that whether the thread still has any.
+    if (std::error_code gone; !fs::read_symlink(thread->path() / "exe", gone).empty()) return std::nullopt;
     const std::optional<ThreadStatus> seen = read_status(thread->path());
     if (!seen) continue;
     if (seen->has_memory) return std::nullopt;

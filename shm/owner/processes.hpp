@@ -3,6 +3,7 @@
 // What the kernel tells about a holder by its pid. That can only hasten the notice of a death: seats remain
 // the truth, and work across namespaces and users where this does not.
 
+#include <linux/futex.h>
 #include <sys/types.h>
 
 #include <optional>
@@ -15,8 +16,9 @@ namespace convene::shm {
 /// who compute the same may believe the pid. 0 if the namespace is unknown.
 [[nodiscard]] u64 process_tag(u64 seat, pid_t pid);
 
-/// Whether the process's first thread has begun to exit. One system call, at any number of processes.
-[[nodiscard]] bool may_have_died(pid_t pid);
+/// The list of robust futexes of the process's first thread. It is null once that has begun to exit, and
+/// unset if the process is not ours to look at. One system call, at any number of processes.
+[[nodiscard]] std::optional<robust_list_head*> robust_list_of(pid_t pid);
 
 /// The status, as from `waitpid`, of a process that will never run another instruction but whose memory the
 /// kernel is still freeing. Its seat lasts until that is done, at about 75 ms for each GiB.

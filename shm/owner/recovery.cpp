@@ -1,10 +1,7 @@
 // The part of recovery that is the same for every kind.
 
-#include <ctime>
-
 #include "shm/owner/doorbell.hpp"
 #include "shm/owner/object.hpp"
-#include "shm/owner/processes.hpp"
 
 namespace convene::shm {
 namespace {
@@ -13,13 +10,6 @@ constexpr i64 probe_interval_ns = 30'000'000;
 // Pauses between throttled recoveries, in multiples of what the last one cost.
 constexpr i64 routine_rest = 50;
 constexpr i64 last_chance_rest = 4;
-constexpr i64 suspects_rest = 15;
-
-i64 cpu_time_ns() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 }  // namespace
 
@@ -60,48 +50,6 @@ bool Object::has_dead_seats(u32 stride) {
 bool Object::has_dead() {
   Probe probe(*this);
   return has_dead_seats(1) || leases().first_end <= Clock::now() || has_dead_holder(probe);
-}
-
-bool Object::recover_suspects() {
-  if (now_ns() < suspects_due_) return false;
-  const i64 began = cpu_time_ns();
-  try {
-    if (check_suspects()) return true;
-  } catch (const Error& error) {
-    if (error.errc() != Errc::limit_reached) throw;
-  }
-  suspects_due_ = now_ns() + std::min(cpu_time_ns() - began, probe_interval_ns) * suspects_rest;
-  return false;
-}
-
-bool Object::check_suspects() {
-  Probe probe(*this);
-  bool found_dead = false;
-  bool found_dying = false;
-  bool look_again = false;
-  settle();
-  for (u32 number = 1; number <= capacity(); ++number) {
-    const Cell held = cell(number);
-    if (held.use != Use::running || is_mine(held.seat)) continue;
-    const auto holder = static_cast<pid_t>(Process::Pid::get(slot(number).process));
-    const u64 tag = process_tag(held.seat, holder);
-    if (tag == 0 || tag != static_cast<u64>(slot(number).ttl) || !may_have_died(holder)) continue;
-    if (probe.is_dead(held.seat)) {
-      found_dead = true;
-    } else if (const std::optional<int> ending = found_dying ? std::nullopt : exit_under_way(holder)) {
-      // One is enough to end a wait. A small process is gone by the second look, and is then an ordinary
-      // loss.
-      found_dying = true;
-      look_again = seen_dying_.exchange(held.seat) != held.seat;
-      if (!look_again) note_dying(number, held.seat, *ending);
-    }
-  }
-  if (found_dead) {
-    Recoveries done;
-    probe.stop_asking();
-    recover_held(probe, Search::blockers, done);
-  }
-  return look_again;
 }
 
 bool Object::recover_throttled(Urgency urgency) {

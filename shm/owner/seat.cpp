@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "shm/base/kinds.hpp"
 #include "shm/owner/seat_index.hpp"
 
 namespace convene::shm {
@@ -51,6 +52,7 @@ void SeatedSegment::sit(const LooseSeat& seat) {
   anchor_.emplace(seat.file, fingerprint(seat.number));
   if (const File index = capacity() > crowd_slots ? lock_in_index(*this, seat.number) : File())
     index_anchor_.emplace(index, 0);
+  if (info_of(kind()).records_failures) exit_alarm_.set(directory());
   seat_ = seat.number;
   pid_ = getpid();
   seated_ = this_process();

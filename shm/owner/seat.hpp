@@ -7,6 +7,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "shm/owner/exit_alarm.hpp"
 #include "shm/owner/fork.hpp"
 #include "shm/segment/file.hpp"
 #include "shm/segment/segment.hpp"
@@ -70,6 +71,7 @@ class SeatedSegment : public Segment {
   pid_t pid_ = 0;
   std::optional<Anchor> anchor_;
   std::optional<Anchor> index_anchor_;  // See seat_index.hpp.
+  ExitAlarm exit_alarm_;
 };
 
 /// Asks the kernel who is alive, at most once for each seat, and takes no lock.

@@ -108,6 +108,8 @@ struct Header {
 
   std::atomic<u32> ever_watched;  // Until this is set, ringing a Barrier needs no search for watchers.
   std::atomic<u64> dying;  // The seat and slot of a group's task that is sure to be lost: see losses.cpp.
+  std::atomic<u32> wants_early_notice;  // Hint: a wait here ends at the first death. See suspects.cpp.
+  std::atomic<u32> alarm;               // Hint: a process has begun to exit, so a waiter should look.
 };
 
 enum class Use : u32 {

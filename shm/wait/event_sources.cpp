@@ -70,9 +70,7 @@ void EventSources::wake_by(Deadline time) {
   if (time >= timer_at_) return;
   if (time <= Clock::now()) return wake();
   timer_at_ = time;
-  const i64 at = time.time_since_epoch().count();
-  const itimerspec once{.it_interval = {},
-                        .it_value = {.tv_sec = at / 1'000'000'000, .tv_nsec = at % 1'000'000'000}};
+  const itimerspec once{.it_interval = {}, .it_value = to_timespec(time.time_since_epoch())};
   timerfd_settime(timer_.descriptor(), TFD_TIMER_ABSTIME, &once, nullptr);
 }
 

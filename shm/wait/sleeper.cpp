@@ -21,7 +21,7 @@ Deadline tick(Object& object, u32 slot, Deadline now, u32 sleepers) {
   object.check_file();
   std::atomic<u32>& lookout = object.header().lookout;
   if (object.recover_throttled(Urgency::routine) || lookout == 0) lookout = slot;
-  if (lookout == slot && object.recover_suspects()) return now + second_look;
+  if (lookout == slot) static_cast<void>(object.recover_suspects());
   const Clock::duration rest =
       lookout == slot ? quick_tick
                       : std::clamp<Clock::duration>(crowd_interval * sleepers, quick_tick, slow_tick);
@@ -34,7 +34,7 @@ bool nap(Wait& wait, Deadline until, const std::stop_token& stop) {
   Object& object = wait.object();
   const u32 armed_at = arm(object, wait.slot(), wait.ticket());
   const bool over = wait.poll();
-  if (!over && !object.is_removed() && !stop.stop_requested()) {
+  if (!over && !object.is_removed() && !object.has_alarm() && !stop.stop_requested()) {
     sleep_on(object, wait.slot(), armed_at, std::min(until, wait.poll_by()));
   }
   disarm(object, wait.slot());
@@ -59,14 +59,16 @@ bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [&] {
     if (parked) ring(object, wait.slot());
   });
-  for (Deadline next_tick = now + quick_tick;;) {
-    const Deadline until = std::min(deadline, next_tick);
+  for (Deadline next_tick = now + quick_tick, next_look = never;;) {
+    const Deadline until = std::min({deadline, next_tick, next_look});
     if (parked ? nap(wait, until, stop) : nap_unrung(wait, until, began)) break;
     if (between_naps != nullptr) between_naps();
     object.check_not_removed();
     if (stop.stop_requested()) return false;
     now = Clock::now();
     if (now >= deadline) return wait.poll_a_last_time();
+    if (const bool alarmed = object.take_alarm(); alarmed || now >= next_look)
+      next_look = object.recover_suspects(alarmed);
     if (now >= next_tick) next_tick = tick(object, wait.slot(), now, object.header().sleepers + 1);
   }
   wait.after_sleep();

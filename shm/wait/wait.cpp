@@ -20,6 +20,7 @@ void Wait::park() {
   if (slot_ != 0) return;
   borrow_slot();
   object_.set_use(slot_, Use::waiting);
+  if (ends_at_first_death()) object_.want_early_notice();
 }
 
 bool Wait::try_park() {

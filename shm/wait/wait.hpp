@@ -28,6 +28,8 @@ class Wait {
   [[nodiscard]] virtual u64 ticket() const { return 0; }
   /// Called when a sleep has ended the wait. A wait that many share helps to wake the rest.
   virtual void after_sleep() {}
+  /// Whether it should hear of a death while the process is still being freed.
+  [[nodiscard]] virtual bool ends_at_first_death() const { return false; }
 
   /// Takes a slot, unless it has one. That gives the wait a doorbell, and shows it in `status`.
   virtual void park();

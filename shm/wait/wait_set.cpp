@@ -237,12 +237,12 @@ void WaitSet::run(Turn& turn) {
 void WaitSet::serve(Watched& watched, Turn& turn) {
   Object& object = *watched.object;
   std::exception_ptr trouble;
-  if (watched.probe_at <= turn.now) {
+  if (const bool alarmed = object.take_alarm(); alarmed || watched.probe_at <= turn.now) {
     const bool again = watched.probes < probe_pauses.size();
     watched.probe_at = again ? turn.now + probe_pauses.at(watched.probes++) : never;
     trouble = error_from([&] {
       object.recover_throttled(again ? Urgency::last_chance : Urgency::routine);
-      if (!again && object.recover_suspects()) watched.probe_at = turn.now + second_look;
+      if (alarmed || !again) watched.probe_at = std::min(watched.probe_at, object.recover_suspects(alarmed));
     });
   }
   // It stays due while callbacks run, in case one throws.

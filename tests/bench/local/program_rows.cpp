@@ -42,9 +42,9 @@ Clock::duration kill_to_return(const std::function<void()>& hold, const std::fun
   return Clock::now() - *killed_at;
 }
 
-void await_loss(const WaitGroup& group, const WaitOptions& how = {}) {
+void await_loss(const std::function<void()>& wait) {
   try {
-    group.wait(how);
+    wait();
   } catch (const TaskFailed&) {
     return;
   }
@@ -58,7 +58,7 @@ Cost kill_with_convene(bool with_daemon) {
   int sample = 0;
   return median_of(with_daemon ? 31 : 7, [&] {
     Task task;
-    const auto wait = [&] { await_loss(group); };
+    const auto wait = [&] { await_loss([&] { group.wait(); }); };
     // Without the daemon, the kills are spread over the waiter's tick.
     const auto took =
         kill_to_return([&] { task = group.start(); }, wait, with_daemon ? 10'000 : ++sample * 8'000);
@@ -67,13 +67,34 @@ Cost kill_with_convene(bool with_daemon) {
   });
 }
 
-// To a `fail_fast` waiter with no daemon, beside a `crowd` of other holders.
-Cost kill_one(std::size_t resident_bytes, std::size_t crowd) {
+struct Death {
+  std::size_t resident_bytes = 1;
+  std::size_t crowd = 0;  // Of other holders.
+  bool with_daemon = false;
+};
+
+// The worker has four threads, as large programs do.
+void grow(std::size_t resident_bytes) {
+  if (mmap(nullptr, resident_bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) ==
+      MAP_FAILED)
+    throw std::bad_alloc();
+  for (int more = 0; more < 3; ++more) std::thread(test::hang).detach();
+}
+
+// The kills are spread over the waiter's tick.
+Cost kill_over_a_tick(const Death& death, const std::function<Clock::duration(int pause_us)>& kill) {
+  std::optional<test::Daemon> daemon;
+  if (death.with_daemon) daemon.emplace(trial_directory());
+  int sample = 0;
+  return median_of(3, [&] { return kill(20'000 * ++sample - 10'000); });
+}
+
+Cost kill_a_task(const Death& death) {
   const auto group = WaitGroup::create();
   const test::Handshake started;
   std::vector<test::Child> others;
-  others.reserve(crowd);
-  while (others.size() < crowd) {
+  others.reserve(death.crowd);
+  while (others.size() < death.crowd) {
     others.emplace_back([&] {
       const Task task = group.start();
       started.post();
@@ -81,20 +102,46 @@ Cost kill_one(std::size_t resident_bytes, std::size_t crowd) {
     });
     started.wait();
   }
-  int sample = 0;
-  return median_of(5, [&] {
+  return kill_over_a_tick(death, [&](int pause_us) {
     Task task;
     const auto hold = [&] {
-      if (mmap(nullptr, resident_bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) ==
-          MAP_FAILED)
-        throw std::bad_alloc();
+      grow(death.resident_bytes);
       task = group.start();
     };
     const auto took = kill_to_return(
-        hold, [&] { await_loss(group, {.fail_fast = true}); }, ++sample * 12'000);
+        hold, [&] { await_loss([&] { group.wait({.fail_fast = true}); }); }, pause_us);
     group.clear_failures();
     return took;
   });
+}
+
+Cost kill_a_member(const Death& death) {
+  return kill_over_a_tick(death, [&](int pause_us) {
+    const auto barrier = Barrier::create("", 2);
+    Member member;
+    const auto hold = [&] {
+      grow(death.resident_bytes);
+      member = barrier.join();
+    };
+    return kill_to_return(
+        hold, [&] { await_loss([&] { barrier.join().arrive_and_wait(); }); }, pause_us);
+  });
+}
+
+void enter_death_rows() {
+  for (const bool with_daemon : {true, false}) {
+    const std::string daemon = with_daemon ? "" : ", no daemon";
+    for (const std::size_t gibibytes : {2U, 8U}) {
+      const Death death{gibibytes << 30, 0, with_daemon};
+      const std::string row = "SIGKILL of " + std::to_string(gibibytes) + " GiB to a ";
+      enter(row + "fail_fast waiter" + daemon, "convene", [=] { return kill_a_task(death); });
+      if (gibibytes == 2)
+        enter(row + "barrier's member" + daemon, "convene", [=] { return kill_a_member(death); });
+    }
+    enter("SIGKILL among 3000 holders to a fail_fast waiter" + daemon, "convene", [=] {
+      return kill_a_task({1, 3000, with_daemon});
+    });
+  }
 }
 
 Cost kill_with_undo() {
@@ -181,10 +228,7 @@ void enter_program_rows() {
   enter("SIGKILL to the waiter's return", "convene", [] { return kill_with_convene(true); });
   enter("SIGKILL to the waiter's return", "System V", kill_with_undo);
   enter("SIGKILL to the waiter's return, no daemon", "convene", [] { return kill_with_convene(false); });
-  enter("SIGKILL of 2 GiB to a fail_fast waiter, no daemon", "convene",
-        [] { return kill_one(2UL << 30, 0); });
-  enter("SIGKILL among 3000 holders to a fail_fast waiter, no daemon", "convene",
-        [] { return kill_one(1, 3000); });
+  enter_death_rows();
 
   enter_command("done", {"done", "group"}, 100);
   for (const char* row : {"convene done", "convene run", "convene lock"}) {

@@ -1,0 +1,112 @@
+#include "daemon/shm/exit_monitor.hpp"
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shm/owner/exit_alarm.hpp"
+
+namespace convene::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// By then a small process is gone and an ordinary loss, and all threads of a large one have stopped.
+constexpr auto settling_time = 500us;
+constexpr auto tick_interval = 60ms;
+constexpr std::size_t max_tracked = 4096;  // The waiters of further objects look on their own tick.
+// Rests, in multiples of the time that the last look took.
+constexpr int alarm_rest = 10;
+constexpr int tick_rest = 50;
+constexpr auto longest_rest = 1s;
+
+// Only the kernel reads the mapping, so a file that somebody has truncated or overwritten does no harm.
+void* map_alarm(const RuntimeDirectory& runtime) {
+  const shm::File file(runtime.open_file(shm::exit_alarm_file), {});
+  const std::uint32_t zero = 0;
+  const bool written = pwrite(file.descriptor(), &zero, sizeof zero, 0) == sizeof zero;
+  return written ? mmap(nullptr, 1, PROT_READ, MAP_SHARED, file.descriptor(), 0) : MAP_FAILED;
+}
+
+// Returns when to look again, if that should be before the next tick.
+Deadline look_at(shm::Object& object, bool alarmed) {
+  try {
+    if (!alarmed && !object.has_sleepers()) return shm::never;
+    const Deadline again = object.recover_suspects(alarmed);
+    // A waiter may see what the daemon cannot: it is often of another user, or in another namespace.
+    if (alarmed) object.pass_on_alarm();
+    return again;
+  } catch (const std::exception&) {
+    return shm::never;  // The DirectoryMonitor reports a damaged object.
+  }
+}
+
+}  // namespace
+
+ExitMonitor::ExitMonitor(shm::Directory directory, const RuntimeDirectory& runtime)
+    : directory_(std::move(directory)),
+      alarm_(map_alarm(runtime)),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+ExitMonitor::~ExitMonitor() {
+  thread_.request_stop();
+  raise_alarm();
+  thread_.join();
+  munmap(alarm_, 1);
+}
+
+void ExitMonitor::track(const std::string& name, std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = objects_.find(name); known != objects_.end()) {
+    if (known->second->identity().id == id) return;
+    known->second->forget_early_notice();
+    objects_.erase(known);
+  }
+  if (id == 0 || objects_.size() >= max_tracked) return;
+  try {
+    objects_.emplace(name, shm::open(directory_, name, shm::Object::Role::visitor));
+  } catch (const Error&) {
+    return;
+  }
+  // Its waiters may have gone to sleep because of a death whose alarm is past.
+  has_new_ = true;
+  has_objects_.notify_one();
+  raise_alarm();
+}
+
+void ExitMonitor::run(const std::stop_token& stop) {
+  Deadline next_look{};
+  Deadline rested{};
+  while (!stop.stop_requested()) {
+    bool alarmed = await_alarm(next_look);
+    if (alarmed) std::this_thread::sleep_until(std::max(Clock::now() + settling_time, rested));
+    std::vector<std::shared_ptr<shm::Object>> objects;
+    {
+      std::unique_lock lock(mutex_);
+      has_objects_.wait(lock, stop, [this] { return !objects_.empty(); });
+      alarmed |= std::exchange(has_new_, false);
+      for (const auto& [name, object] : objects_) objects.push_back(object);
+    }
+    const std::int64_t began = shm::cpu_time_ns();
+    next_look = shm::never;
+    for (const auto& object : objects) next_look = std::min(next_look, look_at(*object, alarmed));
+    const Clock::duration cost(shm::cpu_time_ns() - began);
+    const Deadline now = Clock::now();
+    rested = now + std::min<Clock::duration>(cost * alarm_rest, longest_rest);
+    const Deadline tick = now + std::clamp<Clock::duration>(cost * tick_rest, tick_interval, longest_rest);
+    next_look = std::max(std::min(next_look, tick), rested);
+  }
+}
+
+bool ExitMonitor::await_alarm(Deadline until) const {
+  const timespec time = shm::to_timespec(until.time_since_epoch());
+  if (syscall(SYS_futex, alarm_, FUTEX_WAIT_BITSET, 0, &time, nullptr, FUTEX_BITSET_MATCH_ANY) == 0)
+    return true;
+  std::this_thread::sleep_until(until);  // If the file is damaged, only the tick remains.
+  return false;
+}
+
+void ExitMonitor::raise_alarm() const { syscall(SYS_futex, alarm_, FUTEX_WAKE, 1); }
+
+}  // namespace convene::daemon

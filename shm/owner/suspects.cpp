@@ -1,0 +1,84 @@
+// Looks at the holders of tasks by their pids. That is cheap in a crowd, and shows a large process dead long
+// before its seat does. Waiters do it on their tick. Where a wait ends at the first death, the daemon also
+// has it done at each exit alarm.
+
+#include <fcntl.h>
+
+#include "shm/owner/doorbell.hpp"
+#include "shm/owner/object.hpp"
+#include "shm/owner/processes.hpp"
+
+namespace convene::shm {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr i64 suspects_rest = 15;  // In multiples of what the last look cost.
+constexpr i64 longest_counted_cost_ns = 30'000'000;
+// For this long after an alarm, a process that may be on its way out is looked at again between ticks.
+constexpr auto alarm_lasts = 30ms;
+constexpr auto least_pause = 200us;
+
+}  // namespace
+
+void Object::want_early_notice() {
+  if (header().wants_early_notice != 0 || header().wants_early_notice.exchange(1) != 0) return;
+  try {
+    static_cast<void>(reopen(O_RDWR));  // The daemon visits a file that a writer has closed.
+  } catch (const Error&) {
+    return;  // It will on its next sweep.
+  }
+}
+
+void Object::pass_on_alarm() {
+  header().alarm = 1;
+  ring_next(*this);
+}
+
+Deadline Object::recover_suspects(bool alarmed) {
+  const Deadline now = Clock::now();
+  if (alarmed) alarm_ends_ = now + alarm_lasts;
+  if (now >= suspects_due_.load()) {
+    const i64 began = cpu_time_ns();
+    try {
+      if (check_suspects()) alarm_ends_ = now;
+    } catch (const Error& error) {
+      if (error.errc() != Errc::limit_reached) throw;
+    }
+    const i64 cost = std::min(cpu_time_ns() - began, longest_counted_cost_ns);
+    suspects_due_ = now + std::chrono::nanoseconds(cost * suspects_rest);
+  }
+  return now < alarm_ends_.load() ? std::max(suspects_due_.load(), now + least_pause) : never;
+}
+
+// Returns whether it is sure: false if a holder has lost its first thread, but others may still run.
+bool Object::check_suspects() {
+  Probe probe(*this);
+  bool found_dead = false;
+  bool found_dying = false;
+  bool sure = true;
+  settle();
+  for (u32 number = 1; number <= capacity(); ++number) {
+    const Cell held = cell(number);
+    if (held.use != Use::running || is_mine(held.seat)) continue;
+    const auto holder = static_cast<pid_t>(Process::Pid::get(slot(number).process));
+    const u64 tag = process_tag(held.seat, holder);
+    if (tag == 0 || tag != static_cast<u64>(slot(number).ttl) || robust_list_of(holder) != nullptr) continue;
+    if (probe.is_dead(held.seat)) {
+      found_dead = true;
+    } else if (const std::optional<int> ending = found_dying ? std::nullopt : exit_under_way(holder)) {
+      found_dying = true;  // One is enough to end a wait.
+      note_dying(number, held.seat, *ending);
+    } else {
+      sure = false;
+    }
+  }
+  if (found_dead) {
+    Recoveries done;
+    probe.stop_asking();
+    recover_held(probe, Search::blockers, done);
+  }
+  return sure || found_dying;
+}
+
+}  // namespace convene::shm
