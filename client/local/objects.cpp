@@ -3,6 +3,7 @@
 
 #include "client/local/children.hpp"
 #include "shm/objects/lifetime.hpp"
+#include "shm/owner/seat_index.hpp"
 
 namespace convene {
 namespace {
@@ -63,6 +64,7 @@ std::size_t collect_garbage(const Options& options) {
   for_each_name(directory, [&](const std::string& name) {
     deleted += shm::maintain(directory, name).deleted ? 1U : 0U;
   });
+  shm::prune_index(directory.path());
   return deleted;
 }
 

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // The kernel sends a close event before it drops the file's locks, so a visit may come too early.
-constexpr std::array<Clock::duration, 3> revisit_delays{100us, 2ms, 50ms};
+constexpr std::array<Clock::duration, 4> revisit_delays{100us, 2ms, 50ms, 1s};
 constexpr auto soon = 100ms;
 constexpr auto least_sweep_interval = 10s;
 constexpr auto stuck_after = 5s;

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/shm/directory_monitor.hpp"
 #include "shm/owner/exit_alarm.hpp"
 
 namespace convene::daemon {
@@ -20,6 +21,7 @@ constexpr std::size_t max_tracked = 4096;  // The waiters of further objects loo
 constexpr int alarm_rest = 10;
 constexpr int tick_rest = 50;
 constexpr auto longest_rest = 1s;
+constexpr auto cost_of_waking = 100us;  // What an alarm that is passed on counts as.
 
 // Only the kernel reads the mapping, so a file that somebody has truncated or overwritten does no harm.
 void* map_alarm(const RuntimeDirectory& runtime) {
@@ -29,16 +31,23 @@ void* map_alarm(const RuntimeDirectory& runtime) {
   return written ? mmap(nullptr, 1, PROT_READ, MAP_SHARED, file.descriptor(), 0) : MAP_FAILED;
 }
 
-// Returns when to look again, if that should be before the next tick.
-Deadline look_at(shm::Object& object, bool alarmed) {
+struct Round {
+  Deadline look_again = shm::never;
+  int passed_on = 0;
+};
+
+void look_at(shm::Object& object, bool alarmed, Round& round) {
   try {
-    if (!alarmed && !object.has_sleepers()) return shm::never;
-    const Deadline again = object.recover_suspects(alarmed);
-    // A waiter may see what the daemon cannot: it is often of another user, or in another namespace.
-    if (alarmed) object.pass_on_alarm();
-    return again;
+    if (!alarmed && !object.has_sleepers()) return;
+    const shm::Suspects found = object.recover_suspects(alarmed);
+    round.look_again = std::min(round.look_again, found.look_again);
+    report_recoveries(object.name(), found.recovered);
+    // A waiter may see those whom the daemon cannot, as when that runs under a user of its own.
+    if (!alarmed || found.saw_all) return;
+    object.pass_on_alarm();
+    ++round.passed_on;
   } catch (const std::exception&) {
-    return shm::never;  // The DirectoryMonitor reports a damaged object.
+    return;  // The DirectoryMonitor reports a damaged object.
   }
 }
 
@@ -89,13 +98,13 @@ void ExitMonitor::run(const std::stop_token& stop) {
       for (const auto& [name, object] : objects_) objects.push_back(object);
     }
     const std::int64_t began = shm::cpu_time_ns();
-    next_look = shm::never;
-    for (const auto& object : objects) next_look = std::min(next_look, look_at(*object, alarmed));
-    const Clock::duration cost(shm::cpu_time_ns() - began);
+    Round round;
+    for (const auto& object : objects) look_at(*object, alarmed, round);
+    const auto cost = Clock::duration(shm::cpu_time_ns() - began) + round.passed_on * cost_of_waking;
     const Deadline now = Clock::now();
     rested = now + std::min<Clock::duration>(cost * alarm_rest, longest_rest);
     const Deadline tick = now + std::clamp<Clock::duration>(cost * tick_rest, tick_interval, longest_rest);
-    next_look = std::max(std::min(next_look, tick), rested);
+    next_look = std::max(std::min(round.look_again, tick), rested);
   }
 }
 

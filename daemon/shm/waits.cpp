@@ -92,8 +92,7 @@ class SegmentWaits::Base : public PendingWait {
 
   [[nodiscard]] shm::Object& object() const { return *shared_->object; }
 
-  void join_watcher(const shm::Wait& wait) {
-    if (wait.ends_at_first_death()) object().want_early_notice();
+  void join_watcher() {
     watching_ = true;
     shared_->count_watchers(shared_->watchers + 1);
   }
@@ -102,6 +101,7 @@ class SegmentWaits::Base : public PendingWait {
   [[nodiscard]] bool is_over(shm::Wait& wait) const {
     const bool over = wait.poll();
     object().check_intact();
+    if (!over && wait.ends_at_first_death()) object().want_early_notice();
     return over;
   }
 
@@ -138,7 +138,7 @@ class SegmentWaits::ForZero final : public Base {
   void park() override {
     shared_->owner.deduplicator_.note(key_, object().identity().id, stored_ticket());
     shared_->keep_alive();
-    join_watcher(wait_);
+    join_watcher();
   }
 
   const Shared::Report& report() {
@@ -189,7 +189,7 @@ class SegmentWaits::ForPhase final : public Base {
     std::rethrow_exception(error);
   }
 
-  void park() override { join_watcher(wait_); }
+  void park() override { join_watcher(); }
 
   shm::BarrierWait wait_;
 };

@@ -57,13 +57,13 @@ void Tasks::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
 // Nobody takes over from a Barrier's member, so it is lost at once. A group's task stays counted until its
 // seat is gone, since whoever redoes it needs its memory and ports; so does a permit, whose waiters have
 // nothing to hear.
-void Tasks::note_dying(u32 number, u64 seat, int status) {
+void Tasks::note_dying(u32 number, u64 seat, int status, Recoveries& done) {
   const auto is_held = [&](Cell found) { return found.use == Use::running && found.seat == seat; };
   settle();  // Its last change may have ended the task.
   if (!records_failures_ || !is_held(cell(number))) return;
-  note_child_exit(*this, number, seat, holder_of(number).pid, status);
+  // A status that we may not see reads as 0.
+  if (status != 0) note_child_exit(*this, number, seat, holder_of(number).pid, status);
   if (kind() == Kind::barrier) {
-    Recoveries done;
     if (const auto word = lose_if(number, is_held, done)) announce(concerned_by(*word), true);
     return;
   }

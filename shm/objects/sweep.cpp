@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "shm/objects/lifetime.hpp"
-#include "shm/owner/seat_index.hpp"
 
 namespace convene::shm {
 namespace {
@@ -37,7 +36,6 @@ std::size_t sweep_if(const Directory& directory, Filter wanted) {
 }  // namespace
 
 std::size_t sweep(const Directory& directory) {
-  prune_index(directory.path());
   return sweep_if(directory, [](std::string_view) { return true; });
 }
 

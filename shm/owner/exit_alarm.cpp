@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,6 +22,22 @@ void blank_alarm_page() {
   const int place = alarm_page != nullptr ? MAP_FIXED : 0;
   void* page = mmap(alarm_page, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | place, -1, 0);
   if (page != MAP_FAILED) alarm_page = page;
+}
+
+// Points the pending operation of the first thread at the alarm or away from it. glibc writes that field at
+// the start of each operation on a robust mutex, clears it at the end, and never reads it. So taking it while
+// it is null does the thread's mutexes no harm.
+void name_alarm(bool named) {
+  robust_list_head* head = alarm_page != nullptr ? robust_list_of(getpid()).value_or(nullptr) : nullptr;
+  if (head == nullptr) return;
+  auto* entry = reinterpret_cast<robust_list*>(static_cast<char*>(alarm_page) - head->futex_offset);
+  robust_list* expected = named ? nullptr : entry;
+  std::atomic_ref(head->list_op_pending).compare_exchange_strong(expected, named ? entry : nullptr);
+}
+
+// A child inherits the field, and holds nothing yet.
+[[gnu::constructor(101)]] void spare_children() {
+  pthread_atfork(nullptr, nullptr, [] { name_alarm(false); });
 }
 
 // The file stays mapped until the last copy goes, and no longer, so that its tmpfs can be unmounted.
@@ -45,15 +62,9 @@ std::shared_ptr<void> map_alarm_file(const std::string& directory) {
 
 }  // namespace
 
-// glibc writes this field at the start of each operation on a robust mutex, clears it at the end, and never
-// reads it. So taking it while it is null does that thread's mutexes no harm.
 void ExitAlarm::set(const std::string& directory) {
   if (!mapping_) mapping_ = map_alarm_file(directory);
-  robust_list_head* head = mapping_ ? robust_list_of(getpid()).value_or(nullptr) : nullptr;
-  if (head == nullptr) return;
-  robust_list* unused = nullptr;
-  auto* entry = reinterpret_cast<robust_list*>(static_cast<char*>(alarm_page) - head->futex_offset);
-  std::atomic_ref(head->list_op_pending).compare_exchange_strong(unused, entry);
+  if (mapping_) name_alarm(true);
 }
 
 }  // namespace convene::shm

@@ -35,6 +35,13 @@ enum class Search {
 
 enum class Urgency { routine, last_chance };
 
+/// What a look at the holders' pids has found.
+struct Suspects {
+  Recoveries recovered{};
+  bool saw_all = false;         // No holder was out of sight: of another user, or in another namespace.
+  Deadline look_again = never;  // If that should be before the next tick.
+};
+
 struct LeaseSummary {
   u32 count = 0;
   Deadline first_end = never;
@@ -95,9 +102,8 @@ class Object : public SeatedSegment {
 
   // Early notice of a death, in suspects.cpp.
 
-  /// Recovers the holders of tasks whose pids and seats are gone, and notes one that is dying. Returns when
-  /// to call it again, if that should be before the next tick.
-  [[nodiscard]] Deadline recover_suspects(bool alarmed = false);
+  /// Recovers the holders of tasks whose pids and seats are gone, and notes one that is dying.
+  Suspects recover_suspects(bool alarmed = false);
   /// For a wait that ends at the first death: asks the daemon to pass on exit alarms.
   void want_early_notice();
   /// For a daemon that stops doing so: the next such wait asks again.
@@ -129,7 +135,7 @@ class Object : public SeatedSegment {
 
   /// For a kind that can use an early notice: the process of this slot and seat will never run again, and has
   /// this `status`. It still has its memory, files and ports, so nothing that it holds may be handed on yet.
-  virtual void note_dying(u32 /*number*/, u64 /*seat*/, int /*status*/) {}
+  virtual void note_dying(u32 /*number*/, u64 /*seat*/, int /*status*/, Recoveries& /*done*/) {}
 
   void describe_waiter(u32 number, Status& status) const;
 
@@ -137,7 +143,7 @@ class Object : public SeatedSegment {
 
  private:
   void make_room();
-  [[nodiscard]] bool check_suspects();
+  [[nodiscard]] bool check_suspects(Suspects& found);
   [[nodiscard]] bool has_dead_seats(u32 stride);
   void free_dead_slots(Probe& probe, Recoveries& done);
 

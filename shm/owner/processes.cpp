@@ -79,7 +79,7 @@ std::optional<int> exit_under_way(pid_t pid) {
     return std::nullopt;  // Not our /proc.
   const fs::path process = "/proc/" + std::to_string(pid);
   std::vector<fs::path> ended;
-  std::optional<int> status;
+  bool exiting = false;  // A zombie is past that, and has given up its seats.
   for (fs::directory_iterator thread(process / "task", error), end; !error && thread != end;
        thread.increment(error)) {
     // Reading a status borrows the thread's memory, and whoever lets go last must free all of it. This link
@@ -88,7 +88,7 @@ std::optional<int> exit_under_way(pid_t pid) {
     const std::optional<ThreadStatus> seen = read_status(thread->path());
     if (!seen) continue;
     if (seen->has_memory) return std::nullopt;
-    if (!seen->zombie) status = seen->exit_status;
+    exiting = exiting || !seen->zombie;
     ended.push_back(thread->path());
   }
   const std::optional<ThreadStatus> counted = read_status(process);
@@ -98,7 +98,7 @@ std::optional<int> exit_under_way(pid_t pid) {
   };
   const bool all_ended =
       counted && counted->threads > 0 && std::ranges::count_if(ended, is_still_ended) >= counted->threads;
-  return all_ended ? status : std::nullopt;
+  return all_ended && exiting ? std::optional(counted->exit_status) : std::nullopt;
 }
 
 }  // namespace convene::shm

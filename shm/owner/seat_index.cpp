@@ -11,8 +11,11 @@ namespace {
 constexpr std::size_t index_files = 64;
 constexpr u64 seats_in_a_row = 32;  // They share a file, so that a small crowd needs few.
 
-// All objects of a directory share its index. Their ids are random, so their bytes lie far apart.
-i64 index_byte(const Segment& segment, u64 seat) { return static_cast<i64>(segment.identity().id / 4 + seat); }
+// All objects of a directory share its index. Their ids are random, so their bytes lie far apart. A copy of a
+// file has the same id, but another inode.
+i64 index_byte(const Segment& segment, u64 seat) {
+  return static_cast<i64>((segment.identity().id + (u64{segment.inode().number} << 42)) / 4 + seat);
+}
 
 std::size_t index_file(i64 byte) { return static_cast<u64>(byte) / seats_in_a_row % index_files; }
 
@@ -24,7 +27,7 @@ std::string index_path(const std::string& directory, std::size_t file) {
 template <class Use>
 void with_index_file(const std::string& path, Use use) {
   try {
-    if (File file = File::open(path, O_RDONLY)) use(file);
+    if (const File file = File::open(path, O_RDONLY)) use(file);
   } catch (const Error&) {
     return;
   }
@@ -35,17 +38,10 @@ void with_index_file(const std::string& path, Use use) {
 File lock_in_index(const Segment& segment, u64 seat) {
   const i64 byte = index_byte(segment, seat);
   const std::string path = index_path(segment.directory(), index_file(byte));
-  try {
-    if (access(path.c_str(), F_OK) != 0)
-      static_cast<void>(Directory::link(Directory::find(segment.directory()).new_file(path)));
-  } catch (const Error&) {
-    return {};
-  }
-  File locked;
-  with_index_file(path, [&](File& file) {
-    if (file.try_lock(byte, F_RDLCK)) locked = std::move(file);
-  });
-  return locked;
+  if (access(path.c_str(), F_OK) != 0)
+    static_cast<void>(Directory::link(Directory::find(segment.directory()).new_file(path)));
+  File file = File::open(path, O_RDONLY);
+  return file && file.try_lock(byte, F_RDLCK) ? std::move(file) : File();
 }
 
 std::vector<u64> seats_in_index(const Segment& segment) {
@@ -62,7 +58,8 @@ std::vector<u64> seats_in_index(const Segment& segment) {
     seats.erase(std::unique(seats.begin(), seats.end()), seats.end());
     with_index_file(index_path(segment.directory(), number), [&](const File& file) {
       for (const u64 seat : seats) {
-        if (file.is_locked(index_byte(segment, seat))) living.push_back(seat);
+        // A longer lock is another program's.
+        if (file.locked_length(index_byte(segment, seat), 1) == 1) living.push_back(seat);
       }
     });
   }
@@ -72,7 +69,7 @@ std::vector<u64> seats_in_index(const Segment& segment) {
 void prune_index(const std::string& directory) {
   for (std::size_t number = 0; number < index_files; ++number) {
     with_index_file(index_path(directory, number), [](const File& file) {
-      if (!file.is_locked(0, File::to_the_end)) unlink(file.path().c_str());
+      if (!file.locked_length(0, File::to_the_end)) unlink(file.path().c_str());
     });
   }
 }

@@ -15,7 +15,7 @@ namespace convene::shm {
 /// An object with more slots than this may have a crowd.
 inline constexpr u32 crowd_slots = 64;
 
-/// An index file with the lock for `seat`, or an empty one. Needs a ForkGuard.
+/// An index file with the lock for `seat`, or an empty one. Needs a ForkGuard. May throw.
 [[nodiscard]] File lock_in_index(const Segment& segment, u64 seat);
 
 /// The seats in the segment's slots that the index shows to be alive.

@@ -35,48 +35,53 @@ void Object::pass_on_alarm() {
   ring_next(*this);
 }
 
-Deadline Object::recover_suspects(bool alarmed) {
+Suspects Object::recover_suspects(bool alarmed) {
+  Suspects found;
   const Deadline now = Clock::now();
   if (alarmed) alarm_ends_ = now + alarm_lasts;
   if (now >= suspects_due_.load()) {
     const i64 began = cpu_time_ns();
     try {
-      if (check_suspects()) alarm_ends_ = now;
+      if (check_suspects(found)) alarm_ends_ = now;
     } catch (const Error& error) {
       if (error.errc() != Errc::limit_reached) throw;
     }
     const i64 cost = std::min(cpu_time_ns() - began, longest_counted_cost_ns);
     suspects_due_ = now + std::chrono::nanoseconds(cost * suspects_rest);
   }
-  return now < alarm_ends_.load() ? std::max(suspects_due_.load(), now + least_pause) : never;
+  if (now < alarm_ends_.load()) found.look_again = std::max(suspects_due_.load(), now + least_pause);
+  return found;
 }
 
 // Returns whether it is sure: false if a holder has lost its first thread, but others may still run.
-bool Object::check_suspects() {
+bool Object::check_suspects(Suspects& found) {
   Probe probe(*this);
   bool found_dead = false;
   bool found_dying = false;
   bool sure = true;
+  found.saw_all = true;
   settle();
   for (u32 number = 1; number <= capacity(); ++number) {
     const Cell held = cell(number);
     if (held.use != Use::running || is_mine(held.seat)) continue;
     const auto holder = static_cast<pid_t>(Process::Pid::get(slot(number).process));
     const u64 tag = process_tag(held.seat, holder);
-    if (tag == 0 || tag != static_cast<u64>(slot(number).ttl) || robust_list_of(holder) != nullptr) continue;
+    const bool is_its_pid = tag != 0 && tag == static_cast<u64>(slot(number).ttl);
+    const std::optional<robust_list_head*> list = is_its_pid ? robust_list_of(holder) : std::nullopt;
+    if (!list) found.saw_all = false;
+    if (!list || *list != nullptr) continue;
     if (probe.is_dead(held.seat)) {
       found_dead = true;
     } else if (const std::optional<int> ending = found_dying ? std::nullopt : exit_under_way(holder)) {
       found_dying = true;  // One is enough to end a wait.
-      note_dying(number, held.seat, *ending);
+      note_dying(number, held.seat, *ending, found.recovered);
     } else {
-      sure = false;
+      sure = found.saw_all = false;
     }
   }
   if (found_dead) {
-    Recoveries done;
     probe.stop_asking();
-    recover_held(probe, Search::blockers, done);
+    recover_held(probe, Search::blockers, found.recovered);
   }
   return sure || found_dying;
 }

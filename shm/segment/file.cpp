@@ -63,10 +63,10 @@ bool File::try_lock(i64 byte, short type) const {
   return false;
 }
 
-bool File::is_locked(i64 byte, i64 length) const {
+std::optional<i64> File::locked_length(i64 byte, i64 length) const {
   struct flock range = byte_range(byte, length, F_WRLCK);
   if (fcntl(descriptor_, F_OFD_GETLK, &range) != 0) throw_errno(path_, "probe its locks");
-  return range.l_type != F_UNLCK;
+  return range.l_type != F_UNLCK ? std::optional(range.l_len) : std::nullopt;
 }
 
 }  // namespace convene::shm

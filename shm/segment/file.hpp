@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <compare>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -49,8 +50,10 @@ class File {
 
   /// `type` is F_RDLCK, F_WRLCK or F_UNLCK. False if another description is in the way.
   [[nodiscard]] bool try_lock(i64 byte, short type) const;
-  /// Whether another description has any of these bytes locked. Takes no lock.
-  [[nodiscard]] bool is_locked(i64 byte, i64 length = 1) const;
+  /// Whether another description has this byte locked. Takes no lock.
+  [[nodiscard]] bool is_locked(i64 byte) const { return locked_length(byte, 1).has_value(); }
+  /// The whole length of one such lock that lies on any of these bytes.
+  [[nodiscard]] std::optional<i64> locked_length(i64 byte, i64 length) const;
   static constexpr i64 to_the_end = 0;  ///< As a length.
 
  private:

@@ -21,7 +21,7 @@ Deadline tick(Object& object, u32 slot, Deadline now, u32 sleepers) {
   object.check_file();
   std::atomic<u32>& lookout = object.header().lookout;
   if (object.recover_throttled(Urgency::routine) || lookout == 0) lookout = slot;
-  if (lookout == slot) static_cast<void>(object.recover_suspects());
+  if (lookout == slot) object.recover_suspects();
   const Clock::duration rest =
       lookout == slot ? quick_tick
                       : std::clamp<Clock::duration>(crowd_interval * sleepers, quick_tick, slow_tick);
@@ -68,7 +68,7 @@ bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
     now = Clock::now();
     if (now >= deadline) return wait.poll_a_last_time();
     if (const bool alarmed = object.take_alarm(); alarmed || now >= next_look)
-      next_look = object.recover_suspects(alarmed);
+      next_look = object.recover_suspects(alarmed).look_again;
     if (now >= next_tick) next_tick = tick(object, wait.slot(), now, object.header().sleepers + 1);
   }
   wait.after_sleep();

@@ -242,7 +242,8 @@ void WaitSet::serve(Watched& watched, Turn& turn) {
     watched.probe_at = again ? turn.now + probe_pauses.at(watched.probes++) : never;
     trouble = error_from([&] {
       object.recover_throttled(again ? Urgency::last_chance : Urgency::routine);
-      if (alarmed || !again) watched.probe_at = std::min(watched.probe_at, object.recover_suspects(alarmed));
+      if (alarmed || !again)
+        watched.probe_at = std::min(watched.probe_at, object.recover_suspects(alarmed).look_again);
     });
   }
   // It stays due while callbacks run, in case one throws.

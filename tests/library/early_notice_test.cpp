@@ -29,6 +29,7 @@ TEST_F(EarlyNotice, EndsAFailFastWaitWhileTheTaskStaysCounted) {
     EXPECT_FALSE(group.wait_for(a_while));
     EXPECT_FALSE(group.try_start().has_value());
     EXPECT_THAT(group.status().holders, ElementsAre(holder(worker.pid(), "large", 1)));
+    EXPECT_THAT(group.status().failures, report);
     Child clearer([&] { EXPECT_THAT(group.clear_failures(), report); });
     EXPECT_FALSE(eventually([&] { return !clearer.running(); }, a_while));
     worker.let_go();

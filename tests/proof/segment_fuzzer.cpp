@@ -177,8 +177,7 @@ void use(Object& object) {
         return use_semaphore(as<Semaphore>(object));
     }
   };
-  attempt({[&] { static_cast<void>(object.recover_suspects()); }, look, act,
-           [&] { object.recover(Search::everyone); }, look});
+  attempt({[&] { object.recover_suspects(); }, look, act, [&] { object.recover(Search::everyone); }, look});
 }
 
 }  // namespace
