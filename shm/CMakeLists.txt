@@ -8,6 +8,7 @@ add_library(convene_shm OBJECT
   owner/doorbell.cpp owner/exit_alarm.cpp owner/fork.cpp owner/object.cpp owner/processes.cpp
   owner/recovery.cpp owner/seat.cpp owner/seat_index.cpp owner/suspects.cpp
   wait/event_sources.cpp wait/sleeper.cpp wait/spinner.cpp wait/wait.cpp wait/wait_set.cpp
+  wait/yield_ban.cpp
   kinds/barrier.cpp kinds/cond_queue.cpp kinds/cond_wait.cpp kinds/failure_records.cpp kinds/group.cpp
   kinds/leases.cpp kinds/lock.cpp kinds/losses.cpp kinds/members.cpp kinds/mutex_lock.cpp kinds/room_queue.cpp
   kinds/room_wait.cpp kinds/semaphore.cpp kinds/settle.cpp kinds/table.cpp kinds/tasks.cpp

@@ -82,7 +82,8 @@ struct Header {
   std::atomic<u32> wake_wanted;  // Hint: the next unlock should wake a sleeper.
   std::atomic<u32> last_woken;   // Hint: where the search for a sleeper starts.
 
-  alignas(64) std::atomic<u32> sleepers;  // Hint: never below the number of slots with `asleep` set.
+  alignas(64) std::atomic<u32> sleepers;        // Hint: never below the number of slots with `asleep` set.
+  std::array<std::atomic<u32>, 15> last_turns;  // Hint: when a waiter last ran on a core. See yield_ban.cpp.
 
   alignas(64) std::atomic<u64> draws;  // The source of seat numbers.
   std::atomic<u32> last_taken;         // Hint: where the search for a free slot starts.

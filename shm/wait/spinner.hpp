@@ -35,7 +35,6 @@ class Spinner {
   [[nodiscard]] bool pause();
   void spin();
   [[nodiscard]] bool yield();
-  void ban_yields(Clock::duration lost, bool newcomers) const;
 
   const Segment& segment_;
   Deadline deadline_;
