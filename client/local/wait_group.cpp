@@ -52,11 +52,12 @@ Task& Task::operator=(Task&& other) noexcept {
   return *this;
 }
 
-void Task::done() {
+[[gnu::flatten]] void Task::done() {
   const std::shared_ptr<shm::Object> object = std::move(group_);
   if (!object || process_ != shm::this_process()) return;
   auto& group = static_cast<Group&>(*object);
-  if (slot_ != group.counter() || !group.try_toggle<-1>(slot_)) group.done(slot_);
+  if (slot_ != group.counter() || !group.try_toggle<-1>(slot_)) [[unlikely]]
+    group.done(slot_);
 }
 
 void Task::fail(std::string_view reason) {
@@ -108,7 +109,8 @@ void WaitGroup::expect(std::string_view member) const { object_of<Group>(*this).
 [[gnu::flatten]] Task WaitGroup::start(std::string_view label) const {
   auto& group = object_of<Group>(*this);
   const shm::u32 counter = group.counter();
-  if (counter == 0 || !label.empty() || !group.try_toggle<1>(counter)) return start_slowly(*this, label);
+  if (counter == 0 || !label.empty() || !group.try_toggle<1>(counter)) [[unlikely]]
+    return start_slowly(*this, label);
   return {object(), counter, shm::this_process()};
 }
 

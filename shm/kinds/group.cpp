@@ -75,7 +75,11 @@ std::optional<Effect> Group::try_begin(const NewTask& task, const BeforeSwap& be
   const u32 number = take_counter();
   const auto plan = [&](const Word&) {
     const bool first = cell(number).count == 0;
-    if (first) slot(number).since.store(std::time(nullptr), std::memory_order_relaxed);  // For display only.
+    if (first) {
+      const std::time_t now = std::time(nullptr);
+      slot(number).since.store(now, std::memory_order_relaxed);  // For display only.
+      counter_since_.store(now, std::memory_order_relaxed);
+    }
     return Change{first ? Op::hold_one : Op::hold_more, number, {claims ? -1 : 0, 1}};
   };
   return effect_of(*commit(plan, before_swap));

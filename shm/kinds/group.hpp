@@ -71,7 +71,8 @@ class Group final : public Tasks {
   void describe_task(u32 /*slot*/, Holder& /*holder*/, Status& /*status*/) const override {}
   [[nodiscard]] u32 take_counter();
 
-  std::atomic<i64> probed_at_{0};  // When `failed` last thought of looking for the dead.
+  std::atomic<std::time_t> counter_since_{0};  // The `since` of this process's counter.
+  std::atomic<i64> probed_at_{0};              // When `failed` last thought of looking for the dead.
 };
 
 /// All that a wait needs to remember, so that another process can resume it.
@@ -136,21 +137,19 @@ template <int change>
 [[gnu::always_inline]] inline bool Group::try_toggle(u32 counter) {
   constexpr Op from = change > 0 ? Op::hold_none : Op::hold_one;
   constexpr Op to = change > 0 ? Op::hold_one : Op::hold_none;
-  const Pair seen = header().word.load();
-  const Word word = Word::from(seen);
-  const State state = State::from(word.state);
-  if (word.op != u32(from) || word.slot != counter || is_removed()) return false;
+  // The first start in each second takes the long way, which notes the time and looks for the file.
+  if (change > 0 && std::time(nullptr) != counter_since_.load(std::memory_order_relaxed)) return false;
+  Header& cells = header();
+  const Pair seen{cells.word.value(),
+                  cells.word.stamp()};  // If these do not belong together, the swap fails.
+  if (!Word::names(seen, u32(from), counter) || is_removed()) return false;
+  const State state = State::from(seen.value);
   // Waiters care about the end of the only running task, if it makes a zero or a failure is to be reported.
   if (state.waited && state.running - expected() == (change > 0 ? 0 : 1) &&
-      (state.unclaimed == 0 || header().failures.stamp() != 0)) {
+      (state.unclaimed == 0 || cells.failures.stamp() != 0)) [[unlikely]] {
     return false;
   }
-  if constexpr (change > 0) {
-    if (state.running == max_running || state.total() >= max_count) return false;
-    const std::time_t now = std::time(nullptr);
-    check_file_lately(now);
-    slot(counter).since.store(now, std::memory_order_relaxed);  // For display only.
-  }
+  if (change > 0 && (state.running == max_running || state.total() >= max_count)) return false;
   constexpr u64 one_task = State::Running::put(1);
   return replace_toggled<from, to>(seen, change > 0 ? seen.value + one_task : seen.value - one_task);
 }

@@ -31,6 +31,11 @@ struct Word {
     return {State::get(pair.value), Version::get(pair.stamp), Op::get32(pair.stamp),
             SlotHigh::get32(pair.stamp) << 12 | SlotLow::get32(pair.value), Receipted::get(pair.stamp) != 0};
   }
+  /// Whether the packed word's last change was `op` on `slot`. Quicker than unpacking it.
+  static bool names(Pair pair, u32 op, u32 slot) {
+    constexpr u64 op_and_slot = Op::put(Op::max) | SlotHigh::put(SlotHigh::max);
+    return ((pair.stamp & op_and_slot) << 12 | SlotLow::get(pair.value)) == (Op::put(op) << 12 | slot);
+  }
   [[nodiscard]] Pair pack() const {
     return {State::put(state) | SlotLow::put(slot), Version::put(version) |
                                                         Receipted::put(receipted ? 1 : 0) | Op::put(op) |
