@@ -1,3 +1,4 @@
+find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -10,7 +11,10 @@ add_library(convened_core STATIC
   process/report.cpp shm/directory_monitor.cpp shm/receipt_log.cpp
   service/blocking_call.cpp service/parked_calls.cpp service/query_queue.cpp service/repeats.cpp
   service/scheduler.cpp)
-target_link_libraries(convened_core PUBLIC convene_shm PRIVATE spdlog::spdlog PkgConfig::CONVENED_NEEDS)
+target_link_libraries(convened_core PUBLIC convene_shm absl::flat_hash_map
+  PRIVATE spdlog::spdlog PkgConfig::CONVENED_NEEDS)
+# Under a sanitizer, Abseil's tables would otherwise have another layout than in the packaged library.
+target_compile_definitions(convened_core PUBLIC NDEBUG_SANITIZER)
 
 add_subdirectory(etcd)
 

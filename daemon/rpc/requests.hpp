@@ -57,6 +57,7 @@ void apply_blocking(Service& service, UnaryCall<Request, Response>& rpc, Call ca
   const auto blocking = std::make_shared<BlockingCall>(service, std::move(call), timeouts,
                                                        rpc.template reply<Answer>(fill_response<Response>));
   rpc.blocking = blocking;
+  Request().Swap(&rpc.request);  // `call` has all of it, and may wait for long.
   blocking->begin();
 }
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +18,7 @@ using namespace std::chrono_literals;
 
 // The kernel sends a close event before it drops the file's locks, so a visit may come too early.
 constexpr std::array<Clock::duration, 4> revisit_delays{100us, 2ms, 50ms, 1s};
+constexpr auto locks_linger = 50ms;
 constexpr auto soon = 100ms;
 constexpr auto least_sweep_interval = 10s;
 constexpr auto stuck_after = 5s;
@@ -87,6 +89,13 @@ void DirectoryMonitor::start() {
 
 Vitals DirectoryMonitor::vitals() const {
   return {.turning = Clock::now() - last_turn_.load() < stuck_after, .objects = objects_, .leases = leases_};
+}
+
+// An event is in the kernel's queue or in `last_event_`, so the second look at that comes last.
+bool DirectoryMonitor::is_quiet_since(Deadline time) const {
+  const auto was_quiet = [&] { return last_event_.load() < time - locks_linger; };
+  int queued = 0;
+  return was_quiet() && ioctl(events_.descriptor(), FIONREAD, &queued) == 0 && queued == 0 && was_quiet();
 }
 
 void DirectoryMonitor::visit_soon(const std::string& name) {
@@ -172,7 +181,9 @@ void DirectoryMonitor::sleep_until(Deadline time) {
 
 bool DirectoryMonitor::read_events() {
   alignas(inotify_event) std::array<char, 16 << 10> buffer;
+  const Deadline last_event = last_event_.exchange(detail::never);
   const ssize_t size = read(events_.descriptor(), buffer.data(), buffer.size());
+  last_event_ = size > 0 ? Clock::now() : last_event;
   for (const char* next = buffer.data(); next - buffer.data() < size;) {
     const auto& event = *reinterpret_cast<const inotify_event*>(next);
     next += sizeof event + event.len;

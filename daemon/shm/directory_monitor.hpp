@@ -51,6 +51,9 @@ class DirectoryMonitor {
   /// The daemon has removed it.
   void note_removal(const std::string& name);
 
+  /// Whether no file has been closed, deleted or moved since shortly before `time`, up to this very moment.
+  [[nodiscard]] bool is_quiet_since(Deadline time) const;
+
   [[nodiscard]] Vitals vitals() const;
 
  private:
@@ -102,6 +105,7 @@ class DirectoryMonitor {
   std::atomic<std::int64_t> objects_ = 0;
   std::atomic<std::int64_t> leases_ = 0;
   std::atomic<Deadline> last_turn_ = detail::Clock::now();
+  std::atomic<Deadline> last_event_{};  // `never` while events are being read.
   std::atomic<bool> starting_ = true;
   std::atomic<bool> stopping_ = false;
   std::promise<void> swept_;

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 
-#include <functional>
 #include <list>
 #include <memory>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "daemon/shm/directory_monitor.hpp"
 #include "shm/kinds/table.hpp"
 #include "shm/objects/lifetime.hpp"
 
@@ -28,18 +28,16 @@ class ObjectCache {
     by_lease,    ///< Skips the check for expiry, which the caller's check of its lease makes needless.
   };
 
-  /// `is_starting` says whether the daemon may yet come upon objects whose leases it has not extended.
-  ObjectCache(shm::Directory directory, std::function<bool()> is_starting)
-      : directory_(std::move(directory)), is_starting_(std::move(is_starting)) {}
+  ObjectCache(shm::Directory directory, const DirectoryMonitor& monitor)
+      : directory_(std::move(directory)), monitor_(monitor) {}
 
   /// The living object of that name, of any kind, or null.
   std::shared_ptr<shm::Object> find(const std::string& name, Use use = Use::prolonging) {
-    if (is_starting_()) extend_leases_once(name);
+    if (monitor_.is_starting()) extend_leases_once(name);
     if (use == Use::looking) return shm::try_open(directory_, name, shm::Object::Role::visitor);
     if (const auto cached = by_name_.find(name); cached != by_name_.end()) {
-      const std::shared_ptr<shm::Object>& object = *cached->second;
       recent_.splice(recent_.begin(), recent_, cached->second);
-      if (is_current(*object, use)) return object;
+      if (is_current(*cached->second, use)) return cached->second->object;
       forget(name);
     }
     std::shared_ptr<shm::Object> object = shm::try_open(directory_, name, shm::Object::Role::visitor);
@@ -47,8 +45,8 @@ class ObjectCache {
       probe_ = {};
       return nullptr;
     }
-    if (recent_.size() == capacity) forget(recent_.back()->name());
-    recent_.push_front(object);
+    if (recent_.size() == capacity) forget(recent_.back().object->name());
+    recent_.push_front({object});
     by_name_.emplace(name, recent_.begin());
     return object;
   }
@@ -76,22 +74,36 @@ class ObjectCache {
   }
 
  private:
-  using Recent = std::list<std::shared_ptr<shm::Object>>;
+  struct Entry {
+    std::shared_ptr<shm::Object> object;
+    Deadline touched_at{};  // When the kernel last confirmed its name and its users.
+  };
+  using Recent = std::list<Entry>;
+  // For what raises no event, such as the end of a lease or a mount over the directory.
+  static constexpr std::chrono::milliseconds longest_trust{10};
   static constexpr std::size_t capacity = 4096;  // At up to two mappings each.
 
   // Whatever is wrong with a mapping, opening the file afresh tells best.
-  bool is_current(shm::Object& object, Use use) {
+  bool is_current(Entry& entry, Use use) {
     try {
-      if (use == Use::prolonging) return shm::touch(object, probe_);
-      object.check_file();
-      return true;
+      if (use == Use::by_lease) {
+        entry.object->check_file();
+        return true;
+      }
+      const Deadline now = Clock::now();
+      if (now - entry.touched_at < longest_trust && monitor_.is_quiet_since(entry.touched_at) &&
+          shm::touch_unchanged(*entry.object)) {
+        return true;
+      }
+      entry.touched_at = now;
+      return shm::touch(*entry.object, probe_);
     } catch (const Error&) {
       return false;
     }
   }
 
   shm::Directory directory_;
-  std::function<bool()> is_starting_;
+  const DirectoryMonitor& monitor_;
   std::unordered_set<std::uint64_t> extended_;
   shm::File probe_;
   Recent recent_;

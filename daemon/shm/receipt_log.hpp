@@ -1,12 +1,13 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 #include "daemon/service/repeats.hpp"
 
@@ -93,7 +94,8 @@ class ReceiptLog {
     std::size_t operator()(const Key& key) const noexcept { return key.low; }
   };
 
-  using Index = std::unordered_map<Key, std::uint64_t, Hash>;
+  // Flat, since most keys are new, and finding that out should miss the cache only once.
+  using Index = absl::flat_hash_map<Key, std::uint64_t, Hash>;
 
   [[nodiscard]] static std::size_t part_of(const Key& key) { return key.high % index_parts; }
   void load();

@@ -173,7 +173,7 @@ class ShmBackend final : public Backend {
   Deduplicator deduplicator_;
   ExitMonitor exits_;
   DirectoryMonitor monitor_{directory_, hooks()};
-  ObjectCache objects_{directory_, [this] { return monitor_.is_starting(); }};
+  ObjectCache objects_{directory_, monitor_};
   SegmentWaits waits_{directory_, deduplicator_};
   SegmentOperations operations_{directory_, objects_, deduplicator_, waits_, monitor_};
   // The worker's. Sorted, and read no earlier than the first page of any listing under way, so it has all

@@ -14,6 +14,27 @@ namespace {
 // Looking at an object would recover it too, so these tests read the daemon's log or the directory first.
 using DaemonUpkeep = Served;
 
+// A run of calls in a quiet directory goes without asking the kernel about the file.
+TEST_F(DaemonUpkeep, TheCallAfterARunOfCallsFindsThatItsGroupHasGone) {
+  const std::vector<std::function<void(Child&)>> ends{
+      [](Child& user) { user.kill(); }, [&](Child&) { std::filesystem::remove(directory / "g"); },
+      [&](Child&) { std::filesystem::rename(directory / "g", directory / "moved"); }};
+  for (const auto& end : ends) {
+    const Handshake made;
+    Child user([&] {
+      const auto group = WaitGroup::create("g");
+      made.post();
+      hang();
+    });
+    made.wait();
+    for (const auto until = std::chrono::steady_clock::now() + 150ms;
+         std::chrono::steady_clock::now() < until;)
+      ASSERT_EQ(client.add("name: 'g' delta: 1").verdict(), "OK");
+    end(user);
+    EXPECT_VERDICT("not_found", client.add("name: 'g' delta: 1"));
+  }
+}
+
 TEST_F(DaemonUpkeep, EachRecoveryIsOneLineThatNamesObjectAndProcess) {
   const auto group = WaitGroup::create("g", 1);
   auto mutex = Mutex::create("m");
