@@ -93,11 +93,17 @@ HowToWait read_options(const convene_wait_options* given) {
           .stop = token_of(all.stop),
           .peers = all.peers != nullptr ? &value_of(all.peers) : nullptr,
           .fail_fast = all.fail_fast != 0,
-          .keep_going = all.keep_going != 0};
+          .keep_going = all.keep_going != 0,
+          .quiet = all.quiet != 0};
+}
+
+int record_timeout(const detail::Handle& object, const HowToWait& how) {
+  if (!how.quiet) return record(timeout_error(object.status()));
+  return record(Error(Errc::timed_out, shm::quote(object.name()) + ": the wait timed out"));
 }
 
 int record_refusal(const detail::Handle& object, const HowToWait& how) {
-  if (how.timeout.count() > 0) return record(timeout_error(object.status()));
+  if (how.timeout.count() > 0) return record_timeout(object, how);
   return record(Error(Errc::timed_out, shm::quote(object.name()) + ": it is busy; wait, or try again later"));
 }
 

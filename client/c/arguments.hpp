@@ -25,8 +25,11 @@ struct HowToWait {
   const WaitGroup* peers;
   bool fail_fast;
   bool keep_going;
+  bool quiet;
 };
 HowToWait read_options(const convene_wait_options* given);
+
+int record_timeout(const detail::Handle& object, const HowToWait& how);
 
 /// Records that a permit, a lock or room in a group was not to be had in time. A mere try stays cheap, and so
 /// does not look up who holds it.

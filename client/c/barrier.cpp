@@ -70,7 +70,7 @@ int convene_member_arrive_and_wait(convene_member* member, const convene_wait_op
     const std::uint64_t number = own.member.phase();
     const HowToWait wait = read_options(how);
     if (!own.member.arrive_and_wait_for(wait.timeout, wait.stop)) {
-      return record(timeout_error(own.barrier->status()));
+      return record_timeout(*own.barrier, wait);
     }
     give(phase, number);
     return 0;

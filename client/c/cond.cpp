@@ -50,7 +50,7 @@ int wait_under(convene_cond* cond, Lock&& lock, convene_condition* ready, void* 
   const HowToWait how = read_options(options);
   if (wait_until_ready(awaited, lock, ready, context, how)) return 0;
   if (how.stop.stop_requested()) shm::throw_cancelled(awaited.name());
-  return record(timeout_error(awaited.status()));
+  return record_timeout(awaited, how);
 }
 
 }  // namespace

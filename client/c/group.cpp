@@ -130,7 +130,7 @@ int convene_group_wait(convene_group* group, const convene_wait_options* how) {
     if (how == nullptr) return awaited.wait(), 0;
     const HowToWait wait = read_options(how);
     const WaitOptions options{.fail_fast = wait.fail_fast, .stop = wait.stop, .keep_going = wait.keep_going};
-    return awaited.wait_for(wait.timeout, options) ? 0 : record(timeout_error(awaited.status()));
+    return awaited.wait_for(wait.timeout, options) ? 0 : record_timeout(awaited, wait);
   });
 }
 

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"unsafe"
 
@@ -94,6 +95,19 @@ func (m *Member) ArriveAndWait(ctx context.Context) (phase uint64, err error) {
 	err = m.alone(func() error {
 		if m.c == nil {
 			return common.Errorf(ErrNotOwner, m.barrier, "this member has left its barrier; join first")
+		}
+		if err := common.RequireContext(ctx, m.barrier); err != nil {
+			return err
+		}
+		var number C.uint64_t
+		err := call(func() C.int {
+			return waitBriefly(func(how *C.convene_wait_options) C.int {
+				return C.convene_member_arrive_and_wait(m.c, how, &number)
+			})
+		})
+		if !errors.Is(err, ErrTimedOut) {
+			phase = uint64(number)
+			return err
 		}
 		ended := await(ctx, m.barrier, func(w *wait) C.int {
 			return C.convene_poller_arrive_and_wait(w.poller, m.c, w.how, w.callback, nil, w.number)

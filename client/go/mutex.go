@@ -67,7 +67,8 @@ func (m *Mutex) hold(take func(taking) outcome) error {
 		return err
 	}
 	taken := take(taking{
-		try: func() (outcome, C.int) { return outcome{}, C.convene_mutex_lock(m.c(), onlyTry) },
+		isLock: true,
+		try:    func(how *C.convene_wait_options) (outcome, C.int) { return outcome{}, C.convene_mutex_lock(m.c(), how) },
 		begin: func(w *wait) C.int {
 			return C.convene_poller_lock_mutex(w.poller, m.c(), w.how, w.callback, nil, w.number)
 		},

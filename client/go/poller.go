@@ -50,7 +50,14 @@ func waitOptions(timeout time.Duration) *C.convene_wait_options {
 	}
 }
 
-var onlyTry = waitOptions(0)
+// quietWaitOptions are for a wait whose timeout only leads to a longer one, and so needs no report.
+func quietWaitOptions(timeout time.Duration) *C.convene_wait_options {
+	how := waitOptions(timeout)
+	how.quiet = 1
+	return how
+}
+
+var onlyTry = quietWaitOptions(0)
 
 //export conveneGoComplete
 func conveneGoComplete(_ unsafe.Pointer, result *C.convene_result) {
@@ -187,14 +194,15 @@ func await(ctx context.Context, subject string, begin func(w *wait) C.int) outco
 
 // A taking is one way to get a task, a permit or a lock, as C's two functions for it.
 type taking struct {
-	try   func() (outcome, C.int) // Does not wait.
-	begin func(w *wait) C.int
+	try    func(how *C.convene_wait_options) (outcome, C.int)
+	begin  func(w *wait) C.int
+	isLock bool // Its takers are not served in order of arrival.
 }
 
 // tryTake takes without waiting. If it cannot, the error is ErrTimedOut.
 func (h *handle) tryTake(t taking) (taken outcome) {
 	err := h.call(func() (code C.int) {
-		taken, code = t.try()
+		taken, code = t.try(onlyTry)
 		return code
 	})
 	taken.err = err
@@ -206,8 +214,8 @@ func (h *handle) take(ctx context.Context, t taking) outcome {
 	if err := common.ContextError(ctx, h.name); err != nil {
 		return outcome{err: err}
 	}
-	// Trying is far cheaper than the poller. But behind other goroutines it would be in vain, or unfair.
-	if h.queued.Load() == 0 {
+	// Trying is far cheaper than the poller. But behind other goroutines in a queue it would be in vain.
+	if t.isLock || h.queued.Load() == 0 {
 		if taken := h.tryTake(t); !errors.Is(taken.err, ErrTimedOut) {
 			return taken
 		}

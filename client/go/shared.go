@@ -176,9 +176,10 @@ func lockValue(h *handle, take func(taking) outcome) (unsafe.Pointer, error) {
 	}
 	shared := (*C.convene_shared)(h.pointer)
 	taken := take(taking{
-		try: func() (outcome, C.int) {
+		isLock: true,
+		try: func(how *C.convene_wait_options) (outcome, C.int) {
 			var value unsafe.Pointer
-			code := C.convene_shared_lock(shared, onlyTry, &value)
+			code := C.convene_shared_lock(shared, how, &value)
 			return outcome{value: value}, code
 		},
 		begin: func(w *wait) C.int {

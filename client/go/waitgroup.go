@@ -13,6 +13,7 @@ import "C"
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -123,9 +124,9 @@ func (g *WaitGroup) TryClaim(label string) (task *Task, ok bool, err error) {
 
 func (g *WaitGroup) starting(label string) taking {
 	return taking{
-		try: func() (outcome, C.int) {
+		try: func(how *C.convene_wait_options) (outcome, C.int) {
 			var task *C.convene_task
-			code := C.convene_group_start_with(g.c(), textToC(label), onlyTry, &task)
+			code := C.convene_group_start_with(g.c(), textToC(label), how, &task)
 			return outcome{task: task}, code
 		},
 		begin: func(w *wait) C.int {
@@ -136,9 +137,9 @@ func (g *WaitGroup) starting(label string) taking {
 
 func (g *WaitGroup) claiming(label string) taking {
 	return taking{
-		try: func() (outcome, C.int) {
+		try: func(how *C.convene_wait_options) (outcome, C.int) {
 			var task *C.convene_task
-			code := C.convene_group_claim_with(g.c(), textToC(label), onlyTry, &task)
+			code := C.convene_group_claim_with(g.c(), textToC(label), how, &task)
 			return outcome{task: task}, code
 		},
 		begin: func(w *wait) C.int {
@@ -182,9 +183,17 @@ func (g *WaitGroup) Wait(ctx context.Context, options ...WaitOption) error {
 		return err
 	}
 	defer g.leave()
+	if err := common.RequireContext(ctx, g.name); err != nil {
+		return err
+	}
 	settings := common.ApplyWait(options)
+	try := *onlyTry
+	try.fail_fast, try.keep_going = boolToC(settings.FailFast), boolToC(settings.KeepGoing)
+	if err := call(func() C.int { return C.convene_group_wait(g.c(), &try) }); !errors.Is(err, ErrTimedOut) {
+		return err
+	}
 	return await(ctx, g.name, func(w *wait) C.int {
-		w.how.fail_fast, w.how.keep_going = boolToC(settings.FailFast), boolToC(settings.KeepGoing)
+		w.how.fail_fast, w.how.keep_going = try.fail_fast, try.keep_going
 		return C.convene_poller_wait_group(w.poller, g.c(), w.how, w.callback, nil, w.number)
 	}).err
 }

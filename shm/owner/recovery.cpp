@@ -10,6 +10,7 @@ constexpr i64 probe_interval_ns = 30'000'000;
 // Pauses between throttled recoveries, in multiples of what the last one cost.
 constexpr i64 routine_rest = 50;
 constexpr i64 last_chance_rest = 4;
+constexpr i64 least_rest_ns = 10'000;  // Less than it takes to kill a process.
 
 }  // namespace
 
@@ -57,7 +58,7 @@ bool Object::recover_throttled(Urgency urgency) {
   i64 now = now_ns();
   const i64 cost = std::clamp<i64>(header().probe_cost, 0, probe_interval_ns);
   const i64 rest = urgency == Urgency::routine ? std::max(probe_interval_ns, cost * routine_rest)
-                                               : cost * last_chance_rest;
+                                               : std::max(least_rest_ns, cost * last_chance_rest);
   if ((last <= now && last > now - rest) || !header().probed_at.compare_exchange_strong(last, now))
     return false;
 

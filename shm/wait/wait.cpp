@@ -11,8 +11,10 @@ void Wait::give_back_slot() noexcept {
 }
 
 bool Wait::poll_a_last_time() {
-  object_.check_file();
-  object_.recover_throttled(Urgency::last_chance);
+  // The look at the file is throttled too, or it would take most of the time of one who tries in a loop.
+  object_.check_file_lately();
+  object_.check_intact();
+  if (object_.recover_throttled(Urgency::last_chance)) object_.check_file();
   return poll();
 }
 

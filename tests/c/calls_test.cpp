@@ -38,6 +38,9 @@ TEST_F(CCalls, AFailedWaitSaysWhoDiedAndWhoNeverCame) {
   ASSERT_OK(convene_group_create_with_members("boot", services.data(), 0, nullptr, group.out()));
   ASSERT_OK(convene_group_expect(group, "queue"));
   EXPECT_CODE(TIMED_OUT, "queue", convene_group_wait(group, &only_try));
+  convene_wait_options quietly = only_try;
+  quietly.quiet = 1;
+  EXPECT_CODE(TIMED_OUT, "\"boot\": the wait timed out", convene_group_wait(group, &quietly));
   const pid_t dead = die_holding([] { return WaitGroup::open("boot").claim("db"); });
   convene_wait_options how = CONVENE_WAIT_OPTIONS_INIT;
   how.fail_fast = 1;

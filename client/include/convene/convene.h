@@ -150,9 +150,11 @@ typedef struct convene_wait_options {
   int fail_fast;
   /// For a group: never give up on unclaimed units.
   int keep_going;
+  /// A timeout's message does not list who holds and who is missing, which takes time on a large object.
+  int64_t quiet;
 } convene_wait_options;
 #define CONVENE_WAIT_OPTIONS_INIT \
-  { sizeof(convene_wait_options), CONVENE_FOREVER, NULL, NULL, 0, 0 }
+  { sizeof(convene_wait_options), CONVENE_FOREVER, NULL, NULL, 0, 0, 0 }
 
 typedef struct convene_exec_options {
   size_t size;

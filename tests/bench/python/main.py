@@ -18,10 +18,13 @@ from functools import partial
 from typing import Any
 
 import filelock
+from calls import time_calls
 
 import convene
 
-TRIALS, TRIAL_SECONDS = (1, 0.001) if sys.argv[1:] == ["--quick"] else (5, 0.1)
+QUICK = sys.argv[1:] == ["--quick"]
+TRIALS, TRIAL_SECONDS = (1, 0.001) if QUICK else (5, 0.1)
+SIZES = [0, 3] if QUICK else [0, 1500, 15000]
 
 forking = multiprocessing.get_context("fork")
 
@@ -211,6 +214,10 @@ def main() -> None:
     )
     modules = {"convene": "convene", "multiprocessing": "multiprocessing.synchronize", "filelock": "filelock"}
     print_row("Import", {name: import_time(module) for name, module in modules.items()})
+
+    print(f"\n| Call | {' | '.join(f'N = {size}' for size in SIZES)} |\n|---|{'---|' * len(SIZES)}")
+    for call, times in time_calls(SIZES, TRIALS, TRIAL_SECONDS / 3).items():
+        print(f"| {call} | {' | '.join(map(show, times))} |")
 
 
 if __name__ == "__main__":

@@ -48,6 +48,14 @@ type row struct {
 	samples []float64
 }
 
+func repeated(name string, times int, call func()) *row {
+	return &row{name: name, times: times, run: func(times int) {
+		for i := 0; i < times; i++ {
+			call()
+		}
+	}}
+}
+
 func (r *row) median() float64 {
 	sort.Float64s(r.samples)
 	return r.samples[len(r.samples)/2]
@@ -58,6 +66,9 @@ func timeCalls(trials int) {
 	mutex := must(convene.CreateMutex(""))
 	step := must(convene.CreateBarrier("", 2))
 	first, second := must(step.Join("")), must(step.Join(""))
+	permits, taken := must(convene.CreateSemaphore("", 1)), must(convene.CreateSemaphore("", 1))
+	defer must(taken.Acquire(ctx, "")).Release()
+	turn, changed := must(convene.CreateShared("", int64(0))), must(convene.CreateCond(""))
 	rows := []*row{
 		{name: "Add + Done", times: 500_000, run: func(times int) {
 			for i := 0; i < times; i++ {
@@ -86,6 +97,43 @@ func timeCalls(trials int) {
 				check(mutex.Lock(ctx))
 				check(mutex.Unlock())
 			}
+		}},
+		repeated("Add + Claim + Done", 20_000, func() {
+			check(group.Add(1))
+			check(must(group.Claim(ctx, "label")).Done())
+		}),
+		repeated("Wait, at zero", 5000, func() { check(group.Wait(ctx)) }),
+		repeated("Go + Wait", 1000, func() {
+			check(group.Go(ctx, "", func(context.Context) error { return nil }))
+			check(group.Wait(ctx))
+		}),
+		repeated("Status", 5000, func() { must(group.Status()) }),
+		repeated("Acquire + Release", 20_000, func() { check(must(permits.Acquire(ctx, "")).Release()) }),
+		repeated("TryAcquire, in vain", 5000, func() {
+			_, _, err := taken.TryAcquire("")
+			check(err)
+		}),
+		repeated("Update of a Shared", 20_000, func() { check(turn.Update(ctx, func(*int64) error { return nil })) }),
+		repeated("Signal, nobody waits", 20_000, func() { check(changed.Signal()) }),
+		repeated("Create + Close", 200, func() { check(must(convene.CreateWaitGroup("")).Close()) }),
+		{name: "Lock + Unlock, 8 goroutines", times: 8000, run: func(times int) {
+			together(8, func(int) {
+				for i := 0; i < times/8; i++ {
+					check(mutex.Lock(ctx))
+					check(mutex.Unlock())
+				}
+			})()
+		}},
+		{name: "Cond turns, 2 goroutines", times: 500, run: func(times int) {
+			together(2, func(index int) {
+				for i := 0; i < times; i++ {
+					guard := must(turn.Lock(ctx))
+					check(changed.WaitUntil(ctx, guard, func() bool { return guard.Value%2 == int64(index) }))
+					guard.Value++
+					check(guard.Commit())
+					check(changed.Signal())
+				}
+			})()
 		}},
 		{name: "A phase of a barrier, 2 goroutines", times: 1000, run: func(times int) {
 			together(2, func(index int) {
