@@ -116,8 +116,13 @@ void WaitGroup::expect(std::string_view member) const { object_of<Group>(*this).
 
 std::optional<Task> WaitGroup::begin_by(Source source, std::string_view label, detail::Deadline deadline,
                                         const std::stop_token& stop) const {
+  auto& group = object_of<Group>(*this);
+  if (const shm::u32 counter = group.counter();
+      source == Source::claim && counter != 0 && label.empty() && group.try_toggle<1, true>(counter)) {
+    return Task(object(), counter, shm::this_process());
+  }
   const shm::NewTask task{source == Source::claim ? shm::Source::claim : shm::Source::start, label};
-  const std::optional<shm::Effect> begun = begin_when_room(object_of<Group>(*this), task, deadline, stop);
+  const std::optional<shm::Effect> begun = begin_when_room(group, task, deadline, stop);
   if (!begun) return std::nullopt;
   return Task(object(), begun->slot, shm::this_process());
 }
@@ -142,9 +147,14 @@ void WaitGroup::go_erased(std::function<void()> fn, std::string_view label, cons
 }
 
 bool WaitGroup::wait_by(detail::Deadline deadline, const WaitOptions& how) const {
-  shm::GroupWait wait(object_of<Group>(*this), how);
+  auto& group = object_of<Group>(*this);
+  if (group.is_at_good_zero()) {
+    detail::reap_children(group);
+    return true;
+  }
+  shm::GroupWait wait(group, how);
   const bool over = block_or_cancel(wait, deadline, how.stop);
-  detail::reap_children(*object());
+  detail::reap_children(group);
   if (over && wait.failed()) throw wait.report();
   return over;
 }

@@ -32,9 +32,12 @@ class Group final : public Tasks {
   /// 0 until this process has one.
   [[nodiscard]] u32 counter() const { return kept_.get(); }
   /// The common case of starting an unlabelled task (`change` is 1) and of `done` (-1): the last change was
-  /// this process's opposite one.
-  template <int change>
+  /// this process's opposite one. With `claims`, the task that starts takes an added unit.
+  template <int change, bool claims = false>
   [[nodiscard]] bool try_toggle(u32 counter);
+
+  /// The common case of a wait that is over at once: the count is zero, and no failure is on record.
+  [[nodiscard]] bool is_at_good_zero();
 
   /// Whether a failure is on record. Now and then it looks for the dead first, so it is cheap enough to poll.
   [[nodiscard]] bool failed();
@@ -133,7 +136,15 @@ inline bool Group::try_add(i64 delta) {
   return header().word.replace_value(seen, seen + static_cast<u64>(delta));
 }
 
-template <int change>
+// Reads in the same order as a GroupWait. Only a failure that is the word's last change can be unsettled.
+inline bool Group::is_at_good_zero() {
+  check_file_lately();
+  const u64 cleared = header().cleared.stamp();
+  const Word word = Word::from(header().word.load());
+  return State::from(word.state).total() == 0 && !is_failure(word.op) && header().failures.stamp() <= cleared;
+}
+
+template <int change, bool claims>
 [[gnu::always_inline]] inline bool Group::try_toggle(u32 counter) {
   constexpr Op from = change > 0 ? Op::hold_none : Op::hold_one;
   constexpr Op to = change > 0 ? Op::hold_one : Op::hold_none;
@@ -150,7 +161,8 @@ template <int change>
     return false;
   }
   if (change > 0 && (state.running == max_running || state.total() >= max_count)) return false;
-  constexpr u64 one_task = State::Running::put(1);
+  if (claims && state.unclaimed == 0) return false;
+  constexpr u64 one_task = State::Running::put(1) - State::Unclaimed::put(claims ? 1 : 0);
   return replace_toggled<from, to>(seen, change > 0 ? seen.value + one_task : seen.value - one_task);
 }
 

@@ -98,8 +98,12 @@ void RoomQueue::leave(u64 place) const {
   static_cast<void>(first());
 }
 
-void RoomQueue::ring_first() const {
-  if (const u64 place = first(); place != 0) ring(object_, PlaceSlot::get32(place));
+// On a busy machine the first may have been rung long ago, and the second need not wait for it to get a core.
+void RoomQueue::ring_first(i64 room) const {
+  const u64 place = first();
+  if (place == 0 || ring(object_, PlaceSlot::get32(place)) || room < 2) return;
+  const u64 next = object_.slot(PlaceSlot::get32(place)).next_place;
+  if (next > place && is_shown(next)) ring(object_, PlaceSlot::get32(next));
 }
 
 Deadline RoomQueue::hurry_first() const {

@@ -31,7 +31,7 @@ class RoomQueue {
   void hold(u64 place) const;
   void leave(u64 place) const;
 
-  void ring_first() const;
+  void ring_first(i64 room = 1) const;
 
   /// For a waiter that sees room which is not for it. Gives the first waiter a short time to take the room,
   /// and passes it over when that is up. Returns when to look again.

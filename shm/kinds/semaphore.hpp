@@ -69,7 +69,7 @@ inline void Semaphore::release(u32 number) {
       !replace_toggled<Op::hold_one, Op::hold_none>(seen, seen.value - Running::put(1))) {
     return done(number);
   }
-  if (const RoomQueue queue(*this); !queue.is_empty()) queue.ring_first();
+  if (const RoomQueue queue(*this); !queue.is_empty()) queue.ring_first(room());
 }
 
 }  // namespace convene::shm

@@ -5,6 +5,11 @@
 #include "shm/segment/life.hpp"
 
 namespace convene::shm {
+namespace {
+
+constexpr u64 nobody = Cell::Seat::max;  // The seat that expects an object's first members.
+
+}  // namespace
 
 Tasks::Tasks(File& file, const Identity& identity, Role role, Rules rules)
     : Object(file, identity, role), size_(header().size), rules_(rules) {
@@ -21,7 +26,7 @@ Effect Tasks::effect_of(const Word& word) const {
 
 void Tasks::announce(u64 concerned, bool made_room) {
   if (concerned != 0) ring_all(*this, concerned);
-  if (made_room && size_ != 0) RoomQueue(*this).ring_first();
+  if (made_room && size_ != 0) RoomQueue(*this).ring_first(room());
 }
 
 bool Tasks::took_effect(u64 version) {
@@ -93,13 +98,14 @@ i64 Tasks::expect(std::string_view member, const BeforeSwap& before_swap) {
 }
 
 void Tasks::expect_first(std::span<const std::string> members) {
-  for (const std::string& member : members) expect_with(Cell::Seat::max, member, {});
+  for (const std::string& member : members) expect_with(nobody, member, {});
 }
 
 i64 Tasks::expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap) {
   const u32 number = take_member_slot(*this, member, seat);
   const auto plan = [&](const Word&) {
-    if (find_member(*this, member) != 0) throw_duplicate_member(name(), member);
+    // The first members were checked when the blueprint was made.
+    if (seat != nobody && find_member(*this, member) != 0) throw_duplicate_member(name(), member);
     if (expected() >= max_members) throw_too_many_members(name());
     extend_format();
     return Change{Op::expect, number, {0, 1}};

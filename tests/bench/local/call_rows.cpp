@@ -64,7 +64,7 @@ void enter_call_rows() {
   enter_shared_row<4096>();
   enter_shared_row<max_shared_bytes>();
 
-  for (const int members : {1, 4096}) {
+  for (const int members : {1, 400, 4096}) {
     enter_group_call("start + done with a label", members,
                      [](const WaitGroup& group) { group.start("label").done(); });
     enter_group_call("status", members, [](const WaitGroup& group) { static_cast<void>(group.status()); });
@@ -90,6 +90,11 @@ void enter_call_rows() {
   enter_group_call("exec + wait", 1, [](const WaitGroup& group) {
     group.exec({"true"});
     group.wait();
+  });
+  enter("try_lock, in vain", "convene", [] {
+    const auto mutex = Mutex::create();
+    const std::scoped_lock held(mutex);
+    return run_alone([&] { static_cast<void>(mutex.try_lock()); });
   });
   enter("signal + broadcast, nobody waits", "convene", [] {
     const auto cond = Cond::create();

@@ -129,7 +129,7 @@ void enter_group_rows() {
   enter_groups("start + done, 2 processes", []<class Group>() { return start_and_done<Group>(2, false); });
   enter("start + done, 2 processes", "Go", in_go("add", 2));
 
-  for (const int workers : {1, 2, 3, 8, 16, 64, 200, 512}) {
+  for (const int workers : {1, 2, 3, 8, 16, 64, 90, 200, 512}) {
     const std::string row = enter_rounds(workers, 0us, Surroundings::idle);
     enter(row, "Go", in_go("round", workers));
     if (workers == 1) enter(row, "bare", [] { return rounds<BareGroup>(1, 0ns); });
@@ -143,7 +143,7 @@ void enter_group_rows() {
     for (const auto work : {1us, 30us, 1000us}) enter_rounds(workers, work, Surroundings::idle);
   }
   for (const Surroundings surroundings : {Surroundings::busy, Surroundings::one_core}) {
-    for (const int workers : {1, 2, 8, 64, 512}) enter_rounds(workers, 0us, surroundings);
+    for (const int workers : {1, 2, 8, 90, 512}) enter_rounds(workers, 0us, surroundings);
     enter_rounds(5, 30us, surroundings);
   }
 }

@@ -235,7 +235,7 @@ void run_bystander(const std::string& address, const std::string& group) {
 void time_crowds() {
   print_heading({"Remote waiters over groups", "Daemon's threads", "Resident memory", "Share of a core, idle",
                  "All released in"});
-  for (const int groups : {100, 1000}) hold_waiters(static_cast<std::size_t>(scaled(groups)));
+  for (const int groups : {1000, 10'000}) hold_waiters(static_cast<std::size_t>(scaled(groups)));
   print_heading({"On one group", "Over in", "Slowest call on another group", "Daemon's peak memory"});
   kill_holder(scaled(60'000));
   expire_leases(scaled(60'000));

@@ -106,6 +106,7 @@ TEST(GroupPoints, AFirstStartLeavesNoTaskOrALostOne) { beginning({}); }
 TEST(GroupPoints, AFastStartLeavesNoTaskOrALostOne) { beginning({.toggles = true}); }
 TEST(GroupPoints, ASecondStartLeavesOneLostTaskOrTwo) { beginning({.siblings = 1}); }
 TEST(GroupPoints, AStartThatGrowsTheTableLeavesNoTaskOrALostOne) { beginning({.label = "w", .crowd = 4}); }
+TEST(GroupPoints, AFastClaimLeavesTheUnitOrALostTask) { beginning({.claims = true, .toggles = true}); }
 TEST(GroupPoints, AClaimLeavesTheUnitOrALostTask) { beginning({.label = "w", .claims = true}); }
 
 void end_task(Stage& stage, const Way& way) {
