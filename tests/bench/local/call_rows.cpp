@@ -2,6 +2,7 @@
 
 #include <boost/interprocess/sync/named_mutex.hpp>
 #include <convene/convene.hpp>
+#include <mutex>
 
 #include "tests/bench/local/trial.hpp"
 #include "tests/support/process.hpp"
