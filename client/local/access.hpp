@@ -9,6 +9,8 @@
 
 namespace convene::detail {
 
+using ObjectPtr = std::shared_ptr<shm::Object>;
+
 /// Lets one part of the library reach into the public classes of another.
 struct Access {
   static const std::shared_ptr<shm::Object>& object(const Handle& handle) { return handle.object(); }

@@ -17,7 +17,7 @@ namespace {
 using detail::Access;
 using detail::object_of;
 using Job = shm::WaitSet::Job;
-using ObjectPtr = std::shared_ptr<shm::Object>;
+using detail::ObjectPtr;
 
 // A group's other lanes are the ways to wait for its zero.
 constexpr shm::WaitSet::Lane room_lane = 4;

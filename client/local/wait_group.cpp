@@ -9,12 +9,14 @@
 #include "shm/kinds/failure_records.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/room_wait.hpp"
+#include "shm/objects/lifetime.hpp"
 
 namespace convene {
 namespace {
 
 using detail::end_quietly;
 using detail::object_of;
+using detail::ObjectPtr;
 using detail::Opening;
 using detail::run_task;
 using shm::Group;
@@ -23,6 +25,24 @@ using shm::Group;
 [[gnu::noinline]] void add_slowly(Group& group, shm::i64 delta) { group.add(delta); }
 [[gnu::noinline]] Task start_slowly(const WaitGroup& group, std::string_view label) {
   return group.start(label, {});
+}
+
+// For a task that has just toggled the counter on, and so is the only one in it. A pointer that owns nothing
+// stands for the object's loan.
+ObjectPtr borrow_or_share(const ObjectPtr& group) {
+  return group->loan().try_borrow() ? ObjectPtr(ObjectPtr(), group.get()) : group;
+}
+
+bool is_borrowed(const ObjectPtr& group) { return group.use_count() == 0; }
+
+// Lets go of the task's group, after `end` if the task is this process's.
+template <class End>
+[[gnu::noinline]] void end_slowly(ObjectPtr& of_task, shm::u32 process, End end) {
+  const ObjectPtr group = std::move(of_task);
+  if (!group || process != shm::this_process()) return;
+  const auto give_back = [](shm::Object* object) { shm::end_loan(object); };
+  const std::unique_ptr<shm::Object, decltype(give_back)> loan(is_borrowed(group) ? group.get() : nullptr);
+  end(static_cast<Group&>(*group));
 }
 
 // A wait may have reported a task that is not yet on record. Its process is gone in a moment.
@@ -53,16 +73,21 @@ Task& Task::operator=(Task&& other) noexcept {
 }
 
 [[gnu::flatten]] void Task::done() {
-  const std::shared_ptr<shm::Object> object = std::move(group_);
-  if (!object || process_ != shm::this_process()) return;
-  auto& group = static_cast<Group&>(*object);
-  if (slot_ != group.counter() || !group.try_toggle<-1>(slot_)) [[unlikely]]
-    group.done(slot_);
+  bool ended = false;
+  if (group_ && process_ == shm::this_process()) [[likely]] {
+    auto& group = static_cast<Group&>(*group_);
+    const auto toggle = [&] { return ended = group.try_toggle<-1>(slot_); };
+    if (is_borrowed(group_) ? group.loan().try_give_back(toggle) : slot_ == group.counter() && toggle())
+        [[likely]]
+      return group_.reset();
+  }
+  end_slowly(group_, process_, [ended, slot = slot_](Group& group) {
+    if (!ended) group.done(slot);
+  });
 }
 
 void Task::fail(std::string_view reason) {
-  const std::shared_ptr<shm::Object> object = std::move(group_);
-  if (object && process_ == shm::this_process()) static_cast<Group&>(*object).fail(slot_, reason);
+  end_slowly(group_, process_, [&](Group& group) { group.fail(slot_, reason); });
 }
 
 void Task::abandon() noexcept { end_quietly(*this, detail::abandon_reason()); }
@@ -111,7 +136,7 @@ void WaitGroup::expect(std::string_view member) const { object_of<Group>(*this).
   const shm::u32 counter = group.counter();
   if (counter == 0 || !label.empty() || !group.try_toggle<1>(counter)) [[unlikely]]
     return start_slowly(*this, label);
-  return {object(), counter, shm::this_process()};
+  return {borrow_or_share(object()), counter, shm::this_process()};
 }
 
 std::optional<Task> WaitGroup::begin_by(Source source, std::string_view label, detail::Deadline deadline,
@@ -119,7 +144,7 @@ std::optional<Task> WaitGroup::begin_by(Source source, std::string_view label, d
   auto& group = object_of<Group>(*this);
   if (const shm::u32 counter = group.counter();
       source == Source::claim && counter != 0 && label.empty() && group.try_toggle<1, true>(counter)) {
-    return Task(object(), counter, shm::this_process());
+    return Task(borrow_or_share(object()), counter, shm::this_process());
   }
   const shm::NewTask task{source == Source::claim ? shm::Source::claim : shm::Source::start, label};
   const std::optional<shm::Effect> begun = begin_when_room(group, task, deadline, stop);

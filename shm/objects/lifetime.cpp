@@ -100,18 +100,23 @@ void leave_as_user(Object& object) {
   if (!update_lifetime(*map_object(file, Role::visitor), file)) discard(file);
 }
 
+// Needs a ForkGuard.
+void destroy(Object* raw, Role role) noexcept {
+  const std::unique_ptr<Object> object(raw);
+  const auto entry = users().find(object->inode());
+  if (entry != users().end() && entry->second.expired()) users().erase(entry);
+  try {
+    if (!object->is_removed()) role == Role::user ? leave_as_user(*object) : object->leave();
+  } catch (const std::exception&) {
+    return;  // The segment is damaged or out of reach, which whoever looks next reports.
+  }
+}
+
 // A handle that leaves the object when its last copy goes.
 std::shared_ptr<Object> share(std::unique_ptr<Object> mapped, Role role) {
-  std::shared_ptr<Object> shared(mapped.release(), [role](Object* raw) {
+  std::shared_ptr<Object> shared(mapped.release(), [role](Object* object) {
     const ForkGuard guard;
-    const std::unique_ptr<Object> object(raw);
-    const auto entry = users().find(object->inode());
-    if (entry != users().end() && entry->second.expired()) users().erase(entry);
-    try {
-      if (!object->is_removed()) role == Role::user ? leave_as_user(*object) : object->leave();
-    } catch (const std::exception&) {
-      return;  // The segment is damaged or out of reach, which whoever looks next reports.
-    }
+    if (!object->loan().leave_to_borrower()) destroy(object, role);
   });
   if (role == Role::user) users()[shared->inode()] = shared;
   return shared;
@@ -222,6 +227,12 @@ std::shared_ptr<Object> open(const Directory& directory, std::string_view name, 
   std::shared_ptr<Object> object = try_open(directory, name, role);
   if (!object) throw_not_found(directory, name);
   return object;
+}
+
+void end_loan(Object* user) noexcept {
+  if (user->loan().give_back()) return;
+  const ForkGuard guard;
+  destroy(user, Role::user);
 }
 
 void throw_not_found(const Directory& directory, std::string_view name) {

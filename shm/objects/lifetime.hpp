@@ -33,6 +33,9 @@ enum class Patience {
 [[nodiscard]] std::shared_ptr<Object> open(const Directory& directory, std::string_view name,
                                            Object::Role role);
 
+/// Gives back the user's loan (see loan.hpp), and destroys the object if no handle is left.
+void end_loan(Object* user) noexcept;
+
 [[noreturn]] void throw_not_found(const Directory& directory, std::string_view name);
 [[noreturn]] void throw_already_exists(const Directory& directory, std::string_view name);
 

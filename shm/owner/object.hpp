@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shm/base/kinds.hpp"
+#include "shm/owner/loan.hpp"
 #include "shm/owner/seat.hpp"
 
 namespace convene::shm {
@@ -65,6 +66,8 @@ class Object : public SeatedSegment {
   /// Frees the idle slots that this process keeps, and lets go of its seat and the mapping. That is a
   /// courtesy: others do the same for a process that dies instead.
   void leave();
+
+  [[nodiscard]] Loan& loan() { return loan_; }
 
   // Slots, in object.cpp.
 
@@ -148,6 +151,7 @@ class Object : public SeatedSegment {
   void free_dead_slots(Probe& probe, Recoveries& done);
 
   KeptSlot spare_;
+  Loan loan_;
   std::atomic<Deadline> suspects_due_{};  // When `recover_suspects` has rested enough,
   std::atomic<Deadline> alarm_ends_{};    // and until when it asks for further calls.
 };
