@@ -39,10 +39,10 @@ bool is_borrowed(const ObjectPtr& group) { return group.use_count() == 0; }
 template <class End>
 [[gnu::noinline]] void end_slowly(ObjectPtr& of_task, shm::u32 process, End end) {
   const ObjectPtr group = std::move(of_task);
-  if (!group || process != shm::this_process()) return;
-  const auto give_back = [](shm::Object* object) { shm::end_loan(object); };
-  const std::unique_ptr<shm::Object, decltype(give_back)> loan(is_borrowed(group) ? group.get() : nullptr);
-  end(static_cast<Group&>(*group));
+  const bool own = process == shm::this_process();
+  const std::unique_ptr<shm::Object, void (*)(shm::Object*)> loan(
+      is_borrowed(group) ? group.get() : nullptr, own ? shm::end_loan : shm::end_inherited_loan);
+  if (group && own) end(static_cast<Group&>(*group));
 }
 
 // A wait may have reported a task that is not yet on record. Its process is gone in a moment.

@@ -87,6 +87,7 @@ class ObjectCache {
   bool is_current(Entry& entry, Use use) {
     try {
       if (use == Use::by_lease) {
+        entry.touched_at = {};  // The call may end the lease that keeps the object alive.
         entry.object->check_file();
         return true;
       }

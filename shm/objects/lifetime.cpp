@@ -91,6 +91,12 @@ std::map<Inode, std::weak_ptr<Object>>& users() {
   return all;
 }
 
+// Those that only a borrower keeps, with the process in which that began. Also under a ForkGuard.
+std::map<Object*, u32>& orphans() {
+  static auto& all = *new std::map<Object*, u32>;
+  return all;
+}
+
 // Starts the linger or ends the object, if this user was the last. Others do the same for one that dies
 // instead.
 void leave_as_user(Object& object) {
@@ -103,6 +109,7 @@ void leave_as_user(Object& object) {
 // Needs a ForkGuard.
 void destroy(Object* raw, Role role) noexcept {
   const std::unique_ptr<Object> object(raw);
+  orphans().erase(raw);
   const auto entry = users().find(object->inode());
   if (entry != users().end() && entry->second.expired()) users().erase(entry);
   try {
@@ -116,7 +123,8 @@ void destroy(Object* raw, Role role) noexcept {
 std::shared_ptr<Object> share(std::unique_ptr<Object> mapped, Role role) {
   std::shared_ptr<Object> shared(mapped.release(), [role](Object* object) {
     const ForkGuard guard;
-    if (!object->loan().leave_to_borrower()) destroy(object, role);
+    if (!object->loan().leave_to_borrower()) return destroy(object, role);
+    orphans()[object] = this_process();
   });
   if (role == Role::user) users()[shared->inode()] = shared;
   return shared;
@@ -233,6 +241,12 @@ void end_loan(Object* user) noexcept {
   if (user->loan().give_back()) return;
   const ForkGuard guard;
   destroy(user, Role::user);
+}
+
+void end_inherited_loan(Object* user) noexcept {
+  const ForkGuard guard;
+  const auto orphan = orphans().find(user);
+  if (orphan != orphans().end() && orphan->second != this_process()) destroy(user, Role::user);
 }
 
 void throw_not_found(const Directory& directory, std::string_view name) {

@@ -35,6 +35,8 @@ enum class Patience {
 
 /// Gives back the user's loan (see loan.hpp), and destroys the object if no handle is left.
 void end_loan(Object* user) noexcept;
+/// The same for a forked child's copy of the borrower. Its object may be gone already.
+void end_inherited_loan(Object* user) noexcept;
 
 [[noreturn]] void throw_not_found(const Directory& directory, std::string_view name);
 [[noreturn]] void throw_already_exists(const Directory& directory, std::string_view name);

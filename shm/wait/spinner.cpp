@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "shm/owner/seat_index.hpp"
 #include "shm/wait/yield_ban.hpp"
 
 namespace convene::shm {
@@ -50,7 +51,12 @@ Spinner::Spinner(const Segment& segment, Deadline deadline, Goal goal)
 Spinner::~Spinner() {
   if (goal_ != Goal::event) return;
   if (phase_ == Phase::spinning) experience.spin_rest = 0;
-  experience.waited_long = phase_ == Phase::sleeping && yields_ != 0 && Clock::now() - began_ > long_wait;
+  experience.waited_long = false;
+  if (phase_ != Phase::sleeping) return;
+  if (yields_ == 0 && segment_.capacity() <= crowd_slots) return;  // Spares most sleeps the clock.
+  const Deadline now = Clock::now();
+  experience.waited_long = yields_ != 0 && now - began_ > long_wait;
+  note_turn(segment_.header(), now);  // Or a crowd that wakes would look like a stranger to those who yield.
 }
 
 bool Spinner::pause() {

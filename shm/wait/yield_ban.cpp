@@ -21,20 +21,6 @@ using TurnCore = Bits<0, 12>;
 using TurnTime = Bits<12, 20>;
 constexpr auto turn_unit = 64us;
 
-thread_local Deadline thread_ban_end{};
-
-// Notes that a waiter runs on this core, and returns how long ago one last did. Relaxed, as it is a hint.
-Clock::duration note_turn(Header& header, Deadline now) {
-  const auto core = static_cast<u32>(sched_getcpu());
-  const auto time = static_cast<u64>(now.time_since_epoch() / turn_unit);
-  const auto turn = static_cast<u32>(TurnCore::put(core) | TurnTime::put(time));
-  std::atomic<u32>& cell = header.last_turns[core % header.last_turns.size()];
-  const u32 last = cell.load(std::memory_order_relaxed);
-  if (last != turn) cell.store(turn, std::memory_order_relaxed);
-  const bool same_core = TurnCore::get(last) == TurnCore::get(turn);
-  return same_core ? TurnTime::get32(turn - last) * turn_unit : Clock::duration::max();
-}
-
 // A loss soon after a ban means that the strangers are still there, unless newcomers took the time.
 void ban_yields(Header& header, i64 now, Clock::duration lost, bool newcomers) {
   const i64 last_end = header.yield_ban_end;
@@ -49,11 +35,21 @@ void ban_yields(Header& header, i64 now, Clock::duration lost, bool newcomers) {
 
 }  // namespace
 
+// Relaxed, as it is a hint.
+Clock::duration note_turn(Header& header, Deadline now) {
+  const auto core = static_cast<u32>(sched_getcpu());
+  const auto time = static_cast<u64>(now.time_since_epoch() / turn_unit);
+  const auto turn = static_cast<u32>(TurnCore::put(core) | TurnTime::put(time));
+  std::atomic<u32>& cell = header.last_turns[core % header.last_turns.size()];
+  const u32 last = cell.load(std::memory_order_relaxed);
+  if (last != turn) cell.store(turn, std::memory_order_relaxed);
+  const bool same_core = TurnCore::get(last) == TurnCore::get(turn);
+  return same_core ? TurnTime::get32(turn - last) * turn_unit : Clock::duration::max();
+}
+
 bool are_yields_banned(const Header& header, Deadline now) {
-  const auto is_in_force = [&](Deadline end) { return now < end && end - now <= 2 * max_ban; };
-  if (is_in_force(thread_ban_end)) return true;
-  thread_ban_end = Deadline(Clock::duration(header.yield_ban_end));
-  return is_in_force(thread_ban_end);
+  const Deadline end{Clock::duration(header.yield_ban_end)};
+  return now < end && end - now <= 2 * max_ban;
 }
 
 // A yield may rightly take one turn of every other waiter, however many there are. What it lost is the time

@@ -8,7 +8,10 @@
 
 namespace convene::shm {
 
-/// A thread takes a ban with it to other objects, since the strangers are the same.
+/// Notes that a waiter runs on this core, so that it is not taken for a stranger. Returns how long ago one
+/// last did.
+Clock::duration note_turn(Header& header, Deadline now);
+
 [[nodiscard]] bool are_yields_banned(const Header& header, Deadline now);
 
 /// Yields at the time `now`, and bans yields if a stranger got the core. Returns the time afterwards.

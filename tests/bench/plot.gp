@@ -1,7 +1,6 @@
 # Plots the barriers in the local benchmark's table, idle and busy side by side.
 # Usage: gnuplot -c tests/bench/plot.gp docs/benchmarks.md >docs/barrier.svg
 set terminal svg size 900,400 font "sans-serif,14" background "white"
-set datafile separator "|"
 set logscale xy
 set xrange [1.6:640]
 set yrange [0.05:10000]
@@ -11,20 +10,20 @@ set grid
 set xlabel "Member processes, on two cores"
 set ylabel "Microseconds for one phase"
 
-rows(suffix) = "< grep -E '^[|] barrier, [0-9]+ members" . suffix . " [|]' " . ARG1
-members(cell) = real(word(cell, 2))
+# Gives "MEMBERS TIME UNIT" for each row that has a time after `label`.
+rows(suffix, label) = "< sed -nE 's/^[|] barrier, ([0-9]+) members" . suffix . " [|]" . label . \
+  " ([0-9.]+) ([^ ,]+).*/\\1 \\2 \\3/p' " . ARG1
 unit(name) = name eq "ns" ? 0.001 : name eq "ms" ? 1000 : 1
-microseconds(cell) = words(cell) == 0 ? NaN : real(word(cell, 1)) * unit(word(cell, 2))
 
 array names[3] = ["convene", "pthread", "Open MPI"]
-array columns[3] = [3, 5, 6]
+array labels[3] = ["", ".*pthread", ".*Open MPI"]
 array titles[2] = ["Idle", "Beside two busy loops"]
 array suffixes[2] = ["", ", busy"]
 set multiplot layout 1, 2
 do for [panel = 1:2] {
   set title titles[panel]
   set key bottom right
-  plot for [tool = 1:3] rows(suffixes[panel]) using (members(strcol(2))):(microseconds(strcol(columns[tool]))) \
+  plot for [tool = 1:3] rows(suffixes[panel], labels[tool]) using 1:($2 * unit(strcol(3))) \
     with linespoints linewidth (tool == 1 ? 3 : 1.5) title names[tool]
 }
 unset multiplot

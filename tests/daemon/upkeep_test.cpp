@@ -35,6 +35,16 @@ TEST_F(DaemonUpkeep, TheCallAfterARunOfCallsFindsThatItsGroupHasGone) {
   }
 }
 
+TEST_F(DaemonUpkeep, TheCallAfterTheLastLeaseFindsThatItsGroupHasGone) {
+  std::optional<WaitGroup> group = WaitGroup::create("g");
+  const std::string lease = client.start("name: 'g' ttl { seconds: 600 }")->lease();
+  group.reset();
+  for (const auto until = std::chrono::steady_clock::now() + 200ms; std::chrono::steady_clock::now() < until;)
+    ASSERT_EQ(client.add("name: 'g' delta: 1").verdict(), "OK");
+  EXPECT_VERDICT("OK", client.finish(field("lease", lease)));
+  EXPECT_VERDICT("not_found", client.add("name: 'g' delta: 1"));
+}
+
 TEST_F(DaemonUpkeep, EachRecoveryIsOneLineThatNamesObjectAndProcess) {
   const auto group = WaitGroup::create("g", 1);
   auto mutex = Mutex::create("m");

@@ -53,6 +53,14 @@ TEST_F(TaskLifetime, AForkedChildInheritsNoLoan) {
   task.done();
 }
 
+TEST_F(TaskLifetime, AChildLetsGoOfTheGroupWithItsCopyOfTheTask) {
+  Task task = task_without_a_handle();
+  const Child child = keeping([&] { return task = Task(), 0; });
+  EXPECT_EQ(status("g").count, 1);
+  task.done();
+  EXPECT_THAT(dir().files(), IsEmpty());
+}
+
 TEST_F(ThreadsTaskLifetime, ADoneMayRaceWithTheLastHandle) {
   constexpr int rounds = 2000;
   Task task;

@@ -66,7 +66,7 @@ Cost phases_with_mpi(int members) {
       {MPIEXEC_PATH, "--allow-run-as-root", "--host",
        "localhost:" + std::to_string(std::thread::hardware_concurrency()), "--map-by", "slot:OVERSUBSCRIBE",
        "--mca", "oob_tcp_if_include", "lo", "--mca", "pml", "ob1", "--mca", "btl", "self,vader", "-n",
-       std::to_string(members), MPI_PEER_PATH},
+       std::to_string(members), MPI_PEER_PATH, std::to_string(trial_length.count())},
       [] { setenv("TMPDIR", std::getenv("CONVENE_DIR"), 1); }, std::chrono::minutes(2));
   if (run.status != 0) throw std::runtime_error("Open MPI failed: " + run.err);
   return {.wall = std::stod(run.out)};

@@ -36,42 +36,46 @@ Cost run_in(Surroundings surroundings, const std::function<Cost()>& trial) {
     CPU_SET(static_cast<unsigned>(sched_getcpu()), &one);
     sched_setaffinity(0, sizeof one, &one);
   }
+  // The scheduler takes some tenths of a second to settle who shares a core with a busy loop.
+  trial_length = std::chrono::milliseconds(surroundings == Surroundings::busy ? 400 : 100);
   const Cost cost = trial();
   sched_setaffinity(0, sizeof all, &all);
   return cost;
 }
 
-std::string cell(const Row& row, const std::string& contestant) {
-  return row.contains(contestant) ? median_and_spread(row.at(contestant).wall) : "";
-}
+bool is_for_scale(const std::string& tool) { return tool == "Go" || tool == "bare"; }
 
 void print_comparison(const std::string& name, const Row& row) {
   const Samples& ours = row.at("convene");
-  const Samples* fastest = nullptr;
-  std::string other;  // A row has at most one peer without a column of its own.
-  for (const auto& [peer, samples] : row) {
-    if (peer == "convene" || peer == "Go" || peer == "bare") continue;
-    if (peer != "Boost" && peer != "pthread") other = cell(row, peer) + " (" + peer + ")";
-    if (fastest == nullptr || median(samples.wall) < median(fastest->wall)) fastest = &samples;
+  const Row::value_type* fastest = nullptr;
+  for (const auto& peer : row) {
+    if (peer.first == "convene" || is_for_scale(peer.first)) continue;
+    if (fastest == nullptr || median(peer.second.wall) < median(fastest->second.wall)) fastest = &peer;
+  }
+  std::string others;
+  for (const auto& tool : row) {
+    if (tool.first == "convene" || &tool == fastest) continue;
+    others += (others.empty() ? "" : ", ") + tool.first + ' ' + duration_text(median(tool.second.wall));
   }
   const auto ratio = [&](const std::vector<double> Samples::*times) {
-    return fastest != nullptr && median(ours.*times) > 0 && median(fastest->*times) > 0
-               ? figure(median(fastest->*times) / median(ours.*times))
+    return fastest != nullptr && median(ours.*times) > 0 && median(fastest->second.*times) > 0
+               ? figure(median(fastest->second.*times) / median(ours.*times))
                : "";
   };
-  print_row({name, cell(row, "convene"), cell(row, "Boost"), cell(row, "pthread"), other, cell(row, "Go"),
-             cell(row, "bare"), ratio(&Samples::wall),
-             median(ours.cpu) > 0 ? duration_text(median(ours.cpu)) : "", ratio(&Samples::cpu)});
+  print_row({name, median_and_spread(ours.wall),
+             fastest != nullptr ? fastest->first + ' ' + median_and_spread(fastest->second.wall) : "",
+             ratio(&Samples::wall), ratio(&Samples::cpu), others});
 }
 
 void print_tables() {
-  print_heading({"Work", "convene", "Boost", "pthread", "Other", "Go", "Bare", "Ratio", "CPU", "CPU ratio"});
+  print_heading({"Work", "convene", "Fastest peer", "Ratio", "CPU ratio", "Others"});
   for (const std::string& name : row_order) {
     if (rows[name].size() > 1 && rows[name].contains("convene")) print_comparison(name, rows[name]);
   }
   print_heading({"Call", "convene"});
   for (const std::string& name : row_order) {
-    if (rows[name].size() == 1) print_row({name, cell(rows[name], "convene")});
+    if (rows[name].size() == 1 && rows[name].contains("convene"))
+      print_row({name, median_and_spread(rows[name].at("convene").wall)});
   }
 }
 

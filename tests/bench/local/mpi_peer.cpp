@@ -1,11 +1,13 @@
-// Prints the nanoseconds of one MPI_Barrier, over as long a trial as the other tools get.
+// Prints the nanoseconds of one MPI_Barrier, over a trial of as many milliseconds as its argument says.
 
 #include <mpi.h>
 
 #include <cstdio>
+#include <string>
 
 int main(int argc, char** argv) {
-  constexpr double trial_seconds = 0.1;
+  if (argc != 2) return 2;
+  const double trial_seconds = std::stod(argv[1]) / 1000;
   MPI_Init(&argc, &argv);
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

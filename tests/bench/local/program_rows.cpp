@@ -128,7 +128,20 @@ Cost kill_a_member(const Death& death) {
   });
 }
 
+Cost kill_a_locker(const Death& death) {
+  const test::Scratch<PthreadTools::Mutex> mutex;
+  return kill_over_a_tick(death, [&](int pause_us) {
+    const auto hold = [&] {
+      grow(death.resident_bytes);
+      mutex->lock();
+    };
+    return kill_to_return(
+        hold, [&] { const PthreadTools::Lock lock(*mutex); }, pause_us);
+  });
+}
+
 void enter_death_rows() {
+  enter("SIGKILL of 2 GiB to a fail_fast waiter", "pthread", [] { return kill_a_locker({2UL << 30}); });
   for (const bool with_daemon : {true, false}) {
     const std::string daemon = with_daemon ? "" : ", no daemon";
     for (const std::size_t gibibytes : {2U, 8U}) {

@@ -15,6 +15,9 @@ struct Cost {
   double cpu = 0;
 };
 
+/// How long a trial repeats its operation. Set it before the trial forks.
+inline std::chrono::milliseconds trial_length{100};
+
 /// Times one process's part of a trial, from `start` until its body returns.
 class Stopwatch {
  public:
@@ -33,7 +36,6 @@ class Stopwatch {
 
  private:
   friend Cost run_together(int processes, const std::function<void(int, Stopwatch&)>& body);
-  static constexpr std::chrono::milliseconds trial_length{100};
 
   Clock::time_point began_;
   std::int64_t cpu_at_start_ = 0;
