@@ -19,7 +19,8 @@
 // # Waiting
 //
 // Every wait takes a context. When that ends, the error matches context.Canceled or context.DeadlineExceeded, and at
-// a deadline its message says who is missing. A blocked goroutine holds no thread.
+// a deadline its message says who is missing. A blocked goroutine holds no thread, but that one at a time may
+// spend the first 50 µs of ArriveAndWait on its own.
 //
 // Handles, tasks and permits are safe for concurrent use.
 package convene

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +36,26 @@ func TestABarrierCountsPhases(t *testing.T) {
 	Check(b.Fail("too late to count"))
 	Is(t, ErrorOf(b.ArriveAndWait(ctx)), convene.ErrNotOwner)
 	Equal(t, Must(step.Status()).Phase, 203)
+}
+
+func TestALockIsNotKeptFromItsWaiterByGoroutinesThatTakeItAgain(t *testing.T) {
+	ctx := Setup(t)
+	mutex := Must(convene.CreateMutex("m"))
+	Check(mutex.Lock(ctx))
+	var served atomic.Bool
+	waiter := Async(func() error {
+		Check(mutex.Lock(ctx))
+		served.Store(true)
+		return mutex.Unlock()
+	})
+	for !served.Load() {
+		time.Sleep(time.Millisecond) // Holds the lock nearly all the time, until the context ends the test.
+		Check(ctx.Err())
+		Check(mutex.Unlock())
+		Check(mutex.Lock(ctx))
+	}
+	Check(mutex.Unlock())
+	Check(<-waiter)
 }
 
 func TestADeathOrAFailureBreaksABarrier(t *testing.T) {

@@ -68,7 +68,7 @@ func (m *Mutex) hold(take func(taking) outcome) error {
 	}
 	taken := take(taking{
 		isLock: true,
-		try:    func(how *C.convene_wait_options) (outcome, C.int) { return outcome{}, C.convene_mutex_lock(m.c(), how) },
+		try:    func() (outcome, C.int) { return outcome{}, C.convene_mutex_lock(m.c(), onlyTry) },
 		begin: func(w *wait) C.int {
 			return C.convene_poller_lock_mutex(w.poller, m.c(), w.how, w.callback, nil, w.number)
 		},

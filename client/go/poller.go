@@ -17,7 +17,7 @@ import (
 )
 
 // All waits of the process share one C poller, whose descriptor is in the runtime's own poller. So a goroutine
-// blocks on a channel, and never inside C.
+// blocks on a channel. See brief.go for the one exception.
 var poller struct {
 	sync.Mutex // One thread at a time may use a C poller. Callbacks run under this lock.
 	c          *C.convene_poller
@@ -194,7 +194,7 @@ func await(ctx context.Context, subject string, begin func(w *wait) C.int) outco
 
 // A taking is one way to get a task, a permit or a lock, as C's two functions for it.
 type taking struct {
-	try    func(how *C.convene_wait_options) (outcome, C.int)
+	try    func() (outcome, C.int) // Does not wait.
 	begin  func(w *wait) C.int
 	isLock bool // Its takers are not served in order of arrival.
 }
@@ -202,7 +202,7 @@ type taking struct {
 // tryTake takes without waiting. If it cannot, the error is ErrTimedOut.
 func (h *handle) tryTake(t taking) (taken outcome) {
 	err := h.call(func() (code C.int) {
-		taken, code = t.try(onlyTry)
+		taken, code = t.try()
 		return code
 	})
 	taken.err = err

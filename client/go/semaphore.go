@@ -61,9 +61,9 @@ func (s *Semaphore) TryAcquire(label string) (permit *Permit, ok bool, err error
 func (s *Semaphore) acquiring(label string) taking {
 	semaphore := (*C.convene_semaphore)(s.pointer)
 	return taking{
-		try: func(how *C.convene_wait_options) (outcome, C.int) {
+		try: func() (outcome, C.int) {
 			var permit *C.convene_permit
-			code := C.convene_semaphore_acquire(semaphore, textToC(label), how, &permit)
+			code := C.convene_semaphore_acquire(semaphore, textToC(label), onlyTry, &permit)
 			return outcome{permit: permit}, code
 		},
 		begin: func(w *wait) C.int {

@@ -177,9 +177,9 @@ func lockValue(h *handle, take func(taking) outcome) (unsafe.Pointer, error) {
 	shared := (*C.convene_shared)(h.pointer)
 	taken := take(taking{
 		isLock: true,
-		try: func(how *C.convene_wait_options) (outcome, C.int) {
+		try: func() (outcome, C.int) {
 			var value unsafe.Pointer
-			code := C.convene_shared_lock(shared, how, &value)
+			code := C.convene_shared_lock(shared, onlyTry, &value)
 			return outcome{value: value}, code
 		},
 		begin: func(w *wait) C.int {

@@ -124,9 +124,9 @@ func (g *WaitGroup) TryClaim(label string) (task *Task, ok bool, err error) {
 
 func (g *WaitGroup) starting(label string) taking {
 	return taking{
-		try: func(how *C.convene_wait_options) (outcome, C.int) {
+		try: func() (outcome, C.int) {
 			var task *C.convene_task
-			code := C.convene_group_start_with(g.c(), textToC(label), how, &task)
+			code := C.convene_group_start_with(g.c(), textToC(label), onlyTry, &task)
 			return outcome{task: task}, code
 		},
 		begin: func(w *wait) C.int {
@@ -137,9 +137,9 @@ func (g *WaitGroup) starting(label string) taking {
 
 func (g *WaitGroup) claiming(label string) taking {
 	return taking{
-		try: func(how *C.convene_wait_options) (outcome, C.int) {
+		try: func() (outcome, C.int) {
 			var task *C.convene_task
-			code := C.convene_group_claim_with(g.c(), textToC(label), how, &task)
+			code := C.convene_group_claim_with(g.c(), textToC(label), onlyTry, &task)
 			return outcome{task: task}, code
 		},
 		begin: func(w *wait) C.int {

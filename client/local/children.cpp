@@ -18,7 +18,7 @@ constexpr std::chrono::milliseconds exit_patience{500};
 
 struct Child {
   std::weak_ptr<shm::Object> group;
-  const shm::Object* key;
+  shm::u64 group_id;  // It outlasts `group` when the process closes the group and opens it again.
   pid_t pid;
   shm::u32 slot;
   shm::u64 seat;
@@ -41,17 +41,15 @@ Family& family() {
 }
 
 // Whether the child is gone, which includes that somebody else has reaped it.
-bool try_reap(const Child& child) {
+bool try_reap(const Child& child, const shm::Object* group) {
   int status = 0;
   const pid_t reaped = waitpid(child.pid, &status, WNOHANG);
   if (reaped != child.pid) return reaped != 0;
-  if (const auto group = child.group.lock()) {
-    shm::note_child_exit(*group, child.slot, child.seat, child.pid, status);
-  }
+  if (group != nullptr) shm::note_child_exit(*group, child.slot, child.seat, child.pid, status);
   return true;
 }
 
-bool await_exit(const Child& child) {
+bool await_exit(const Child& child, const shm::Object& group) {
   const Deadline deadline = child.awaited_until;
   const shm::File process(static_cast<int>(syscall(SYS_pidfd_open, child.pid, 0)), {});
   pollfd exited{process.descriptor(), POLLIN, 0};
@@ -59,15 +57,14 @@ bool await_exit(const Child& child) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now);
     if (poll(&exited, 1, static_cast<int>(left.count())) > 0) break;
   }
-  return try_reap(child);
+  return try_reap(child, &group);
 }
 
 std::vector<Child> take_finished(const shm::Object& group) {
   const shm::ForkGuard guard;
   std::vector<Child>& children = family().children;
   const auto finished = std::partition(children.begin(), children.end(), [&](const Child& child) {
-    return child.key != &group || child.group.expired() ||
-           shm::is_child_running(group, child.slot, child.seat);
+    return child.group_id != group.identity().id || shm::is_child_running(group, child.slot, child.seat);
   });
   std::vector<Child> taken(finished, children.end());
   children.erase(finished, children.end());
@@ -80,7 +77,7 @@ void remember(Child child) {
   Family& ours = family();
   // Also reaps for groups that nobody waits on any more, at a constant cost for each child.
   if (ours.children.size() >= ours.sweep_at) {
-    std::erase_if(ours.children, try_reap);
+    std::erase_if(ours.children, [](const Child& old) { return try_reap(old, old.group.lock().get()); });
     ours.sweep_at = 2 * ours.children.size() + 8;
   }
   ours.children.push_back(std::move(child));
@@ -96,7 +93,7 @@ bool reap_finished(const shm::Object& group, bool may_block) noexcept {
     const Deadline now = Clock::now();
     for (Child& child : take_finished(group)) {
       child.awaited_until = std::min(child.awaited_until, now + exit_patience);
-      if (try_reap(child) || (may_block && await_exit(child))) continue;
+      if (try_reap(child, &group) || (may_block && await_exit(child, group))) continue;
       settled = settled && child.awaited_until <= now;
       remember(std::move(child));
     }
@@ -109,7 +106,7 @@ bool reap_finished(const shm::Object& group, bool may_block) noexcept {
 }  // namespace
 
 void adopt_child(const std::shared_ptr<shm::Object>& group, pid_t pid, shm::u32 slot, shm::u64 seat) {
-  remember({group, group.get(), pid, slot, seat});
+  remember({group, group->identity().id, pid, slot, seat});
 }
 
 void reap_children(const shm::Object& group) noexcept { reap_finished(group, true); }

@@ -77,6 +77,8 @@ class GroupAndChildrenWait final : public shm::Wait {
     return now + (now - over_at_) + std::chrono::microseconds(100);
   }
 
+  [[nodiscard]] bool ends_at_first_death() const override { return group_wait_.ends_at_first_death(); }
+
   bool poll_a_last_time() override { return Wait::poll_a_last_time() || over_at_ != detail::never; }
 
   NoResult conclude() const { return group_wait_.failed() ? throw group_wait_.report() : NoResult{}; }

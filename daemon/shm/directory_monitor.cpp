@@ -10,6 +10,7 @@
 #include <array>
 
 #include "daemon/process/report.hpp"
+#include "shm/owner/seat_index.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -228,6 +229,7 @@ void DirectoryMonitor::sweep_one() {
   }
   if (!unswept_.empty()) return;
   unswept_.shrink_to_fit();
+  shm::prune_index(directory_.path());
   sweep_due_ = Clock::now() + std::max<Clock::duration>(least_sweep_interval, sweep_cost_ * sweep_rest);
   if (starting_.exchange(false)) swept_.set_value();
 }

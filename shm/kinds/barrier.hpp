@@ -16,8 +16,7 @@ class Barrier final : public Tasks {
   /// `members` are among the `parties`. Throws for a bad size or member.
   static Blueprint blueprint(std::string_view name, i64 parties, std::span<const std::string> members = {});
 
-  Barrier(File& file, const Identity& identity, Role role)
-      : Tasks(file, identity, role, {.size_is_limit = false}) {}
+  Barrier(File& file, const Identity& identity, Role role) : Tasks(file, identity, role, Size::parties) {}
 
   /// For a member of this process, once in each phase. Does nothing to a broken barrier.
   void arrive(u32 number, u64 phase);

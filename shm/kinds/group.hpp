@@ -18,8 +18,7 @@ class Group final : public Tasks {
   static Blueprint blueprint(std::string_view name, i64 count, std::span<const std::string> members = {},
                              std::optional<i64> limit = {});
 
-  Group(File& file, const Identity& identity, Role role)
-      : Tasks(file, identity, role, {.size_is_limit = true}) {}
+  Group(File& file, const Identity& identity, Role role) : Tasks(file, identity, role, Size::limit) {}
 
   /// Returns the new count.
   i64 add(i64 delta, const BeforeSwap& before_swap = {});

@@ -20,7 +20,7 @@ Blueprint Semaphore::blueprint(std::string_view name, i64 slots) {
 }
 
 Semaphore::Semaphore(File& file, const Identity& identity, Role role)
-    : Tasks(file, identity, role, {.size_is_limit = true}) {
+    : Tasks(file, identity, role, Size::limit) {
   if (size_ == 0 || identity.value_size != bitmap_bytes(size_)) throw_corrupt("its size is out of range");
 }
 

@@ -11,8 +11,8 @@ constexpr u64 nobody = Cell::Seat::max;  // The seat that expects an object's fi
 
 }  // namespace
 
-Tasks::Tasks(File& file, const Identity& identity, Role role, Rules rules)
-    : Object(file, identity, role), size_(header().size), rules_(rules) {
+Tasks::Tasks(File& file, const Identity& identity, Role role, Size size_means)
+    : Object(file, identity, role), size_(header().size), size_means_(size_means) {
   if (size_ > max_size) throw_corrupt("its size is out of range");
 }
 
@@ -37,7 +37,7 @@ bool Tasks::took_effect(u64 version) {
 // Beginning
 
 i64 Tasks::room_in(const Word& word) const {
-  if (size_ == 0 || !rules_.size_is_limit) return max_running;
+  if (size_ == 0 || size_means_ != Size::limit) return max_running;
   return size_ - (counts_of(word.state).running - expected());
 }
 
@@ -165,7 +165,7 @@ Tasks::Snapshot Tasks::snapshot() {
 }
 
 // A dying task stands in for its record, while no other failure is there to report.
-Tasks::Outcome Tasks::outcome_since(Pair cleared) {
+Tasks::Summary Tasks::summary_since(Pair cleared) {
   // Read first, so that it is either still whole here or on record below.
   const u32 dying = dying_task();
   std::vector<Failure> listed;
@@ -178,19 +178,19 @@ Tasks::Outcome Tasks::outcome_since(Pair cleared) {
 }
 
 TaskFailed Tasks::report(Pair cleared, bool with_unclaimed) {
-  Outcome outcome = outcome_since(cleared);
+  Summary summary = summary_since(cleared);
   std::vector<std::string> missing = with_unclaimed ? expected_members(*this) : std::vector<std::string>();
-  const i64 unclaimed = with_unclaimed ? outcome.counts.unclaimed + std::ssize(missing) : 0;
-  return {name(), std::move(outcome.failures), outcome.failure_count, unclaimed, std::move(missing), kind()};
+  const i64 unclaimed = with_unclaimed ? summary.counts.unclaimed + std::ssize(missing) : 0;
+  return {name(), std::move(summary.failures), summary.failure_count, unclaimed, std::move(missing), kind()};
 }
 
 void Tasks::describe(Status& status) {
-  Outcome outcome = outcome_since(header().cleared.load());
-  status.count = outcome.counts.total();
-  status.unclaimed = outcome.counts.unclaimed + std::min(expected(), outcome.counts.running);
+  Summary summary = summary_since(header().cleared.load());
+  status.count = summary.counts.total();
+  status.unclaimed = summary.counts.unclaimed + std::min(expected(), summary.counts.running);
   status.missing = expected_members(*this);
-  status.failure_count = outcome.failure_count;
-  status.failures = std::move(outcome.failures);
+  status.failure_count = summary.failure_count;
+  status.failures = std::move(summary.failures);
   for (u32 number = 1; number <= capacity(); ++number) {
     const Cell before = cell(number);
     if (!before.holds_tasks()) continue;

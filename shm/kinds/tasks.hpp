@@ -151,11 +151,9 @@ class Tasks : public Object {
     Pair failures;
   };
 
-  struct Rules {
-    bool size_is_limit;
-  };
+  enum class Size { limit, parties };  // What the object's size means.
 
-  Tasks(File& file, const Identity& identity, Role role, Rules rules);
+  Tasks(File& file, const Identity& identity, Role role, Size size_means);
 
   // What each kind of tasks supplies.
 
@@ -202,13 +200,13 @@ class Tasks : public Object {
   const i64 size_;
 
  private:
-  struct Outcome {
+  struct Summary {
     Counts counts;
     std::vector<Failure> failures;
     i64 failure_count;
   };
 
-  [[nodiscard]] Outcome outcome_since(Pair cleared);
+  [[nodiscard]] Summary summary_since(Pair cleared);
   template <class Plan>
   std::optional<Word> commit_silently(Plan&& plan, const BeforeSwap& before_swap);
   template <class Plan>
@@ -229,7 +227,7 @@ class Tasks : public Object {
   void note_dying(u32 number, u64 seat, int status, Recoveries& done) final;
   std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done);
 
-  const Rules rules_;
+  const Size size_means_;
   const bool records_failures_ = info_of(kind()).records_failures;
 };
 

@@ -179,7 +179,7 @@ Maintained look_ahead(Object& object, Recoveries recovered = {}) {
       .next = std::min(leases.first_end, linger_end(object, life)),
       .unused = unused,
       .leases = leases.count,
-      .wants_early_notice = !unused && object.header().wants_early_notice != 0 ? object.identity().id : 0};
+      .id_for_early_notice = !unused && object.header().wants_early_notice != 0 ? object.identity().id : 0};
 }
 
 }  // namespace

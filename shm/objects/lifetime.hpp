@@ -60,7 +60,7 @@ struct Maintained {
   Deadline next = never;  // When a lease or the linger runs out, unless something happens first.
   bool unused = false;    // Its linger is running.
   u32 leases = 0;
-  u64 wants_early_notice = 0;  // The object's id if it does, and is in use.
+  u64 id_for_early_notice = 0;  // The object's id if it is in use and wants that.
 };
 
 /// Recovers after the dead, starts the linger of an abandoned object, or deletes an expired one. It opens the

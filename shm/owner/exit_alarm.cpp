@@ -40,7 +40,8 @@ void name_alarm(bool named) {
   pthread_atfork(nullptr, nullptr, [] { name_alarm(false); });
 }
 
-// The file stays mapped until the last copy goes, and no longer, so that its tmpfs can be unmounted.
+// The file stays mapped until the last copy goes, for whichever directory. After that its tmpfs can be
+// unmounted.
 std::shared_ptr<void> map_alarm_file(const std::string& directory) {
   static auto& shared = *new std::weak_ptr<void>;  // Never destroyed, since threads may outlive `main`.
   const std::string path = directory + '/' + exit_alarm_file;

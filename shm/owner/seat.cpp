@@ -70,7 +70,8 @@ bool Probe::is_dead(u64 seat) {
   if (const auto known = dead_.find(seat); known != dead_.end()) return known->second;
   if (!asking_) return false;
   const bool dead = dead_[seat] = ask(seat);
-  // Reading the index pays only for one who will ask about most seats of a crowd.
+  // Reading the index pays only for one who will ask about most seats of a large crowd. By then, all but its
+  // first members are in the index.
   if (dead_.size() == questions_before_index && segment_.capacity() > 4 * crowd_slots) {
     const std::vector<u64> living = seats_in_index(segment_);
     dead_.reserve(living.size() + crowd_slots);

@@ -1,7 +1,9 @@
 // The daemon hears that a holder has begun to exit, and has the holders looked at.
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 
 #include "shm/objects/lifetime.hpp"
@@ -13,7 +15,11 @@ namespace {
 
 class DaemonAlarm : public Served {
  protected:
-  DaemonAlarm() { EXPECT_FALSE(group.wait_for(1ms, {.fail_fast = true})); }
+  // A wait that is parked asks for early notice, and a Poller parks its waits at once.
+  DaemonAlarm() {
+    Poller poller;
+    const Pending cancelled = poller.wait(group, [](const std::exception_ptr&) {}, {.fail_fast = true});
+  }
 
   // The daemon misses an alarm while it is busy with the last one, so tests raise them until one is heard.
   void raise_alarm() const {
@@ -42,7 +48,9 @@ TEST_F(DaemonAlarm, ABarriersDyingMemberIsLogged) {
   const auto barrier = Barrier::create("b", 2);
   const SlowToDie member([&] { return barrier.join("large"); });
   Member me = barrier.join();
-  EXPECT_FALSE(me.arrive_and_wait_for(1ms));
+  Poller poller;
+  const Pending never_dispatched =
+      poller.arrive_and_wait(me, [](const std::exception_ptr&, std::uint64_t) {});
   member.kill();
   EXPECT_TRUE(eventually([&] { return raise_alarm(), barrier.status().failure_count != 0; }));
   EXPECT_TRUE(logs("large"));
@@ -132,6 +140,51 @@ TEST_F(DaemonAlarm, LeavesAProgramsOwnRobustMutexesWorking) {
     EXPECT_EQ(pthread_mutex_trylock(&mutex), EOWNERDEAD);
     pthread_mutex_unlock(&mutex);
   }
+}
+
+// Stands in for the daemon, to see who raises the alarm.
+class DaemonAlarmSource : public testing::Test {
+ protected:
+  DaemonAlarmSource() {
+    write_file(directory / ".convened.exits", std::string(4, '\0'));
+    const shm::File file = shm::File::open(directory / ".convened.exits", O_RDONLY);
+    word = ::mmap(nullptr, 1, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  }
+  ~DaemonAlarmSource() override { ::munmap(word, 1); }
+
+  // Whether `act` raises it, in a process that has begun a task.
+  bool raises_alarm(const std::function<void(std::optional<WaitGroup>&)>& act) {
+    Child listener([&] { ::syscall(SYS_futex, word, FUTEX_WAIT, 0, nullptr); });
+    const std::string call = "/proc/" + std::to_string(listener.pid()) + "/syscall";
+    EXPECT_TRUE(eventually([&] { return read_file(call).starts_with(std::to_string(SYS_futex) + ' '); }));
+    const Scratch<std::atomic<bool>> acted;
+    Child holder([&] {
+      std::optional<WaitGroup> group = WaitGroup::create();
+      std::thread([&] { group->start().done(); }).join();
+      act(group);
+      *acted = true;
+      hang();
+    });
+    EXPECT_TRUE(eventually([&] { return *acted || !holder.running(); }));
+    return ::syscall(SYS_futex, word, FUTEX_WAKE, 1) == 0;  // Nobody is left to wake.
+  }
+
+  TempDir directory;
+  void* word;
+};
+
+TEST_F(DaemonAlarmSource, IsTheDeathOrExecOfAHolder) {
+  EXPECT_TRUE(raises_alarm([](auto&) { die(); }));
+  EXPECT_TRUE(raises_alarm([](auto&) { exec({"true"}); }));
+}
+
+TEST_F(DaemonAlarmSource, IsNotAThreadAChildOrAProcessThatHasLetGo) {
+  EXPECT_FALSE(raises_alarm([](auto&) {}));
+  EXPECT_FALSE(raises_alarm([](auto&) { Child(die).wait(); }));
+  EXPECT_FALSE(raises_alarm([](auto& group) {
+    group.reset();
+    die();
+  }));
 }
 
 // A mapping would keep the tmpfs from being unmounted.

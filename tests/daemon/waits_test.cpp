@@ -48,8 +48,10 @@ TEST_F(DaemonWaits, AFailFastWaiterHearsOfADeathWhileTheProcessIsStillBeingFreed
   worker.kill();
   EXPECT_THAT(wait.get().status.error_message(), HasSubstr("\"large\""));
   EXPECT_VERDICT("unavailable", client.clear("name: 'g'"));
+  auto clear = client.begin(&Client::clear, "name: 'g'");
+  EXPECT_EQ(clear.wait_for(50ms), std::future_status::timeout);
   worker.let_go();
-  EXPECT_TRUE(eventually([&] { return client.clear("name: 'g'")->failures_size() == 1; }));
+  EXPECT_EQ(clear.get()->failures_size(), 1);
 }
 
 TEST_F(DaemonWaits, ATimeoutListsWhoIsOutstandingAndZeroOnlyLooks) {

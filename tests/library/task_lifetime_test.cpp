@@ -61,6 +61,22 @@ TEST_F(TaskLifetime, AChildLetsGoOfTheGroupWithItsCopyOfTheTask) {
   EXPECT_THAT(dir().files(), IsEmpty());
 }
 
+TEST_F(TaskLifetime, AGroupThatIsOpenedAgainStillReapsItsChildren) {
+  Task task;
+  pid_t child = 0;
+  {
+    const auto group = WaitGroup::create("g");
+    child = group.spawn(hang, "child");
+    group.start().done();
+    task = group.start();
+  }
+  const auto group = WaitGroup::open("g");
+  task.done();
+  ::kill(child, SIGKILL);
+  EXPECT_THAT(reported_by(group), ElementsAre(lost(child, "child", "killed by SIGKILL")));
+  EXPECT_NE(::kill(child, 0), 0);
+}
+
 TEST_F(ThreadsTaskLifetime, ADoneMayRaceWithTheLastHandle) {
   constexpr int rounds = 2000;
   Task task;

@@ -151,6 +151,7 @@ typedef struct convene_wait_options {
   /// For a group: never give up on unclaimed units.
   int keep_going;
   /// A timeout's message does not list who holds and who is missing, which takes time on a large object.
+  /// A poller ignores it.
   int64_t quiet;
 } convene_wait_options;
 #define CONVENE_WAIT_OPTIONS_INIT \

@@ -186,12 +186,16 @@ Cost run_command(int count, std::vector<std::string> words) {
   return *cost;
 }
 
-void enter_command(const std::string& row, const std::vector<std::string>& arguments, int first_count) {
-  enter("convene " + row, "convene", [=] {
-    const auto group = WaitGroup::create("group", first_count);
+void enter_command(const std::string& row, const std::vector<std::string>& arguments, int first_count,
+                   int members = 0) {
+  enter("convene " + row + (members != 0 ? ", " + std::to_string(members) + " members" : ""), "convene", [=] {
+    std::vector<std::string> names;
+    while (std::ssize(names) < members) names.push_back(std::to_string(names.size()));
+    const auto group = WaitGroup::create("group", names, first_count, {});
+    const auto cond = Cond::create("cond");
     std::vector<std::string> words{CONVENE_PATH};
     words.insert(words.end(), arguments.begin(), arguments.end());
-    return run_command(100, words);
+    return run_command(members != 0 ? 10 : 100, words);
   });
 }
 
@@ -253,7 +257,12 @@ void enter_program_rows() {
   enter_command("run", {"run", "group", "--", "true"}, 100);
   enter_command("lock", {"lock", "x", "--", "true"}, 0);
   enter_job_rows();
-  enter_command("status", {"status", "group"}, 0);
+  enter_command("signal", {"signal", "cond"}, 0);
+  for (const int members : {0, 1500, 15'000}) {
+    enter_command("add", {"add", "group", "1"}, 0, members);
+    enter_command("clear", {"clear", "group"}, 0, members);
+    enter_command("status", {"status", "group"}, 0, members);
+  }
   for (const int objects : {10, 1000, 100'000}) {
     const std::string size = ", " + std::to_string(objects) + " objects";
     enter("convene ls" + size, "convene", [=] {

@@ -3,6 +3,7 @@
 
 #include <absl/synchronization/mutex.h>
 #include <convene/v1/barrier.pb.h>
+#include <convene/v1/semaphore.pb.h>
 #include <convene/v1/wait_group.pb.h>
 
 #include <barrier>
@@ -176,15 +177,22 @@ void time_release(const std::string& address, const Caller& floor) {
   print_times("Last local `done` to a remote waiter's return", "p99", {released, busy, paused});
 }
 
+std::string path_of(const std::string& method) {
+  for (const std::string service : {"ObjectService", "BarrierService", "SemaphoreService"}) {
+    const std::string name = "convene.v1." + service;
+    if (google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(name + '.' + method) != nullptr)
+      return '/' + name + '/' + method;
+  }
+  return group_method(method);
+}
+
 void time_every_rpc(const std::string& address) {
   Client client(address);
   std::vector<std::string> order;
   std::map<std::string, Samples> samples;
   const auto time = [&](const std::string& method, const Message& request, Message* response = nullptr,
                         const std::string& size = {}) {
-    const std::string path = method.find("Object") == std::string::npos
-                                 ? group_method(method)
-                                 : "/convene.v1.ObjectService/" + method;
+    const std::string path = path_of(method);
     const std::string row = '`' + method + '`' + size;
     if (!samples.contains(row)) order.push_back(row);
     samples[row].push_back(time_of([&] { client.call(path, request, response); }));
@@ -230,6 +238,28 @@ void time_every_rpc(const std::string& address) {
     finish("why");
     time("ClearFailures", once<v1::ClearFailuresRequest>(name));
     time("Wait", once<v1::WaitRequest>(name), nullptr, ", at zero");
+    auto expect = once<v1::ExpectRequest>(name);
+    expect.set_label("member");
+    time("Expect", expect);
+    time("RemoveObject", once<v1::RemoveObjectRequest>(name));
+
+    auto barrier = once<v1::CreateBarrierRequest>(name);
+    barrier.set_parties(1);
+    time("CreateBarrier", barrier);
+    v1::JoinResponse member;
+    time("Join", once<v1::JoinRequest>(name), &member);
+    v1::ArriveRequest arrive;
+    arrive.set_lease(member.lease());
+    time("Arrive", arrive, nullptr, ", alone");
+    v1::ArriveAndDropRequest drop;
+    drop.set_lease(member.lease());
+    time("ArriveAndDrop", drop);
+    time("RemoveObject", once<v1::RemoveObjectRequest>(name));
+
+    auto semaphore = once<v1::CreateSemaphoreRequest>(name);
+    semaphore.set_slots(1);
+    time("CreateSemaphore", semaphore);
+    time("Acquire", once<v1::AcquireRequest>(name));
     time("RemoveObject", once<v1::RemoveObjectRequest>(name));
     if (round % 10 != 0) continue;
     time("Renew", renew_many, nullptr, ", 1,000 leases");
