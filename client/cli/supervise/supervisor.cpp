@@ -234,7 +234,8 @@ std::optional<std::string> Supervisor::failure_of(const Ending& ending) const {
 }
 
 int Supervisor::conclude(const Ending& ending) {
-  if (ending.killed && !stop_) {
+  // Even if the job was being stopped: that may only have followed from the keeper's kill at the lease's end.
+  if (ending.killed && !loss_) {
     next_check_ = {};
     check_holding();  // Finds the cause, if it is known.
   }
