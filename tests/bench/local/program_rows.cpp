@@ -143,7 +143,7 @@ Cost kill_a_locker(const Death& death) {
 void enter_death_rows() {
   enter("SIGKILL of 2 GiB to a fail_fast waiter", "pthread", [] { return kill_a_locker({2UL << 30}); });
   for (const bool with_daemon : {true, false}) {
-    const std::string daemon = with_daemon ? "" : ", no daemon";
+    const char* const daemon = with_daemon ? "" : ", no daemon";
     for (const std::size_t gibibytes : {2U, 8U}) {
       const Death death{gibibytes << 30, 0, with_daemon};
       const std::string row = "SIGKILL of " + std::to_string(gibibytes) + " GiB to a ";
@@ -151,7 +151,7 @@ void enter_death_rows() {
       if (gibibytes == 2)
         enter(row + "barrier's member" + daemon, "convene", [=] { return kill_a_member(death); });
     }
-    enter("SIGKILL among 3000 holders to a fail_fast waiter" + daemon, "convene", [=] {
+    enter(std::string("SIGKILL among 3000 holders to a fail_fast waiter") + daemon, "convene", [=] {
       return kill_a_task({1, 3000, with_daemon});
     });
   }

@@ -123,7 +123,7 @@ def seconds_for(call: Callable[[], object], trials: int, trial_seconds: float) -
 
 
 def time_calls(sizes: list[int], trials: int, trial_seconds: float) -> dict[str, list[float]]:
-    """Returns the seconds of each call, for each size."""
+    """Return the seconds of each call, for each size."""
     rows: dict[str, list[float]] = {}
     for size in sizes:
         for make in group_calls, other_calls, directory_calls, asyncio_calls:

@@ -178,10 +178,11 @@ void time_release(const std::string& address, const Caller& floor) {
 }
 
 std::string path_of(const std::string& method) {
-  for (const std::string service : {"ObjectService", "BarrierService", "SemaphoreService"}) {
-    const std::string name = "convene.v1." + service;
-    if (google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(name + '.' + method) != nullptr)
-      return '/' + name + '/' + method;
+  for (const char* name :
+       {"convene.v1.ObjectService", "convene.v1.BarrierService", "convene.v1.SemaphoreService"}) {
+    const auto* service = google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(name);
+    if (service->FindMethodByName(method) != nullptr)
+      return std::string("/").append(name).append("/").append(method);
   }
   return group_method(method);
 }
