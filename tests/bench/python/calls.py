@@ -4,6 +4,9 @@ At a size of N, a group has N running tasks and N missing members, a semaphore h
 N members have joined a barrier, and the directory has N further objects.
 """
 
+# A tuple is how a lambda makes two calls.
+# mypy: disable-error-code="func-returns-value"
+
 import asyncio
 import ctypes
 import os
