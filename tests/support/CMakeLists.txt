@@ -15,6 +15,11 @@ if(CONVENE_PROGRAMS)
   add_dependencies(convene_test_daemon convened)
 endif()
 
+if(CONVENE_PROGRAMS AND CONVENE_SANITIZE MATCHES address)
+  target_sources(convene_test_daemon INTERFACE
+    $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:${CMAKE_CURRENT_SOURCE_DIR}/asan_fork.cpp>)
+endif()
+
 if(CONVENE_PROGRAMS AND CONVENE_SANITIZE MATCHES thread)
   target_sources(convened PRIVATE tsan_grpc.cpp)
 endif()
