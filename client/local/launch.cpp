@@ -197,9 +197,10 @@ bool Launch::await_ready() const {
 }
 
 std::optional<int> Launch::reap() const {
-  while (ready_socket_ && await_ready()) continue;  // Its later messages must be read too.
+  while (ready_socket_ && await_ready()) continue;     // Its later messages must be read too.
+  constexpr auto by_pidfd = static_cast<idtype_t>(3);  // P_PIDFD, which glibc names only from 2.36.
   siginfo_t info{};
-  if (TEMP_FAILURE_RETRY(waitid(P_PIDFD, static_cast<id_t>(pidfd_.descriptor()), &info, WEXITED)) != 0)
+  if (TEMP_FAILURE_RETRY(waitid(by_pidfd, static_cast<id_t>(pidfd_.descriptor()), &info, WEXITED)) != 0)
     return remembered_status(pidfd_);
   return info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : W_EXITCODE(0, info.si_status);
 }
