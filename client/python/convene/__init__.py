@@ -23,6 +23,7 @@ Handles are thread-safe, and can be pickled. `convene.remote` has the same class
 from typing import TYPE_CHECKING
 
 from convene import _core
+from convene._barrier import Barrier, Member
 from convene._cond import Cond
 from convene._errors import (
     AlreadyExists,
@@ -48,9 +49,11 @@ from convene._errors import (
 )
 from convene._local import collect_garbage, notify_ready, remove, status
 from convene._local import list_objects as _list_objects
-from convene._locks import Guard, Mutex, Shared
+from convene._mutex import Mutex
+from convene._semaphore import Permit, Semaphore
+from convene._shared import Guard, Shared
 from convene._status import Failure, Holder, Kind, Status, Waiter
-from convene._tasks import Barrier, Member, Permit, Semaphore, Task, WaitGroup
+from convene._wait_group import Task, WaitGroup
 
 __version__ = _core.version
 

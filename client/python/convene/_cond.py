@@ -8,8 +8,9 @@ from typing import Any, Protocol
 
 from convene import _api, _core, _local
 from convene._api import Duration
-from convene._locks import Guard, Mutex, lock_async
-from convene._tasks import WaitGroup
+from convene._mutex import Mutex, lock_async
+from convene._shared import Guard
+from convene._wait_group import WaitGroup
 
 # How often a predicate is checked in case whoever made it true died before signalling.
 _PREDICATE_INTERVAL = 1.0

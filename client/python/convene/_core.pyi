@@ -1,4 +1,4 @@
-# The native half of the package, from client/python/src. `quiet` and the private methods are as in _api.py.
+# The native half of the package, from client/python/src. `quiet` and the private methods are as in _api.
 
 from collections.abc import Callable
 from datetime import timedelta

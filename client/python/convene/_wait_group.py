@@ -1,4 +1,4 @@
-"""WaitGroup, Barrier and Semaphore in shared memory."""
+"""WaitGroup in shared memory."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from functools import partial
 from typing import Self
 
 from convene import _api, _core, _local
-from convene._api import Duration, Path, count_and_members, parties_and_members
+from convene._api import Duration, Path, count_and_members
 from convene._core import Poller, seconds
 from convene._local import CREATE, OPEN, OPEN_OR_CREATE, poll
 
@@ -158,131 +158,3 @@ def _run_child(function: Callable[..., object], args: tuple[object, ...]) -> str
     except OSError as error:
         return failure or _api.reason_of(error)
     return failure
-
-
-class Member(_api.Member):
-    __doc__ = _api.Member.__doc__
-    _handle: Barrier
-
-    def __init__(self, barrier: Barrier, label: str, native: _core.Member) -> None:
-        super().__init__(barrier, label)
-        self._native = native
-
-    @property
-    def phase(self) -> int:
-        return self._native.phase
-
-    def _arrive(self, timeout: Duration | None, quiet: bool) -> bool:
-        return self._native.arrive_and_wait(self._handle, timeout, quiet)
-
-    async def _arrive_async(self, timeout: Duration | None) -> None:
-        await poll(Poller.arrive_and_wait, self._native, seconds(timeout))
-
-    def _end(self, failure: str | None) -> None:
-        if failure is None:
-            self._native.arrive_and_drop()
-        else:
-            self._native.fail(failure)
-
-
-class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
-    """Keeps a fixed number of parties in step, and tells the survivors who died.
-
-    with convene.Barrier.open_or_create("step", 4).join("rank2") as me:
-        for batch in batches:
-            work(batch)
-            me.arrive_and_wait()
-    """
-
-    @classmethod
-    def create(
-        cls,
-        name: str = "",
-        parties: int | Iterable[str] = 0,
-        *,
-        members: Iterable[str] = (),
-        linger: Duration | None = None,
-        directory: Path | None = None,
-    ) -> Self:
-        """Make a barrier for a number of `parties`, or for `members` by name."""
-        return cls._make(CREATE, name, directory, *parties_and_members(name, parties, members), linger=linger)
-
-    @classmethod
-    def open_or_create(
-        cls,
-        name: str,
-        parties: int | Iterable[str] = 0,
-        *,
-        members: Iterable[str] = (),
-        linger: Duration | None = None,
-        directory: Path | None = None,
-    ) -> Self:
-        """Open the barrier, or make it as `create` does. One of another size is WrongKind."""
-        first = parties_and_members(name, parties, members)
-        return cls._make(OPEN_OR_CREATE, name, directory, *first, linger=linger)
-
-    @classmethod
-    def open(cls, name: str, *, appear_timeout: Duration | None = 0, directory: Path | None = None) -> Self:
-        """Open a barrier of any size, or raise NotFound after `appear_timeout`."""
-        return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0, []))
-
-    def join(self, label: str = "") -> Member:
-        return Member(self, label, self._take_place(label))
-
-
-class Permit(_api.Permit):
-    __doc__ = _api.Permit.__doc__
-
-    def __init__(self, semaphore: Semaphore, label: str, native: _core.Permit) -> None:
-        super().__init__(semaphore, label)
-        self._native = native
-
-    @property
-    def slot(self) -> int:
-        return self._native.slot
-
-    @property
-    def token(self) -> int:
-        return self._native.token
-
-    def check(self) -> None:
-        self._native.check()
-
-    def _end(self, failure: str | None) -> None:
-        self._native.release()
-
-
-class Semaphore(_core.Semaphore, _local.Handle, _api.Semaphore[Permit]):
-    """Lets at most a number of holders in at a time, in order of arrival, and loses no slot to a death.
-
-    with convene.Semaphore.open_or_create("gpus", 2).acquire("train") as permit:
-        use_gpu(permit.slot)
-    """
-
-    @classmethod
-    def create(
-        cls, name: str = "", slots: int = 1, *, linger: Duration | None = None, directory: Path | None = None
-    ) -> Self:
-        """Make a semaphore. Without a `linger`, it ends with its last user."""
-        return cls._make(CREATE, name, directory, slots, linger=linger)
-
-    @classmethod
-    def open_or_create(
-        cls, name: str, slots: int = 1, *, linger: Duration | None = None, directory: Path | None = None
-    ) -> Self:
-        """Open the semaphore, or make one that stays until it is removed. Another size is WrongKind."""
-        return cls._make(OPEN_OR_CREATE, name, directory, slots, linger=linger)
-
-    @classmethod
-    def open(cls, name: str, *, appear_timeout: Duration | None = 0, directory: Path | None = None) -> Self:
-        """Open a semaphore of any size, or raise NotFound after `appear_timeout`."""
-        return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0))
-
-    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Permit | None:
-        native = self._take_slot(label, timeout, quiet)
-        return None if native is None else Permit(self, label, native)
-
-    async def _acquire_async(self, label: str, timeout: Duration | None) -> Permit:
-        patience = seconds(timeout)
-        permit = self._acquire(label, 0, True)
-        return permit or Permit(self, label, await poll(Poller.take_slot, self, label, patience))

@@ -1,0 +1,82 @@
+"""Barrier in shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Self
+
+from convene import _api, _core, _local
+from convene._api import Duration, Path, parties_and_members
+from convene._core import Poller, seconds
+from convene._local import CREATE, OPEN, OPEN_OR_CREATE, poll
+
+
+class Member(_api.Member):
+    __doc__ = _api.Member.__doc__
+    _handle: Barrier
+
+    def __init__(self, barrier: Barrier, label: str, native: _core.Member) -> None:
+        super().__init__(barrier, label)
+        self._native = native
+
+    @property
+    def phase(self) -> int:
+        return self._native.phase
+
+    def _arrive(self, timeout: Duration | None, quiet: bool) -> bool:
+        return self._native.arrive_and_wait(self._handle, timeout, quiet)
+
+    async def _arrive_async(self, timeout: Duration | None) -> None:
+        await poll(Poller.arrive_and_wait, self._native, seconds(timeout))
+
+    def _end(self, failure: str | None) -> None:
+        if failure is None:
+            self._native.arrive_and_drop()
+        else:
+            self._native.fail(failure)
+
+
+class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
+    """Keeps a fixed number of parties in step, and tells the survivors who died.
+
+    with convene.Barrier.open_or_create("step", 4).join("rank2") as me:
+        for batch in batches:
+            work(batch)
+            me.arrive_and_wait()
+    """
+
+    @classmethod
+    def create(
+        cls,
+        name: str = "",
+        parties: int | Iterable[str] = 0,
+        *,
+        members: Iterable[str] = (),
+        linger: Duration | None = None,
+        directory: Path | None = None,
+    ) -> Self:
+        """Make a barrier for a number of `parties`, or for `members` by name."""
+        return cls._make(CREATE, name, directory, *parties_and_members(name, parties, members), linger=linger)
+
+    @classmethod
+    def open_or_create(
+        cls,
+        name: str,
+        parties: int | Iterable[str] = 0,
+        *,
+        members: Iterable[str] = (),
+        linger: Duration | None = None,
+        directory: Path | None = None,
+    ) -> Self:
+        """Open the barrier, or make it as `create` does. One of another size is WrongKind."""
+        first = parties_and_members(name, parties, members)
+        return cls._make(OPEN_OR_CREATE, name, directory, *first, linger=linger)
+
+    @classmethod
+    def open(cls, name: str, *, appear_timeout: Duration | None = 0, directory: Path | None = None) -> Self:
+        """Open a barrier of any size, or raise NotFound after `appear_timeout`."""
+        return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0, []))
+
+    def join(self, label: str = "") -> Member:
+        return Member(self, label, self._take_place(label))

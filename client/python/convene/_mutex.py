@@ -1,0 +1,68 @@
+"""Mutex."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from types import TracebackType
+
+from convene import _api, _core, _local
+from convene._api import Duration
+from convene._core import Poller, seconds
+from convene._errors import OwnerDied
+from convene._local import poll
+
+
+async def lock_async(lock: _core.Mutex | _core.Guard, timeout: Duration | None) -> None:
+    """Take either kind of lock under asyncio."""
+    patience = seconds(timeout)
+    if not lock._acquire(0):
+        await poll(Poller.lock, lock, patience)
+
+
+class Mutex(_core.Mutex, _local.PlainHandle):
+    """A lock for things that you manage yourself. It is not recursive, and any thread may unlock it.
+
+    If its holder dies, every attempt to lock raises OwnerDied, naming it, until `repair` has succeeded.
+
+        with convene.Mutex.open_or_create("log"):
+            append_to_log()
+    """
+
+    def try_lock(self) -> bool:
+        """Take the lock only if it is free."""
+        return self._acquire(0)
+
+    def try_lock_for(self, timeout: Duration) -> bool:
+        """Do as `lock`, but return False at the timeout, and otherwise True."""
+        return self._acquire(timeout)
+
+    async def lock_async(self, timeout: Duration | None = None) -> None:
+        """Do as `lock`, under asyncio."""
+        await lock_async(self, timeout)
+
+    def repair(self, mend: Callable[[], object]) -> bool:
+        """Call `mend` under the lock if a holder has died, and return whether one had.
+
+        If `mend` raises, or this process dies in it, the mutex still needs repair.
+        """
+        _api.check_callable(mend)
+        return self._repair(partial(_api.run_to_end, mend))
+
+    async def repair_async(self, mend: Callable[[], object]) -> bool:
+        """Do as `repair`, but wait for a living holder under asyncio. `mend` is still a plain function."""
+        _api.check_callable(mend)
+        try:
+            async with self:
+                return False
+        except OwnerDied:
+            pass
+        return self.repair(mend)
+
+    async def __aenter__(self) -> None:
+        await lock_async(self, None)
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, traceback)

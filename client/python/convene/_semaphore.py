@@ -1,0 +1,69 @@
+"""Semaphore in shared memory."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Self
+
+from convene import _api, _core, _local
+from convene._api import Duration, Path
+from convene._core import Poller, seconds
+from convene._local import CREATE, OPEN, OPEN_OR_CREATE, poll
+
+
+class Permit(_api.Permit):
+    __doc__ = _api.Permit.__doc__
+
+    def __init__(self, semaphore: Semaphore, label: str, native: _core.Permit) -> None:
+        super().__init__(semaphore, label)
+        self._native = native
+
+    @property
+    def slot(self) -> int:
+        return self._native.slot
+
+    @property
+    def token(self) -> int:
+        return self._native.token
+
+    def check(self) -> None:
+        self._native.check()
+
+    def _end(self, failure: str | None) -> None:
+        self._native.release()
+
+
+class Semaphore(_core.Semaphore, _local.Handle, _api.Semaphore[Permit]):
+    """Lets at most a number of holders in at a time, in order of arrival, and loses no slot to a death.
+
+    with convene.Semaphore.open_or_create("gpus", 2).acquire("train") as permit:
+        use_gpu(permit.slot)
+    """
+
+    @classmethod
+    def create(
+        cls, name: str = "", slots: int = 1, *, linger: Duration | None = None, directory: Path | None = None
+    ) -> Self:
+        """Make a semaphore. Without a `linger`, it ends with its last user."""
+        return cls._make(CREATE, name, directory, slots, linger=linger)
+
+    @classmethod
+    def open_or_create(
+        cls, name: str, slots: int = 1, *, linger: Duration | None = None, directory: Path | None = None
+    ) -> Self:
+        """Open the semaphore, or make one that stays until it is removed. Another size is WrongKind."""
+        return cls._make(OPEN_OR_CREATE, name, directory, slots, linger=linger)
+
+    @classmethod
+    def open(cls, name: str, *, appear_timeout: Duration | None = 0, directory: Path | None = None) -> Self:
+        """Open a semaphore of any size, or raise NotFound after `appear_timeout`."""
+        return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0))
+
+    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Permit | None:
+        native = self._take_slot(label, timeout, quiet)
+        return None if native is None else Permit(self, label, native)
+
+    async def _acquire_async(self, label: str, timeout: Duration | None) -> Permit:
+        patience = seconds(timeout)
+        permit = self._acquire(label, 0, True)
+        return permit or Permit(self, label, await poll(Poller.take_slot, self, label, patience))
