@@ -21,6 +21,7 @@ const (
 	ObjectService_ListObjects_FullMethodName  = "/convene.v1.ObjectService/ListObjects"
 	ObjectService_GetObject_FullMethodName    = "/convene.v1.ObjectService/GetObject"
 	ObjectService_RemoveObject_FullMethodName = "/convene.v1.ObjectService/RemoveObject"
+	ObjectService_Resize_FullMethodName       = "/convene.v1.ObjectService/Resize"
 )
 
 // ObjectServiceClient is the client API for ObjectService service.
@@ -34,6 +35,9 @@ type ObjectServiceClient interface {
 	GetObject(ctx context.Context, in *GetObjectRequest, opts ...grpc.CallOption) (*Object, error)
 	// Ends an object at once. Its blocked waiters get NOT_FOUND with the reason REMOVED, and its leases expire.
 	RemoveObject(ctx context.Context, in *RemoveObjectRequest, opts ...grpc.CallOption) (*RemoveObjectResponse, error)
+	// Changes a semaphore's slots or a group's limit. No holder is disturbed: after shrinking, nobody enters until
+	// there is room. Any other object, and a group without a limit, is WRONG_KIND.
+	Resize(ctx context.Context, in *ResizeRequest, opts ...grpc.CallOption) (*ResizeResponse, error)
 }
 
 type objectServiceClient struct {
@@ -71,6 +75,15 @@ func (c *objectServiceClient) RemoveObject(ctx context.Context, in *RemoveObject
 	return out, nil
 }
 
+func (c *objectServiceClient) Resize(ctx context.Context, in *ResizeRequest, opts ...grpc.CallOption) (*ResizeResponse, error) {
+	out := new(ResizeResponse)
+	err := c.cc.Invoke(ctx, ObjectService_Resize_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ObjectServiceServer is the server API for ObjectService service.
 // All implementations must embed UnimplementedObjectServiceServer
 // for forward compatibility
@@ -82,6 +95,9 @@ type ObjectServiceServer interface {
 	GetObject(context.Context, *GetObjectRequest) (*Object, error)
 	// Ends an object at once. Its blocked waiters get NOT_FOUND with the reason REMOVED, and its leases expire.
 	RemoveObject(context.Context, *RemoveObjectRequest) (*RemoveObjectResponse, error)
+	// Changes a semaphore's slots or a group's limit. No holder is disturbed: after shrinking, nobody enters until
+	// there is room. Any other object, and a group without a limit, is WRONG_KIND.
+	Resize(context.Context, *ResizeRequest) (*ResizeResponse, error)
 	mustEmbedUnimplementedObjectServiceServer()
 }
 
@@ -97,6 +113,9 @@ func (UnimplementedObjectServiceServer) GetObject(context.Context, *GetObjectReq
 }
 func (UnimplementedObjectServiceServer) RemoveObject(context.Context, *RemoveObjectRequest) (*RemoveObjectResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method RemoveObject not implemented")
+}
+func (UnimplementedObjectServiceServer) Resize(context.Context, *ResizeRequest) (*ResizeResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Resize not implemented")
 }
 func (UnimplementedObjectServiceServer) mustEmbedUnimplementedObjectServiceServer() {}
 
@@ -165,6 +184,24 @@ func _ObjectService_RemoveObject_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ObjectService_Resize_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResizeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ObjectServiceServer).Resize(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ObjectService_Resize_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ObjectServiceServer).Resize(ctx, req.(*ResizeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ObjectService_ServiceDesc is the grpc.ServiceDesc for ObjectService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -183,6 +220,10 @@ var ObjectService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RemoveObject",
 			Handler:    _ObjectService_RemoveObject_Handler,
+		},
+		{
+			MethodName: "Resize",
+			Handler:    _ObjectService_Resize_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -28,9 +28,9 @@ const (
 type SemaphoreServiceClient interface {
 	// Makes a semaphore.
 	CreateSemaphore(ctx context.Context, in *CreateSemaphoreRequest, opts ...grpc.CallOption) (*CreateSemaphoreResponse, error)
-	// Blocks until a slot is free, and takes it. Remote and local waiters are served in order of arrival. A call
-	// that times out or whose caller goes away leaves the line. If a permit was granted and its answer is lost,
-	// a repeat returns it; with no repeat, its lease runs out.
+	// Blocks until enough slots are free, and takes them together. Remote and local waiters are served in order of
+	// arrival. A call that times out or whose caller goes away leaves the line. If a permit was granted and its
+	// answer is lost, a repeat returns it; with no repeat, its lease runs out.
 	Acquire(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (*AcquireResponse, error)
 }
 
@@ -66,9 +66,9 @@ func (c *semaphoreServiceClient) Acquire(ctx context.Context, in *AcquireRequest
 type SemaphoreServiceServer interface {
 	// Makes a semaphore.
 	CreateSemaphore(context.Context, *CreateSemaphoreRequest) (*CreateSemaphoreResponse, error)
-	// Blocks until a slot is free, and takes it. Remote and local waiters are served in order of arrival. A call
-	// that times out or whose caller goes away leaves the line. If a permit was granted and its answer is lost,
-	// a repeat returns it; with no repeat, its lease runs out.
+	// Blocks until enough slots are free, and takes them together. Remote and local waiters are served in order of
+	// arrival. A call that times out or whose caller goes away leaves the line. If a permit was granted and its
+	// answer is lost, a repeat returns it; with no repeat, its lease runs out.
 	Acquire(context.Context, *AcquireRequest) (*AcquireResponse, error)
 	mustEmbedUnimplementedSemaphoreServiceServer()
 }

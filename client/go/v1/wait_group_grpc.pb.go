@@ -53,6 +53,13 @@ type WaitGroupServiceClient interface {
 	Start(ctx context.Context, in *StartRequest, opts ...grpc.CallOption) (*StartResponse, error)
 	// Takes over one added unit under a lease: the member that the `label` names, else a unit without a name.
 	// If there is none, it is NOTHING_TO_CLAIM, and the message lists who is still expected.
+	//
+	// Under the name of a member whose failure is on record, it takes that member again and withdraws the failure,
+	// also for the waits under way.
+	//
+	// On a group with `replace_within` it also takes the vacancy that the `label` names, and waits in two cases
+	// where it finds nothing to claim. While a lease holds the `label`, it waits until that runs out, and is refused
+	// once it sees it renewed. While a `limit` leaves no room, it waits for room and is judged then.
 	Claim(ctx context.Context, in *ClaimRequest, opts ...grpc.CallOption) (*ClaimResponse, error)
 	// Gives each lease its whole `ttl` again; call it about three times per `ttl`. A lease that runs out is a
 	// death: its task is counted off and recorded as a lost one. A broken connection is not a death, and a daemon
@@ -63,7 +70,7 @@ type WaitGroupServiceClient interface {
 	// anything: within 60 s it succeeds again, and later it is LEASE_EXPIRED, even if the first attempt counted.
 	// It gives a permit back, whatever the `error`, and breaks the barrier of a member.
 	Finish(ctx context.Context, in *FinishRequest, opts ...grpc.CallOption) (*FinishResponse, error)
-	// Forgets the failures so far and returns exactly those. Nothing else clears them.
+	// Forgets the failures so far and returns exactly those. Their members can no longer be claimed again.
 	ClearFailures(ctx context.Context, in *ClearFailuresRequest, opts ...grpc.CallOption) (*ClearFailuresResponse, error)
 }
 
@@ -188,6 +195,13 @@ type WaitGroupServiceServer interface {
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Takes over one added unit under a lease: the member that the `label` names, else a unit without a name.
 	// If there is none, it is NOTHING_TO_CLAIM, and the message lists who is still expected.
+	//
+	// Under the name of a member whose failure is on record, it takes that member again and withdraws the failure,
+	// also for the waits under way.
+	//
+	// On a group with `replace_within` it also takes the vacancy that the `label` names, and waits in two cases
+	// where it finds nothing to claim. While a lease holds the `label`, it waits until that runs out, and is refused
+	// once it sees it renewed. While a `limit` leaves no room, it waits for room and is judged then.
 	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
 	// Gives each lease its whole `ttl` again; call it about three times per `ttl`. A lease that runs out is a
 	// death: its task is counted off and recorded as a lost one. A broken connection is not a death, and a daemon
@@ -198,7 +212,7 @@ type WaitGroupServiceServer interface {
 	// anything: within 60 s it succeeds again, and later it is LEASE_EXPIRED, even if the first attempt counted.
 	// It gives a permit back, whatever the `error`, and breaks the barrier of a member.
 	Finish(context.Context, *FinishRequest) (*FinishResponse, error)
-	// Forgets the failures so far and returns exactly those. Nothing else clears them.
+	// Forgets the failures so far and returns exactly those. Their members can no longer be claimed again.
 	ClearFailures(context.Context, *ClearFailuresRequest) (*ClearFailuresResponse, error)
 	mustEmbedUnimplementedWaitGroupServiceServer()
 }
