@@ -8,6 +8,24 @@
 #include "shm/base/text.hpp"
 
 namespace convene::detail {
+namespace {
+
+// A destructor cannot ask which exception is passing. So the thread remembers the last report that it threw,
+// for as long as that exception exists.
+thread_local std::weak_ptr<const std::string> reason_in_flight;
+
+struct ThrownReport : TaskFailed {
+  explicit ThrownReport(const TaskFailed& report) : TaskFailed(report) { reason_in_flight = told; }
+
+  std::shared_ptr<const std::string> told = std::make_shared<const std::string>(reason());
+};
+
+const char* reason_for_exception(const char* otherwise) {
+  const auto told = reason_in_flight.lock();
+  return told ? told->c_str() : otherwise;
+}
+
+}  // namespace
 
 void check_name(std::string_view name) { shm::check_name(name); }
 
@@ -31,6 +49,8 @@ std::optional<std::string> run_task(const std::function<void()>& fn) {
     return std::nullopt;
   } catch (const abi::__forced_unwind&) {
     throw;
+  } catch (const TaskFailed& report) {
+    return report.reason();
   } catch (const std::exception& error) {
     return error.what();
   } catch (...) {
@@ -38,15 +58,17 @@ std::optional<std::string> run_task(const std::function<void()>& fn) {
   }
 }
 
+void throw_report(const TaskFailed& report) { throw ThrownReport(report); }
+
 const char* abandon_reason() noexcept {
   if (shm::thread_is_exiting()) return "its thread was cancelled or exited";
-  return std::uncaught_exceptions() > 0 ? "an exception destroyed the task"
+  return std::uncaught_exceptions() > 0 ? reason_for_exception("an exception destroyed the task")
                                         : "the task was destroyed without done() or fail()";
 }
 
 const char* member_abandon_reason() noexcept {
   if (shm::thread_is_exiting()) return abandon_reason();
-  return std::uncaught_exceptions() > 0 ? "an exception destroyed the member"
+  return std::uncaught_exceptions() > 0 ? reason_for_exception("an exception destroyed the member")
                                         : "the member was destroyed without arrive_and_drop()";
 }
 

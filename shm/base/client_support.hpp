@@ -2,6 +2,7 @@
 
 // What the remote client has in common with the local one. Exported, since a shared build hides shm.
 
+#include <convene/error.hpp>
 #include <convene/export.hpp>
 #include <convene/status.hpp>
 #include <cstddef>
@@ -28,6 +29,9 @@ CONVENE_API std::filesystem::path default_directory();
 
 /// Why `fn` failed, if it did.
 CONVENE_API std::optional<std::string> run_task(const std::function<void()>& fn);
+
+/// Throws a wait's report. A task that this exception destroys fails with the report's `reason`.
+[[noreturn]] CONVENE_API void throw_report(const TaskFailed& report);
 
 /// Why a task that is being destroyed has failed.
 CONVENE_API const char* abandon_reason() noexcept;

@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <convene/error.hpp>
 
+#include "shm/base/reports.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene {
@@ -21,7 +22,10 @@ std::string describe_failures(std::string_view name, const std::vector<Failure>&
   std::string text = shm::quote(name) + ": ";
   text += barrier ? "the barrier is broken: "
                   : std::to_string(count) + (count == 1 ? " task" : " tasks") + " did not succeed: ";
-  for (const Failure& failure : failures) text += to_string(failure) + "; ";
+  const std::size_t named = shm::count_worth_naming(failures);
+  for (std::size_t index = 0; index < named; ++index) text += to_string(failures[index]) + "; ";
+  if (named < failures.size())
+    text += std::to_string(failures.size() - named) + " stopped after being told; ";
   const std::int64_t unlisted = count - std::ssize(failures);
   if (unlisted > 0) text += std::to_string(unlisted) + " not listed; ";
   if (unclaimed > 0) text += std::to_string(unclaimed) + (barrier ? " never joined; " : " never ran; ");
@@ -55,7 +59,11 @@ Error timeout_error(const Status& status) {
   constexpr std::size_t most = 32;
   std::string text = shm::quote(status.name) + ": the wait timed out; ";
   if (!status.missing.empty()) text += "missing: " + to_string(status.missing) + "; ";
-  if (status.unclaimed > 0) text += std::to_string(status.unclaimed) + " never came; ";
+  for (std::size_t index = 0; index < std::min(status.vacancies.size(), most); ++index) {
+    text += to_string(status.vacancies[index]) + ", and has no replacement yet; ";
+  }
+  const std::int64_t never_came = status.unclaimed - std::ssize(status.vacancies);
+  if (never_came > 0) text += std::to_string(never_came) + " never came; ";
   if (status.failure_count > 0) text += std::to_string(status.failure_count) + " did not succeed; ";
   // A Barrier's holders are all its members, of whom `missing` has those that matter.
   const std::size_t holders = status.kind == Kind::barrier ? 0 : status.holders.size();
@@ -75,6 +83,12 @@ TaskFailed::TaskFailed(std::string_view group, std::vector<Failure> failures, st
       unclaimed_(unclaimed),
       missing_(std::make_shared<const std::vector<std::string>>(std::move(missing))),
       kind_(kind) {}
+
+std::string TaskFailed::reason() const {
+  if (failures().empty()) return what();
+  const Failure& first = failures().front();
+  return shm::is_second_hand(first) ? first.reason : std::string(shm::second_hand_prefix) + to_string(first);
+}
 
 void shm::throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure) {
   throw Error(code, quote(subject) + ": " + std::string(cause_and_cure));

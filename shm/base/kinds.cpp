@@ -1,6 +1,7 @@
 #include "shm/base/kinds.hpp"
 
 #include <convene/options.hpp>
+#include <sstream>
 #include <unordered_set>
 
 #include "shm/base/limits.hpp"
@@ -27,7 +28,36 @@ std::string describe_shape(const Shape& shape) {
   return text;
 }
 
+std::string describe_replace_within(std::chrono::nanoseconds time) {
+  if (time == time.zero() || time == forever) return time == forever ? "for ever" : "not set";
+  return (std::ostringstream() << std::chrono::duration<double>(time).count() << " s").str();
+}
+
+void check_terms_for_members(std::string_view name, const Shape& found, const Shape& wanted) {
+  if (wanted.members != 0 && found.members != 0 && found.members != wanted.members) {
+    throw_error(Errc::wrong_kind, name,
+                "it was made with other members; give the same ones, or remove it and make it again");
+  }
+  if (wanted.replace_within.count() != 0 && found.replace_within != wanted.replace_within) {
+    throw_error(Errc::wrong_kind, name,
+                "its replace_within is " + describe_replace_within(found.replace_within) + ", and yours is " +
+                    describe_replace_within(wanted.replace_within) +
+                    "; give the same, or remove it and make it again");
+  }
+}
+
 }  // namespace
+
+// A sum of FNV-1a hashes, each mixed again so that similar names do not cancel out.
+u32 digest_of(std::span<const std::string> members) {
+  u64 sum = 0;
+  for (const std::string& member : members) {
+    u64 hash = 0xcbf2'9ce4'8422'2325;
+    for (const char byte : member) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100'0000'01b3;
+    sum += (hash ^ hash >> 32) * 0x9e37'79b9'7f4a'7c15;
+  }
+  return Bits<32, 32>::get32(sum) | 1;
+}
 
 KindInfo info_of(Kind kind) {
   switch (kind) {
@@ -51,7 +81,7 @@ void check_shape(std::string_view name, const Shape& found, const Shape& wanted)
   const bool same_kind = found.kind == wanted.kind;
   if (same_kind && (wanted.size == 0 || found.size == wanted.size) && found.value_size == wanted.value_size &&
       found.value_alignment == wanted.value_alignment) {
-    return;
+    return check_terms_for_members(name, found, wanted);
   }
   const bool lacks_size = same_kind && found.size == 0 && wanted.size != 0;
   throw_error(Errc::wrong_kind, name,
@@ -67,6 +97,15 @@ void check_size(std::string_view name, Kind kind, i64 size) {
   throw_error(size < 1 ? Errc::invalid_argument : Errc::limit_reached, name,
               "its " + std::string(info_of(kind).size_name) + " cannot be " + std::to_string(size) +
                   "; give 1 to " + std::to_string(max_size));
+}
+
+void check_replace_within(std::string_view name, Kind kind, std::chrono::nanoseconds time) {
+  if (time < time.zero())
+    throw_error(Errc::invalid_argument, name, "replace_within is negative; give 0 or more");
+  if (time > time.zero() && kind != Kind::wait_group && kind != Kind::barrier) {
+    throw_error(Errc::invalid_argument, name,
+                "only a WaitGroup or a Barrier has members to replace; leave replace_within out");
+  }
 }
 
 void check_member(std::string_view name, std::string_view member) {

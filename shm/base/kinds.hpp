@@ -29,13 +29,21 @@ struct Shape {
   i64 size = 0;  // As `Status::size`. An opener that accepts any gives 0.
   u32 value_size = 0;
   u32 value_alignment = 0;
+  u32 members = 0;  // Their digest. 0 if it is unknown, or if an opener accepts any.
+  std::chrono::nanoseconds replace_within{};  // An opener that accepts any gives 0.
 };
+
+/// Stands for a set of members, in any order. Never 0. It is stored, so it must stay the same.
+[[nodiscard]] u32 digest_of(std::span<const std::string> members);
 
 /// Throws `wrong_kind`, with both shapes, unless an object that was `found` is what was `wanted`.
 void check_shape(std::string_view name, const Shape& found, const Shape& wanted);
 
 /// Throws unless `size` is from 1 to `max_size`.
 void check_size(std::string_view name, Kind kind, i64 size);
+
+/// Throws `invalid_argument` if the time is negative, or is given for a kind that has no members.
+void check_replace_within(std::string_view name, Kind kind, std::chrono::nanoseconds time);
 
 /// Throws `invalid_argument` unless `member` can be stored whole as a label.
 void check_member(std::string_view name, std::string_view member);

@@ -107,7 +107,7 @@ i64 Tasks::expect_with(u64 seat, std::string_view member, const BeforeSwap& befo
     // The first members were checked when the blueprint was made.
     if (seat != nobody && find_member(*this, member) != 0) throw_duplicate_member(name(), member);
     if (expected() >= max_members) throw_too_many_members(name());
-    extend_format();
+    extend_format(second_format);
     return Change{Op::expect, number, {0, 1}};
   };
   return counts_of(commit_first_use(number, plan, before_swap)->state).total();

@@ -25,10 +25,10 @@ namespace convene::shm {
 
 inline constexpr std::array<char, 8> segment_magic{'c', 'o', 'n', 'v', 'e', 'n', 'e', '\0'};
 
-/// Both formats have the same layout. An object has the second once it uses what version 0.1 would misread:
-/// named members, a size, or a kind after Shared.
+/// All formats have the same layout. An object has the lowest one whose programs would not misread it.
 inline constexpr u32 first_format = 1;
-inline constexpr u32 extended_format = 2;
+inline constexpr u32 second_format = 2;  // Named members, a size, or a kind after Shared.
+inline constexpr u32 third_format = 3;   // Anything that version 0.2 lacks.
 
 // The layout of `sem_t` belongs to the C library.
 #if defined(__GLIBC__)
@@ -45,7 +45,7 @@ inline constexpr i64 open_byte = 0;        // Read-locked by every process that 
 inline constexpr i64 unlink_byte = 1;      // Write-locked by whoever is unlinking the name.
 inline constexpr i64 first_seat_byte = 2;  // Plus a seat's number: write-locked while that process lives.
 
-/// Written before the name appears. Only the format changes later, when a group first expects a member.
+/// Written before the name appears. Only `Segment::extend_format` changes it later.
 struct Identity {
   std::array<char, 8> magic = segment_magic;
   u32 format = first_format;
@@ -66,6 +66,7 @@ struct Header {
   Identity identity;
   std::atomic<u64> life;      // See life.hpp.
   std::atomic<u32> capacity;  // Slots whose pages are reserved. Only grows.
+  u32 first_members;          // The digest of the members that it was made with. 0 if made by version 0.2.
 
   // The word of every kind but the locks (see commit.hpp), and the cells that its changes are settled into.
   alignas(64) AtomicPair word;
@@ -75,12 +76,17 @@ struct Header {
   AtomicPair idled;      // The last end of all running tasks that was waited for. Value: `failures.stamp`.
   AtomicPair receipted;  // The last change that had a receipt.
   AtomicPair signals;    // A Cond's last signal. Value: the first of its run, see cond_queue.cpp.
+  AtomicPair vacancies;  // The last change to the vacancies. Value: how many there are.
 
   // A Mutex or Shared: see lock.hpp.
   alignas(64) std::atomic<u64> lock;
   std::atomic<u64> reservation;  // Hint: who may take the lock next.
   std::atomic<u32> wake_wanted;  // Hint: the next unlock should wake a sleeper.
   std::atomic<u32> last_woken;   // Hint: where the search for a sleeper starts.
+
+  u64 token_base;             // What a Semaphore adds to a version to make a token. Never changes.
+  AtomicPair retaken;         // The last vacancy that was filled. Value: how many have been.
+  AtomicPair retaken_before;  // That number as it stood when a Barrier's phase began. Stamp: 1 + the phase.
 
   alignas(64) std::atomic<u32> sleepers;        // Hint: never below the number of slots with `asleep` set.
   std::array<std::atomic<u32>, 15> last_turns;  // Hint: when a waiter last ran on a core. See yield_ban.cpp.
@@ -92,6 +98,8 @@ struct Header {
   std::atomic<i64> probe_cost;         // and how many nanoseconds that took.
   std::atomic<i64> yield_ban_end;      // Hint: until when waiters should not yield,
   std::atomic<i64> yield_ban_length;   // and for how long in all.
+  i64 replace_within;                  // How many nanoseconds a vacancy lasts, or 0. Never changes.
+  std::atomic<u64> last_join;          // When a Barrier's newest member came: see `Moment`.
 
   // Version 0.1 leaves the rest at zero, and never reads it.
   alignas(64) AtomicPair expected;  // The last change to the expected members. Value: how many there are.
@@ -111,6 +119,10 @@ struct Header {
   std::atomic<u64> dying;  // The seat and slot of a group's task that is sure to be lost: see losses.cpp.
   std::atomic<u32> wants_early_notice;  // Hint: a wait here ends at the first death. See suspects.cpp.
   std::atomic<u32> alarm;               // Hint: a process has begun to exit, so a waiter should look.
+
+  std::atomic<std::uint16_t> extra_windows;  // How far the search for a member goes: see members.hpp.
+  std::atomic<std::uint16_t> exits_noted;    // Hint: changes when a failure's cause may have become known.
+  // Four bytes are free.
 };
 
 enum class Use : u32 {

@@ -9,8 +9,10 @@
 #include <boost/interprocess/mapped_region.hpp>
 #include <cerrno>
 #include <chrono>
+#include <tuple>
 
 #include "shm/base/cancellation.hpp"
+#include "shm/base/kinds.hpp"
 
 namespace convene::shm {
 namespace {
@@ -24,6 +26,9 @@ u32 checksum_of(Identity identity) {
   crc.process_bytes(&identity, sizeof identity);
   return crc.checksum();
 }
+
+// `extend_format` may have inverted it.
+bool is_same_checksum(u32 one, u32 other) { return one == other || one == ~other; }
 
 [[noreturn]] void throw_damaged(const std::string& path, std::string_view symptom) {
   throw_error(
@@ -86,10 +91,10 @@ Identity Segment::read_identity(File& file) {
                     " not a convene object; move the file away or use another name");
   }
   if (got != sizeof header) throw_damaged(path, "it is cut short");
-  if (identity.format != first_format && identity.format != extended_format) {
+  if (identity.format < first_format || identity.format > third_format) {
     throw_error(Errc::incompatible, path,
                 "it has format " + std::to_string(identity.format) +
-                    " and this program knows formats up to " + std::to_string(extended_format) +
+                    " and this program knows formats up to " + std::to_string(third_format) +
                     "; upgrade convene");
   }
   if (identity.abi != this_abi) {
@@ -97,7 +102,8 @@ Identity Segment::read_identity(File& file) {
         Errc::incompatible, path,
         "it was made with another ABI (C library or word size); build all its users for the same one");
   }
-  if (identity.checksum != checksum_of(identity)) throw_damaged(path, "its header has a wrong checksum");
+  if (!is_same_checksum(identity.checksum, checksum_of(identity)))
+    throw_damaged(path, "its header has a wrong checksum");
 
   const Offsets offsets(identity);
   const u32 capacity = header.capacity;
@@ -121,7 +127,10 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
   header.identity = blueprint.identity;
   if (header.identity.id == 0) header.identity.id = random_number();
   header.identity.checksum = checksum_of(header.identity);
-  if (blueprint.size != 0) header.identity.format = extended_format;
+  if (blueprint.size != 0) header.identity.format = std::max(header.identity.format, second_format);
+  if (blueprint.replace_within.count() != 0) header.identity.format = third_format;
+  header.replace_within = blueprint.replace_within.count();
+  header.first_members = digest_of(blueprint.members);
   header.size = static_cast<u32>(blueprint.size);
   header.life = life;
   header.capacity = capacity;
@@ -210,18 +219,26 @@ void Segment::unmap() {
 }
 
 bool Segment::is_intact() const {
-  constexpr std::size_t after_format = offsetof(Identity, abi);
-  const Identity& now = header().identity;
-  return now.magic == identity_.magic &&
-         std::memcmp(base_ + after_format, reinterpret_cast<const std::byte*>(&identity_) + after_format,
-                     sizeof now - after_format) == 0;
+  const auto fixed = [](const Identity& of) {
+    return std::tie(of.magic, of.abi, of.kind, of.value_size, of.value_alignment, of.id, of.linger_ns);
+  };
+  Identity& now = header().identity;
+  return fixed(now) == fixed(identity_) &&
+         is_same_checksum(std::atomic_ref(now.checksum), identity_.checksum);
 }
 
 void Segment::check_intact() const {
   if (!is_intact()) throw_corrupt("its header was overwritten");
 }
 
-void Segment::extend_format() const { std::atomic_ref(header().identity.format).store(extended_format); }
+// A program of version 0.2 that has the object open never reads the format again. It does notice a changed
+// checksum, and then stops using the object.
+void Segment::extend_format(u32 format) const {
+  const std::atomic_ref stored(header().identity.format);
+  for (u32 seen = stored; seen < format && !stored.compare_exchange_weak(seen, format);) {
+  }
+  if (format == third_format) std::atomic_ref(header().identity.checksum) = ~checksum_of(identity_);
+}
 
 void Segment::check_file() {
   if (!has_name()) nameless_ = true;

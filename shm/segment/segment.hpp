@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <ctime>
 #include <memory>
@@ -17,11 +18,12 @@ namespace convene::shm {
 
 /// What a new segment starts with.
 struct Blueprint {
-  Identity identity{};  // The format and checksum are filled in, and the id if it is 0.
+  Identity identity{};  // The checksum is filled in, the id if it is 0, and the format that the rest needs.
   u64 word = 0;
   const void* value = nullptr;
   i64 size = 0;
   std::span<const std::string> members{};  // The caller keeps them until the object is made.
+  std::chrono::nanoseconds replace_within{};
 };
 
 /// The mapping of a file that was checked to be a segment. Only the part in use is mapped, since `mlockall`
@@ -51,8 +53,8 @@ class Segment {
   [[nodiscard]] bool is_intact() const;
   /// Call between reading a segment that others may have damaged and trusting the result.
   void check_intact() const;
-  /// Makes the object `incompatible` to version 0.1, for good.
-  void extend_format() const;
+  /// Makes the object `incompatible` to programs that do not know that format, for good.
+  void extend_format(u32 format) const;
 
   [[nodiscard]] bool is_removed() const { return header().life.load() == life_ended || nameless_.load(); }
   void check_not_removed() const {

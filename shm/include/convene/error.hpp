@@ -63,7 +63,7 @@ class CONVENE_API TaskFailed : public Error {
   TaskFailed(std::string_view group, std::vector<Failure> failures, std::int64_t failure_count,
              std::int64_t unclaimed = 0, std::vector<std::string> missing = {}, Kind kind = Kind::wait_group);
 
-  /// Oldest first, at most 64.
+  /// At most 64, oldest first. Tasks that only stopped because they were told of another's failure come last.
   [[nodiscard]] const std::vector<Failure>& failures() const noexcept { return *failures_; }
   /// Also counts those beyond the 64.
   [[nodiscard]] std::int64_t failure_count() const noexcept { return failure_count_; }
@@ -73,6 +73,9 @@ class CONVENE_API TaskFailed : public Error {
   [[nodiscard]] const std::vector<std::string>& missing() const noexcept { return *missing_; }
   /// What was waited on: a WaitGroup or a Barrier.
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
+  /// One line that names the cause, for `Task::fail` in a task that cannot go on. Reports list such tasks
+  /// last.
+  [[nodiscard]] std::string reason() const;
 
  private:
   std::shared_ptr<const std::vector<Failure>> failures_;

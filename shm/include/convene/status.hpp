@@ -38,6 +38,7 @@ struct Failure {
   std::string reason{};
   bool lost = false;      ///< The worker died or its lease ran out; it did not call `fail`.
   std::string address{};  ///< Where a remote worker called from.
+  std::chrono::system_clock::time_point time{};  ///< When it was noticed. The epoch where unknown.
 
   bool operator==(const Failure&) const = default;
 };
@@ -71,15 +72,20 @@ struct Status {
   std::int64_t unclaimed = 0;
   std::int64_t waiters = 0;
   std::vector<Holder> holders{};
-  std::vector<Failure> failures{};  ///< Oldest first, at most 64.
+  std::vector<Failure> failures{};  ///< As in `TaskFailed`.
   std::int64_t failure_count = 0;   ///< Also counts those beyond the 64.
   std::vector<Waiter> waiting{};
   std::chrono::nanoseconds linger{};
-  /// The expected members that have not come, each of them one of the `unclaimed`. For a Barrier, also the
-  /// members that have not arrived in this phase; one without a label is given by its pid or address.
+  /// The members that have not come or await a replacement, each of them one of the `unclaimed`. For a
+  /// Barrier, also the members that have not arrived in this phase. One without a label is given by its pid
+  /// or address.
   std::vector<std::string> missing{};
   std::int64_t size = 0;    ///< A group's limit, a Semaphore's slots or a Barrier's first parties. Else 0.
   std::uint64_t phase = 0;  ///< How many phases of a Barrier have completed.
+  std::chrono::nanoseconds replace_within{};  ///< As in `Options`, or 0.
+  /// The members that failed or died and may still be replaced, oldest first. These do not count as failures
+  /// yet.
+  std::vector<Failure> vacancies{};
 };
 
 /// One line for people, such as `"gzip" (pid 41) was lost: killed by SIGKILL`, already `printable`.
