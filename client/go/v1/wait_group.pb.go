@@ -45,7 +45,7 @@ type CreateRequest struct {
 	Limit int64 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
 	// When the task of a named member fails or is lost, its place is a vacancy for this long: it stays counted,
 	// takes no room under the `limit`, and waits go on. If no Claim or Start takes it, the failure is recorded.
-	// Unset means that it is recorded at once. Zero is INVALID_ARGUMENT.
+	// Unset or zero means that it is recorded at once.
 	ReplaceWithin *durationpb.Duration `protobuf:"bytes,8,opt,name=replace_within,json=replaceWithin,proto3" json:"replace_within,omitempty"`
 }
 
@@ -828,7 +828,7 @@ type ClaimRequest struct {
 	AppearTimeout *durationpb.Duration `protobuf:"bytes,4,opt,name=appear_timeout,json=appearTimeout,proto3" json:"appear_timeout,omitempty"`
 	// See the service. A repeat returns the same lease, and does not renew it.
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// How long to wait for room on a group with a `limit`. See `AcquireRequest.timeout`.
+	// How long to wait for room, or for the end of a lease that holds the `label`. See `AcquireRequest.timeout`.
 	Timeout *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
 }
 

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63onvene/v1/barrier.proto\x12\nconvene.v1\x1a\x1egoogle/protobuf/duration.proto\"\xfa\x01\n\x14\x43reateBarrierRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07parties\x18\x02 \x01(\x03\x12)\n\x06linger\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07members\x18\x06 \x03(\t\x12.\n\x0bprocess_age\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0ereplace_within\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\"X\n\x15\x43reateBarrierResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\x0ereplace_within\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x99\x01\n\x0bJoinRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"j\n\x0cJoinResponse\x12\r\n\x05lease\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05phase\x18\x03 \x01(\x03\x12\x14\n\x0creplacements\x18\x04 \x01(\x03\"Y\n\rArriveRequest\x12\r\n\x05lease\x18\x01 \x01(\t\x12\r\n\x05phase\x18\x02 \x01(\x03\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"&\n\x0e\x41rriveResponse\x12\x14\n\x0creplacements\x18\x01 \x01(\x03\"%\n\x14\x41rriveAndDropRequest\x12\r\n\x05lease\x18\x01 \x01(\t\"\x17\n\x15\x41rriveAndDropResponse2\xc2\x02\n\x0e\x42\x61rrierService\x12T\n\rCreateBarrier\x12 .convene.v1.CreateBarrierRequest\x1a!.convene.v1.CreateBarrierResponse\x12\x39\n\x04Join\x12\x17.convene.v1.JoinRequest\x1a\x18.convene.v1.JoinResponse\x12\x44\n\x06\x41rrive\x12\x19.convene.v1.ArriveRequest\x1a\x1a.convene.v1.ArriveResponse\"\x03\x90\x02\x02\x12Y\n\rArriveAndDrop\x12 .convene.v1.ArriveAndDropRequest\x1a!.convene.v1.ArriveAndDropResponse\"\x03\x90\x02\x02\x42\x35\n\rio.convene.v1B\x0c\x42\x61rrierProtoP\x01Z\x14\x63onvene/v1;convenev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63onvene/v1/barrier.proto\x12\nconvene.v1\x1a\x1egoogle/protobuf/duration.proto\"\xfa\x01\n\x14\x43reateBarrierRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07parties\x18\x02 \x01(\x03\x12)\n\x06linger\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07members\x18\x06 \x03(\t\x12.\n\x0bprocess_age\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0ereplace_within\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\"X\n\x15\x43reateBarrierResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\x0ereplace_within\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc5\x01\n\x0bJoinRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12*\n\x07timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"j\n\x0cJoinResponse\x12\r\n\x05lease\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05phase\x18\x03 \x01(\x03\x12\x14\n\x0creplacements\x18\x04 \x01(\x03\"Y\n\rArriveRequest\x12\r\n\x05lease\x18\x01 \x01(\t\x12\r\n\x05phase\x18\x02 \x01(\x03\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"&\n\x0e\x41rriveResponse\x12\x14\n\x0creplacements\x18\x01 \x01(\x03\"%\n\x14\x41rriveAndDropRequest\x12\r\n\x05lease\x18\x01 \x01(\t\"\x17\n\x15\x41rriveAndDropResponse2\xc2\x02\n\x0e\x42\x61rrierService\x12T\n\rCreateBarrier\x12 .convene.v1.CreateBarrierRequest\x1a!.convene.v1.CreateBarrierResponse\x12\x39\n\x04Join\x12\x17.convene.v1.JoinRequest\x1a\x18.convene.v1.JoinResponse\x12\x44\n\x06\x41rrive\x12\x19.convene.v1.ArriveRequest\x1a\x1a.convene.v1.ArriveResponse\"\x03\x90\x02\x02\x12Y\n\rArriveAndDrop\x12 .convene.v1.ArriveAndDropRequest\x1a!.convene.v1.ArriveAndDropResponse\"\x03\x90\x02\x02\x42\x35\n\rio.convene.v1B\x0c\x42\x61rrierProtoP\x01Z\x14\x63onvene/v1;convenev1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'convene.v1.barrier_pb2', globals())
@@ -31,17 +31,17 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _CREATEBARRIERRESPONSE._serialized_start=325
   _CREATEBARRIERRESPONSE._serialized_end=413
   _JOINREQUEST._serialized_start=416
-  _JOINREQUEST._serialized_end=569
-  _JOINRESPONSE._serialized_start=571
-  _JOINRESPONSE._serialized_end=677
-  _ARRIVEREQUEST._serialized_start=679
-  _ARRIVEREQUEST._serialized_end=768
-  _ARRIVERESPONSE._serialized_start=770
-  _ARRIVERESPONSE._serialized_end=808
-  _ARRIVEANDDROPREQUEST._serialized_start=810
-  _ARRIVEANDDROPREQUEST._serialized_end=847
-  _ARRIVEANDDROPRESPONSE._serialized_start=849
-  _ARRIVEANDDROPRESPONSE._serialized_end=872
-  _BARRIERSERVICE._serialized_start=875
-  _BARRIERSERVICE._serialized_end=1197
+  _JOINREQUEST._serialized_end=613
+  _JOINRESPONSE._serialized_start=615
+  _JOINRESPONSE._serialized_end=721
+  _ARRIVEREQUEST._serialized_start=723
+  _ARRIVEREQUEST._serialized_end=812
+  _ARRIVERESPONSE._serialized_start=814
+  _ARRIVERESPONSE._serialized_end=852
+  _ARRIVEANDDROPREQUEST._serialized_start=854
+  _ARRIVEANDDROPREQUEST._serialized_end=891
+  _ARRIVEANDDROPRESPONSE._serialized_start=893
+  _ARRIVEANDDROPRESPONSE._serialized_end=916
+  _BARRIERSERVICE._serialized_start=919
+  _BARRIERSERVICE._serialized_end=1241
 # @@protoc_insertion_point(module_scope)

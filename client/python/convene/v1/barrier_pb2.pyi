@@ -61,18 +61,20 @@ class CreateBarrierResponse(_message.Message):
     def __init__(self, name: _Optional[str] = ..., replace_within: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class JoinRequest(_message.Message):
-    __slots__ = ["appear_timeout", "label", "name", "request_id", "ttl"]
+    __slots__ = ["appear_timeout", "label", "name", "request_id", "timeout", "ttl"]
     APPEAR_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     LABEL_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     TTL_FIELD_NUMBER: _ClassVar[int]
     appear_timeout: _duration_pb2.Duration
     label: str
     name: str
     request_id: str
+    timeout: _duration_pb2.Duration
     ttl: _duration_pb2.Duration
-    def __init__(self, name: _Optional[str] = ..., label: _Optional[str] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., appear_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., label: _Optional[str] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., appear_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., request_id: _Optional[str] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class JoinResponse(_message.Message):
     __slots__ = ["lease", "phase", "replacements", "ttl"]
