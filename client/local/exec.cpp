@@ -109,6 +109,7 @@ pid_t WaitGroup::exec(const std::vector<std::string>& command, const ExecOptions
   if (!begun) throw timeout_error(status());
   const shm::NoCancellation no_cancellation;
   try {
+    if (options.cancelled && options.cancelled()) shm::throw_cancelled(name());
     return start_on_a_thread({{object(), &group}, begun->slot, options.until_ready, std::move(launch)});
   } catch (const std::exception&) {
     group.withdraw(*begun);

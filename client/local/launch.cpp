@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -119,6 +120,10 @@ struct Launch::Child {
       error = errno;
       return;
     }
+    if (rlimit files{}; launch.max_open_files_ && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+      files.rlim_cur = std::min<rlim_t>(*launch.max_open_files_, files.rlim_max);
+      setrlimit(RLIMIT_NOFILE, &files);
+    }
     before_exec(getpid());
     unblock_signals();
     execve(launch.path_.c_str(), arguments.data(), environment.data());
@@ -142,7 +147,9 @@ struct Launch::Child {
 };
 
 Launch::Launch(std::vector<std::string> command, const ExecOptions& options)
-    : command_(std::move(command)), working_directory_(options.working_directory) {
+    : command_(std::move(command)),
+      working_directory_(options.working_directory),
+      max_open_files_(options.max_open_files) {
   if (command_.empty() || command_.front().empty())
     throw Error(Errc::invalid_argument, "the command is empty; give a program and its arguments");
   Variables variables = own_variables();

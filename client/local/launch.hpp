@@ -39,6 +39,7 @@ class Launch {
   std::vector<std::string> environment_;
   std::string path_;
   std::string working_directory_;
+  std::optional<std::uint64_t> max_open_files_;
   std::optional<ReadySocket> ready_socket_;
   pid_t pid_ = 0;
   shm::File pidfd_;

@@ -20,7 +20,7 @@ using Job = shm::WaitSet::Job;
 using detail::ObjectPtr;
 
 // A group's other lanes are the ways to wait for its zero.
-constexpr shm::WaitSet::Lane room_lane = 4;
+constexpr shm::WaitSet::Lane room_lane = 8;
 
 // The job for a wait that `begin` makes. When that is over, `conclude` gets it and returns the result or
 // throws the error; then the wait is destroyed, and `deliver` gets them.
@@ -42,6 +42,7 @@ Job job_for(ObjectPtr object, const PollOptions& how, Begin begin, Conclude conc
           .begin = std::move(begin),
           .deadline = detail::deadline_after(how.timeout),
           .stop = how.stop,
+          .cancelled = how.cancelled,
           .finish = std::move(finish)};
 }
 
@@ -178,11 +179,13 @@ Pending Poller::wait(const WaitGroup& group, Callback callback, const PollOption
   check_callback(callback);
   const auto begin = [&group, &how] {
     return std::make_unique<GroupAndChildrenWait>(
-        object_of<shm::Group>(group), WaitOptions{.fail_fast = how.fail_fast, .keep_going = how.keep_going});
+        object_of<shm::Group>(group),
+        WaitOptions{
+            .fail_fast = how.fail_fast, .keep_going = how.keep_going, .until_failure = how.until_failure});
   };
   Job job = job_for(Access::object(group), how, begin, std::mem_fn(&GroupAndChildrenWait::conclude),
                     without_result(std::move(callback)));
-  job.lane = (how.fail_fast ? 1U : 0U) | (how.keep_going ? 2U : 0U);
+  job.lane = (how.fail_fast ? 1U : 0U) | (how.keep_going ? 2U : 0U) | (how.until_failure ? 4U : 0U);
   return {waits(), waits()->add(std::move(job))};
 }
 

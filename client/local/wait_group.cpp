@@ -173,7 +173,7 @@ void WaitGroup::go_erased(std::function<void()> fn, std::string_view label, cons
 
 bool WaitGroup::wait_by(detail::Deadline deadline, const WaitOptions& how) const {
   auto& group = object_of<Group>(*this);
-  if (group.is_at_good_zero()) {
+  if (!how.until_failure && group.is_at_good_zero()) {
     detail::reap_children(group);
     return true;
   }

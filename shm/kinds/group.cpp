@@ -41,7 +41,7 @@ void Group::settle_state(const Word& word) {
 
 u64 Group::concerned_by(const Word& word) const {
   const State state = State::from(word.state);
-  if (!state.waited) return 0;
+  if (!state.waited) return is_failure(word.op) ? word.version : 0;  // For waits `until_failure`.
   const bool on_record = header().failures.stamp() != 0;  // Even a cleared one may matter to a waiter.
   const bool idled = on_record && ends_task(word.op) && state.running <= expected();
   return state.total() == 0 || is_failure(word.op) || idled ? word.version : 0;
@@ -125,7 +125,8 @@ GroupWait::GroupWait(Group& group, const WaitOptions& how, std::optional<Ticket>
     : Wait(group),
       group_(group),
       ticket_(resumed ? *resumed : begin(group)),
-      fail_fast_(how.fail_fast),
+      fail_fast_(how.fail_fast || how.until_failure),
+      until_failure_(how.until_failure),
       keep_going_(how.keep_going) {}
 
 Ticket GroupWait::begin(Group& group) {
@@ -145,7 +146,7 @@ bool GroupWait::poll() {
   Header& header = group_.header();
   for (give_up_at_ = never;;) {
     const auto [word, failures] = group_.snapshot();
-    if (const Pair zero = header.released.load(); zero.stamp > ticket_.version) {
+    if (const Pair zero = header.released.load(); !until_failure_ && zero.stamp > ticket_.version) {
       if (!is_ours(zero.value)) return end(Result::done);
       const Pair earlier = header.good_zero.load();
       return end(earlier.stamp > ticket_.version && !is_ours(earlier.value) ? Result::done
@@ -153,6 +154,7 @@ bool GroupWait::poll() {
     }
     const Group::State state = Group::State::from(word.state);
     const bool failing = is_ours(failures.stamp);
+    if (state.total() == 0 && until_failure_ && !failing) return false;
     if (state.total() == 0) return end(failing ? Result::failed_at_zero : Result::done);
     if (fail_fast_ && (failing || group_.dying_task() != 0)) return end(Result::gave_up);
     if (!state.waited) {

@@ -119,6 +119,7 @@ class GroupWait final : public Wait {
   Group& group_;
   Ticket ticket_;
   bool fail_fast_;
+  bool until_failure_;
   bool keep_going_;
   Result result_ = Result::done;
   Deadline give_up_at_ = never;

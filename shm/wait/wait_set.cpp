@@ -33,6 +33,10 @@ std::exception_ptr error_from(Action action) {
   }
 }
 
+void check_not_cancelled(const WaitSet::Job& job) {
+  if (job.cancelled && job.cancelled()) throw_cancelled(job.object->name());
+}
+
 }  // namespace
 
 int WaitSet::descriptor() {
@@ -271,7 +275,11 @@ void WaitSet::poll_lanes(Watched& watched, const std::exception_ptr& trouble, Tu
 // A wait that is over keeps its result, whatever `trouble` its object has met since.
 bool WaitSet::try_finish(u64 id, const std::exception_ptr& trouble, Turn& turn) {
   bool over = false;
-  std::exception_ptr error = error_from([&] { over = entries_.at(id)->wait->poll(); });
+  std::exception_ptr error = error_from([&] {
+    const Entry& entry = *entries_.at(id);
+    if (entry.job.takes) check_not_cancelled(entry.job);
+    over = entry.wait->poll();
+  });
   if (!over && !error) error = trouble;
   if (!over && !error) return false;
   finish(id, std::move(error), turn);
@@ -292,6 +300,7 @@ void WaitSet::time_out(u64 id, Turn& turn) {
 void WaitSet::finish(u64 id, std::exception_ptr error, Turn& turn) {
   const std::unique_ptr<Entry> entry = extract(id);
   entry->on_stop.reset();
+  if (!error && !entry->job.takes) error = error_from([&] { check_not_cancelled(entry->job); });
   if (error) entry->wait.reset();
   ++turn.finished;
   entry->job.finish(std::move(entry->wait), std::move(error));

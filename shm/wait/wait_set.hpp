@@ -31,6 +31,7 @@ class WaitSet {
     bool takes = false;  // A poll that ends the wait takes something, so it must come just before `finish`.
     Deadline deadline = never;
     std::stop_token stop{};
+    std::function<bool()> cancelled{};  // Asked before a poll that takes, and after one that does not.
     /// Gets the wait that is over, or null and an error.
     std::function<void(std::unique_ptr<Wait>, std::exception_ptr)> finish;
   };

@@ -30,6 +30,11 @@ struct PollOptions {
   bool keep_going = false;
   /// When this has passed, the wait ends with `timed_out`. Zero only tries.
   std::chrono::nanoseconds timeout = forever;
+  bool until_failure = false;
+  /// Asked just before the wait would succeed. If it says yes, the wait takes nothing and ends with
+  /// `cancelled`. For a caller that learns of a cancellation too late to request `stop`. It must not use the
+  /// Poller.
+  std::function<bool()> cancelled{};
 };
 
 /// A wait that a Poller has begun. Destroying it cancels the wait: its callback never runs, and it consumes

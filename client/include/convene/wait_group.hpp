@@ -64,6 +64,11 @@ struct ExecOptions {
   std::stop_token stop{};
   /// Ends a wait for room with `timed_out`. It does not limit how long the program runs.
   std::chrono::nanoseconds timeout = forever;
+  /// Asked once there is room. If it says yes, nothing starts, and the call throws `cancelled`. For a caller
+  /// that learns of a cancellation too late to request `stop`.
+  std::function<bool()> cancelled{};
+  /// The program's soft limit on open files, for a process that has raised its own. Unset passes that on.
+  std::optional<std::uint64_t> max_open_files{};
 };
 
 /// Go's WaitGroup between processes.

@@ -36,6 +36,9 @@ struct WaitOptions {
   /// Never give up on unclaimed units. Otherwise a wait with a failure on record gives up on them after 2 s
   /// in which no task has run.
   bool keep_going = false;
+  /// As `fail_fast`, and a count of zero does not end the wait. It watches a group that is used again and
+  /// again.
+  bool until_failure = false;
 };
 
 /// Bounds the wait for room of `go` or `spawn` on a group with a limit. Neither stops a task that has begun.
