@@ -43,6 +43,17 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("
+  #include <features.h>
+  static_assert(__GLIBC__ * 100 + __GLIBC_MINOR__ >= 234, \"\");
+  int main() {}" CONVENE_HAS_GLIBC)
+if(NOT CONVENE_HAS_GLIBC)
+  unset(CONVENE_HAS_GLIBC CACHE)
+  message(FATAL_ERROR "convene needs Linux with glibc 2.34 or later, as in RHEL 9, Ubuntu 22.04 and Debian 12. "
+    "${CMAKE_CXX_COMPILER} builds for an older glibc, or for another C library such as musl.")
+endif()
+
 find_package(Threads REQUIRED)
 
 add_subdirectory(shm)

@@ -28,13 +28,14 @@ class NoCancellation {
   int before_ = PTHREAD_CANCEL_ENABLE;
 };
 
-/// From the thread pointer to the C library's cancellation flags of that thread: see cancellation.cpp.
+/// From the thread pointer to the C library's cancellation flags of that thread, or 0 if they were not found.
 [[gnu::visibility("hidden")]] extern std::ptrdiff_t cancellation_flags_offset;
 
 /// Whether this thread was cancelled or has called `pthread_exit`, so that destructors which run now run for
-/// that reason. `std::uncaught_exceptions` does not tell. Two loads.
+/// that reason. `std::uncaught_exceptions` does not tell. Two loads. Always false without the flags.
 inline bool thread_is_exiting() {
   constexpr int exiting = 0x10;  // The bit that glibc's libthread_db also reads.
+  if (cancellation_flags_offset == 0) return false;
   const char* flags = static_cast<const char*>(__builtin_thread_pointer()) + cancellation_flags_offset;
   return (__atomic_load_n(reinterpret_cast<const int*>(flags), __ATOMIC_RELAXED) & exiting) != 0;
 }

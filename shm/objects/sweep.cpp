@@ -17,6 +17,7 @@ template <class Filter>
 std::size_t sweep_if(const Directory& directory, Filter wanted) {
   std::size_t deleted = 0;
   try {
+    directory.delete_abandoned_files();
     for (const std::string& name : directory.names()) {
       try {
         if (!wanted(name)) continue;

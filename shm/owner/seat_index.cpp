@@ -38,8 +38,10 @@ void with_index_file(const std::string& path, Use use) {
 File lock_in_index(const Segment& segment, u64 seat) {
   const i64 byte = index_byte(segment, seat);
   const std::string path = index_path(segment.directory(), index_file(byte));
-  if (access(path.c_str(), F_OK) != 0)
-    static_cast<void>(Directory::link(Directory::find(segment.directory()).new_file(path)));
+  if (access(path.c_str(), F_OK) != 0) {
+    File made = Directory::find(segment.directory()).new_file(path);
+    static_cast<void>(Directory::link(made));
+  }
   File file = File::open(path, O_RDONLY);
   return file && file.try_lock(byte, F_RDLCK) ? std::move(file) : File();
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <ctime>
 #include <memory>
 
 #include "shm/base/directory_location.hpp"
@@ -14,6 +15,8 @@
 
 namespace convene::shm {
 namespace {
+
+constexpr std::string_view temporary_prefix = ".new.";
 
 // Elsewhere, as on overlayfs, a mapping may not keep a lock alive.
 void require_tmpfs(const std::string& place, const std::string& directory) {
@@ -63,13 +66,30 @@ std::string Directory::path_of(std::string_view name) const {
 }
 
 std::vector<std::string> Directory::names() const {
+  std::vector<std::string> names = all_names();
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
+  return names;
+}
+
+void Directory::delete_abandoned_files() const {
+  constexpr std::time_t an_hour = 3600;  // A living maker needs less than a millisecond.
+  for (const std::string& name : all_names()) {
+    if (!name.starts_with(temporary_prefix)) continue;
+    const std::string path = path_ + '/' + name;
+    struct stat status {};
+    if (lstat(path.c_str(), &status) == 0 && status.st_mtime < std::time(nullptr) - an_hour)
+      unlink(path.c_str());
+  }
+}
+
+std::vector<std::string> Directory::all_names() const {
   std::vector<std::string> names;
   if (!exists()) return names;
   const auto close_stream = [](DIR* open) { closedir(open); };
   const std::unique_ptr<DIR, decltype(close_stream)> stream(opendir(path_.c_str()));
   if (!stream) throw_errno(path_, "list the directory");
   while (const dirent* entry = readdir(stream.get())) {  // NOLINT(concurrency-mt-unsafe): our own stream.
-    if (entry->d_type == DT_REG && entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+    if (entry->d_type == DT_REG) names.emplace_back(entry->d_name);
   }
   return names;
 }
@@ -80,8 +100,9 @@ std::size_t Directory::size() const {
 }
 
 File Directory::new_file(std::string path) const {
-  File file(open(path_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_ISVTX | S_IRUSR | S_IWUSR),
-            std::move(path));
+  File file(open(path_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_ISVTX | S_IRUSR | S_IWUSR), path);
+  if (!file && errno == EOPNOTSUPP)  // As in gVisor.
+    file = File::temporary(path_ + '/' + std::string(temporary_prefix) + "XXXXXX", std::move(path));
   if (!file) throw_errno(path_, "make a file in the directory");
   file.refresh();
   const struct stat& made = file.status();
@@ -107,15 +128,17 @@ bool Directory::may_delete(const File& file) const {
   return faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0;
 }
 
-bool Directory::link(const File& file) {
+bool Directory::link(File& file) {
   const std::string& path = file.path();
-  if (linkat(file.descriptor(), "", AT_FDCWD, path.c_str(), AT_EMPTY_PATH) == 0) return true;
-  if (errno == EEXIST) return false;
-  // Before Linux 6.10 that takes a privilege, and the others need /proc.
-  const std::string source = "/proc/thread-self/fd/" + std::to_string(file.descriptor());
-  if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;
-  if (errno != EEXIST) throw_errno(path, "give it its name");
-  return false;
+  bool linked = linkat(file.descriptor(), "", AT_FDCWD, path.c_str(), AT_EMPTY_PATH) == 0;
+  if (!linked && errno != EEXIST) {
+    // Before Linux 6.10 that takes a privilege, and the others need /proc.
+    const std::string source = "/proc/thread-self/fd/" + std::to_string(file.descriptor());
+    linked = linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    if (!linked && errno != EEXIST) throw_errno(path, "give it its name");
+  }
+  file.drop_temporary_name();
+  return linked;
 }
 
 }  // namespace convene::shm

@@ -36,15 +36,20 @@ class Directory {
   [[nodiscard]] std::size_t size() const;
 
   /// A new file that is not yet at `path`, open to exactly those who may write the directory. It has the
-  /// sticky bit, which keeps systemd-tmpfiles from deleting it for its age.
+  /// sticky bit, which keeps systemd-tmpfiles from deleting it for its age. It has a hidden name meanwhile
+  /// only if the file system has no unnamed files.
   [[nodiscard]] File new_file(std::string path) const;
+  /// Deletes such files whose makers were killed long ago.
+  void delete_abandoned_files() const;
 
   [[nodiscard]] bool may_delete(const File& file) const;
 
   /// Gives a `new_file` its path. False if that exists.
-  [[nodiscard]] static bool link(const File& file);
+  [[nodiscard]] static bool link(File& file);
 
  private:
+  [[nodiscard]] std::vector<std::string> all_names() const;
+
   std::string path_;
   struct stat status_ {};
   bool is_default_ = false;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 
 #include "shm/base/cancellation.hpp"
 #include "shm/base/text.hpp"
@@ -32,6 +33,10 @@ File File::open(const std::string& path, int flags) {
     if (S_ISREG(file.status_.st_mode)) return file;
   } else if (errno == ENOENT) {
     return file;
+  } else if (errno == EACCES) {
+    throw_error(Errc::permission_denied, path,
+                "cannot open it: Permission denied; to share objects between users, set CONVENE_DIR to a "
+                "directory of mode 2770 whose group they are all in, such as the packaged /run/convene");
   } else if (errno != ELOOP && errno != EISDIR && errno != ENXIO) {
     throw_errno(path, "open it");
   }
@@ -39,9 +44,21 @@ File File::open(const std::string& path, int flags) {
               "it is not a regular file, so not a convene object; move it or use another name");
 }
 
+File File::temporary(std::string pattern, std::string path) {
+  File file(mkostemp(pattern.data(), O_CLOEXEC), std::move(path));
+  if (file) file.temporary_name_ = std::move(pattern);
+  return file;
+}
+
+void File::drop_temporary_name() {
+  if (!temporary_name_.empty()) unlink(temporary_name_.c_str());
+  temporary_name_.clear();
+}
+
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   std::swap(path_, other.path_);
+  std::swap(temporary_name_, other.temporary_name_);
   std::swap(status_, other.status_);
   return *this;
 }
@@ -49,6 +66,7 @@ File& File::operator=(File&& other) noexcept {
 File::~File() {
   if (descriptor_ < 0) return;
   const NoCancellation no_cancellation;
+  drop_temporary_name();
   close(descriptor_);
 }
 

@@ -37,6 +37,11 @@ class File {
   File& operator=(File&& other) noexcept;
   ~File();
 
+  /// A new file under a temporary name, made from `pattern` as by `mkstemp`. The name is deleted by
+  /// `drop_temporary_name`, or when the file is closed.
+  static File temporary(std::string pattern, std::string path);
+  void drop_temporary_name();
+
   explicit operator bool() const { return descriptor_ >= 0; }
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] const std::string& path() const { return path_; }
@@ -59,6 +64,7 @@ class File {
  private:
   int descriptor_ = -1;
   std::string path_;
+  std::string temporary_name_;
   struct stat status_ {};
 };
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 
 #include "shm/base/cancellation.hpp"
 #include "shm/base/text.hpp"
@@ -23,30 +22,18 @@ File checked(int descriptor) {
   return {descriptor, {}};
 }
 
-File open_inotify() {
-  const int descriptor = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-  if (descriptor < 0 && errno == EMFILE) {
-    throw_error(
-        Errc::limit_reached, poller_subject,
-        "this user has no inotify instance left, or this process no descriptor; share one poller among "
-        "waits, or raise fs.inotify.max_user_instances or `ulimit -n`");
-  }
-  return checked(descriptor);
-}
-
 }  // namespace
 
 EventSources::EventSources()
     : epoll_(checked(epoll_create1(EPOLL_CLOEXEC))),
-      inotify_(open_inotify()),
       timer_(checked(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC))),
       flag_(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC))) {
-  for (const File* source : {&inotify_, &timer_, &flag_}) {
-    epoll_event event{.events = EPOLLIN, .data = {.fd = source->descriptor()}};
-    if (epoll_ctl(descriptor(), EPOLL_CTL_ADD, source->descriptor(), &event) != 0) {
-      throw_errno(poller_subject, "set up its descriptor");
-    }
-  }
+  if (!listen_to(timer_) || !listen_to(flag_)) throw_errno(poller_subject, "set up its descriptor");
+}
+
+bool EventSources::listen_to(const File& source) const {
+  epoll_event event{.events = EPOLLIN, .data = {.fd = source.descriptor()}};
+  return epoll_ctl(descriptor(), EPOLL_CTL_ADD, source.descriptor(), &event) == 0;
 }
 
 void EventSources::take_over_descriptor(EventSources& old) {
@@ -55,13 +42,14 @@ void EventSources::take_over_descriptor(EventSources& old) {
   std::swap(epoll_, old.epoll_);
 }
 
-int EventSources::add_watch(const std::string& path) const {
-  const int watch = inotify_add_watch(inotify_.descriptor(), path.c_str(),
-                                      IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE_SELF | IN_DONT_FOLLOW);
-  if (watch >= 0 || errno == EACCES || errno == ENOENT) return watch;
-  if (errno != ENOSPC) throw_errno(path, "watch it");
-  throw_error(Errc::limit_reached, path,
-              "this user has no inotify watch left; raise fs.inotify.max_user_watches");
+int EventSources::add_watch(const std::string& path) {
+  if (!inotify_) {
+    File instance(inotify_init1(IN_NONBLOCK | IN_CLOEXEC), {});
+    if (!instance || !listen_to(instance)) return -1;
+    inotify_ = std::move(instance);
+  }
+  return inotify_add_watch(inotify_.descriptor(), path.c_str(),
+                           IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE_SELF | IN_DONT_FOLLOW);
 }
 
 void EventSources::remove_watch(int watch) const { inotify_rm_watch(inotify_.descriptor(), watch); }

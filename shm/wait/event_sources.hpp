@@ -14,15 +14,15 @@ class EventSources {
   /// Stands for every watch when the kernel has dropped events.
   static constexpr int all_watches = -1;
 
-  /// Throws `limit_reached` if the user has no inotify instance left.
   EventSources();
 
   [[nodiscard]] int descriptor() const { return epoll_.descriptor(); }
   /// Becomes the descriptor that `old` had.
   void take_over_descriptor(EventSources& old);
 
-  /// Negative if the path is out of reach, as after `setuid` or `chroot`.
-  [[nodiscard]] int add_watch(const std::string& path) const;
+  /// Negative if the path is out of reach, as after `setuid` or `chroot`, or if the user has no inotify
+  /// instance or watch left. The caller must then look at the file now and then.
+  [[nodiscard]] int add_watch(const std::string& path);
   void remove_watch(int watch) const;
 
   /// Makes the descriptor readable by that time.
@@ -34,10 +34,11 @@ class EventSources {
   void drain(const std::function<void(int watch, bool closed)>& on_event);
 
  private:
+  [[nodiscard]] bool listen_to(const File& source) const;
   void read_file_events(const std::function<void(int, bool)>& on_event) const;
 
   File epoll_;
-  File inotify_;
+  File inotify_;  // Opened for the first watch.
   File timer_;
   File flag_;
   Deadline timer_at_ = never;

@@ -376,13 +376,59 @@ TEST_F(Polling, TenThousandWaitsEndOneByOne) {
 }
 
 // A user namespace has a limit of its own, so nobody else runs short.
-TEST_F(Polling, SaysWhenNoInotifyInstanceIsLeft) {
+TEST_F(Polling, WaitsEndWhenNoInotifyInstanceOrWatchIsLeft) {
   SKIP_UNLESS_ROOT();
-  in_child([] {
-    ASSERT_EQ(unshare(CLONE_NEWUSER), 0);
-    ASSERT_TRUE(std::ofstream("/proc/sys/user/max_inotify_instances") << 0 << std::flush);
-    EXPECT_TRUE(throws(Errc::limit_reached, [] { Poller(); }, {"fs.inotify.max_user_instances"}));
-  });
+  for (const std::string limit : {"max_inotify_instances", "max_inotify_watches"}) {
+    const auto group = WaitGroup::create();
+    const auto semaphore = Semaphore::create("", 1);
+    in_child([&] {
+      ASSERT_EQ(unshare(CLONE_NEWUSER), 0);
+      ASSERT_TRUE(std::ofstream("/proc/sys/user/" + limit) << 0 << std::flush);
+      Child worker = keeping([&] { return std::pair(group.start("worker"), semaphore.acquire()); });
+      Permit permit;
+      const Pending for_group = poller_.wait(group, first_.callback());
+      const Pending for_permit = poller_.acquire(semaphore, "", second_.callback(permit));
+      EXPECT_FALSE(ends(first_, a_while));
+      worker.kill();
+      ASSERT_TRUE(ends(first_)) << limit;
+      EXPECT_THAT(failures_of([&] { first_.rethrow(); }), ElementsAre(lost(worker.pid(), "worker")));
+      EXPECT_TRUE(succeeds(second_)) << limit;
+    });
+  }
+}
+
+TEST_F(Polling, AWaitUntilFailureOutlastsZerosAndIsToldAtOnce) {
+  const auto group = WaitGroup::create();
+  EXPECT_FALSE(group.wait_for(0s, {.until_failure = true}));
+  const Pending pending = poller_.wait(group, first_.callback(), {.until_failure = true});
+  group.start("first").done();
+  group.wait();
+  EXPECT_FALSE(ends(first_, a_while));
+  group.start("second").fail("the reason");
+  dispatch_if_readable();
+  EXPECT_ERRC(task_failed, first_.rethrow());
+  EXPECT_ERRC(task_failed, group.wait({.until_failure = true}));
+}
+
+TEST_F(Polling, AWaitThatSaysItWasCancelledTakesNothing) {
+  const auto group = WaitGroup::create("", 1, {.limit = 1});
+  const auto cond = Cond::create();
+  Task running = group.start();
+  Task claimed;
+  Ending next_in_line;
+  bool cancelled = false;
+  const PollOptions how{.cancelled = [&] { return cancelled; }};
+  const Pending for_room = poller_.claim(group, "", first_.callback(claimed), how);
+  const Pending for_signal = poller_.wait(cond, second_.callback(), how);
+  const Pending behind = poller_.wait(cond, next_in_line.callback());
+  dispatch_if_readable();
+  cancelled = true;
+  running.done();
+  cond.signal();
+  ASSERT_TRUE(ends(first_) && succeeds(next_in_line));
+  EXPECT_ERRC(cancelled, first_.rethrow());
+  EXPECT_ERRC(cancelled, second_.rethrow());
+  EXPECT_EQ(group.status().unclaimed, 1);
 }
 
 }  // namespace

@@ -1,10 +1,14 @@
 // Namespaces, other users, a full tmpfs, closed descriptors and signals.
 
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include <array>
@@ -400,6 +404,55 @@ TEST_F(Surroundings, SignalHandlersDoNotKeepAWaiterFromNoticingADeath) {
   EXPECT_FALSE(eventually([&] { return !waiter.running(); }, 50ms));
   worker.kill();
   EXPECT_EQ(waiter.wait(), 0);
+}
+
+using Directories = InTempDir;
+
+TEST_F(Directories, OfMode1777SayHowUsersCanShare) {
+  SKIP_UNLESS_ROOT();
+  must(::chmod(dir().path().c_str(), 01777));
+  in_child([] {
+    become(alice, alice);
+    Semaphore::open_or_create("gpus", 2);
+  });
+  in_child([] {
+    become(bob, bob);
+    EXPECT_TRUE(throws(Errc::permission_denied, [] { Semaphore::open_or_create("gpus", 2); },
+                       {"between users", "2770"}));
+  });
+}
+
+// As gVisor's tmpfs does.
+void refuse_unnamed_files() {
+  std::array<sock_filter, 6> rules{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+                                    {BPF_JMP | BPF_JEQ | BPF_K, 0, 3, SYS_openat},
+                                    {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, args[2])},
+                                    {BPF_JMP | BPF_JSET | BPF_K, 0, 1, O_TMPFILE & ~O_DIRECTORY},
+                                    {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EOPNOTSUPP},
+                                    {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
+  const sock_fprog filter{rules.size(), rules.data()};
+  must(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  must(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
+}
+
+TEST_F(Directories, WithoutUnnamedFilesWorkAndKeepNoTemporaryOnes) {
+  const auto entries = [&] { return std::distance(fs::directory_iterator(dir().path()), {}); };
+  in_child([&] {
+    refuse_unnamed_files();
+    ASSERT_LT(::open(dir().path().c_str(), O_TMPFILE | O_RDWR, 0600), 0);
+    const auto group = WaitGroup::create("group");
+    EXPECT_ERRC(already_exists, WaitGroup::create("group"));
+    EXPECT_EQ(entries(), 1);
+    Child worker = keeping([] { return WaitGroup::open("group").start("worker"); });
+    worker.kill();
+    EXPECT_THAT(reported_by(group), ElementsAre(lost(worker.pid(), "worker")));
+  });
+  // What makers leave who are killed halfway.
+  for (const char* name : {".new.old", ".new.recent"}) std::ofstream(dir() / name) << "half";
+  fs::last_write_time(dir() / ".new.old", fs::file_time_type::clock::now() - 2h);
+  collect_garbage();
+  EXPECT_TRUE(fs::exists(dir() / ".new.recent"));
+  EXPECT_EQ(entries(), 1);
 }
 
 }  // namespace

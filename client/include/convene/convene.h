@@ -507,7 +507,7 @@ typedef struct convene_result {
 /// Runs once, and only inside `convene_poller_dispatch`. It may begin and cancel waits.
 typedef void convene_callback(void* context, const convene_result* result);
 
-/// Takes one of the user's inotify instances. Free it with `convene_poller_close`, which cancels its waits.
+/// Free it with `convene_poller_close`, which cancels its waits.
 int convene_poller_create(convene_poller** poller);
 int convene_poller_close(convene_poller* poller);
 /// Readable while `dispatch` may have something to do. It suits level- and edge-triggered loops. The poller

@@ -78,7 +78,6 @@ class CONVENE_API Poller {
   template <class Result>
   using CallbackWith = std::function<void(std::exception_ptr error, Result result)>;
 
-  /// Takes one of the user's inotify instances, or throws `limit_reached`.
   Poller();
   Poller(Poller&&) noexcept = default;
   Poller& operator=(Poller&& other) noexcept;
