@@ -50,6 +50,11 @@ const std::stop_token& token_of(const convene_stop* stop) {
   return stop != nullptr ? value_of(stop).token : no_stop;
 }
 
+std::function<bool()> as_predicate(convene_cancelled* cancelled, std::uintptr_t argument) {
+  if (cancelled == nullptr) return {};
+  return [=] { return cancelled(argument) != 0; };
+}
+
 }  // namespace
 
 std::vector<std::string> strings(const char* const* list, const char* argument) {
@@ -74,7 +79,9 @@ ExecOptions read_options(const convene_exec_options* given) {
                       .until_ready = all.until_ready != 0,
                       .working_directory = text(all.working_directory),
                       .stop = token_of(all.stop),
-                      .timeout = duration(all.timeout_ns, "timeout_ns")};
+                      .timeout = duration(all.timeout_ns, "timeout_ns"),
+                      .cancelled = as_predicate(all.cancelled, all.cancelled_argument)};
+  if (all.max_open_files != 0) options.max_open_files = all.max_open_files;
   if (all.environment == nullptr) return options;
   for (const std::string& variable : strings(all.environment, "the environment")) {
     const std::size_t equals = variable.find('=');
@@ -94,7 +101,9 @@ HowToWait read_options(const convene_wait_options* given) {
           .peers = all.peers != nullptr ? &value_of(all.peers) : nullptr,
           .fail_fast = all.fail_fast != 0,
           .keep_going = all.keep_going != 0,
-          .quiet = all.quiet != 0};
+          .quiet = all.quiet != 0,
+          .until_failure = all.until_failure != 0,
+          .cancelled = as_predicate(all.cancelled, all.cancelled_argument)};
 }
 
 int record_timeout(const detail::Handle& object, const HowToWait& how) {

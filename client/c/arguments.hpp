@@ -3,6 +3,7 @@
 // Reads C's strings, lists and option structs.
 
 #include <chrono>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,8 @@ struct HowToWait {
   bool fail_fast;
   bool keep_going;
   bool quiet;
+  bool until_failure;
+  std::function<bool()> cancelled;
 };
 HowToWait read_options(const convene_wait_options* given);
 

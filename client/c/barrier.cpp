@@ -86,5 +86,5 @@ int convene_member_arrive_and_drop(convene_member* member) {
 }
 
 int convene_member_fail(convene_member* member, const char* reason) {
-  return leave(member, [&](Member& leaving) { leaving.fail(text(reason)); });
+  return leave(member, [&](Member& leaving) { leaving.fail(reason_of(reason)); });
 }

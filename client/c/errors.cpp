@@ -1,5 +1,6 @@
 #include "client/c/errors.hpp"
 
+#include <cstring>
 #include <new>
 
 #include "client/c/results.hpp"
@@ -15,16 +16,25 @@ constexpr convene_error no_error{0, "no error", {}, 0, nullptr, 0};
 constexpr convene_error out_of_memory{
     CONVENE_E_LIMIT_REACHED, "out of memory; free some, or check `ulimit -v`", {}, 0, nullptr, 0};
 
-convene_error convert(const std::exception& error, Storage& storage) {
-  convene_error result{CONVENE_E_UNAVAILABLE, storage.keep(error.what()), {}, 0, nullptr, 0};
-  if (const auto* ours = dynamic_cast<const Error*>(&error)) result.code = static_cast<int>(ours->errc());
+RecordedError convert(const std::exception& error) {
+  RecordedError result{};
+  Storage& storage = result.storage;
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  result.code = ours != nullptr ? static_cast<int>(ours->errc()) : CONVENE_E_UNAVAILABLE;
+  result.message = storage.keep(error.what());
   if (const auto* failed = dynamic_cast<const TaskFailed*>(&error)) {
     result.failures = convert(failed->failures(), failed->failure_count(), storage);
     result.unclaimed = failed->unclaimed();
     result.missing = convert(failed->missing(), storage);
     result.missing_length = failed->missing().size();
+    result.reason = failed->reason();
   }
   return result;
+}
+
+// Null before the first error, and after one that there was no memory for.
+RecordedError* last_recorded() {
+  return this_thread.last_error == this_thread.error_to_free ? this_thread.error_to_free : nullptr;
 }
 
 }  // namespace
@@ -33,7 +43,7 @@ int record(const std::exception& error) noexcept {
   this_thread.last_error = &out_of_memory;
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return out_of_memory.code;
   try {
-    Owned<convene_error>* const recorded = own([&](Storage& storage) { return convert(error, storage); });
+    auto* const recorded = new RecordedError(convert(error));
     clean_up_at_thread_exit();
     delete std::exchange(this_thread.error_to_free, recorded);
     this_thread.last_error = recorded;
@@ -41,6 +51,22 @@ int record(const std::exception& error) noexcept {
   } catch (const std::bad_alloc&) {
     return out_of_memory.code;
   }
+}
+
+int record(const std::exception_ptr& error) {
+  if (const RecordedError* last = last_recorded(); last != nullptr && last->source == error)
+    return last->code;
+  const int code = guarded([&] { std::rethrow_exception(error); });
+  if (RecordedError* last = last_recorded()) last->source = error;
+  return code;
+}
+
+std::string_view reason_of(const char* given) {
+  if (given == nullptr) return {};
+  const RecordedError* last = last_recorded();
+  const bool was_told =
+      last != nullptr && last->code == CONVENE_E_TASK_FAILED && std::strcmp(given, last->message) == 0;
+  return was_told ? std::string_view(last->reason) : given;
 }
 
 void throw_null(const char* argument) {

@@ -9,7 +9,7 @@ namespace {
 
 auto as_task(convene_work* work, void* context) {
   return [&work = required(work, "the work"), context] {
-    if (const char* reason = work(context)) throw std::runtime_error(reason);
+    if (const char* reason = work(context)) throw std::runtime_error(std::string(reason_of(reason)));
   };
 }
 
@@ -91,7 +91,7 @@ int convene_task_done(convene_task* task) {
 }
 
 int convene_task_fail(convene_task* task, const char* reason) {
-  return finish(task, [&](Task& ending) { ending.fail(text(reason)); });
+  return finish(task, [&](Task& ending) { ending.fail(reason_of(reason)); });
 }
 
 int convene_group_go(convene_group* group, const char* label, convene_work* work, void* context) {
@@ -129,7 +129,10 @@ int convene_group_wait(convene_group* group, const convene_wait_options* how) {
     const WaitGroup& awaited = value_of(group);
     if (how == nullptr) return awaited.wait(), 0;
     const HowToWait wait = read_options(how);
-    const WaitOptions options{.fail_fast = wait.fail_fast, .stop = wait.stop, .keep_going = wait.keep_going};
+    const WaitOptions options{.fail_fast = wait.fail_fast,
+                              .stop = wait.stop,
+                              .keep_going = wait.keep_going,
+                              .until_failure = wait.until_failure};
     return awaited.wait_for(wait.timeout, options) ? 0 : record_timeout(awaited, wait);
   });
 }

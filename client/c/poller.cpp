@@ -17,10 +17,7 @@ struct Completion {
   void complete(const std::exception_ptr& error, Fill fill) const {
     convene_result result{};
     result.pending = number;
-    result.code = guarded([&] {
-      if (error) std::rethrow_exception(error);
-      fill(result);
-    });
+    result.code = error ? record(error) : guarded([&] { fill(result); });
     const auto forgotten = waits.pending.extract(number);
     callback(context, &result);
   }
@@ -49,8 +46,12 @@ int begin_wait(convene_poller* poller, const convene_wait_options* options, conv
     NumberedWaits& waits = value_of(poller);
     const HowToWait how = read_options(options);
     const Completion completion{waits, ++waits.last, required(callback, "the callback"), context};
-    const PollOptions poll{
-        .fail_fast = how.fail_fast, .stop = how.stop, .keep_going = how.keep_going, .timeout = how.timeout};
+    const PollOptions poll{.fail_fast = how.fail_fast,
+                           .stop = how.stop,
+                           .keep_going = how.keep_going,
+                           .timeout = how.timeout,
+                           .until_failure = how.until_failure,
+                           .cancelled = how.cancelled};
     waits.pending.emplace(completion.number, begin(waits.poller, completion, poll, how.peers));
     give(pending, completion.number);
   });

@@ -3,18 +3,25 @@
 #include <convene/convene.h>
 
 #include <cstddef>
+#include <exception>
 #include <new>
+#include <string>
 #include <utility>
 
 #include "client/c/results.hpp"
 
 namespace convene::c {
 
+struct RecordedError : Owned<convene_error> {
+  std::string reason{};         // For a task that stops because of it.
+  std::exception_ptr source{};  // Set if a poller reported it.
+};
+
 /// Has no destructor, since a C program may call from an `atexit` handler, which runs after those of
 /// thread-local objects.
 struct ThreadState {
   const convene_error* last_error = nullptr;
-  Owned<convene_error>* error_to_free = nullptr;
+  RecordedError* error_to_free = nullptr;
   void* spare_block = nullptr;
   bool is_cleaned_up_at_exit = false;
 };

@@ -76,6 +76,9 @@ type Member struct {
 	barrier string
 	busy    sync.Mutex
 	c       *C.convene_member // Nil once it has left.
+	// A phase may complete just as its wait is cancelled. Then the next wait returns it.
+	unreported bool
+	last       uint64 // The phase that completed last.
 }
 
 func (m *Member) alone(use func() error) error {
@@ -99,23 +102,35 @@ func (m *Member) ArriveAndWait(ctx context.Context) (phase uint64, err error) {
 		if err := common.RequireContext(ctx, m.barrier); err != nil {
 			return err
 		}
-		var number C.uint64_t
-		err := call(func() C.int {
-			return waitBriefly(func(how *C.convene_wait_options) C.int {
-				return C.convene_member_arrive_and_wait(m.c, how, &number)
-			})
-		})
-		if !errors.Is(err, ErrTimedOut) {
-			phase = uint64(number)
+		if !m.unreported {
+			passed := m.pass(ctx)
+			if passed.err != nil {
+				return passed.err
+			}
+			m.last, m.unreported = passed.phase, true
+		}
+		if err := common.Cancelled(ctx, m.barrier); err != nil {
 			return err
 		}
-		ended := await(ctx, m.barrier, func(w *wait) C.int {
-			return C.convene_poller_arrive_and_wait(w.poller, m.c, w.how, w.callback, nil, w.number)
-		})
-		phase = ended.phase
-		return ended.err
+		phase, m.unreported = m.last, false
+		return nil
 	})
 	return phase, err
+}
+
+func (m *Member) pass(ctx context.Context) outcome {
+	var phase C.uint64_t
+	err := call(func() C.int {
+		return waitBriefly(func(how *C.convene_wait_options) C.int {
+			return C.convene_member_arrive_and_wait(m.c, how, &phase)
+		})
+	})
+	if !errors.Is(err, ErrTimedOut) {
+		return outcome{phase: uint64(phase), err: err}
+	}
+	return await(ctx, m.barrier, func(w *wait) C.int {
+		return C.convene_poller_arrive_and_wait(w.poller, m.c, w.how, w.callback, nil, w.number)
+	})
 }
 
 // ArriveAndDrop arrives, and leaves without breaking the barrier. Later phases have one party fewer. It does not

@@ -101,7 +101,7 @@ func (c *Cond) WaitWithPeers(ctx context.Context, lock Lock, peers *WaitGroup, r
 }
 
 func (c *Cond) wait(ctx context.Context, lock Lock, peers *C.convene_group, ready func() bool) error {
-	if err := common.RequireContext(ctx, c.name); err != nil {
+	if err := common.Cancelled(ctx, c.name); err != nil {
 		return err
 	}
 	if lock == nil || reflect.ValueOf(lock).IsZero() {
@@ -138,9 +138,9 @@ func (c *Cond) waitInLine(ctx context.Context, w *wait, lock Lock, ready func() 
 	over, usedSignal := false, false
 	defer func() {
 		if !over {
-			ended, over = w.cancel()
+			ended = w.cancel(ErrCancelled)
 		}
-		if over && ended.err == nil && !usedSignal {
+		if ended.err == nil && !usedSignal {
 			C.convene_cond_signal(c.c()) // It goes to the next in line.
 		}
 	}()
@@ -150,6 +150,9 @@ func (c *Cond) waitInLine(ctx context.Context, w *wait, lock Lock, ready func() 
 		}
 		ended, over = w.next(ctx, c.name, tick)
 		if err := lock.retake(); err != nil {
+			return false, err
+		}
+		if err := common.Cancelled(ctx, c.name); err != nil && ready != nil {
 			return false, err
 		}
 		usedSignal = over

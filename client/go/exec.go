@@ -50,7 +50,11 @@ func (g *WaitGroup) Exec(ctx context.Context, command Command) (int, error) {
 		working_directory: memory.string(command.Dir),
 		until_ready:       C.int64_t(boolToC(command.UntilReady)),
 		timeout_ns:        C.CONVENE_FOREVER,
+		max_open_files:    C.uint64_t(fileLimitForPrograms()),
 	}
+	var forget func()
+	options.cancelled, options.cancelled_argument, forget = askContext(ctx)
+	defer forget()
 	if memory.err != nil {
 		return 0, memory.err
 	}
@@ -63,26 +67,6 @@ func (g *WaitGroup) Exec(ctx context.Context, command Command) (int, error) {
 		err = common.ContextError(ctx, g.name)
 	}
 	return int(pid), err
-}
-
-// withStop runs use with a stop that is requested when ctx ends.
-func withStop(ctx context.Context, use func(*C.convene_stop) error) error {
-	var stop *C.convene_stop
-	if err := call(func() C.int { return C.convene_stop_create(&stop) }); err != nil {
-		return err
-	}
-	returned := make(chan struct{})
-	defer close(returned)
-	go func() {
-		select {
-		case <-ctx.Done():
-			C.convene_stop_request(stop)
-			<-returned
-		case <-returned:
-		}
-		C.convene_stop_close(stop)
-	}()
-	return use(stop)
 }
 
 // NotifyReady tells whoever started this program with UntilReady, or systemd, that it is ready. It returns false if

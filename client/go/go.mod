@@ -4,6 +4,7 @@ go 1.19
 
 require (
 	github.com/google/uuid v1.6.0
+	golang.org/x/sync v0.10.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20240318140521-94a12d6c2237
 	google.golang.org/grpc v1.64.1
 	google.golang.org/protobuf v1.34.1

@@ -2,6 +2,9 @@ package convene_test
 
 import (
 	"context"
+	"os"
+	"os/exec"
+	"syscall"
 	"testing"
 
 	"convene"
@@ -21,6 +24,16 @@ func TestMain(m *testing.M) {
 			shared := Must(convene.OpenShared[totals](ctx, "totals"))
 			Check(shared.Update(ctx, func(value *totals) error { value.Files = 1; return nil }))
 			Must(shared.Lock(ctx)).Value.Files = 2
+		},
+		"limits": func() {
+			group := Must(convene.CreateWaitGroup(""))
+			for _, limit := range []string{"first", "own"} {
+				Must(group.Exec(ctx, convene.Command{Args: []string{"sh", "-c", "ulimit -Sn >convene-" + limit}}))
+				Check(group.Wait(ctx))
+				Check(exec.Command("sh", "-c", "ulimit -Sn >exec-"+limit).Run())
+				Check(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 400, Max: 500}))
+			}
+			os.Exit(0)
 		},
 		"notify": func() { Must(convene.NotifyReady()) },
 		"panic": func() {

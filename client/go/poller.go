@@ -21,7 +21,11 @@ import (
 var poller struct {
 	sync.Mutex // One thread at a time may use a C poller. Callbacks run under this lock.
 	c          *C.convene_poller
-	waits      map[C.convene_pending]chan<- outcome
+	waits      map[C.convene_pending]*wait
+
+	// One error may end thousands of waits in a dispatch. It keeps its address, and is converted once.
+	lastInC   *C.convene_error
+	lastError error
 }
 
 // An outcome is how a wait ended, with what it won.
@@ -40,7 +44,15 @@ type wait struct {
 	callback *C.convene_callback
 	number   *C.convene_pending
 
-	done chan outcome
+	done   chan outcome
+	forget func() // Makes C's reference to the context invalid.
+}
+
+// end hands the wait its outcome. C must be done with it.
+func (w *wait) end(ended outcome) {
+	delete(poller.waits, *w.number)
+	w.forget()
+	w.done <- ended
 }
 
 func waitOptions(timeout time.Duration) *C.convene_wait_options {
@@ -63,10 +75,12 @@ var onlyTry = quietWaitOptions(0)
 func conveneGoComplete(_ unsafe.Pointer, result *C.convene_result) {
 	ended := outcome{phase: uint64(result.phase), task: result.task, permit: result.permit, value: result.value}
 	if result.code != 0 {
-		ended.err = lastError()
+		if last := C.convene_error_last(); last != poller.lastInC {
+			poller.lastInC, poller.lastError = last, lastError()
+		}
+		ended.err = poller.lastError
 	}
-	poller.waits[result.pending] <- ended
-	delete(poller.waits, result.pending)
+	poller.waits[result.pending].end(ended)
 }
 
 // startPoller makes the poller. If that fails, the next wait tries again.
@@ -82,7 +96,7 @@ func startPoller() error {
 		C.convene_poller_close(made)
 		return common.Errorf(ErrLimitReached, "", "cannot watch the poller: %v; close some files or raise `ulimit -n`", err)
 	}
-	poller.c, poller.waits = made, map[C.convene_pending]chan<- outcome{}
+	poller.c, poller.waits = made, map[C.convene_pending]*wait{}
 	go func() {
 		// Read calls the function whenever the descriptor is readable, until that returns true.
 		err := readable.Read(func(uintptr) bool {
@@ -115,17 +129,17 @@ func register(descriptor uintptr) (syscall.RawConn, error) {
 // dispatch ends the waits that are over. If the poller itself fails, it ends them all, so that nobody hangs.
 func dispatch() {
 	err := call(func() C.int { return C.convene_poller_dispatch(poller.c, nil) })
+	poller.lastInC, poller.lastError = nil, nil
 	if err == nil {
 		return
 	}
-	for number, done := range poller.waits {
+	for number, w := range poller.waits {
 		C.convene_poller_cancel(poller.c, number)
-		done <- outcome{err: err}
-		delete(poller.waits, number)
+		w.end(outcome{err: err})
 	}
 }
 
-// beginWait begins a wait that times out at ctx's deadline.
+// beginWait begins a wait that times out at ctx's deadline, and does not succeed once ctx is cancelled.
 func beginWait(ctx context.Context, begin func(w *wait) C.int) (*wait, error) {
 	poller.Lock()
 	defer poller.Unlock()
@@ -141,24 +155,25 @@ func beginWait(ctx context.Context, begin func(w *wait) C.int) (*wait, error) {
 		number:   new(C.convene_pending),
 		done:     make(chan outcome, 1),
 	}
+	w.how.cancelled, w.how.cancelled_argument, w.forget = askContext(ctx)
 	if err := call(func() C.int { return begin(w) }); err != nil {
+		w.forget()
 		return nil, err
 	}
-	poller.waits[*w.number] = w.done
+	poller.waits[*w.number] = w
 	dispatch() // A wait that is already over needs no other goroutine.
 	return w, nil
 }
 
-// cancel withdraws the wait, and returns false. If it was over first, it returns that outcome and true.
-func (w *wait) cancel() (outcome, bool) {
+// cancel ends the wait with err, unless it was over first. It returns the outcome.
+func (w *wait) cancel(err error) outcome {
 	poller.Lock()
 	defer poller.Unlock()
-	if _, pending := poller.waits[*w.number]; !pending {
-		return <-w.done, true
+	if _, pending := poller.waits[*w.number]; pending {
+		C.convene_poller_cancel(poller.c, *w.number)
+		w.end(outcome{err: err})
 	}
-	C.convene_poller_cancel(poller.c, *w.number)
-	delete(poller.waits, *w.number)
-	return outcome{}, false
+	return <-w.done
 }
 
 // next returns the wait's outcome and true, or false if tick comes first.
@@ -173,10 +188,7 @@ func (w *wait) next(ctx context.Context, subject string, tick <-chan time.Time) 
 	if common.TimedOut(ctx) {
 		return <-w.done, true // The poller's own timeout is due too, and says who is missing.
 	}
-	if ended, over := w.cancel(); over {
-		return ended, true
-	}
-	return outcome{err: common.ContextError(ctx, subject)}, true
+	return w.cancel(common.ContextError(ctx, subject)), true
 }
 
 // await runs one wait to its end.
@@ -194,9 +206,11 @@ func await(ctx context.Context, subject string, begin func(w *wait) C.int) outco
 
 // A taking is one way to get a task, a permit or a lock, as C's two functions for it.
 type taking struct {
-	try    func() (outcome, C.int) // Does not wait.
-	begin  func(w *wait) C.int
-	isLock bool // Its takers are not served in order of arrival.
+	try   func() (outcome, C.int) // Does not wait.
+	begin func(w *wait) C.int
+	// Nil for a task, which cannot be given back. The poller asks the context before it takes one.
+	giveBack func(outcome)
+	isLock   bool // Its takers are not served in order of arrival.
 }
 
 // tryTake takes without waiting. If it cannot, the error is ErrTimedOut.
@@ -214,6 +228,15 @@ func (h *handle) take(ctx context.Context, t taking) outcome {
 	if err := common.ContextError(ctx, h.name); err != nil {
 		return outcome{err: err}
 	}
+	taken := h.tryOrAwait(ctx, t)
+	if taken.err == nil && t.giveBack != nil && ctx.Err() != nil {
+		t.giveBack(taken)
+		return outcome{err: common.ContextError(ctx, h.name)}
+	}
+	return taken
+}
+
+func (h *handle) tryOrAwait(ctx context.Context, t taking) outcome {
 	// Trying is far cheaper than the poller. But behind other goroutines in a queue it would be in vain.
 	if t.isLock || h.queued.Load() == 0 {
 		if taken := h.tryTake(t); !errors.Is(taken.err, ErrTimedOut) {

@@ -66,6 +66,7 @@ func (s *Semaphore) acquiring(label string) taking {
 			code := C.convene_semaphore_acquire(semaphore, textToC(label), onlyTry, &permit)
 			return outcome{permit: permit}, code
 		},
+		giveBack: func(taken outcome) { C.convene_permit_release(taken.permit) },
 		begin: func(w *wait) C.int {
 			return C.convene_poller_acquire(w.poller, semaphore, textToC(label), w.how, w.callback, nil, w.number)
 		},

@@ -182,6 +182,7 @@ func lockValue(h *handle, take func(taking) outcome) (unsafe.Pointer, error) {
 			code := C.convene_shared_lock(shared, onlyTry, &value)
 			return outcome{value: value}, code
 		},
+		giveBack: func(outcome) { C.convene_shared_rollback(shared) },
 		begin: func(w *wait) C.int {
 			return C.convene_poller_lock_shared(w.poller, shared, w.how, w.callback, nil, w.number)
 		},

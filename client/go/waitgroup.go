@@ -30,6 +30,7 @@ import (
 type WaitGroup struct {
 	handle
 
+	jobs         common.Jobs
 	makeExecTurn sync.Once
 	execTurn     chan struct{}
 }
@@ -148,15 +149,15 @@ func (g *WaitGroup) claiming(label string) taking {
 	}
 }
 
-// Go starts a task, and runs work(ctx) for it in a new goroutine. An error or a panic fails the task with its text,
-// and a panic then goes on.
+// Go starts a task, and runs work(ctx) for it in a new goroutine. An error or a panic fails the task, and a panic
+// then goes on. Reports from this handle match that error with errors.Is and errors.As.
 func (g *WaitGroup) Go(ctx context.Context, label string, work func(context.Context) error) error {
 	if err := common.RequireFunction(work != nil, g.name); err != nil {
 		return err
 	}
 	task, err := g.Start(ctx, label)
 	if err == nil {
-		go common.Run(ctx, task, work)
+		g.launch(ctx, task, label, work)
 	}
 	return err
 }
@@ -171,14 +172,28 @@ func (g *WaitGroup) TryGo(ctx context.Context, label string, work func(context.C
 	}
 	task, ok, err := g.TryStart(label)
 	if ok {
-		go common.Run(ctx, task, work)
+		g.launch(ctx, task, label, work)
 	}
 	return ok, err
 }
 
+func (g *WaitGroup) launch(ctx context.Context, task *Task, label string, work func(context.Context) error) {
+	g.jobs.CancelIfFailed(asGroup{g}) // The room may be that of another process's task that failed.
+	go g.jobs.Run(ctx, asGroup{g}, task, label, work)
+}
+
+// asGroup makes a WaitGroup a common.Group.
+type asGroup struct{ *WaitGroup }
+
+func (g asGroup) Failed(context.Context) (bool, error) { return g.WaitGroup.Failed() }
+
 // Wait blocks until the count is zero, even if the group is reused at once. With a failure on record it returns a
 // *TaskFailedError then; or sooner, if only unclaimed units are left and no task has run for 2 seconds.
 func (g *WaitGroup) Wait(ctx context.Context, options ...WaitOption) error {
+	return g.jobs.Wait(func() error { return g.wait(ctx, common.ApplyWait(options)) })
+}
+
+func (g *WaitGroup) wait(ctx context.Context, settings common.WaitSettings) error {
 	if err := g.enter(); err != nil {
 		return err
 	}
@@ -186,22 +201,25 @@ func (g *WaitGroup) Wait(ctx context.Context, options ...WaitOption) error {
 	if err := common.RequireContext(ctx, g.name); err != nil {
 		return err
 	}
-	settings := common.ApplyWait(options)
 	try := *onlyTry
 	try.fail_fast, try.keep_going = boolToC(settings.FailFast), boolToC(settings.KeepGoing)
-	if err := call(func() C.int { return C.convene_group_wait(g.c(), &try) }); !errors.Is(err, ErrTimedOut) {
+	try.until_failure = C.int64_t(boolToC(settings.UntilFailure))
+	if err := call(func() C.int { return C.convene_group_wait(g.c(), &try) }); err == nil {
+		return common.Cancelled(ctx, g.name)
+	} else if !errors.Is(err, ErrTimedOut) {
 		return err
 	}
 	return await(ctx, g.name, func(w *wait) C.int {
-		w.how.fail_fast, w.how.keep_going = try.fail_fast, try.keep_going
+		w.how.fail_fast, w.how.keep_going, w.how.until_failure = try.fail_fast, try.keep_going, try.until_failure
 		return C.convene_poller_wait_group(w.poller, g.c(), w.how, w.callback, nil, w.number)
 	}).err
 }
 
 // WithContext returns a context that is cancelled when a task of any process fails or dies, as in package errgroup,
-// or when the group is removed. Wait then tells why. Call cancel when the work is over.
+// or when the group is removed. No job of Go begins in between, and context.Cause tells why. Call cancel when the
+// work is over: until then the context keeps the group open.
 func (g *WaitGroup) WithContext(parent context.Context) (ctx context.Context, cancel context.CancelFunc) {
-	return common.WithContext(parent, func(ctx context.Context) error { return g.Wait(ctx, FailFast()) })
+	return g.jobs.WithContext(parent, asGroup{g})
 }
 
 // Failed reports whether a failure is on record. It is cheap enough to poll.
@@ -218,7 +236,7 @@ func (g *WaitGroup) ClearFailures() ([]Failure, error) {
 		return nil, err
 	}
 	defer C.convene_failures_free(cleared)
-	return failuresFromC(cleared), nil
+	return g.jobs.Cleared(failuresFromC(cleared)), nil
 }
 
 // A Task is one unit of a group that this process owns. If the process dies, exits or execs first, the task is lost.

@@ -49,3 +49,6 @@ const (
 
 // Forever is a linger or an appear timeout that never ends.
 const Forever = report.Forever
+
+// Reason returns what to give to Fail for an error: its text, or for a *TaskFailedError one line that names the cause.
+func Reason(err error) string { return report.Reason(err) }

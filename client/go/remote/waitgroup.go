@@ -14,7 +14,10 @@ import (
 //
 // Units from Add belong to nobody. A task, from Start, Claim or Go, is counted off and recorded as a failure when its
 // lease is lost. On a group with a Limit, these three first wait for room.
-type WaitGroup struct{ handle }
+type WaitGroup struct {
+	handle
+	jobs common.Jobs
+}
 
 // CreateWaitGroup makes a group, or returns ErrAlreadyExists. An empty name picks a new one.
 func (c *Client) CreateWaitGroup(ctx context.Context, name string, options ...Option) (*WaitGroup, error) {
@@ -32,7 +35,7 @@ func (c *Client) OpenWaitGroup(ctx context.Context, name string, options ...Opti
 	if err != nil {
 		return nil, err
 	}
-	return &WaitGroup{h}, nil
+	return &WaitGroup{handle: h}, nil
 }
 
 func (c *Client) makeGroup(ctx context.Context, name string, mayExist bool, options []Option) (*WaitGroup, error) {
@@ -58,7 +61,7 @@ func (c *Client) makeGroup(ctx context.Context, name string, mayExist bool, opti
 	if err != nil {
 		return nil, err
 	}
-	return &WaitGroup{handle{c, reply.Name}}, nil
+	return &WaitGroup{handle: handle{c, reply.Name}}, nil
 }
 
 // Add adds or takes away units that belong to nobody, so no death settles them.
@@ -149,7 +152,7 @@ func (g *WaitGroup) launch(ctx context.Context, label string, blocks bool, work 
 	}()
 	go func() {
 		defer cancel()
-		common.Run(ctx, task, work)
+		g.jobs.Run(ctx, g, task, label, work)
 	}()
 	return nil
 }
@@ -160,14 +163,16 @@ func (g *WaitGroup) launch(ctx context.Context, label string, blocks bool, work 
 func (g *WaitGroup) Wait(ctx context.Context, options ...WaitOption) error {
 	settings := common.ApplyWait(options)
 	request := &pb.WaitRequest{Name: g.name, FailFast: settings.FailFast, KeepGoing: settings.KeepGoing}
-	_, err := g.client.groups.Wait(ctx, request, policy{blocks: true})
-	return err
+	return g.jobs.Wait(func() error {
+		_, err := g.client.groups.Wait(ctx, request, policy{blocks: true})
+		return err
+	})
 }
 
 // WithContext returns a context that is cancelled when a task of any process fails or dies, as in package errgroup,
-// or when the group cannot be reached. Wait then tells why. Call cancel when the work is over.
+// or when the group cannot be reached. context.Cause tells why. Call cancel when the work is over.
 func (g *WaitGroup) WithContext(parent context.Context) (ctx context.Context, cancel context.CancelFunc) {
-	return common.WithContext(parent, func(ctx context.Context) error { return g.Wait(ctx, FailFast()) })
+	return g.jobs.WithContext(parent, g)
 }
 
 // Failed reports whether a failure is on record.
@@ -179,7 +184,7 @@ func (g *WaitGroup) Failed(ctx context.Context) (bool, error) {
 // ClearFailures forgets the failures so far, and returns the first 64 of them.
 func (g *WaitGroup) ClearFailures(ctx context.Context) ([]Failure, error) {
 	reply, err := g.client.groups.ClearFailures(ctx, &pb.ClearFailuresRequest{Name: g.name})
-	return common.Map(reply.GetFailures(), failureFromWire), err
+	return g.jobs.Cleared(common.Map(reply.GetFailures(), failureFromWire)), err
 }
 
 // A Task is one unit of a group, held under a lease.

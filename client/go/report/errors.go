@@ -6,7 +6,9 @@ package report
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 )
 
 // A Code says what went wrong. Test for one with errors.Is.
@@ -71,7 +73,7 @@ func (e *Error) Is(target error) bool {
 // errors.As.
 type TaskFailedError struct {
 	Message      string
-	Failures     []Failure // Oldest first, at most 64.
+	Failures     []Failure // At most 64, oldest first. Tasks that only stopped because of another come last.
 	FailureCount int       // Also counts those beyond the 64.
 	Unclaimed    int       // Units that had not been claimed: work that never ran.
 	Missing      []string  // The expected members among those.
@@ -81,3 +83,42 @@ func (e *TaskFailedError) Error() string { return e.Message }
 
 // Unwrap returns an *Error with the code ErrTaskFailed.
 func (e *TaskFailedError) Unwrap() error { return &Error{ErrTaskFailed, e.Message} }
+
+// Is matches the Err of each failure, but not for a Code: the wait's own code is ErrTaskFailed.
+func (e *TaskFailedError) Is(target error) bool {
+	_, isCode := target.(Code)
+	return !isCode && e.anyErr(func(err error) bool { return errors.Is(err, target) })
+}
+
+// As finds the Err of a failure, but for the types of this package, which describe the wait.
+func (e *TaskFailedError) As(target any) bool {
+	switch target.(type) {
+	case **Error, *Code:
+		return false
+	}
+	return e.anyErr(func(err error) bool { return errors.As(err, target) })
+}
+
+func (e *TaskFailedError) anyErr(matches func(error) bool) bool {
+	for _, failure := range e.Failures {
+		if failure.Err != nil && matches(failure.Err) {
+			return true
+		}
+	}
+	return false
+}
+
+// Reason returns what to give to Fail for an error. If the error wraps a *TaskFailedError, that is one line that
+// names the cause, and reports list the task after that cause. Otherwise it is the error's text.
+func Reason(err error) string {
+	const prefix = "stopped because "
+	var told *TaskFailedError
+	switch {
+	case !errors.As(err, &told) || len(told.Failures) == 0:
+		return fmt.Sprint(err)
+	case strings.HasPrefix(told.Failures[0].Reason, prefix):
+		return told.Failures[0].Reason
+	default:
+		return prefix + told.Failures[0].String()
+	}
+}

@@ -39,6 +39,7 @@ type Failure struct {
 	Reason  string
 	Lost    bool   // The worker died or its lease ran out; it did not call Fail.
 	Address string // Where a remote worker called from.
+	Err     error  // What the function returned, if Go ran it on the handle that reports this. Else nil.
 }
 
 // String returns one line that is safe for a terminal, such as `"gzip" (pid 41) was lost: killed by SIGKILL`.
@@ -82,7 +83,7 @@ type Status struct {
 	Unclaimed    int
 	Waiters      int
 	Holders      []Holder
-	Failures     []Failure // Oldest first, at most 64.
+	Failures     []Failure // As in TaskFailedError.
 	FailureCount int       // Also counts those beyond the 64.
 	Waiting      []Waiter
 	Linger       time.Duration

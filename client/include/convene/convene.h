@@ -83,7 +83,7 @@ typedef struct convene_failure {
 } convene_failure;
 
 typedef struct convene_failures {
-  const convene_failure* items;  ///< Oldest first, at most 64.
+  const convene_failure* items;  ///< At most 64, oldest first, but causes before those who stopped for them.
   size_t length;
   int64_t count;  ///< Also counts those beyond the 64.
 } convene_failures;
@@ -137,6 +137,11 @@ typedef struct convene_options {
 #define CONVENE_OPTIONS_INIT \
   { sizeof(convene_options), NULL, CONVENE_DEFAULT_LINGER, 0, 0 }
 
+/// For a language whose cancellation cannot request a stop at the moment that it happens. It is asked just
+/// before a wait would succeed. If it returns other than 0, the wait takes nothing and is
+/// CONVENE_E_CANCELLED. It must not call this library.
+typedef int convene_cancelled(uintptr_t argument);
+
 typedef struct convene_wait_options {
   size_t size;
   /// On the monotonic clock. When it has passed, the wait is CONVENE_E_TIMED_OUT. 0 only tries.
@@ -153,9 +158,14 @@ typedef struct convene_wait_options {
   /// A timeout's message does not list who holds and who is missing, which takes time on a large object.
   /// A poller ignores it.
   int64_t quiet;
+  /// For a group: as `fail_fast`, and a count of zero does not end the wait.
+  int64_t until_failure;
+  /// For a poller's waits only.
+  convene_cancelled* cancelled;
+  uintptr_t cancelled_argument;
 } convene_wait_options;
 #define CONVENE_WAIT_OPTIONS_INIT \
-  { sizeof(convene_wait_options), CONVENE_FOREVER, NULL, NULL, 0, 0, 0 }
+  { sizeof(convene_wait_options), CONVENE_FOREVER, NULL, NULL, 0, 0, 0, 0, NULL, 0 }
 
 typedef struct convene_exec_options {
   size_t size;
@@ -173,9 +183,14 @@ typedef struct convene_exec_options {
   /// Ends a wait for room with CONVENE_E_TIMED_OUT. 0 only tries. It does not limit how long the program
   /// runs.
   int64_t timeout_ns;
+  /// Asked once there is room.
+  convene_cancelled* cancelled;
+  uintptr_t cancelled_argument;
+  /// The program's soft limit on open files. 0 passes on this process's.
+  uint64_t max_open_files;
 } convene_exec_options;
 #define CONVENE_EXEC_OPTIONS_INIT \
-  { sizeof(convene_exec_options), NULL, NULL, NULL, NULL, 0, CONVENE_FOREVER }
+  { sizeof(convene_exec_options), NULL, NULL, NULL, NULL, 0, CONVENE_FOREVER, NULL, 0, 0 }
 
 /// Lets one thread end the waits of others. Free it with `convene_stop_close`.
 int convene_stop_create(convene_stop** stop);
@@ -307,6 +322,9 @@ int convene_group_claim_with(convene_group* group, const char* label, const conv
 
 /// Both end the task, and free it even if they return an error. All that was written before is visible to
 /// whoever this releases. In a forked child they only free its copy.
+///
+/// A task that cannot go on because a wait was CONVENE_E_TASK_FAILED should give `convene_error_message()` as
+/// its reason. That is recorded as one line that names the cause, and reports list such tasks last.
 int convene_task_done(convene_task* task);
 int convene_task_fail(convene_task* task, const char* reason);
 

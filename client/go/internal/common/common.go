@@ -42,6 +42,14 @@ func ContextError(ctx context.Context, subject string) error {
 	}
 }
 
+// Cancelled is ContextError, but lets a wait whose deadline has passed take its last look.
+func Cancelled(ctx context.Context, subject string) error {
+	if ctx != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		return nil
+	}
+	return ContextError(ctx, subject)
+}
+
 // TimedOut reports whether ctx has ended by its deadline, which a wait has then been told as its timeout.
 func TimedOut(ctx context.Context) bool {
 	deadline, timed := ctx.Deadline()

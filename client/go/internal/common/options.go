@@ -57,7 +57,7 @@ func (s Settings) CheckParties(name string, parties int) error {
 }
 
 // WaitSettings is what the options of a wait on a group come to.
-type WaitSettings struct{ FailFast, KeepGoing bool }
+type WaitSettings struct{ FailFast, KeepGoing, UntilFailure bool }
 
 // A WaitOption changes the WaitSettings.
 type WaitOption func(*WaitSettings)

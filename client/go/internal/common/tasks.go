@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"convene/report"
 )
@@ -23,39 +22,30 @@ func RequireFunction(given bool, subject string) error {
 	return nil
 }
 
-// Run ends the task as work ends. A panic fails it, and goes on.
-//
-// An error in ending the task has no caller to go to. The group or the lease is gone then, and its waiters have
-// been told.
-func Run(ctx context.Context, task Task, work func(context.Context) error) {
-	reason := "its goroutine called runtime.Goexit"
+// Run ends the task as work ends, and returns work's error, or else that of ending the task. A panic fails the task,
+// and goes on.
+func Run(ctx context.Context, task Task, work func(context.Context) error) error {
+	returned := false
 	defer func() {
 		if value := recover(); value != nil {
 			_ = task.Fail(fmt.Sprint("panic: ", value))
 			panic(value)
+		} else if !returned {
+			_ = task.Fail("its goroutine called runtime.Goexit")
 		}
-		_ = task.Fail(reason) // Does nothing after Done.
 	}()
-	if err := work(ctx); err != nil {
-		reason = err.Error()
-		return
+	err := work(ctx)
+	if returned = true; err == nil {
+		return task.Done()
 	}
-	_ = task.Done()
+	_ = task.Fail(report.Reason(withCause(ctx, err)))
+	return err
 }
 
-// WithContext returns a context that is cancelled when waitFailFast returns an error.
-func WithContext(parent context.Context, waitFailFast func(context.Context) error) (context.Context, context.CancelFunc) {
-	// A wait on a group at zero ends at once, so an idle group is looked at this often.
-	const idlePause = 100 * time.Millisecond
-	ctx, cancel := context.WithCancel(parent)
-	go func() {
-		defer cancel()
-		for ; ctx.Err() == nil; Sleep(ctx, idlePause) {
-			// At its deadline, ctx must end by itself, with that as its error.
-			if err := waitFailFast(ctx); err != nil && !errors.Is(err, report.ErrTimedOut) {
-				return
-			}
-		}
-	}()
-	return ctx, cancel
+// withCause returns the report that cancelled ctx, if err says no more than that ctx was cancelled.
+func withCause(ctx context.Context, err error) error {
+	if cause := causeOf(ctx); errors.Is(err, context.Canceled) && errors.Is(cause, report.ErrTaskFailed) {
+		return cause
+	}
+	return err
 }
