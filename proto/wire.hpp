@@ -25,8 +25,8 @@ inline constexpr std::size_t max_status_bytes = 1 << 20;
 /// Recent versions of gRPC time a ping out by this channel argument, and not by the keepalive timeout.
 inline constexpr const char* ping_timeout_argument = "grpc.http2.ping_timeout_ms";
 
-inline constexpr int max_message_bytes = 8 << 20;
-inline constexpr int max_leases_per_renew = 16'384;
+inline constexpr int max_message_bytes = v1::MAX_MESSAGE_BYTES;
+inline constexpr int max_leases_per_renew = v1::MAX_LEASES_PER_RENEW;
 
 google::protobuf::Duration to_message(std::chrono::nanoseconds duration);
 v1::Failure to_message(const Failure& failure);

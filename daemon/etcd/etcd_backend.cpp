@@ -68,6 +68,11 @@ class EtcdBackend final : public Backend {
     spawn(list_page(after, limit, reply), "etcd", reply);
   }
 
+  void store_id(Deadline deadline, Reply<std::string> reply) override {
+    const auto caller = std::make_shared<PendingReply<std::string>>(store_.loop, "etcd", deadline, reply);
+    spawn(read_store_id(caller), "etcd", [caller](const auto& error) { caller->give(error); });
+  }
+
   Vitals vitals() override { return heartbeat_.vitals(); }
 
  private:
@@ -191,6 +196,24 @@ class EtcdBackend final : public Backend {
   Async<> list_page(std::string after, std::size_t limit, Reply<Page> reply) {
     Page page = co_await list_groups(store_, after, limit);
     reply(std::move(page));
+  }
+
+  // The first daemon to be asked picks it. etcd's own id would not do: clusters with equal settings share it.
+  Async<> read_store_id(std::shared_ptr<PendingReply<std::string>> caller) {
+    const std::string key = store_.keys.store_id();
+    api::TxnRequest read;
+    add_get(*read.mutable_success(), key);
+    const api::TxnResponse response = co_await store_.client.txn(read);
+    // Only then, since an etcd at its quota refuses every request that has a put.
+    if (range_at(response, 0).kvs().empty()) {
+      api::TxnRequest pick;
+      require_revision(pick, key, 0);
+      add_put(*pick.mutable_success(), key, std::to_string(store_.keys.daemon()), 0);
+      co_await store_.client.txn(pick);
+      co_await read_store_id(caller);
+      co_return;
+    }
+    caller->give(range_at(response, 0).kvs(0).value());
   }
 
   Store store_;

@@ -68,6 +68,7 @@ class Keys {
   }
   [[nodiscard]] std::string finished(const Token& token) const;
   [[nodiscard]] std::string turn(const std::string& name) const { return prefix_ + "turns/" + name; }
+  [[nodiscard]] std::string store_id() const { return prefix_ + "id"; }
 
  private:
   std::string prefix_;

@@ -54,6 +54,13 @@ RuntimeDirectory::RuntimeDirectory(std::filesystem::path directory)
   }
 }
 
+// The lock is never written, so its time is that of its making.
+std::string RuntimeDirectory::id() const {
+  const struct stat lock = stat_of(lock_);
+  return std::to_string(lock.st_dev) + ':' + std::to_string(lock.st_ino) + ':' +
+         std::to_string(lock.st_mtim.tv_sec) + '.' + std::to_string(lock.st_mtim.tv_nsec);
+}
+
 int RuntimeDirectory::open_file(const char* name) const {
   // Without O_CREAT first: fs.protected_regular forbids it on another user's file in a sticky directory.
   constexpr int flags = O_RDWR | O_NOFOLLOW | O_CLOEXEC;

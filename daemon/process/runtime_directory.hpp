@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 namespace convene::daemon {
 
@@ -12,6 +13,9 @@ class RuntimeDirectory {
   explicit RuntimeDirectory(std::filesystem::path directory);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+  /// Differs between any two directories, also of different hosts, and outlasts a restart.
+  [[nodiscard]] std::string id() const;
 
   /// Opens or makes one of the daemon's files, open to exactly those who may write the directory.
   [[nodiscard]] int open_file(const char* name) const;

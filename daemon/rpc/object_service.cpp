@@ -11,8 +11,9 @@ constexpr std::size_t max_page_bytes = 3 << 20;  // Clients accept 4 MiB by defa
 
 // The answers that may be large travel as plain bytes, which many calls can share.
 using RawCall = UnaryCall<grpc::ByteBuffer, grpc::ByteBuffer>;
-using Objects = v1::ObjectService::WithRawMethod_GetObject<v1::ObjectService::WithRawMethod_ListObjects<
-    v1::ObjectService::WithAsyncMethod_RemoveObject<v1::ObjectService::Service>>>;
+using Objects = v1::ObjectService::WithRawMethod_GetObject<
+    v1::ObjectService::WithRawMethod_ListObjects<v1::ObjectService::WithAsyncMethod_RemoveObject<
+        v1::ObjectService::WithAsyncMethod_GetStore<v1::ObjectService::Service>>>>;
 
 template <class Request>
 Request parse(RawCall& rpc) {
@@ -84,6 +85,10 @@ void route_object_service(Router& router, Service& service) {
                [&](auto& rpc) { handle_list(service, rpc); });
   router.route(objects, "RemoveObject", &Objects::RequestRemoveObject, never, [&](auto& rpc) {
     apply(service, rpc, make_call(rpc, rpc.request.name(), rpc.request.request_id(), {}, op::Remove{}));
+  });
+  router.route(objects, "GetStore", &Objects::RequestGetStore, never, [&](auto& rpc) {
+    const auto fill = [](v1::Store& store, const std::string& id) { store.set_id(id); };
+    service.backend.store_id(rpc.deadline(), rpc.template reply<std::string>(fill));
   });
 }
 

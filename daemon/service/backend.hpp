@@ -151,6 +151,9 @@ class Backend {
   /// At most `limit` objects whose names sort after `after`, bytewise. There is only one at a time.
   virtual void list(const std::string& after, std::size_t limit, Reply<Page> reply) = 0;
 
+  /// Replies with a text that all daemons with the same objects give, and no other.
+  virtual void store_id(Deadline deadline, Reply<std::string> reply) = 0;
+
   /// Cheap. `objects` includes this daemon's own creations at once; otherwise the counts may lag.
   virtual Vitals vitals() = 0;
 };

@@ -33,6 +33,7 @@ class ShmBackend final : public Backend {
   ShmBackend(Scheduler& scheduler, const shm::Directory& directory, const RuntimeDirectory& runtime)
       : scheduler_(scheduler),
         directory_(directory),
+        store_id_(runtime.id()),
         deduplicator_(runtime, directory),
         exits_(directory, runtime) {}
 
@@ -94,6 +95,8 @@ class ShmBackend final : public Backend {
   void list(const std::string& after, std::size_t limit, Reply<Page> reply) override {
     worker_.submit([this, after, limit] { return page_after(after, limit); }, std::move(reply));
   }
+
+  void store_id(Deadline /*deadline*/, Reply<std::string> reply) override { reply(store_id_); }
 
   Vitals vitals() override { return monitor_.vitals(); }
 
@@ -190,6 +193,7 @@ class ShmBackend final : public Backend {
 
   Scheduler& scheduler_;
   const shm::Directory directory_;
+  const std::string store_id_;
   Changed changed_;
   Deduplicator deduplicator_;
   ExitMonitor exits_;

@@ -22,6 +22,7 @@ const (
 	ObjectService_GetObject_FullMethodName    = "/convene.v1.ObjectService/GetObject"
 	ObjectService_RemoveObject_FullMethodName = "/convene.v1.ObjectService/RemoveObject"
 	ObjectService_Resize_FullMethodName       = "/convene.v1.ObjectService/Resize"
+	ObjectService_GetStore_FullMethodName     = "/convene.v1.ObjectService/GetStore"
 )
 
 // ObjectServiceClient is the client API for ObjectService service.
@@ -38,6 +39,8 @@ type ObjectServiceClient interface {
 	// Changes a semaphore's slots or a group's limit. No holder is disturbed: after shrinking, nobody enters until
 	// there is room. Any other object, and a group without a limit, is WRONG_KIND.
 	Resize(ctx context.Context, in *ResizeRequest, opts ...grpc.CallOption) (*ResizeResponse, error)
+	// Tells where this daemon keeps its objects. A client may fail over only between daemons that give one answer.
+	GetStore(ctx context.Context, in *GetStoreRequest, opts ...grpc.CallOption) (*Store, error)
 }
 
 type objectServiceClient struct {
@@ -84,6 +87,15 @@ func (c *objectServiceClient) Resize(ctx context.Context, in *ResizeRequest, opt
 	return out, nil
 }
 
+func (c *objectServiceClient) GetStore(ctx context.Context, in *GetStoreRequest, opts ...grpc.CallOption) (*Store, error) {
+	out := new(Store)
+	err := c.cc.Invoke(ctx, ObjectService_GetStore_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ObjectServiceServer is the server API for ObjectService service.
 // All implementations must embed UnimplementedObjectServiceServer
 // for forward compatibility
@@ -98,6 +110,8 @@ type ObjectServiceServer interface {
 	// Changes a semaphore's slots or a group's limit. No holder is disturbed: after shrinking, nobody enters until
 	// there is room. Any other object, and a group without a limit, is WRONG_KIND.
 	Resize(context.Context, *ResizeRequest) (*ResizeResponse, error)
+	// Tells where this daemon keeps its objects. A client may fail over only between daemons that give one answer.
+	GetStore(context.Context, *GetStoreRequest) (*Store, error)
 	mustEmbedUnimplementedObjectServiceServer()
 }
 
@@ -116,6 +130,9 @@ func (UnimplementedObjectServiceServer) RemoveObject(context.Context, *RemoveObj
 }
 func (UnimplementedObjectServiceServer) Resize(context.Context, *ResizeRequest) (*ResizeResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Resize not implemented")
+}
+func (UnimplementedObjectServiceServer) GetStore(context.Context, *GetStoreRequest) (*Store, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetStore not implemented")
 }
 func (UnimplementedObjectServiceServer) mustEmbedUnimplementedObjectServiceServer() {}
 
@@ -202,6 +219,24 @@ func _ObjectService_Resize_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ObjectService_GetStore_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetStoreRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ObjectServiceServer).GetStore(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ObjectService_GetStore_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ObjectServiceServer).GetStore(ctx, req.(*GetStoreRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ObjectService_ServiceDesc is the grpc.ServiceDesc for ObjectService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -224,6 +259,10 @@ var ObjectService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Resize",
 			Handler:    _ObjectService_Resize_Handler,
+		},
+		{
+			MethodName: "GetStore",
+			Handler:    _ObjectService_GetStore_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

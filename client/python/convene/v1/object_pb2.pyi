@@ -6,6 +6,10 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
+ATTEMPT_MS: ClientRule
+CLIENT_RULE_UNSPECIFIED: ClientRule
+DEFAULT_RETRY_MS: ClientRule
+DEFAULT_TTL_MS: ClientRule
 DESCRIPTOR: _descriptor.FileDescriptor
 KIND_BARRIER: Kind
 KIND_COND: Kind
@@ -14,6 +18,18 @@ KIND_SEMAPHORE: Kind
 KIND_SHARED: Kind
 KIND_UNSPECIFIED: Kind
 KIND_WAIT_GROUP: Kind
+LINK_CHECK_MS: ClientRule
+MAX_LEASES_PER_RENEW: ClientRule
+MAX_MESSAGE_BYTES: ClientRule
+MAX_RETRY_MS: ClientRule
+MAX_TTL_MS: ClientRule
+RECEIPT_MS: ClientRule
+RENEW_PAUSE_MS: ClientRule
+SETTLED_CONNECTION_MS: ClientRule
+STATUS_BYTES: ClientRule
+STOP_GAP_MS: ClientRule
+STORE_GRACE_MS: ClientRule
+TIMEOUT_GRACE_MS: ClientRule
 
 class Failure(_message.Message):
     __slots__ = ["address", "label", "lost", "pid", "reason", "time"]
@@ -36,6 +52,10 @@ class GetObjectRequest(_message.Message):
     NAME_FIELD_NUMBER: _ClassVar[int]
     name: str
     def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class GetStoreRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
 
 class Holder(_message.Message):
     __slots__ = ["address", "fingerprint", "label", "pid", "slot", "slots", "start_time", "tasks"]
@@ -135,6 +155,12 @@ class ResizeResponse(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
+class Store(_message.Message):
+    __slots__ = ["id"]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
 class Waiter(_message.Message):
     __slots__ = ["daemon", "fingerprint", "label", "pid", "start_time"]
     DAEMON_FIELD_NUMBER: _ClassVar[int]
@@ -150,4 +176,7 @@ class Waiter(_message.Message):
     def __init__(self, pid: _Optional[int] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., daemon: bool = ..., fingerprint: _Optional[int] = ..., label: _Optional[str] = ...) -> None: ...
 
 class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class ClientRule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -37,6 +37,11 @@ class ObjectServiceStub(object):
                 request_serializer=convene_dot_v1_dot_object__pb2.ResizeRequest.SerializeToString,
                 response_deserializer=convene_dot_v1_dot_object__pb2.ResizeResponse.FromString,
                 )
+        self.GetStore = channel.unary_unary(
+                '/convene.v1.ObjectService/GetStore',
+                request_serializer=convene_dot_v1_dot_object__pb2.GetStoreRequest.SerializeToString,
+                response_deserializer=convene_dot_v1_dot_object__pb2.Store.FromString,
+                )
 
 
 class ObjectServiceServicer(object):
@@ -75,6 +80,13 @@ class ObjectServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetStore(self, request, context):
+        """Tells where this daemon keeps its objects. A client may fail over only between daemons that give one answer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ObjectServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -97,6 +109,11 @@ def add_ObjectServiceServicer_to_server(servicer, server):
                     servicer.Resize,
                     request_deserializer=convene_dot_v1_dot_object__pb2.ResizeRequest.FromString,
                     response_serializer=convene_dot_v1_dot_object__pb2.ResizeResponse.SerializeToString,
+            ),
+            'GetStore': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetStore,
+                    request_deserializer=convene_dot_v1_dot_object__pb2.GetStoreRequest.FromString,
+                    response_serializer=convene_dot_v1_dot_object__pb2.Store.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -176,5 +193,22 @@ class ObjectService(object):
         return grpc.experimental.unary_unary(request, target, '/convene.v1.ObjectService/Resize',
             convene_dot_v1_dot_object__pb2.ResizeRequest.SerializeToString,
             convene_dot_v1_dot_object__pb2.ResizeResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetStore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/convene.v1.ObjectService/GetStore',
+            convene_dot_v1_dot_object__pb2.GetStoreRequest.SerializeToString,
+            convene_dot_v1_dot_object__pb2.Store.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
