@@ -57,9 +57,6 @@ Parser::Parser() {
       if (std::ranges::count(known_, option) == 0) known_.push_back(option);
     }
   }
-  request_.tls_certificate = environment("CONVENE_TLS_CERT");
-  request_.tls_key = environment("CONVENE_TLS_KEY");
-  request_.tls_authority = environment("CONVENE_TLS_CA");
 }
 
 void Parser::refuse(const std::string& cause) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <convene/remote.hpp>
+#include <cstdlib>
 
 #include "client/cli/program.hpp"
 
@@ -75,7 +76,14 @@ remote::Options remote_options(const Request& request) {
                           .insecure = request.insecure,
                           .ttl = request.ttl,
                           .appear_timeout = request.appear_timeout};
-  options.tls = {request.tls_certificate, request.tls_key, request.tls_authority};
+  // Unlike the library's options, each of these has its own default.
+  const auto or_variable = [&](const std::string& given, const char* name) -> std::string {
+    const char* value = given.empty() && !request.insecure ? std::getenv(name) : nullptr;
+    return value != nullptr ? value : given;
+  };
+  options.tls = {or_variable(request.tls_certificate, "CONVENE_TLS_CERT"),
+                 or_variable(request.tls_key, "CONVENE_TLS_KEY"),
+                 or_variable(request.tls_authority, "CONVENE_TLS_CA")};
   // A short timeout also bounds the search for a daemon.
   const auto patience =
       std::clamp<std::chrono::nanoseconds>(request.timeout, std::chrono::seconds(2), options.retry_for);

@@ -41,18 +41,17 @@ void TimeoutGuard::watch(const std::stop_token& stop) {
   } while (changed_.wait_until(lock, stop, deadline, [&] { return deadline_ != deadline; }));
   if (stop.stop_requested()) return;
   erase_progress();
-  complain(describe_timeout(request_, std::nullopt));
+  complain(describe_timeout(request_, std::nullopt) + ": no daemon answered");
   _exit(exit_timeout);
 }
 
 int report_timeout(const Request& request, ObjectClient& client) {
-  std::optional<Status> status;
   try {
-    status = client.status();
-  } catch (const Error&) {
-    status.reset();  // The timeout is still the news.
+    complain(describe_timeout(request, client.status()));
+  } catch (const Error& error) {
+    complain(describe_timeout(request, std::nullopt) + ": " +
+             error.what());  // The timeout is still the news.
   }
-  complain(describe_timeout(request, status));
   return exit_timeout;
 }
 

@@ -8,8 +8,9 @@
 
 namespace convene::cli {
 
-/// Keeps `--timeout` when a daemon is frozen: while it lives, it ends the process with `exit_timeout` shortly
-/// after the timeout, whatever call the verb is stuck in. It does nothing in shared memory.
+/// Keeps the `--timeout` of `wait` when a daemon is frozen: while it lives, it ends the process with
+/// `exit_timeout` shortly after the timeout, whatever call the verb is stuck in. It does nothing in shared
+/// memory. It is not for a lock or a task, where a timeout means "taken", which only a daemon can say.
 class TimeoutGuard {
  public:
   /// Allows for `--appear-timeout` and for the search for a daemon, too.

@@ -5,6 +5,7 @@ go 1.19
 require (
 	github.com/google/uuid v1.6.0
 	golang.org/x/sync v0.10.0
+	golang.org/x/sys v0.21.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20240318140521-94a12d6c2237
 	google.golang.org/grpc v1.64.1
 	google.golang.org/protobuf v1.34.1
@@ -12,6 +13,5 @@ require (
 
 require (
 	golang.org/x/net v0.26.0 // indirect
-	golang.org/x/sys v0.21.0 // indirect
 	golang.org/x/text v0.16.0 // indirect
 )

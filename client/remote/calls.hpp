@@ -11,15 +11,17 @@
 
 namespace convene::remote {
 
-/// How long after a call's timeout the daemon may still answer it.
-inline constexpr std::chrono::seconds timeout_grace{2};
-
 template <class Stub, class Request, class Response>
 using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
 
 template <class Stub, class Request, class Response>
 using AsyncMethod = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (Stub::*)(
     grpc::ClientContext*, const Request&, grpc::CompletionQueue*);
+
+template <class Request>
+concept HasRequestId = requires(Request request) {
+  request.request_id();
+};
 
 /// A random UUID, which a daemon remembers even if the object is made again.
 std::string new_request_id();
@@ -85,11 +87,7 @@ grpc::Status block(Session& session, AsyncMethod<Stub, Request, Response> method
       *request.mutable_timeout() = wire::to_message(std::max(deadline - Clock::now(), Clock::duration()));
     (stubs.get<Stub>().*method)(&context, request, &queue)->Finish(&response, &status, &status);
   };
-  const Deadline give_up = timed ? std::max(deadline, Clock::now()) + timeout_grace : deadline;
-  return session.block(subject, give_up, stop, {begin, requires { request.request_id();
-}
-}  // namespace convene::remote
-);
+  return session.block(subject, deadline, stop, {begin, HasRequestId<Request>});
 }
 
 /// For tidying up after a cancellation: repeats `rpc` for at most `timeout_grace`. Whether it succeeded.

@@ -4,10 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "client/remote/thread.hpp"
-#include "proto/tls.hpp"
 #include "proto/wire.hpp"
+#include "shm/base/cancellation.hpp"
 
 namespace convene::remote {
 namespace {
@@ -34,7 +35,7 @@ grpc::ChannelArguments channel_arguments(Clock::duration ttl) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, status_bytes);
+  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, v1::STATUS_BYTES);
   arguments.SetMaxReceiveMessageSize(wire::max_message_bytes);
   return arguments;
 }
@@ -74,30 +75,90 @@ gpr_timespec on_grpc_clock(Deadline deadline) {
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(left.count(), GPR_TIMESPAN));
 }
 
+wire::TlsFiles tls_files(const Options& options) {
+  // Absolute, since they are read again later.
+  const auto absolute = [](const std::filesystem::path& path) {
+    std::error_code empty;
+    return std::filesystem::absolute(path, empty);
+  };
+  const auto named_by = [&](const char* variable) {
+    const char* value = secure_getenv(variable);
+    return absolute(value != nullptr ? value : "");
+  };
+  const Tls& tls = options.tls;
+  wire::TlsFiles given{absolute(tls.certificate), absolute(tls.key), absolute(tls.authority)};
+  if (!given.empty() || options.insecure) return given;
+  return {named_by("CONVENE_TLS_CERT"), named_by("CONVENE_TLS_KEY"), named_by("CONVENE_TLS_CA")};
+}
+
+std::string version_of(const wire::TlsFiles& files) {
+  std::string version;
+  for (const auto& file : {files.certificate, files.key, files.authority}) {
+    std::error_code missing;
+    const auto written = std::filesystem::last_write_time(file, missing).time_since_epoch();
+    version += file.native() + '\0' + std::to_string(written.count()) + '\0';
+  }
+  return version;
+}
+
+bool AttemptResult::unanswered() const {
+  if (status.ok()) return false;
+  if (const auto errc = wire::errc_of(status)) return errc == Errc::unavailable || errc == Errc::cancelled;
+  switch (status.error_code()) {
+    case grpc::UNAVAILABLE:
+    case grpc::CANCELLED:
+    // A stream that a dying daemon cuts short.
+    case grpc::INTERNAL:
+    case grpc::UNKNOWN:
+      return true;
+    case grpc::DEADLINE_EXCEEDED:
+      return !wire::outstanding_of(status);
+    default:
+      return false;
+  }
+}
+
 Connection::Connection(Address address, const Options& options)
-    : address_(std::move(address)), uses_tls_(address_.is_tcp() && !options.insecure), ttl_(options.ttl) {
-  const wire::TlsFiles files{options.tls.certificate, options.tls.key, options.tls.authority};
-  if (address_.is_tcp() && files.empty() != options.insecure) {
+    : address_(std::move(address)),
+      tls_(address_.is_tcp() ? tls_files(options) : wire::TlsFiles{}),
+      ttl_(options.ttl),
+      tls_version_(version_of(tls_)) {
+  if (address_.is_tcp() && tls_.empty() != options.insecure) {
     throw Error(
         Errc::invalid_argument,
         address_.text + (options.insecure ? ": both TLS and insecure are asked for; choose one"
                                           : ": TCP needs mutual TLS; give a certificate, a key and an "
                                             "authority, or ask for insecure"));
   }
-  credentials_ = wire::channel_credentials(uses_tls_ ? files : wire::TlsFiles{});
+  credentials_ = wire::channel_credentials(tls_);
   use_targets(literal_targets(address_));
   has_name_ = !stubs_;
 }
 
+AttemptResult Connection::attempt(Deadline deadline, const std::stop_token& stop, const Rpc& rpc) {
+  const Deadline connect_by = std::min(deadline, Clock::now() + attempt_limit);
+  const Opened opened = open(connect_by, stop);
+  if (!opened.stubs)
+    return {{grpc::UNAVAILABLE, std::string(lookup_failed) + ": " + opened.lookup_error}, false, this};
+  grpc::ClientContext context;
+  // Without a connection the call fails at once, and its status has the cause.
+  context.set_deadline(on_grpc_clock(opened.connected ? deadline : connect_by));
+  const std::stop_callback cancel(stop, [&context] {
+    const shm::NoCancellation on_the_stopping_thread;
+    context.TryCancel();
+  });
+  return {rpc(*opened.stubs, context), opened.connected, this};
+}
+
+// Returns once it is connected, connecting has failed, or at the `deadline` or `stop`.
 Connection::Opened Connection::open(Deadline deadline, const std::stop_token& stop) {
   Opened opened = current();
   opened.connected = opened.stubs && opened.stubs->channel().GetState(true) == GRPC_CHANNEL_READY;
   if (opened.connected) return opened;
-  if (has_name_) {
-    // With an earlier answer at hand, a slow name server is not waited for.
-    look_up(opened.stubs ? std::min(deadline, Clock::now() + connect_slice) : deadline, stop);
-    opened = current();
-  }
+  follow_tls_files();
+  // With an earlier answer at hand, a slow name server is not waited for.
+  if (has_name_) look_up(opened.stubs ? std::min(deadline, Clock::now() + connect_slice) : deadline, stop);
+  opened = current();
   opened.connected = opened.stubs && await_connection(opened.stubs->channel(), deadline, stop);
   return opened;
 }
@@ -130,6 +191,23 @@ void Connection::look_up(Deadline deadline, const std::stop_token& stop) {
 void Connection::use_targets(std::vector<std::string> targets) {
   if (targets.empty() || std::ranges::is_permutation(targets, targets_)) return;
   targets_ = std::move(targets);
+  make_channel();
+}
+
+void Connection::follow_tls_files() {
+  const std::lock_guard lock(mutex_);
+  std::string version = version_of(tls_);
+  if (version == tls_version_) return;
+  try {
+    credentials_ = wire::channel_credentials(tls_);
+  } catch (const Error&) {
+    return;  // They are being replaced, one by one. The old ones serve until all fit together.
+  }
+  tls_version_ = std::move(version);
+  if (stubs_) make_channel();
+}
+
+void Connection::make_channel() {
   grpc::ChannelArguments arguments = channel_arguments(ttl_);
   // This is also the name that the daemon's certificate must have.
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, address_.is_tcp() ? address_.tcp.text() : "localhost");
@@ -145,15 +223,17 @@ bool Connection::is_forbidden() const {
 std::string Connection::cure_for(std::string_view error) const {
   const auto says = [error](std::string_view words) { return error.find(words) != std::string_view::npos; };
   if (says(lookup_failed)) return "check the host's name";
+  // A daemon sees this client's certificate only after the client has read all of the handshake.
+  if (says("timed out") || says("Timeout") || says("Deadline") || says("Handshake read failed"))
+    return "the daemon is silent: check that it is not stopped or overloaded, and the link to it";
   const bool hung_up = says("closed") || says("reset by peer") || says("Broken pipe") || says("End of TCP");
-  if (uses_tls_ && (says("certificate") || says("CERTIFICATE") || says("Verification"))) {
+  if (!tls_.empty() && (says("certificate") || says("CERTIFICATE") || says("Verification"))) {
     return "the daemon's certificate was refused: give the authority that signed it, use a name that it was "
            "made for, and check that it has not expired";
   }
-  if (uses_tls_ && (hung_up || says("andshake"))) {
+  if (!tls_.empty() && (hung_up || says("andshake"))) {
     return "the daemon hung up, as it does when it refuses this client's certificate: give a current one "
-           "from "
-           "the daemon's authority, and see the daemon's log";
+           "from the daemon's authority, and see the daemon's log";
   }
   if (address_.is_tcp() && hung_up)
     return "the daemon hung up, as it does when it wants TLS: give the TLS files";

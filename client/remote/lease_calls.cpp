@@ -5,9 +5,6 @@
 namespace convene::remote {
 namespace {
 
-// How long a daemon remembers that a lease was ended by its holder.
-constexpr std::chrono::seconds finish_memory{60};
-
 const char* abandon_reason(Kind kind) {
   return kind == Kind::barrier ? detail::member_abandon_reason() : detail::abandon_reason();
 }
@@ -30,11 +27,11 @@ void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc) {
   Session& session = *lease->session;
   session.renewer().begin_ending(*lease);
   BOOST_SCOPE_EXIT_ALL(&) { session.renewer().drop(*lease); };
-  const Deadline began = Clock::now();
+  const BootTime began = BootClock::now();
   // An outage shorter than the lease is not a death, whatever `retry_for` says.
   const grpc::Status status = session.repeat(lease->object, std::max(lease->ttl, session.retry_for()), rpc);
   if (status.ok()) return;
-  if (wire::errc_of(status) == Errc::lease_expired && Clock::now() - began > finish_memory) {
+  if (wire::errc_of(status) == Errc::lease_expired && BootClock::now() - began > receipt_life) {
     throw_error(
         Errc::unavailable, lease->object,
         "no daemon answered for over 60 s, and the lease has ended since, so ending it may have taken "
@@ -46,14 +43,14 @@ void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc) {
 std::shared_ptr<Lease> LeaseRequest::hold(const std::string& id, Clock::duration ttl) {
   auto lease = std::make_shared<Lease>(session_.shared_from_this(), object_, kind_, id, ttl, sent_);
   // After a slow answer, nobody knows how much of the lease is left.
-  if (Clock::now() - sent_ > ttl / 3) {
+  if (BootClock::now() - sent_ > ttl / 3) {
     v1::RenewRequest request;
     request.add_leases(id);
     v1::RenewResponse response;
     const Rpc renew = rpc_of(&GroupStub::Renew, request, response);
     const grpc::Status status =
         session_.repeat(object_, session_.retry_for(), [&](Stubs& stubs, auto& context) {
-          lease->confirmed = Clock::now();
+          lease->confirmed = BootClock::now();
           return renew(stubs, context);
         });
     if (!status.ok()) wire::throw_status(status, object_);
@@ -82,7 +79,9 @@ Leaseholder& Leaseholder::operator=(Leaseholder&& other) noexcept {
 
 std::stop_token Leaseholder::lost() const { return lease_ ? lease_->lost.get_token() : std::stop_token(); }
 
-Deadline Leaseholder::held_until() const { return lease_ ? lease_->runs_out() : Deadline(); }
+Deadline Leaseholder::held_until() const {
+  return lease_ ? detail::deadline_at(lease_->runs_out()) : Deadline();
+}
 
 void Leaseholder::finish(const std::string& error) {
   const std::shared_ptr<Lease> lease = std::move(lease_);

@@ -94,7 +94,7 @@ class LeaseRequest {
   Kind kind_;
   std::string_view label_;
   LeaseRenewer::Reservation renewal_;
-  Deadline sent_ = Clock::now();
+  BootTime sent_ = BootClock::now();
 };
 
 }  // namespace convene::remote

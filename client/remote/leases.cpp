@@ -13,9 +13,10 @@ using namespace std::chrono_literals;
 
 // Spares a program that runs one short task after another a new thread for each.
 constexpr Clock::duration idle_thread_life = 2s;
-constexpr Clock::duration pause_after_failure = 20ms;
+// A sleep stands still while the host is suspended, so this is how late a holder may hear of a loss then.
+constexpr Clock::duration longest_sleep = 500ms;
 
-Deadline due(const Lease& lease) { return lease.confirmed.load() + lease.ttl / 3; }
+BootTime due(const Lease& lease) { return lease.confirmed.load() + lease.ttl / 3; }
 
 }  // namespace
 
@@ -51,17 +52,17 @@ void LeaseRenewer::drop(const Lease& lease) {
 
 void LeaseRenewer::run() {
   Lock lock(mutex_);
-  for (Deadline busy_at = Clock::now();;) {
-    const Deadline now = Clock::now();
+  for (BootTime busy_at = BootClock::now();;) {
+    const BootTime now = BootClock::now();
     if (!held_.empty() || reservations_ > 0) busy_at = now;
     if (now >= busy_at + idle_thread_life) break;
     List overdue;
     List batch;
     // An attempt may not keep the thread past any lease's end, nor use up the time for another address.
-    Deadline attempt_ends = now + attempt_limit;
-    wake_at_ = held_.empty() ? busy_at + idle_thread_life : detail::never;
+    BootTime attempt_ends = now + attempt_limit;
+    wake_at_ = held_.empty() ? busy_at + idle_thread_life : BootTime::max();
     for (const auto& [id, lease] : held_) {
-      const Deadline ends = lease->runs_out();
+      const BootTime ends = lease->runs_out();
       if (now >= ends) overdue.push_back(lease);
       // Those that are half due come along, so that all fall into step.
       if (now >= lease->confirmed.load() + lease->ttl / 6 && batch.size() < wire::max_leases_per_renew) {
@@ -73,9 +74,9 @@ void LeaseRenewer::run() {
     if (!overdue.empty()) {
       lose(overdue, lock);
     } else if (now < wake_at_) {
-      changed_.wait_until(lock, wake_at_);
-    } else if (!renew(batch, attempt_ends, lock)) {
-      changed_.wait_until(lock, std::min(attempt_ends, now + pause_after_failure));
+      changed_.wait_for(lock, std::min(wake_at_ - now, longest_sleep));
+    } else if (!renew(batch, detail::deadline_at(attempt_ends), lock)) {
+      changed_.wait_for(lock, std::min(attempt_ends, now + renew_pause) - BootClock::now());
     }
   }
   running_ = false;
@@ -86,7 +87,7 @@ bool LeaseRenewer::renew(const List& batch, Deadline deadline, Lock& lock) {
   v1::RenewRequest request;
   for (const auto& lease : batch) request.add_leases(lease->id);
   v1::RenewResponse response;
-  const Deadline sent = Clock::now();
+  const BootTime sent = BootClock::now();
   const AttemptResult result =
       session_.attempt(deadline, {}, [&](Stubs& stubs, grpc::ClientContext& context) {
         return stubs.get<GroupStub>().Renew(&context, request, &response);

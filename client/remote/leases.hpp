@@ -12,6 +12,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "client/remote/boot_clock.hpp"
+
 namespace convene::remote {
 
 using detail::Clock;
@@ -21,7 +23,7 @@ class Session;
 
 struct Lease {
   Lease(std::shared_ptr<Session> through, std::string name, Kind of, std::string lease,
-        Clock::duration length, Deadline sent)
+        Clock::duration length, BootTime sent)
       : session(std::move(through)),
         object(std::move(name)),
         kind(of),
@@ -36,14 +38,14 @@ struct Lease {
   Clock::duration ttl;
   /// When the last request that the daemon granted was sent. It granted it later, so the holder gives the
   /// lease up before the daemon does.
-  std::atomic<Deadline> confirmed;
+  std::atomic<BootTime> confirmed;
   /// Its holder is ending it, so a renewal that finds it gone proves nothing. Guarded by the renewer's mutex.
   bool ending = false;
   std::stop_source lost{};
 
-  [[nodiscard]] Deadline runs_out() const { return confirmed.load() + ttl; }
-  /// Also true just after the process was stopped, before the renewer has noticed.
-  [[nodiscard]] bool is_lost() const { return lost.stop_requested() || Clock::now() >= runs_out(); }
+  [[nodiscard]] BootTime runs_out() const { return confirmed.load() + ttl; }
+  /// Also true just after the process was stopped or its host suspended, before the renewer has noticed.
+  [[nodiscard]] bool is_lost() const { return lost.stop_requested() || BootClock::now() >= runs_out(); }
 };
 
 /// Renews the leases of one session together, on a thread that runs only while there is a need.
@@ -84,7 +86,7 @@ class LeaseRenewer {
   std::unordered_map<std::string, std::shared_ptr<Lease>> held_;
   int reservations_ = 0;
   bool running_ = false;
-  Deadline wake_at_{};
+  BootTime wake_at_{};
 };
 
 }  // namespace convene::remote

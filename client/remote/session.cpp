@@ -21,12 +21,15 @@ constexpr Clock::duration blocked_tick = 200ms;
 
 std::atomic<bool> forked = false;
 
+static_assert(max_retry_for == max_retry);
+
 void check_options(const Options& options) {
   const auto require = [](bool holds, const std::string& message) {
     if (!holds) throw Error(Errc::invalid_argument, message);
   };
-  require(options.ttl > 0s && options.ttl <= 24h, "the ttl is out of range; give more than zero, up to 24 h");
-  require(options.retry_for >= 0s && options.retry_for <= max_retry_for,
+  require(options.ttl > 0s && options.ttl <= max_ttl,
+          "the ttl is out of range; give more than zero, up to 24 h");
+  require(options.retry_for >= 0s && options.retry_for <= max_retry,
           "the time to retry for is out of range; give zero to 45 s");
 }
 
@@ -35,11 +38,7 @@ std::string session_key(const std::vector<Address>& addresses, const Options& op
   std::string key;
   const auto append = [&key](const std::string& part) { key += part + '\0'; };
   for (const Address& address : addresses) append(address.text);
-  for (const auto& file : {options.tls.certificate, options.tls.key, options.tls.authority}) {
-    std::error_code missing;
-    append(file);
-    append(std::to_string(std::filesystem::last_write_time(file, missing).time_since_epoch().count()));
-  }
+  append(version_of(tls_files(options)));
   append(options.insecure ? "insecure" : "");
   append(std::to_string(options.ttl.count()));
   append(std::to_string(options.retry_for.count()));
@@ -72,8 +71,8 @@ class Outage {
     }
     // Each daemon is tried once however short the patience, but never so late that a repeat is unsafe. The
     // clock is read after the pause, in which the process may have been stopped.
-    const Clock::duration first_round = std::max<Clock::duration>(patience_, max_retry_for);
-    if (Clock::now() - since_ < (failures_ < daemons_->size() ? first_round : patience_)) return;
+    const Clock::duration first_round = std::max<Clock::duration>(patience_, max_retry);
+    if (BootClock::now() - since_ < (failures_ < daemons_->size() ? first_round : patience_)) return;
     throw_error(Errc::unavailable, subject, describe(result));
   }
 
@@ -92,7 +91,7 @@ class Outage {
 
   const std::deque<Connection>* daemons_;
   Clock::duration patience_;
-  Deadline since_ = Clock::now();
+  BootTime since_ = BootClock::now();
   std::size_t failures_ = 0;
   bool reached_ = false;
   Clock::duration pause_ = 1ms;
@@ -140,23 +139,6 @@ void refuse_forked_child(std::string_view subject) {
               "exec first, or fork before the first remote call");
 }
 
-bool AttemptResult::unanswered() const {
-  if (status.ok()) return false;
-  if (const auto errc = wire::errc_of(status)) return errc == Errc::unavailable || errc == Errc::cancelled;
-  switch (status.error_code()) {
-    case grpc::UNAVAILABLE:
-    case grpc::CANCELLED:
-    // A stream that a dying daemon cuts short.
-    case grpc::INTERNAL:
-    case grpc::UNKNOWN:
-      return true;
-    case grpc::DEADLINE_EXCEEDED:
-      return !wire::outstanding_of(status);
-    default:
-      return false;
-  }
-}
-
 std::shared_ptr<Session> Session::get(const Options& options) {
   refuse_forked_child({});
   const shm::NoCancellation uncancelled;
@@ -186,31 +168,19 @@ Session::Session(const std::vector<Address>& addresses, const Options& options)
 
 AttemptResult Session::attempt(Deadline deadline, const std::stop_token& stop, const Rpc& rpc) {
   const shm::NoCancellation uncancelled;
-  std::size_t index = current_;
+  std::size_t was_current = current_;
+  std::size_t index = was_current;
+  const auto failure = can_fail_over() ? stores_.choose(index, deadline, stop) : std::nullopt;
   Connection& daemon = daemons_[index];
-  const Deadline connect_by = std::min(deadline, Clock::now() + attempt_limit);
-  const Connection::Opened opened = daemon.open(connect_by, stop);
-  AttemptResult result{{}, opened.connected, &daemon};
-  if (!opened.stubs) {
-    result.status = {grpc::UNAVAILABLE, std::string(lookup_failed) + ": " + opened.lookup_error};
-  } else if (!opened.connected && !can_fail_over() && daemon.is_forbidden()) {
+  AttemptResult result = failure ? *failure : daemon.attempt(deadline, stop, rpc);
+  if (result.unanswered() && !result.connected && !can_fail_over() && daemon.is_forbidden()) {
     result.status = wire::to_status(Error(
         Errc::permission_denied,
         daemon.address().text +
             ": this user may not use the daemon's socket; join the group that may write its directory"));
-  } else {
-    grpc::ClientContext context;
-    // Without a connection the call fails at once, and its status has the cause.
-    context.set_deadline(on_grpc_clock(opened.connected ? deadline : connect_by));
-    const std::stop_callback cancel(stop, [&context] {
-      const shm::NoCancellation on_the_stopping_thread;
-      context.TryCancel();
-    });
-    result.status = rpc(*opened.stubs, context);
   }
-  if (result.unanswered() && !stop.stop_requested()) {
-    current_.compare_exchange_strong(index, (index + 1) % daemons_.size());
-  }
+  if (result.unanswered() && !stop.stop_requested()) index = (index + 1) % daemons_.size();
+  current_.compare_exchange_strong(was_current, index);
   return result;
 }
 
@@ -224,35 +194,40 @@ grpc::Status Session::repeat(std::string_view subject, Clock::duration patience,
 
 grpc::Status Session::block(std::string_view subject, Deadline deadline, const std::stop_token& stop,
                             const BlockingRpc& rpc) {
-  SuspendDetector suspension(Clock::now());
-  const auto attempt_blocked = [&] {
+  SuspendDetector suspension(BootClock::now());
+  const auto attempt_blocked = [&](Deadline limit) {
     const shm::NoCancellation uncancelled;
-    return attempt(deadline, stop, [&](Stubs& stubs, grpc::ClientContext& context) {
-      if (!suspension.may_attempt(Clock::now()) && rpc.has_request_id) {
+    return attempt(limit, stop, [&](Stubs& stubs, grpc::ClientContext& context) {
+      if (!suspension.may_attempt(BootClock::now()) && rpc.has_request_id) {
         throw_error(Errc::unavailable, subject,
                     "this process was stopped for too long to resume its wait, and may have missed its end; "
                     "check the status, or wait again");
       }
-      context.AddMetadata(wire::status_bytes_key, std::to_string(status_bytes));
+      context.AddMetadata(wire::status_bytes_key, std::to_string(v1::STATUS_BYTES));
       BlockedAttempt blocked(stubs, context, rpc);
       while (!blocked.ends_by(Clock::now() + blocked_tick)) {
-        suspension.still_blocked(Clock::now());
+        suspension.still_blocked(BootClock::now());
         uncancelled.cancellation_point();
       }
       return blocked.status();
     });
   };
+  const Deadline give_up =
+      deadline == detail::never ? deadline : std::max(deadline, Clock::now()) + timeout_grace;
+  std::size_t late_failures = 0;
   for (Outage outage(daemons_, retry_for_);;) {
     const Deadline began = Clock::now();
-    const AttemptResult result = attempt_blocked();
+    // A silent daemon may not use up the time for another.
+    const AttemptResult result =
+        attempt_blocked(can_fail_over() ? std::max(give_up, began + timeout_grace) : give_up);
     const Deadline now = Clock::now();
     if (!result.unanswered()) return result.status;
     if (stop.stop_requested()) return grpc::Status::CANCELLED;
-    if (now >= deadline) return {grpc::DEADLINE_EXCEEDED, ""};
+    if (now >= give_up && ++late_failures == daemons_.size()) return {grpc::DEADLINE_EXCEEDED, ""};
     // A new outage begins if the connection broke, or the call had been served. A daemon that keeps saying
     // that it cannot serve is no better than none, even if it is slow to say so.
-    const bool broke = !wire::errc_of(result.status) && now - began >= connect_slice;
-    const bool was_served = now - began >= std::max<Clock::duration>(retry_for_, proof_of_service);
+    const bool broke = !wire::errc_of(result.status) && now - began >= settled_connection;
+    const bool was_served = now - began >= std::max<Clock::duration>(retry_for_, link_check);
     if (result.connected && (broke || was_served)) outage = Outage(daemons_, retry_for_);
     outage.pause_or_give_up(subject, result);
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <grpcpp/client_context.h>
 #include <grpcpp/completion_queue.h>
 
 #include <atomic>
@@ -9,6 +8,7 @@
 
 #include "client/remote/connection.hpp"
 #include "client/remote/leases.hpp"
+#include "client/remote/stores.hpp"
 
 namespace convene::remote {
 
@@ -17,19 +17,6 @@ bool in_forked_child() noexcept;
 
 /// Throws `unavailable` if `in_forked_child`.
 void refuse_forked_child(std::string_view subject);
-
-/// How one attempt at a call ended.
-struct AttemptResult {
-  grpc::Status status;
-  bool connected = false;                  ///< Whether there was a connection to send the request on.
-  const Connection* connection = nullptr;  ///< The one that was tried.
-
-  /// No daemon has accepted or refused the request, so it is worth repeating.
-  [[nodiscard]] bool unanswered() const;
-};
-
-/// Makes one attempt at a call.
-using Rpc = std::function<grpc::Status(Stubs&, grpc::ClientContext&)>;
 
 /// A call that the daemon may hold for any length of time.
 struct BlockingRpc {
@@ -61,12 +48,14 @@ class Session : public std::enable_shared_from_this<Session> {
   grpc::Status repeat(std::string_view subject, Clock::duration patience, const Rpc& rpc);
 
   /// The same for a call that blocks, which has `retry_for` again whenever its connection breaks. At the
-  /// `deadline` or `stop` it returns DEADLINE_EXCEEDED or CANCELLED by itself.
+  /// `stop` it returns CANCELLED by itself, and DEADLINE_EXCEEDED once each daemon has had `timeout_grace`
+  /// to answer after the `deadline`.
   grpc::Status block(std::string_view subject, Deadline deadline, const std::stop_token& stop,
                      const BlockingRpc& rpc);
 
  private:
   std::deque<Connection> daemons_;
+  Stores stores_{daemons_};
   std::atomic<std::size_t> current_ = 0;
   Clock::duration ttl_;
   Clock::duration retry_for_;

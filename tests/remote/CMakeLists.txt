@@ -5,7 +5,7 @@ target_link_libraries(remote_peer PRIVATE convene::remote)
 add_executable(remote_test
   client_test.cpp fixture.cpp interop_test.cpp leases_test.cpp local_test.cpp names_test.cpp network_test.cpp outage_test.cpp
   threads_test.cpp)
-target_link_libraries(remote_test PRIVATE convene::remote convene_test_daemon convene_test_main)
+target_link_libraries(remote_test PRIVATE convene::remote convene_proto convene_test_daemon convene_test_main)
 target_compile_definitions(remote_test PRIVATE
   REMOTE_PEER_PATH="$<TARGET_FILE:remote_peer>" LANGUAGES_DIR="${PROJECT_BINARY_DIR}/languages")
 set_target_properties(remote_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

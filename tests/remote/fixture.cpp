@@ -14,7 +14,7 @@ std::future<bool> blocked_waiter(const remote::WaitGroup& group) {
 }
 
 testing::Matcher<const Failure&> lost_lease(const std::string& label, const std::string& address) {
-  return testing::FieldsAre(0, label, testing::HasSubstr("lease"), true, testing::HasSubstr(address));
+  return failure_is(0, label, testing::HasSubstr("lease"), true, testing::HasSubstr(address));
 }
 
 Peer::Peer(const std::string& role, const std::string& name, const std::string& label,

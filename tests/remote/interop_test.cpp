@@ -97,7 +97,7 @@ TEST_F(Interop, WorkersAndWaitersCarryOnThroughARestart) {
 TEST_F(Interop, ACommandThatFailsFailsItsTask) {
   const auto group = WaitGroup::create("group", 2);
   expect_exits(launch_two("worker", {"sh", "-c", "exit 7"}), 1);
-  const auto failed = testing::FieldsAre(0, testing::_, testing::HasSubstr("7"), false, testing::_);
+  const auto failed = failure_is(0, testing::_, testing::HasSubstr("7"), false, testing::_);
   EXPECT_THAT(group.status().failures, testing::ElementsAre(failed, failed));
 }
 

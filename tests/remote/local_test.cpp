@@ -35,7 +35,7 @@ TEST_F(LocalAndRemote, ARemoteWaiterIsToldWhichLocalWorkerDied) {
   auto waiter = blocked_waiter(group);
   victim.kill();
   EXPECT_THAT(failures_of([&] { waiter.get(); }),
-              testing::ElementsAre(testing::FieldsAre(victim.pid(), "victim", testing::_, true, "")));
+              testing::ElementsAre(failure_is(victim.pid(), "victim", testing::_, true, "")));
 }
 
 TEST_F(LocalAndRemote, ARoundThatEndsWhileTheDaemonIsDeadReleasesItsRemoteWaiter) {

@@ -171,7 +171,7 @@ TEST_P(RemoteOutage, AWaitIsUnavailableOnceTheDaemonStaysAway) {
 TEST(StoppedWaiter, RepeatsItsWaitOnlyWhileADaemonMustRememberIt) {
   // The seconds at which the blocked waiter ran, and at which it wants to repeat the call.
   const auto may_repeat = [](std::initializer_list<int> awake, int repeat) {
-    const auto at = [](int second) { return detail::Deadline(std::chrono::seconds(second)); };
+    const auto at = [](int second) { return remote::BootTime(std::chrono::seconds(second)); };
     remote::SuspendDetector detector(at(0));
     EXPECT_TRUE(detector.may_attempt(at(0)));
     for (const int second : awake) detector.still_blocked(at(second));

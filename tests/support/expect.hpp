@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <unistd.h>
 
 #include <convene/error.hpp>
@@ -16,6 +16,12 @@ testing::AssertionResult throws(Errc code, const std::function<void()>& action,
 
 /// The failures of the TaskFailed that `action` throws. None if it returns.
 std::vector<Failure> failures_of(const std::function<void()>& action);
+
+/// Matches a Failure of any time.
+template <class Pid, class Label, class Reason, class Address>
+auto failure_is(Pid pid, Label label, Reason reason, bool lost, Address address) {
+  return testing::FieldsAre(pid, label, reason, lost, address, testing::_);
+}
 
 }  // namespace convene::test
 

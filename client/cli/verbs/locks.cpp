@@ -69,8 +69,8 @@ std::unique_ptr<Holding> lock_mutex(const Request& request, const Mutex& mutex) 
 }
 
 // Null at the timeout. If the name is that of a Mutex, it is opened into `mutex`.
-std::unique_ptr<Holding> take_lock(const Request& request, ObjectClient& client, std::optional<Mutex>& mutex,
-                                   TimeoutGuard& guard) {
+std::unique_ptr<Holding> take_lock(const Request& request, ObjectClient& client,
+                                   std::optional<Mutex>& mutex) {
   try {
     client.open_semaphore();
   } catch (const Error& error) {
@@ -79,19 +79,14 @@ std::unique_ptr<Holding> take_lock(const Request& request, ObjectClient& client,
     mutex = open_in_shared_memory<Mutex>(request);
     return lock_mutex(request, *mutex);
   }
-  guard.restart();
   return client.acquire(label_of(request));
 }
 
 int run_under_lock(const Request& request, const SharedClient& client) {
   std::optional<Mutex> mutex;
   Supervisor supervisor(request);
-  std::unique_ptr<Holding> holding;
-  {
-    TimeoutGuard guard(request, *client);
-    holding = take_lock(request, *client, mutex, guard);
-    if (!holding) return report_timeout(request, *client);
-  }
+  std::unique_ptr<Holding> holding = take_lock(request, *client, mutex);
+  if (!holding) return report_timeout(request, *client);
   return supervisor.run(std::move(holding));
 }
 

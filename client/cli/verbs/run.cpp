@@ -31,9 +31,7 @@ constexpr std::array run_options{&label_option,       &timeout_option, &start_op
 
 // Null if it has reported a timeout.
 std::unique_ptr<Holding> begin_task(const Request& request, ObjectClient& client, bool claims) {
-  TimeoutGuard guard(request, client);
   client.open_group();
-  guard.restart();
   const std::string label = label_of(request);
   std::unique_ptr<Holding> task = claims ? client.claim(label) : client.start(label);
   if (!task) report_timeout(request, client);

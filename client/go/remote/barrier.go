@@ -11,7 +11,7 @@ import (
 )
 
 // A Barrier keeps a fixed number of parties on any hosts in step, and tells the survivors who died. A broken one
-// stays broken for as long as it lingers, so give each run its own name.
+// stays broken.
 type Barrier struct{ handle }
 
 // CreateBarrier makes a barrier for 1 to 16,384 parties. With Members, parties may be 0 for their number.
@@ -56,7 +56,7 @@ func (c *Client) makeBarrier(ctx context.Context, name string, parties int, mayE
 
 // Join takes the place that label names, else one without a name. If there is none, it returns ErrNothingToClaim.
 func (b *Barrier) Join(ctx context.Context, label string) (*Member, error) {
-	l, _, err := take(ctx, b.handle, label, false, func(label string, ttl *durationpb.Duration, how policy) (grant, error) {
+	l, _, err := take(ctx, b.handle, label, true, func(label string, ttl *durationpb.Duration, how policy) (grant, error) {
 		return b.client.barriers.Join(ctx, &pb.JoinRequest{Name: b.name, Label: label, Ttl: ttl}, how)
 	})
 	if err != nil {

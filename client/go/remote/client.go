@@ -14,8 +14,6 @@ package remote
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"os"
 	"time"
 
 	"convene/internal/common"
@@ -28,35 +26,20 @@ type Config struct {
 	// serve the same objects, to fail over between. Empty means $CONVENE_SERVER, else the socket in $CONVENE_DIR
 	// or /dev/shm/convene-UID.
 	Address string
-	// HOST:PORT needs either TLS or Insecure. A unix socket uses neither. See LoadTLS.
+	// HOST:PORT needs one of these three. With none, the files are $CONVENE_TLS_CERT, $CONVENE_TLS_KEY and
+	// $CONVENE_TLS_CA. A unix socket uses none of this.
+	TLSFiles TLSFiles
 	TLS      *tls.Config
 	Insecure bool
 	// TTL says how long after this process falls silent its leases are lost: at most 24 hours. Zero means 10 seconds.
 	TTL time.Duration
-	// RetryFor says how long a call keeps trying while no daemon answers: at most 45 seconds. Zero means 10 seconds.
+	// RetryFor says how long a call keeps trying while no daemon answers: at most 45 seconds, or NoRetry. Zero means
+	// 10 seconds.
 	RetryFor time.Duration
 }
 
-// LoadTLS reads the PEM files for mutual TLS. The authority is who signed the daemon's certificate. If it is empty,
-// the system's authorities are trusted.
-func LoadTLS(certificate, key, authority string) (*tls.Config, error) {
-	pair, err := tls.LoadX509KeyPair(certificate, key)
-	if err != nil {
-		return nil, common.Errorf(ErrInvalidArgument, certificate, "%v; give a certificate and its key in PEM", err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	if authority == "" {
-		return config, nil
-	}
-	pem, err := os.ReadFile(authority)
-	if err != nil {
-		return nil, common.Errorf(ErrInvalidArgument, authority, "%v; give the authority's certificate", err)
-	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-		return nil, common.Errorf(ErrInvalidArgument, authority, "it holds no certificate; give the authority's, in PEM")
-	}
-	return config, nil
-}
+// NoRetry as Config.RetryFor tries each daemon once.
+const NoRetry time.Duration = -1
 
 // A Client holds the connections to the daemons, and renews its leases. One is enough for a process.
 type Client struct {
@@ -72,17 +55,16 @@ type Client struct {
 
 // NewClient checks the configuration. The first call connects.
 func NewClient(config Config) (*Client, error) {
-	const defaultDuration = 10 * time.Second
 	if config.TTL == 0 {
-		config.TTL = defaultDuration
+		config.TTL = defaultTTL
 	}
 	if config.RetryFor == 0 {
-		config.RetryFor = defaultDuration
+		config.RetryFor = defaultRetry
 	}
-	if config.TTL < time.Millisecond || config.TTL > 24*time.Hour {
+	if config.TTL < time.Millisecond || config.TTL > maxTTL {
 		return nil, common.Errorf(ErrInvalidArgument, "", "the TTL cannot be %v; give 1ms to 24h", config.TTL)
 	}
-	if config.RetryFor < 0 || config.RetryFor > safeToRepeatFor {
+	if config.RetryFor < NoRetry || config.RetryFor > maxRetry {
 		return nil, common.Errorf(ErrInvalidArgument, "", "RetryFor cannot be %v; give at most 45s", config.RetryFor)
 	}
 	t, err := newTransport(config)

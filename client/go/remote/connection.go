@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
@@ -23,10 +22,11 @@ type connection struct {
 func connect(to address, config Config) (*connection, error) {
 	c := &connection{address: to}
 	authority, security := "localhost", insecure.NewCredentials()
+	var err error
 	if to.network == "tcp" {
-		authority, c.usesTLS = to.text, config.TLS != nil
-		if c.usesTLS == config.Insecure {
-			return nil, common.Errorf(ErrInvalidArgument, to.text, "TCP needs one of TLS and Insecure; set exactly one")
+		authority, c.usesTLS = to.text, !config.Insecure
+		if security, err = credentialsFor(to, config); err != nil {
+			return nil, err
 		}
 	}
 	options := []grpc.DialOption{
@@ -38,17 +38,14 @@ func connect(to address, config Config) (*connection, error) {
 		}),
 		// A cut link is noticed within linkCheckTime. gRPC pings no more often than this.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 4 * time.Second}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(8 << 20)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
+		grpc.WithMaxHeaderListSize(statusBytes),
 		grpc.WithDisableRetry(),
 	}
-	if c.usesTLS {
-		security = credentials.NewTLS(config.TLS)
-	}
 	// The authority is the name that the certificate must have, unless the TLS configuration gives another.
-	if !c.usesTLS || config.TLS.ServerName == "" {
+	if !c.usesTLS || config.TLS == nil || config.TLS.ServerName == "" {
 		options = append(options, grpc.WithAuthority(authority))
 	}
-	var err error
 	if c.ClientConn, err = grpc.NewClient("passthrough:///convened", append(options, grpc.WithTransportCredentials(security))...); err != nil {
 		return nil, common.Errorf(ErrInvalidArgument, to.text, "%v; check the configuration", err)
 	}
@@ -63,6 +60,8 @@ func (c *connection) cureFor(cause string) string {
 	switch {
 	case says("lookup "):
 		return "check the host's name"
+	case says("deadline exceeded") || says("timeout"):
+		return "the daemon is silent: check that it is not stopped or overloaded, and the link to it"
 	case c.usesTLS && says("x509"):
 		return "the daemon's certificate was refused: give the authority that signed it, use a name that it was " +
 			"made for, and check that it has not expired"
@@ -70,7 +69,7 @@ func (c *connection) cureFor(cause string) string {
 		return "the daemon hung up, as it does when it refuses this client's certificate: give a current one from " +
 			"the daemon's authority, and see the daemon's log"
 	case c.address.network == "tcp" && hungUp:
-		return "the daemon hung up, as it does when it wants TLS: set Config.TLS"
+		return "the daemon hung up, as it does when it wants TLS: set Config.TLSFiles"
 	}
 	return "start convened, or check the address"
 }

@@ -48,15 +48,15 @@ func take[G grant](ctx context.Context, h handle, label string, blocks bool, ask
 	if err := common.ContextError(ctx, h.name); err != nil {
 		return nil, granted, err
 	}
-	c, sent := h.client, time.Now()
+	c, sent := h.client, bootTime()
 	if granted, err = ask(common.Text(label), durationpb.New(c.ttl), policy{blocks: blocks, settles: true}); err != nil {
 		return nil, granted, err
 	}
 	l = &lease{client: c, object: h.name, id: granted.GetLease(), ttl: granted.GetTtl().AsDuration(), lost: make(chan struct{})}
 	// After a slow answer, nobody knows how much of the lease is left. A renewal tells, unless it is slow too.
-	for tries := 0; time.Since(sent) > l.ttl/6 && tries < 3; tries++ {
-		sent = time.Now()
-		reply, err := c.groups.Renew(context.Background(), &pb.RenewRequest{Leases: []string{l.id}}, policy{subject: h.name})
+	for tries := 0; bootTime().Sub(sent) > l.ttl/6 && tries < 3; tries++ {
+		sent = bootTime()
+		reply, err := c.groups.Renew(withoutCancel{ctx}, &pb.RenewRequest{Leases: []string{l.id}}, policy{subject: h.name})
 		if err != nil {
 			return nil, granted, err
 		}
@@ -66,7 +66,7 @@ func take[G grant](ctx context.Context, h handle, label string, blocks bool, ask
 	}
 	l.mutex.Lock()
 	l.until = sent.Add(l.ttl)
-	l.expiry = time.AfterFunc(time.Until(l.until), func() { _ = l.Check() })
+	l.expiry = time.AfterFunc(l.until.Sub(bootTime()), func() { _ = l.Check() })
 	l.mutex.Unlock()
 	c.renewer.add(l)
 	return l, granted, nil
@@ -94,9 +94,9 @@ func (l *lease) lostError() error {
 		"the lease was lost, so the others count its holder as dead; start again, or use a longer TTL")
 }
 
-// loseIfOverdue needs the mutex. It reads the clock, since the timer is late in a process that was stopped.
+// loseIfOverdue needs the mutex. It reads the clock, since the timer is late after a stop or a suspension.
 func (l *lease) loseIfOverdue() {
-	if l.state == leaseHeld && !time.Now().Before(l.until) {
+	if l.state == leaseHeld && !bootTime().Before(l.until) {
 		l.state = leaseLost
 		l.expiry.Stop()
 		l.client.renewer.remove(l)
@@ -110,7 +110,7 @@ func (l *lease) holdUntil(until time.Time) {
 	defer l.mutex.Unlock()
 	if l.loseIfOverdue(); l.state == leaseHeld {
 		l.until = until
-		l.expiry.Reset(time.Until(until))
+		l.expiry.Reset(until.Sub(bootTime()))
 		l.loseIfOverdue()
 	}
 }
@@ -139,10 +139,10 @@ func (l *lease) end(tell func(ctx context.Context, how policy) error) error {
 	}
 
 	defer l.client.renewer.remove(l)
-	began := time.Now()
+	began := bootTime()
 	// An outage shorter than the lease is not a death, whatever RetryFor says.
 	err := tell(context.Background(), policy{subject: l.object, patience: l.ttl})
-	if errors.Is(err, ErrLeaseExpired) && time.Since(began) > time.Minute {
+	if errors.Is(err, ErrLeaseExpired) && bootTime().Sub(began) > receiptLife {
 		return common.Errorf(ErrUnavailable, l.object, "no daemon answered for over 60 s, and the lease has ended "+
 			"since, so ending it may have taken effect; see the status")
 	}

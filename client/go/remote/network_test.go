@@ -36,7 +36,7 @@ func TestCallsWhoseAnswersAreLostTakeEffectOnce(t *testing.T) {
 	}
 }
 
-func TestACancellationThatCrossesAGrantReturnsThePermit(t *testing.T) {
+func TestACancellationThatCrossesAGrantGivesThePermitBack(t *testing.T) {
 	ctx, direct, _ := setup(t)
 	link := newLink(t)
 	gpus := Must(newClient(t, remote.Config{Address: link.address}).CreateSemaphore(ctx, "gpus", 1))
@@ -46,7 +46,8 @@ func TestACancellationThatCrossesAGrantReturnsThePermit(t *testing.T) {
 	Eventually(t, func() bool { return len(Must(direct.StatusOf(ctx, "gpus")).Holders) == 1 })
 	cancel()
 	link.cut()
-	Check(<-acquired)
+	Is(t, <-acquired, context.Canceled)
+	Equal(t, Must(direct.StatusOf(ctx, "gpus")).Count, 0)
 }
 
 func TestAWaitWhoseAnswerIsLostLearnsThatItsRoundEnded(t *testing.T) {
@@ -95,7 +96,7 @@ func TestAListOfDaemonsSkipsTheAbsentAndTheSilent(t *testing.T) {
 	silent := Must(net.Listen("unix", filepath.Join(directory, ".silent.sock")))
 	defer silent.Close()
 	list := directory + "/absent.sock, unix:" + silent.Addr().String() + "," + directory
-	Must(newClient(t, remote.Config{Address: list, RetryFor: time.Nanosecond}).CreateWaitGroup(ctx, "group"))
+	Must(newClient(t, remote.Config{Address: list, RetryFor: remote.NoRetry}).CreateWaitGroup(ctx, "group"))
 }
 
 func TestOpenWaitsForTheDaemonAndTheName(t *testing.T) {

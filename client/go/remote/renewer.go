@@ -57,24 +57,32 @@ func (r *renewer) loseAll() {
 }
 
 func (r *renewer) run(ctx context.Context) {
-	const (
-		largestBatch      = 16_384
-		pauseAfterFailure = 20 * time.Millisecond
-	)
 	for ctx.Err() == nil {
-		next := time.Now().Add(r.client.ttl / 3)
-		for rest := r.all(); len(rest) > 0; {
-			batch := rest
-			if len(batch) > largestBatch {
-				batch = batch[:largestBatch]
-			}
-			if rest = rest[len(batch):]; !r.renew(ctx, batch) {
-				next = time.Now().Add(pauseAfterFailure)
-				break
-			}
+		next := bootTime().Add(r.client.ttl / 3)
+		if !r.renewAll(ctx) {
+			next = bootTime().Add(renewPause)
 		}
-		common.Sleep(ctx, time.Until(next))
+		// Timers stand still while the host is suspended, so this is how late a holder may hear of a loss then.
+		const longestSleep = 500 * time.Millisecond
+		for ctx.Err() == nil && next.Sub(bootTime()) > longestSleep {
+			common.Sleep(ctx, longestSleep)
+		}
+		common.Sleep(ctx, next.Sub(bootTime()))
 	}
+}
+
+// renewAll stops at the first batch that no daemon answers.
+func (r *renewer) renewAll(ctx context.Context) bool {
+	rest := r.all()
+	for _, l := range rest {
+		_ = l.Check()
+	}
+	for ; len(rest) > maxLeasesPerRenew; rest = rest[maxLeasesPerRenew:] {
+		if !r.renew(ctx, rest[:maxLeasesPerRenew]) {
+			return false
+		}
+	}
+	return len(rest) == 0 || r.renew(ctx, rest)
 }
 
 // renew reports whether a daemon answered.
@@ -88,7 +96,7 @@ func (r *renewer) renew(ctx context.Context, batch []*lease) bool {
 	defer cancel()
 
 	request := &pb.RenewRequest{Leases: common.Map(batch, func(l *lease) string { return l.id })}
-	sent := time.Now()
+	sent := bootTime()
 	reply, err := r.client.groups.Renew(ctx, request, policy{once: true})
 	if err != nil {
 		return false

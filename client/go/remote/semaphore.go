@@ -2,9 +2,11 @@ package remote
 
 import (
 	"context"
+	"errors"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"convene/internal/common"
 	pb "convene/v1"
 )
 
@@ -43,7 +45,8 @@ func (c *Client) makeSemaphore(ctx context.Context, name string, slots int, mayE
 	return &Semaphore{handle{c, reply.Name}}, nil
 }
 
-// Acquire waits for a slot, in order of arrival. The label names the holder in statuses.
+// Acquire waits for a slot, in order of arrival. The label names the holder in statuses. Once the context is
+// cancelled, it takes nothing.
 func (s *Semaphore) Acquire(ctx context.Context, label string) (*Permit, error) {
 	return s.acquire(ctx, label, true)
 }
@@ -62,6 +65,11 @@ func (s *Semaphore) acquire(ctx context.Context, label string, blocks bool) (*Pe
 	l, granted, err := take(ctx, s.handle, label, blocks, ask)
 	if err != nil {
 		return nil, err
+	}
+	// The grant crossed the cancellation, which wins, as in package x/sync/semaphore.
+	if errors.Is(ctx.Err(), context.Canceled) {
+		_ = l.finish("") // If this fails, the lease runs out.
+		return nil, common.ContextError(ctx, s.name)
 	}
 	return &Permit{l, int(granted.Slot), granted.Token}, nil
 }

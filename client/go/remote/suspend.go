@@ -8,9 +8,9 @@ import (
 	"convene/internal/common"
 )
 
-// A suspendDetector notices that this process was stopped. A connection may have broken at any time meanwhile, and a
-// daemon forgets a request id a minute after that. A later repeat would be taken for a new call, and a wait could
-// miss the end of its round.
+// A suspendDetector notices that this process was stopped, or its host suspended. A connection may have broken at any
+// time meanwhile, and a daemon forgets a request id a minute after that. A later repeat would be taken for a new call,
+// and a wait could miss the end of its round.
 type suspendDetector struct {
 	mutex                sync.Mutex
 	awakeAt              time.Time
@@ -18,20 +18,19 @@ type suspendDetector struct {
 }
 
 func startSuspendDetector(ctx context.Context) *suspendDetector {
-	d := &suspendDetector{awakeAt: time.Now()}
+	d := &suspendDetector{awakeAt: bootTime()}
 	go func() {
 		for ; ctx.Err() == nil; common.Sleep(ctx, time.Second) {
-			d.noteAwake(time.Now())
+			d.noteAwake(bootTime())
 		}
 	}()
 	return d
 }
 
 func (d *suspendDetector) noteAwake(now time.Time) (stoppedAt, resumedAt time.Time) {
-	const longestGap = 5 * time.Second
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	if now.Sub(d.awakeAt) > longestGap {
+	if now.Sub(d.awakeAt) > stopGap {
 		if d.awakeAt.Sub(d.resumedAt) > linkCheckTime {
 			d.stoppedAt = d.awakeAt
 		}

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,13 +20,6 @@ import (
 	"convene/internal/common"
 )
 
-const (
-	attemptLimit    = 5 * time.Second  // For one attempt at a call that does not block.
-	timeoutGrace    = 2 * time.Second  // How long after a call's timeout the daemon may still answer it.
-	linkCheckTime   = 15 * time.Second // A cut link, or a daemon that cannot serve, ends a blocked call sooner.
-	safeToRepeatFor = 45 * time.Second // With linkCheckTime, the minute for which a daemon remembers a request id.
-)
-
 // A transport is what the generated clients send their calls through. It gives each a request id, repeats it until
 // a daemon answers, and turns the answer into our errors.
 type transport struct {
@@ -33,6 +27,7 @@ type transport struct {
 	current  atomic.Int32 // The index of the daemon to try next.
 	retryFor time.Duration
 	suspends *suspendDetector
+	stores   stores
 
 	open   context.Context // Ends when the client is closed.
 	cancel context.CancelFunc
@@ -88,10 +83,12 @@ func (c *call) field(name protoreflect.Name) protoreflect.FieldDescriptor {
 	return c.request.ProtoReflect().Descriptor().Fields().ByName(name)
 }
 
-// setTimeout does nothing to a request that has none.
-func (c *call) setTimeout(timeout time.Duration) {
-	if field := c.field("timeout"); field != nil {
-		c.request.ProtoReflect().Set(field, protoreflect.ValueOfMessage(durationpb.New(timeout).ProtoReflect()))
+func (c *call) asksForLease() bool { return c.field("ttl") != nil }
+
+// setDuration does nothing to a request that has no such field.
+func (c *call) setDuration(name protoreflect.Name, value time.Duration) {
+	if field := c.field(name); field != nil {
+		c.request.ProtoReflect().Set(field, protoreflect.ValueOfMessage(durationpb.New(value).ProtoReflect()))
 	}
 }
 
@@ -121,8 +118,9 @@ func (t *transport) Invoke(ctx context.Context, method string, request, reply an
 		return common.Errorf(ErrInvalidArgument, c.subject, "a name is not UTF-8; give one that is")
 	}
 	err := t.repeat(ctx, c)
-	if c.settles && (errors.Is(err, ErrCancelled) || errors.Is(err, ErrTimedOut) && !c.blocks) {
-		last, cancel := context.WithTimeout(context.Background(), timeoutGrace)
+	cutShort := errors.Is(err, ErrCancelled) || errors.Is(err, ErrUnavailable) && ctx.Err() != nil && !c.blocks
+	if c.settles && cutShort && (c.everSent || !c.asksForLease()) {
+		last, cancel := context.WithTimeout(withoutCancel{ctx}, timeoutGrace)
 		defer cancel()
 		if c.blocks, c.once = false, !c.everSent; t.repeat(last, c) == nil {
 			return nil
@@ -139,25 +137,34 @@ type result struct {
 }
 
 func (t *transport) attempt(ctx context.Context, c *call) result {
-	c.setTimeout(0)
+	if c.field("process_age") != nil {
+		if age, err := processAge(); err == nil {
+			c.setDuration("process_age", age)
+		}
+	}
+	c.setDuration("timeout", 0)
 	cancel := func() {}
 	if c.blocks {
-		c.setTimeout(common.TimeLeft(ctx))
+		c.setDuration("timeout", common.TimeLeft(ctx))
 		ctx, cancel = withGrace(ctx)
 	} else if !c.once {
 		ctx, cancel = context.WithTimeout(ctx, attemptLimit)
 	}
 	defer cancel()
 
-	index := t.current.Load()
-	r := result{daemon: t.daemons[index]}
-	var reached peer.Peer
-	ctx = metadata.AppendToOutgoingContext(ctx, "convene-status-bytes", "131072") // Enough for 64 failures in full.
-	r.status = status.Convert(r.daemon.Invoke(ctx, c.method, c.request, c.reply, grpc.Peer(&reached)))
-	r.sent = reached.Addr != nil
-	if !isAnswer(r.status) && !errors.Is(ctx.Err(), context.Canceled) {
-		t.current.CompareAndSwap(index, (index+1)%int32(len(t.daemons)))
+	wasCurrent := t.current.Load()
+	index, failure := t.stores.choose(ctx, t.daemons, int(wasCurrent))
+	r := result{daemon: t.daemons[index], status: failure}
+	if failure == nil {
+		var reached peer.Peer
+		ctx = metadata.AppendToOutgoingContext(ctx, "convene-status-bytes", fmt.Sprint(statusBytes))
+		r.status = status.Convert(r.daemon.Invoke(ctx, c.method, c.request, c.reply, grpc.Peer(&reached)))
+		r.sent = reached.Addr != nil
 	}
+	if !isAnswer(r.status) && !errors.Is(ctx.Err(), context.Canceled) {
+		index = (index + 1) % len(t.daemons)
+	}
+	t.current.CompareAndSwap(wasCurrent, int32(index))
 	return r
 }
 
@@ -167,7 +174,7 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	if left > Forever-timeoutGrace {
 		return context.WithCancel(ctx)
 	}
-	later, cancel := context.WithTimeout(context.Background(), left+timeoutGrace)
+	later, cancel := context.WithTimeout(withoutCancel{ctx}, left+timeoutGrace)
 	go func() {
 		select {
 		case <-later.Done():
@@ -179,6 +186,13 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	}()
 	return later, cancel
 }
+
+// withoutCancel has only the values of its context.
+type withoutCancel struct{ context.Context }
+
+func (withoutCancel) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (withoutCancel) Done() <-chan struct{}       { return nil }
+func (withoutCancel) Err() error                  { return nil }
 
 // An outage is a run of attempts that no daemon has answered.
 type outage struct {
@@ -192,10 +206,11 @@ func (t *transport) repeat(ctx context.Context, c *call) error {
 	if c.patience > patience {
 		patience = c.patience
 	}
-	current := outage{since: time.Now()}
-	remembered := current.since // A daemon knows the request id for safeToRepeatFor from this time.
+	current := outage{since: bootTime()}
+	remembered := current.since // A daemon knows the request id for maxRetry from this time.
+	lateFailures := 0           // Since the context's deadline.
 	for {
-		began := time.Now()
+		began := bootTime()
 		r := t.attempt(ctx, c)
 		if isAnswer(r.status) {
 			return errorFromWire(r.status, c.subject)
@@ -204,10 +219,10 @@ func (t *transport) repeat(ctx context.Context, c *call) error {
 
 		// A blocked call that was being served starts afresh. But a daemon that keeps saying that it cannot serve
 		// is no better than none, even if it is slow to say so.
-		lasted := time.Since(began)
-		broke := codeOf(r.status) == 0 && lasted >= 100*time.Millisecond
+		lasted := bootTime().Sub(began)
+		broke := codeOf(r.status) == 0 && lasted >= settledConnection
 		if c.blocks && r.sent && (broke || lasted >= linkCheckTime && lasted >= patience) {
-			current = outage{since: time.Now()}
+			current = outage{since: bootTime()}
 			remembered = t.suspends.lastSureOfLink(began, current.since)
 		}
 		if err := r.daemon.address.checkPermission(); err != nil && len(t.daemons) == 1 {
@@ -217,17 +232,25 @@ func (t *transport) repeat(ctx context.Context, c *call) error {
 			common.Sleep(ctx, current.backoff.Next())
 		}
 
+		if ctx.Err() != nil {
+			lateFailures++
+		}
+
 		// The clock is read after the pause, in which the process may have been stopped.
 		switch {
 		case t.open.Err() != nil:
 			return common.Errorf(ErrUnavailable, c.subject, "the client is closed; use a new one")
 		case errors.Is(ctx.Err(), context.Canceled):
 			return common.ContextError(ctx, c.subject)
-		case ctx.Err() != nil:
-			return common.Errorf(ErrTimedOut, c.subject, "the deadline passed, and %s", t.describe(r, c.everSent))
-		case c.once || current.failures >= len(t.daemons) && time.Since(current.since) >= patience:
+		case ctx.Err() != nil && (!c.blocks || lateFailures >= len(t.daemons)):
+			code := ErrTimedOut
+			if c.asksForLease() {
+				code = ErrUnavailable // Only a daemon can say that there was no room, and that nothing was taken.
+			}
+			return common.Errorf(code, c.subject, "the deadline passed, and %s", t.describe(r, c.everSent))
+		case c.once || current.failures >= len(t.daemons) && bootTime().Sub(current.since) >= patience:
 			return common.Errorf(ErrUnavailable, c.subject, "%s", t.describe(r, c.everSent))
-		case c.hasID && time.Since(remembered) >= safeToRepeatFor:
+		case c.hasID && bootTime().Sub(remembered) >= maxRetry:
 			return common.Errorf(ErrUnavailable, c.subject, "this process was stopped or cut off for too long to "+
 				"resume its call, and may have missed its end; check the status")
 		}

@@ -13,7 +13,8 @@ import (
 // A WaitGroup waits for the work of processes on any host, and tells who failed or died.
 //
 // Units from Add belong to nobody. A task, from Start, Claim or Go, is counted off and recorded as a failure when its
-// lease is lost. On a group with a Limit, these three first wait for room.
+// lease is lost. On a group with a Limit, these three first wait for room. A task cannot be given back, so they
+// return one whose grant has crossed the context's cancellation.
 type WaitGroup struct {
 	handle
 	jobs common.Jobs

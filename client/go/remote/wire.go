@@ -69,6 +69,8 @@ func errorFromWire(s *status.Status, subject string) error {
 		}
 	case code != 0:
 		return &Error{Code: code, Message: message}
+	case s.Code() == codes.InvalidArgument:
+		return &Error{Code: ErrInvalidArgument, Message: message}
 	case s.Code() == codes.Unimplemented:
 		return common.Errorf(ErrIncompatible, subject, "the daemon is too old for this; upgrade convened")
 	case s.Code() == codes.ResourceExhausted:

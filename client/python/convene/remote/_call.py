@@ -35,6 +35,17 @@ class Call:
         if self.on_end is not None:
             self.on_end()
 
+    def result(self) -> Any:
+        """Give the response or a Failed. A call that has not ended has missed its deadline."""
+        outcome = self.outcome
+        if isinstance(outcome, Exception):
+            raise outcome
+        return (
+            Failed(grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded", b"")
+            if outcome is None
+            else outcome
+        )
+
     def wait(self, seconds: float) -> None:
         """Block until the call has ended, or for so long."""
         if self.outcome is None:

@@ -7,7 +7,6 @@ import ssl
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
-from time import monotonic
 from typing import Any
 from urllib.parse import quote
 
@@ -17,10 +16,11 @@ from google.protobuf.message import Message
 from convene._errors import InvalidArgument, PermissionDenied, message_about
 from convene.remote._call import Call, Failed
 from convene.remote._options import Settings, is_socket
+from convene.remote._rules import ATTEMPT_LIMIT, boot_time
 from convene.remote._wire import METHODS
+from convene.v1.object_pb2 import MAX_MESSAGE_BYTES, STATUS_BYTES
 
-_STATUS_BYTES = 1 << 20  # Room for a whole report in a call's status.
-_METADATA = (("convene-status-bytes", str(_STATUS_BYTES)),)
+_LONGEST_TIMEOUT_MS = 99_999_999  # The header has eight digits.
 
 _CHANNEL_OPTIONS = [
     # A cut link is noticed within 10 s: soon enough to resume a wait, which the daemon keeps for 60 s.
@@ -29,12 +29,12 @@ _CHANNEL_OPTIONS = [
     ("grpc.http2.ping_timeout_ms", 5000),
     ("grpc.http2.max_pings_without_data", 0),
     # Despite its name, the time that one try at connecting may take.
-    ("grpc.min_reconnect_backoff_ms", 4000),
+    ("grpc.min_reconnect_backoff_ms", int(1000 * (ATTEMPT_LIMIT - 1))),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
     ("grpc.enable_http_proxy", 0),
-    ("grpc.max_metadata_size", 2 * _STATUS_BYTES),
-    ("grpc.max_receive_message_length", 64 << 20),
+    ("grpc.max_metadata_size", 2 * STATUS_BYTES),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
 ]
 
 
@@ -63,10 +63,14 @@ class Connection:
         self._jobs = _grpc_thread()
         # Only jobs touch these.
         self._channel: grpc.Channel | None = None
+        self._credentials: grpc.ChannelCredentials | None = None
         self._sent: dict[Call, tuple[Any, grpc.Channel]] = {}
 
     def send(self, call: Call, request: Message, deadline: float) -> None:
-        """Begin the call that takes this type of request. `release` it afterwards."""
+        """Begin the call that takes this type of request. Tell the daemon the `deadline`.
+
+        The caller must `release` the call afterwards, and by the deadline.
+        """
         method, payload = METHODS[request.DESCRIPTOR.name], request.SerializeToString()
         self._jobs.put(functools.partial(self._send, call, *method, payload, deadline))
 
@@ -93,6 +97,9 @@ class Connection:
         hung_up = any(words in error for words in ("closed", "reset by peer", "broken pipe", "end of tcp"))
         if "dns" in error or "resolv" in error:
             return "check the host's name"
+        # A daemon sees this client's certificate only after the client has read all of the handshake.
+        if any(words in error for words in ("timed out", "timeout", "deadline", "handshake read failed")):
+            return "the daemon is silent: check that it is not stopped or overloaded, and the link to it"
         if self._tls and (hung_up or any(words in error for words in ("certificate", "handshake", "verif"))):
             return "check that each side's certificate is current, trusted by the other, and names its host"
         if hung_up and not is_socket(self.address):
@@ -103,8 +110,11 @@ class Connection:
         try:
             channel: Any = self._channel or self._connect()
             self._channel = channel
-            timeout = None if deadline == math.inf else deadline - monotonic()
-            future = channel.unary_unary(path, None, response.FromString).future(payload, timeout, _METADATA)
+            metadata = [("convene-status-bytes", str(STATUS_BYTES))]
+            # Not as grpcio's `timeout`, which it adds to `time.time()`, and a test may have frozen that.
+            if (left_ms := 1000 * (deadline - boot_time())) < _LONGEST_TIMEOUT_MS:
+                metadata.append(("grpc-timeout", f"{max(math.ceil(left_ms), 1)}m"))
+            future = channel.unary_unary(path, None, response.FromString).future(payload, None, metadata)
         except Exception as error:
             call.end(error)
             return
@@ -127,7 +137,12 @@ class Connection:
         target = f"dns:///{quote(self.address, safe='[]:')}"
         if not self._tls:
             return grpc.insecure_channel(target, _CHANNEL_OPTIONS)
-        return grpc.secure_channel(target, _read_credentials(*self._tls), _CHANNEL_OPTIONS)
+        try:
+            self._credentials = _read_credentials(*self._tls)
+        except InvalidArgument:
+            if self._credentials is None:  # Otherwise the files are being replaced, one by one.
+                raise
+        return grpc.secure_channel(target, self._credentials, _CHANNEL_OPTIONS)
 
 
 def _outcome_of(future: Any) -> object:

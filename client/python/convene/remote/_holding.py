@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import threading
 from contextlib import suppress
-from time import monotonic
 from typing import Any, ClassVar, Self
 
 from convene import _api, _core
@@ -14,11 +13,10 @@ from convene._errors import Error, LeaseExpired, TimedOut, Unavailable, message_
 from convene.remote import _wire
 from convene.remote._leases import Lease, renewer_for
 from convene.remote._objects import Handle
+from convene.remote._rules import RECEIPT_LIFE, boot_time
 from convene.remote._session import Session, in_forked_child
-from convene.remote._steps import Steps, run, run_async
+from convene.remote._steps import Steps, run, run_async, shielded
 from convene.v1.wait_group_pb2 import FinishRequest, RenewRequest
-
-_FINISH_MEMORY = 60  # How long a daemon remembers that a lease was ended by its holder.
 
 
 class Holding(_api.Holding):
@@ -54,19 +52,19 @@ class Holding(_api.Holding):
         request.label = _wire.text_of(label, "a label")
         request.ttl.CopyFrom(_wire.duration_of(session.settings.ttl))
         request.request_id = _wire.new_request_id()
-        sent = monotonic()
+        sent = boot_time()
         deadline = sent + _core.seconds(timeout)
         try:
             granted = yield from _await_grant(session, request, deadline)
             # After a slow answer, nobody knows how much of the lease is left.
-            if monotonic() - sent > _wire.seconds_of(granted.ttl) / 6:
-                sent = monotonic()
+            if boot_time() - sent > _wire.seconds_of(granted.ttl) / 6:
+                sent = boot_time()
                 if (yield from session.call(RenewRequest(leases=[granted.lease]), name)).expired:
                     raise cls._lease_lost(name)
         except (Error, GeneratorExit):
             raise
         except BaseException:
-            yield from _give_back(session, request)
+            yield from shielded(_give_back(session, request))
             raise
         return cls(handle, label, granted, sent)
 
@@ -78,7 +76,7 @@ class Holding(_api.Holding):
     def _check_lease(self) -> None:
         """Raise if the lease is lost. Ask the daemon if the renewer, stopped or starved, cannot tell yet."""
         name, lease = self._handle.name, self._lease
-        if not (self.lost.is_set() or self._ended.locked()) and monotonic() >= lease.after(1):
+        if not (self.lost.is_set() or self._ended.locked()) and boot_time() >= lease.after(1):
             answer = run(self._handle._session().call_briefly(RenewRequest(leases=[lease.token]), name))
             if answer is None or answer.expired:
                 self._renewer.lose(lease)
@@ -96,13 +94,24 @@ class Holding(_api.Holding):
         # A holder that was told to stop may have cut its work short, so it may not succeed.
         if self.lost.is_set():
             raise self._lease_lost(name)
+        try:
+            yield from self._tell_end(failure)
+        except (Error, GeneratorExit):
+            raise
+        except BaseException:
+            # Finished work must not turn into a death.
+            yield from shielded(self._tell_end(failure))
+            raise
+
+    def _tell_end(self, failure: str | None) -> Steps[None]:
+        name = self._handle.name
         self._lease.ending = True
-        began = monotonic()
+        began = boot_time()
         try:
             # An outage shorter than the lease is not a death, whatever `retry_for` says.
             yield from self._handle._session().call(self._request_to_end(failure), name, self._lease.ttl)
         except LeaseExpired:
-            if monotonic() - began <= _FINISH_MEMORY:
+            if boot_time() - began <= RECEIPT_LIFE:
                 raise
             cause = "no daemon answered for over 60 s, so ending the lease may have taken effect"
             raise Unavailable(message_about(name, f"{cause}; see the status")) from None
@@ -122,7 +131,7 @@ def _await_grant(session: Session, request: Any, deadline: float) -> Steps[Any]:
     # A plain call serves a try. It also serves an endless wait that finds room, as most do, and is quicker
     # to give up on a silent daemon.
     _wire.set_timeout(request, 0)
-    if deadline <= monotonic():
+    if deadline <= boot_time():
         return (yield from session.call(request, request.name))
     if deadline == math.inf:
         with suppress(TimedOut):

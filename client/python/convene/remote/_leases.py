@@ -8,16 +8,18 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from time import monotonic, sleep
+from time import sleep
 
 from convene._errors import Error
-from convene.remote._session import ATTEMPT_LIMIT, TIMEOUT_GRACE, Session, Unanswered, in_forked_child
-from convene.remote._standby import MAX_LEASES_PER_RENEW, Standby
+from convene.remote._rules import ATTEMPT_LIMIT, RENEW_PAUSE, TIMEOUT_GRACE, boot_time
+from convene.remote._session import Session, Unanswered, in_forked_child
+from convene.remote._standby import Standby
 from convene.remote._steps import exiting, run
+from convene.v1.object_pb2 import MAX_LEASES_PER_RENEW
 from convene.v1.wait_group_pb2 import FinishRequest, RenewRequest
 
 _IDLE_LIFE = 30.0  # Spares a program that runs one task after another a new thread and standby for each.
-_PAUSE_AFTER_FAILURE = 0.02
+_LONGEST_SLEEP = 0.5  # A sleep stands still while the host is suspended, and a lease does not.
 
 
 class Lease:
@@ -99,10 +101,10 @@ class Renewer:
             lease.lost.set()
 
     def _run(self, standby: Standby) -> None:
-        busy_at = monotonic()
+        busy_at = boot_time()
         while True:
             with self._lock:
-                now = monotonic()
+                now = boot_time()
                 held = list(self._held.values())
                 busy_at = now if held else busy_at
                 if now >= busy_at + _IDLE_LIFE:
@@ -113,7 +115,7 @@ class Renewer:
                 self._renew(held, now)
                 continue
             with suppress(Empty):
-                if chore := self._chores.get(timeout=self._wake_at - now):
+                if chore := self._chores.get(timeout=min(self._wake_at - now, _LONGEST_SLEEP)):
                     chore()
         standby.close()
 
@@ -136,10 +138,10 @@ class Renewer:
             response = run(self._session.attempt(RenewRequest(leases=tokens), "", limit))
         except (Error, Unanswered):
             # An attempt that ended far past its limit was starved, and proves nothing.
-            if monotonic() - now < limit + min(lease.ttl for lease in held) / 4:
+            if boot_time() - now < limit + min(lease.ttl for lease in held) / 4:
                 for token in tokens:
                     batch[token].doubted = True
-            sleep(_PAUSE_AFTER_FAILURE)
+            sleep(RENEW_PAUSE)
             return
         for token in tokens:
             batch[token].confirmed, batch[token].doubted = now, False

@@ -7,10 +7,9 @@ from typing import NamedTuple, TypedDict
 from convene import _core
 from convene._api import Duration, Path
 from convene._errors import InvalidArgument
+from convene.remote._rules import DEFAULT_RETRY, DEFAULT_TTL, MAX_RETRY, MAX_TTL
 
 SOCKET_NAME = ".convened.sock"
-MAX_TTL = 24 * 3600
-MAX_RETRY_FOR = 45  # Keeps every repeat within the 60 s in which it is safe.
 
 
 class Tls(NamedTuple):
@@ -28,7 +27,8 @@ class Options(TypedDict, total=False):
     """HOST:PORT, the path of a daemon's socket or directory, or a comma-separated list to fail over between.
     By default $CONVENE_SERVER, else the socket in the default directory."""
     tls: Tls | None
-    """HOST:PORT needs either this or `insecure`."""
+    """HOST:PORT needs either this or `insecure`. By default $CONVENE_TLS_CERT, $CONVENE_TLS_KEY and
+    $CONVENE_TLS_CA. If the files are replaced, the next connection uses the new ones."""
     insecure: bool
     """Use TCP without TLS."""
     ttl: Duration
@@ -50,11 +50,11 @@ def settings_of(options: Options) -> Settings:
     """Check the options, and fill in the defaults."""
     for keyword in options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {keyword!r}")
-    ttl = _core.seconds(options.get("ttl", 10))
+    ttl = _core.seconds(options.get("ttl", DEFAULT_TTL))
     if not 0 < ttl <= MAX_TTL:
         raise InvalidArgument("the ttl is out of range; give more than zero, up to 24 h")
-    retry_for = _core.seconds(options.get("retry_for", 10))
-    if not 0 <= retry_for <= MAX_RETRY_FOR:
+    retry_for = _core.seconds(options.get("retry_for", DEFAULT_RETRY))
+    if not 0 <= retry_for <= MAX_RETRY:
         raise InvalidArgument("the time to retry for is out of range; give zero to 45 s")
 
     listed = os.fsdecode(options.get("address") or os.environ.get("CONVENE_SERVER", ""))
@@ -64,6 +64,9 @@ def settings_of(options: Options) -> Settings:
     tls = options.get("tls")
     if tls is not None and not isinstance(tls, Tls):
         raise TypeError(f"tls must be a convene.remote.Tls, not {type(tls).__name__}")
+    named = [os.environ.get(f"CONVENE_TLS_{part}", "") for part in ("CERT", "KEY", "CA")]
+    if tls is None and any(named) and not options.get("insecure"):
+        tls = Tls(*named)
     tcp = [address for address in addresses if not is_socket(address)]
     if tcp and tls and options.get("insecure"):
         raise InvalidArgument(f"{tcp[0]}: both TLS and insecure are asked for; choose one")

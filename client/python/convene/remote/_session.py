@@ -1,21 +1,28 @@
 """Calls that are repeated, safely, until some daemon answers."""
 
+import math
 import os
 import sys
-from time import monotonic
 from typing import Any
 
 from convene import _core
-from convene._errors import Cancelled, Error, TimedOut, Unavailable, message_about
+from convene._errors import Error, TimedOut, Unavailable, message_about
 from convene.remote import _wire
 from convene.remote._call import Call, Failed
 from convene.remote._connection import Connection
-from convene.remote._options import MAX_RETRY_FOR, Settings
+from convene.remote._options import Settings
+from convene.remote._rules import (
+    ATTEMPT_LIMIT,
+    LINK_CHECK,
+    MAX_RETRY,
+    SETTLED_CONNECTION,
+    STOP_GAP,
+    TIMEOUT_GRACE,
+    boot_time,
+)
 from convene.remote._steps import Pause, Steps
+from convene.remote._stores import Stores
 
-ATTEMPT_LIMIT = 5.0  # How long a call that does not block may take.
-TIMEOUT_GRACE = 2.0  # How long after a call's timeout the daemon may still answer it.
-_PROOF_OF_SERVICE = 15.0  # A daemon that has kept a call blocked for so long was serving it.
 _TICK = 2.0  # How often a blocked call looks whether its process had been stopped.
 
 
@@ -30,21 +37,30 @@ class Unanswered(Exception):
 
 
 class _Suspension:
-    """Tells whether this process was stopped for so long that the daemon may have forgotten its wait."""
+    """Notices that this process was stopped, or its host suspended, during a blocking call.
+
+    Its connection may have broken at any time meanwhile, and a daemon forgets a request id a minute later.
+    """
 
     def __init__(self) -> None:
-        self._ran_at = monotonic()
-        self._doubt_until = 0.0
+        self._awake_at = self._unbroken_since = boot_time()
+        self._stopped_at = math.inf  # Reset once a daemon has served the call again.
 
-    def note_running(self) -> None:
-        now = monotonic()
-        if now - self._ran_at > MAX_RETRY_FOR:
-            self._doubt_until = now + _PROOF_OF_SERVICE  # Unless the connection turns out to be sound.
-        self._ran_at = now
+    def still_blocked(self) -> None:
+        if self._note_awake() - self._unbroken_since >= LINK_CHECK:
+            self._stopped_at = math.inf
 
-    def forbids_repeat(self) -> bool:
-        self.note_running()
-        return self._ran_at < self._doubt_until
+    def may_repeat(self) -> bool:
+        self._unbroken_since = self._note_awake()
+        return self._awake_at - self._stopped_at < MAX_RETRY
+
+    def _note_awake(self) -> float:
+        now = boot_time()
+        if now - self._awake_at > STOP_GAP:
+            self._stopped_at = min(self._stopped_at, self._awake_at)
+            self._unbroken_since = now
+        self._awake_at = now
+        return now
 
 
 class _Outage:
@@ -53,7 +69,7 @@ class _Outage:
     def __init__(self, settings: Settings, patience: float) -> None:
         self._addresses = settings.addresses
         self._patience = patience
-        self._since = monotonic()
+        self._since = boot_time()
         self._failures = 0
         self._reached = False
         self._pause = 0.005
@@ -66,7 +82,7 @@ class _Outage:
             self._pause = min(2 * self._pause, 0.1)
         # Each daemon is tried once however short the patience, but never so late that a repeat is unsafe.
         all_tried = self._failures >= len(self._addresses)
-        if monotonic() - self._since < (self._patience if all_tried else max(self._patience, MAX_RETRY_FOR)):
+        if boot_time() - self._since < (self._patience if all_tried else max(self._patience, MAX_RETRY)):
             return
         where = _core.printable(f"{', '.join(self._addresses)} ({last})")
         if self._reached:
@@ -76,40 +92,56 @@ class _Outage:
         raise Unavailable(message_about(subject, f"cannot connect to a daemon at {where}; {cure}"))
 
 
+def _send(
+    connection: Connection, request: Any, deadline: float, suspension: _Suspension | None
+) -> Steps[Any]:
+    """Give the response, or a Failed."""
+    if _wire.has_field(request, "process_age"):
+        _wire.set_process_age(request)
+    call = Call()
+    try:
+        connection.send(call, request, deadline)
+        while call.outcome is None and (left := deadline - boot_time()) > 0:
+            yield Pause(min(left, _TICK), call)
+            if suspension is not None:
+                suspension.still_blocked()
+        return call.result()
+    finally:
+        connection.release(call)
+
+
 class Session:
     """The connections of all handles with the same settings."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._connections = [Connection(address, settings) for address in settings.addresses]
+        self._stores = Stores(self._connections)
         self._current = 0
 
     def attempt(
         self, request: Any, subject: str, limit: float, suspension: _Suspension | None = None
     ) -> Steps[Any]:
         """Send a request once. Return the response, or raise the daemon's refusal or Unanswered."""
-        index = self._current
+        deadline = boot_time() + limit
+        was_current = self._current
+        index, result = yield from self._stores.choose(was_current, deadline)
         connection = self._connections[index]
-        call = Call()
-        try:
-            connection.send(call, request, monotonic() + limit)
-            while call.outcome is None:
-                yield Pause(_TICK, call)
-                if suspension is not None:
-                    suspension.note_running()
-        finally:
-            connection.release(call)
-        if isinstance(call.outcome, Exception):
-            raise call.outcome
-        if not isinstance(call.outcome, Failed):
-            return call.outcome
-        refusal = _wire.refusal_of(call.outcome, subject)
-        if refusal is not None and not isinstance(refusal, Unavailable | Cancelled):
+        sent = result is None
+        if sent:
+            result = yield from _send(connection, request, deadline, suspension)
+        answered = _wire.is_answer(result)
+        if self._current == was_current:
+            self._current = index if answered else (index + 1) % len(self._connections)
+        if not isinstance(result, Failed):
+            return result
+        refusal = _wire.refusal_of(result, subject)
+        if answered and refusal is not None:
             raise refusal
-        if self._current == index:
-            self._current = (index + 1) % len(self._connections)
-        error, broken = call.outcome.message, call.outcome.is_broken_link()
-        connected = not broken or not any(words in error.lower() for words in ("to connect", "dns", "resolv"))
+        error, broken = result.message, result.is_broken_link()
+        connected = sent and not (
+            broken and any(word in error.lower() for word in ("to connect", "dns", "resolv"))
+        )
         if not connected and len(self._connections) == 1:
             connection.check_permission()
         raise Unanswered(connection, error, connected=connected, refused=refusal is not None)
@@ -128,8 +160,8 @@ class Session:
         """Make a call that may neither wait nor take long. Return None unless it succeeds."""
         if _wire.has_field(request, "timeout"):
             _wire.set_timeout(request, 0)
-        deadline = monotonic() + TIMEOUT_GRACE
-        while (left := deadline - monotonic()) > 0:
+        deadline = boot_time() + TIMEOUT_GRACE
+        while (left := deadline - boot_time()) > 0:
             try:
                 return (yield from self.attempt(request, subject, left))
             except Error:
@@ -141,29 +173,35 @@ class Session:
 
     def block(self, request: Any, subject: str, deadline: float) -> Steps[Any]:
         """Make a call that blocks until `deadline`, which each attempt sends as the request's timeout."""
-        give_up_at = max(deadline, monotonic()) + TIMEOUT_GRACE
+        give_up_at = max(deadline, boot_time()) + TIMEOUT_GRACE
         retry_for = self.settings.retry_for
         outage = _Outage(self.settings, retry_for)
         suspension = _Suspension()
+        daemons, late_failures = len(self._connections), 0
         while True:
-            began = monotonic()
+            began = boot_time()
             _wire.set_timeout(request, deadline - began)
+            # A silent daemon may not use up the time for another.
+            limit = max(give_up_at - began, TIMEOUT_GRACE if daemons > 1 else 0)
             try:
-                return (yield from self.attempt(request, subject, give_up_at - began, suspension))
+                return (yield from self.attempt(request, subject, limit, suspension))
             except Unanswered as unanswered:
                 last = unanswered
-            if monotonic() >= give_up_at:
+            late_failures += boot_time() >= give_up_at
+            if late_failures == daemons:
                 # Only a daemon can say that there was no room for a lease, and that nothing was taken.
                 error = Unavailable if _wire.has_field(request, "ttl") else TimedOut
                 cause = f"no daemon answered by the timeout ({_core.printable(str(last))})"
                 raise error(message_about(subject, f"{cause}; check convened and the link to it"))
             # A new outage begins if the connection broke, or the call had been served. A daemon that keeps
             # saying that it cannot serve is no better than none.
-            lasted = monotonic() - began
-            if last.connected and lasted >= (max(retry_for, _PROOF_OF_SERVICE) if last.refused else 0.1):
+            lasted = boot_time() - began
+            if last.connected and lasted >= (
+                max(retry_for, LINK_CHECK) if last.refused else SETTLED_CONNECTION
+            ):
                 outage = _Outage(self.settings, retry_for)
             yield from outage.pause_or_give_up(subject, last)
-            if suspension.forbids_repeat() and _wire.has_field(request, "request_id"):
+            if not suspension.may_repeat() and _wire.has_field(request, "request_id"):
                 cause = (
                     "this process was stopped for too long to resume its wait, and may have missed its end"
                 )

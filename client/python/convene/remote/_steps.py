@@ -11,7 +11,9 @@ from collections.abc import Generator
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from convene._errors import Error
 from convene.remote._call import Call
+from convene.remote._rules import TIMEOUT_GRACE, boot_time
 
 T = TypeVar("T")
 
@@ -53,6 +55,24 @@ def run(steps: Steps[T]) -> T:
                 call.wait(min(seconds, _SIGNAL_LATENCY))
         except BaseException as error:
             interruption = error
+
+
+def shielded(steps: Steps[object]) -> Steps[None]:
+    """Clean up after an interruption on a thread of its own, where the next one cannot reach.
+
+    The caller waits for it only briefly, and hears of no error.
+    """
+    call = Call()
+
+    def work() -> None:
+        with suppress(Error):
+            run(steps)
+        call.end(True)
+
+    threading.Thread(target=work, name="convene clean-up", daemon=False).start()
+    deadline = boot_time() + TIMEOUT_GRACE
+    while call.outcome is None and (left := deadline - boot_time()) > 0:
+        yield Pause(left, call)
 
 
 async def run_async(steps: Steps[T]) -> T:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from time import monotonic
 from typing import Any, Self, TypeVar, Unpack
 
 from convene import _api
@@ -15,8 +14,9 @@ from convene.remote import _wire
 from convene.remote._holding import Holding
 from convene.remote._objects import Handle
 from convene.remote._options import Options, Settings, settings_of
+from convene.remote._rules import boot_time
 from convene.remote._session import session_for
-from convene.remote._steps import Steps, run, run_async
+from convene.remote._steps import Steps, run, run_async, shielded
 from convene.v1 import barrier_pb2, semaphore_pb2, wait_group_pb2
 
 T = TypeVar("T")
@@ -109,7 +109,7 @@ class WaitGroup(Handle, _api.WaitGroup[Task]):
         request = wait_group_pb2.WaitRequest(
             name=self.name, fail_fast=fail_fast, keep_going=keep_going, request_id=_wire.new_request_id()
         )
-        return self._session().block(request, self.name, monotonic() + seconds(timeout))
+        return self._session().block(request, self.name, boot_time() + seconds(timeout))
 
     def _wait(self, timeout: Duration | None, fail_fast: bool, keep_going: bool, quiet: bool) -> bool:
         return _run_timed(self._wait_steps(timeout, fail_fast, keep_going), quiet) is not None
@@ -163,7 +163,7 @@ class Member(Holding, _api.Member):
         return self._phase
 
     def _arrive_steps(self, timeout: Duration | None) -> Steps[bool]:
-        deadline = monotonic() + seconds(timeout)
+        deadline = boot_time() + seconds(timeout)
         session, name = self._handle._session(), self._handle.name
         if self._ended.locked():
             raise NotOwner(message_about(name, "this member has left its barrier; join first"))
@@ -179,7 +179,7 @@ class Member(Holding, _api.Member):
             raise
         except BaseException:
             # The arrival must stand, even if the interruption came before the request was sent.
-            yield from session.call_briefly(request, name)
+            yield from shielded(session.call_briefly(request, name))
             raise
         self._may_have_arrived = False
         self._phase = request.phase + 1

@@ -2,8 +2,10 @@
 
 import math
 import operator
+import os
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -12,8 +14,9 @@ from google.protobuf.message import Message
 
 from convene import _core
 from convene._api import Duration
-from convene._errors import Error, InvalidArgument, error_of, message_about
+from convene._errors import Cancelled, Error, InvalidArgument, Unavailable, error_of, message_about
 from convene.remote._call import Failed
+from convene.remote._rules import boot_time
 from convene.v1 import barrier_pb2, object_pb2, semaphore_pb2, wait_group_pb2
 from convene.wire import error_details_pb2
 
@@ -80,6 +83,13 @@ def set_timeout(request: Any, seconds: float) -> None:
         request.timeout.CopyFrom(duration_of(max(seconds, 0)))
 
 
+def set_process_age(request: Any) -> None:
+    """Say how long ago this process started, by which a daemon tells a barrier's next run from its last."""
+    with suppress(OSError), open("/proc/self/stat", "rb") as stat:
+        started = int(stat.read().rpartition(b")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
+        request.process_age.CopyFrom(duration_of(max(boot_time() - started, 0)))
+
+
 def seconds_of(duration: DurationMessage) -> float:
     """Read the message for a duration."""
     return math.inf if duration.seconds >= 100 * 365 * 86400 else duration.seconds + duration.nanos / 1e9
@@ -136,6 +146,13 @@ def refusal_of(failed: Failed, subject: str) -> Error | None:
         fields = failures_of(report.failures), report.failure_count, report.unclaimed, report.missing
         return error_of("task_failed", message, fields)
     return error_of("timed_out" if info.reason == "TIMEOUT" else info.reason.lower(), message)
+
+
+def is_answer(result: object) -> bool:
+    """Tell whether a daemon has accepted or refused the request. If not, it is worth repeating."""
+    return not isinstance(result, Failed) or not isinstance(
+        refusal_of(result, ""), Unavailable | Cancelled | None
+    )
 
 
 def has_field(request: Message, name: str) -> bool:

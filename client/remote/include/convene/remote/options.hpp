@@ -12,7 +12,7 @@ namespace convene::remote {
 /// The longest `Options::retry_for`. It keeps every repeat within the 60 s in which a repeat is safe.
 inline constexpr std::chrono::seconds max_retry_for{45};
 
-/// PEM files for mutual TLS.
+/// PEM files for mutual TLS. If they are replaced, the next connection uses the new ones.
 struct Tls {
   std::filesystem::path certificate{};
   std::filesystem::path key{};
@@ -24,7 +24,8 @@ struct Options {
   /// comma-separated list of daemons that serve the same objects, to fail over between.
   /// Empty means $CONVENE_SERVER, else the socket in the default directory.
   std::string address{};
-  /// HOST:PORT needs either `tls` or `insecure`. A unix socket uses neither.
+  /// HOST:PORT needs either `tls` or `insecure`. With neither, the files are $CONVENE_TLS_CERT,
+  /// $CONVENE_TLS_KEY and $CONVENE_TLS_CA. A unix socket uses none of this.
   Tls tls{};
   bool insecure = false;
   /// How long after this process falls silent its leases are lost. At most 24 h.
