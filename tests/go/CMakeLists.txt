@@ -16,6 +16,7 @@ function(convene_go_program name package)
   add_custom_target(${name} ALL DEPENDS ${program})
 endfunction()
 convene_go_program(peer-go ./internal/peer)
+convene_go_program(outage-go ./internal/outage)
 convene_go_program(bench_go ./internal/bench)
 
 add_test(NAME Go.TheLocalPackagePassesUnderTheRaceDetector
