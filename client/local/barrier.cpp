@@ -12,6 +12,17 @@ namespace convene {
 using detail::open_object;
 using detail::Opening;
 
+Member::Member(std::shared_ptr<shm::Object> barrier, std::uint32_t slot)
+    : barrier_(std::move(barrier)), slot_(slot), process_(shm::this_process()) {
+  begin_phase(static_cast<shm::Barrier&>(*barrier_).first_phase(slot));
+}
+
+void Member::begin_phase(std::uint64_t phase) {
+  phase_ = phase;
+  arrived_ = false;
+  if (barrier_) replacements_ = static_cast<shm::Barrier&>(*barrier_).replacements_before(phase);
+}
+
 Member& Member::operator=(Member&& other) noexcept {
   if (this != &other) {
     if (barrier_) abandon();
@@ -19,6 +30,7 @@ Member& Member::operator=(Member&& other) noexcept {
     slot_ = other.slot_;
     process_ = other.process_;
     phase_ = other.phase_;
+    replacements_ = other.replacements_;
     arrived_ = other.arrived_;
   }
   return *this;
@@ -44,7 +56,7 @@ bool Member::arrive_and_wait_by(detail::Deadline deadline, const std::stop_token
   arrive();
   shm::BarrierWait wait(static_cast<shm::Barrier&>(*barrier_), phase_);
   if (!block_or_cancel(wait, deadline, stop)) return false;
-  if (wait.failed()) throw wait.report();
+  if (wait.failed()) detail::throw_report(wait.report());
   complete_phase();
   return true;
 }
@@ -93,7 +105,7 @@ Barrier Barrier::open(std::string_view name, const Options& options) {
 
 Member Barrier::join(std::string_view label) const {
   const auto joined = detail::object_of<shm::Barrier>(*this).try_begin({shm::Source::claim, label});
-  return {object(), joined->slot, shm::this_process()};
+  return {object(), joined->slot};
 }
 
 std::int64_t Barrier::parties() const { return object()->shape().size; }

@@ -3,6 +3,7 @@
 
 #include "client/local/access.hpp"
 #include "client/local/opening.hpp"
+#include "shm/base/client_support.hpp"
 #include "shm/kinds/cond_wait.hpp"
 #include "shm/wait/sleeper.hpp"
 
@@ -64,7 +65,7 @@ std::size_t Cond::waiters() const { return static_cast<std::size_t>(status().wai
 std::cv_status Cond::wait_once(const AnyLock& lock, const AnyPredicate& ready, detail::Deadline deadline,
                                const std::stop_token& stop, const WaitGroup* peers) const {
   shm::Group* const group = peers != nullptr ? &object_of<shm::Group>(*peers) : nullptr;
-  if (const auto failure = group != nullptr ? group->failure() : std::nullopt) throw TaskFailed(*failure);
+  if (const auto failure = group != nullptr ? group->failure() : std::nullopt) detail::throw_report(*failure);
   shm::CondWait wait(object_of<shm::CondQueue>(*this), group);
   for (;;) {
     // The place in line is kept while the predicate is checked.
@@ -87,7 +88,7 @@ std::cv_status Cond::wait_once(const AnyLock& lock, const AnyPredicate& ready, d
       return std::cv_status::no_timeout;
     }
     if (ready.holds(ready.self)) return std::cv_status::no_timeout;
-    if (const auto& failure = wait.peers_failure()) throw TaskFailed(*failure);
+    if (const auto& failure = wait.peers_failure()) detail::throw_report(*failure);
   }
 }
 

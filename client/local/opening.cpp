@@ -11,12 +11,15 @@ namespace {
 
 using namespace std::chrono_literals;
 using shm::Directory;
+using Intent = shm::Opener::Intent;
 using Opened = std::shared_ptr<shm::Object>;
 
 Opened create(std::string_view name, const shm::Blueprint& blueprint, const Options& options) {
   const Directory directory = Directory::make(options.directory);
   try {
-    if (Opened made = shm::try_create(directory, name, blueprint, options.linger.value_or(0ns))) return made;
+    if (Opened made = shm::try_create(directory, name, blueprint, options.linger.value_or(0ns),
+                                      shm::Patience::full, {Intent::create}))
+      return made;
   } catch (const Error& error) {
     if (error.errc() != Errc::corrupt && error.errc() != Errc::incompatible) throw;
     throw Error(Errc::already_exists, error.what());
@@ -29,7 +32,7 @@ Opened await(std::string_view name, const Options& options) {
   const Deadline deadline = deadline_after(options.appear_timeout);
   for (Clock::duration pause = 100us;; pause = std::min<Clock::duration>(2 * pause, 20ms)) {
     const Directory directory = Directory::find(options.directory);
-    if (Opened found = shm::try_open(directory, name, shm::Object::Role::user)) return found;
+    if (Opened found = shm::try_open(directory, name, shm::Object::Role::user, {Intent::open})) return found;
     const Deadline now = Clock::now();
     if (now >= deadline) shm::throw_not_found(directory, name);
     std::this_thread::sleep_for(std::min(pause, deadline - now));
@@ -41,18 +44,20 @@ Opened open_or_create(std::string_view name, const shm::Blueprint& blueprint, co
   const auto linger = options.linger.value_or(shm::info_of(blueprint.identity.kind).opened_linger);
   // Goes round again only if others have both made and ended the object meanwhile.
   for (;;) {
-    if (Opened found = shm::try_open(directory, name, shm::Object::Role::user)) return found;
+    if (Opened found = shm::try_open(directory, name, shm::Object::Role::user, {Intent::open_or_create}))
+      return found;
     if (Opened made = shm::try_create(directory, name, blueprint, linger)) return made;
   }
 }
 
 }  // namespace
 
-Opened open_object(Opening how, std::string_view name, const shm::Blueprint& blueprint,
-                   const Options& options) {
+Opened open_object(Opening how, std::string_view name, shm::Blueprint blueprint, const Options& options) {
   if (options.limit && blueprint.identity.kind != Kind::wait_group) {
     shm::throw_error(Errc::invalid_argument, name, "only a WaitGroup has a limit; leave that option out");
   }
+  blueprint.replace_within = options.replace_within.value_or(0ns);
+  shm::check_replace_within(name, blueprint.identity.kind, blueprint.replace_within);
   if (how == Opening::create && name.empty()) return create(shm::unique_name(), blueprint, options);
   shm::check_name(name);
   if (how == Opening::create) return create(name, blueprint, options);

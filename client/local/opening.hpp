@@ -9,7 +9,7 @@
 namespace convene::detail {
 
 /// The three factories, for every kind.
-std::shared_ptr<shm::Object> open_object(Opening how, std::string_view name, const shm::Blueprint& blueprint,
+std::shared_ptr<shm::Object> open_object(Opening how, std::string_view name, shm::Blueprint blueprint,
                                          const Options& options);
 
 }  // namespace convene::detail

@@ -6,6 +6,7 @@
 #include "client/local/children.hpp"
 #include "client/local/opening.hpp"
 #include "shm/base/client_support.hpp"
+#include "shm/base/once.hpp"
 #include "shm/kinds/failure_records.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/room_wait.hpp"
@@ -180,7 +181,7 @@ bool WaitGroup::wait_by(detail::Deadline deadline, const WaitOptions& how) const
   shm::GroupWait wait(group, how);
   const bool over = block_or_cancel(wait, deadline, how.stop);
   detail::reap_children(group);
-  if (over && wait.failed()) throw wait.report();
+  if (over && wait.failed()) detail::throw_report(wait.report());
   return over;
 }
 
@@ -196,6 +197,11 @@ std::vector<Failure> WaitGroup::clear_failures(std::int64_t* count) const {
   const shm::FailureSpan span = group.clear({}, &cleared);
   if (count != nullptr) *count = shm::count_failures(span);
   return cleared;
+}
+
+bool once(std::string_view name, const std::function<void()>& fn, const Options& options,
+          const RoomOptions& room) {
+  return detail::run_once(detail::open_once<WaitGroup>(name, options), fn, room);
 }
 
 }  // namespace convene

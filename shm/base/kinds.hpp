@@ -53,6 +53,11 @@ void check_members(std::string_view name, std::span<const std::string> members);
 /// Throws `invalid_argument` for an arrival in a `phase` after the `current` one.
 void check_phase(std::string_view name, u64 phase, u64 current);
 
+/// How `Status::missing` gives a member.
+[[nodiscard]] inline std::string missing_name(const Holder& member) {
+  return member.label.empty() ? to_string(member) : member.label;
+}
+
 [[noreturn]] void throw_duplicate_member(std::string_view name, std::string_view member);
 
 /// For a claim or join under `label` that finds neither that member nor an anonymous unit.

@@ -1,5 +1,7 @@
 #include "shm/kinds/barrier.hpp"
 
+#include "shm/owner/processes.hpp"
+
 namespace convene::shm {
 
 Blueprint Barrier::blueprint(std::string_view name, i64 parties, std::span<const std::string> members) {
@@ -12,6 +14,31 @@ Blueprint Barrier::blueprint(std::string_view name, i64 parties, std::span<const
           .word = Unclaimed::put(static_cast<u64>(parties) - members.size()),
           .size = parties,
           .members = members};
+}
+
+// Joining
+
+bool Barrier::is_join(Op op) {
+  return op == Op::hold_one || op == Op::lease || op == Op::hold_member || op == Op::lease_member;
+}
+
+std::optional<Effect> Barrier::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
+  // Only those who have yet to open the barrier need this, and it must be there before the member can die.
+  if (counts_of(header().word.value()).unclaimed + expected() > 1) header().last_join = Moment::now();
+  return Tasks::try_begin(task, before_swap, place);
+}
+
+std::optional<Run> Barrier::run() const {
+  const i64 yet_to_join = counts_of(header().word.value()).unclaimed + expected();
+  return yet_to_join < size_ ? std::optional(Run{yet_to_join > 0, header().last_join}) : std::nullopt;
+}
+
+// In this order: whoever changes the total in this phase has first noted the total before it.
+i64 Barrier::replacements_before(u64 phase) const {
+  if (!replaces()) return 0;
+  const u64 total = header().retaken.value();
+  const Pair before = header().retaken_before.load();
+  return static_cast<i64>(before.stamp > phase ? before.value : total);
 }
 
 // Phases
@@ -41,7 +68,9 @@ u64 Barrier::completed_if_all_came(u64 state) {
 
 // Swaps only half of the word, and leaves nothing to settle. If the member dies on the way, its `links` may
 // count an arrival that the word does not; but then the barrier breaks, and neither matters.
+// Where it would leave a vacancy instead, the two must agree, and so it commits.
 void Barrier::arrive(u32 number, u64 phase) {
+  if (replaces()) return commit_arrival(number, phase, [] { return true; });
   check_file_lately();
   note_phase(phase);
   slot(number).links.replace_value(phase, phase + 1);
@@ -57,16 +86,19 @@ void Barrier::arrive(u32 number, u64 phase) {
 
 bool Barrier::arrive(Lease lease, u64 phase) {
   bool live = false;
+  commit_arrival(lease.slot, phase, [&] { return live = is_live(lease); });
+  return live;
+}
+
+void Barrier::commit_arrival(u32 number, u64 phase, const std::function<bool()>& is_member) {
   const auto plan = [&](const Word&) -> std::optional<Change> {
     const Progress now = progress();
     check_phase(name(), phase, now.phases);
-    live = is_live(lease);
-    if (!live || now.broken || slot(lease.slot).links.value() > phase) return std::nullopt;
+    if (!is_member() || now.broken || slot(number).links.value() > phase) return std::nullopt;
     note_phase(phase);
-    return Change{Op::arrive, lease.slot};
+    return Change{Op::arrive, number};
   };
   commit(plan);
-  return live;
 }
 
 bool BarrierWait::poll() {
@@ -80,10 +112,15 @@ bool BarrierWait::poll() {
 u64 Barrier::next_state(u64 state, const Change& change) const {
   state += static_cast<u64>(change.added.unclaimed) * Unclaimed::put(1) +
            static_cast<u64>(change.added.running) * Running::put(1);
-  if (is_failure(u32(change.op))) return state | Broken::put(1);
+  const bool vacates = is_failure(u32(change.op)) && change.added.running == 0;
+  if (is_failure(u32(change.op)) && !vacates) return state | Broken::put(1);
+  if (is_join(change.op) && replaces()) {
+    const u64 phase = progress().phases;  // First, so that the total has all of the earlier phases.
+    header().retaken_before.advance_to({header().retaken.value(), phase + 1});
+  }
   if (change.op == Op::arrive) return completed_if_all_came(state + Arrived::put(1));
-  if (change.op != Op::finish || Broken::get(state) != 0) return state;
-  // A member that drops out is one party fewer, so an arrival that it has made in this phase must go with it.
+  if ((change.op != Op::finish && !vacates) || Broken::get(state) != 0) return state;
+  // An arrival that the member has made in this phase must go with it.
   const bool has_arrived = slot(change.slot).links.value() > progress().phases;
   return completed_if_all_came(has_arrived ? state - Arrived::put(1) : state);
 }
@@ -92,15 +129,15 @@ void Barrier::settle_state(const Word& word) {
   const auto op = static_cast<Op>(word.op);
   if (op == Op::arrive) {
     slot(word.slot).links.advance(word.version, [](u64 arrivals) { return arrivals + 1; });
-  } else if (op == Op::hold_one || op == Op::lease || op == Op::hold_member || op == Op::lease_member) {
-    slot(word.slot).links.advance_to({0, word.version});  // No phase completes before all have joined.
+  } else if (is_join(op)) {
+    slot(word.slot).links.advance_to({progress().phases, word.version});  // That cannot complete without it.
   }
 }
 
 u64 Barrier::concerned_by(const Word& word) const {
   const bool completed =
       Arrived::get(word.state) == 0 && (word.op == u32(Op::arrive) || word.op == u32(Op::finish));
-  return completed || is_failure(word.op) ? Word::Version::max : 0;
+  return completed || (is_failure(word.op) && Broken::get(word.state) != 0) ? Word::Version::max : 0;
 }
 
 void Barrier::describe(Status& status) {
@@ -110,7 +147,7 @@ void Barrier::describe(Status& status) {
 
 void Barrier::describe_task(u32 number, Holder& holder, Status& status) const {
   if (slot(number).links.value() > status.phase) return;
-  status.missing.push_back(holder.label.empty() ? to_string(holder) : holder.label);
+  status.missing.push_back(missing_name(holder));
 }
 
 }  // namespace convene::shm

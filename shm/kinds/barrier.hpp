@@ -8,7 +8,8 @@ namespace convene::shm {
 
 /// Parties are unclaimed units or expected members. Joining claims one, dropping out is `done`, and any
 /// failure breaks the barrier. The arrivals, the phase and the break are in one word, so a phase either
-/// completes or is broken, for everybody. A member's `links` count its arrivals.
+/// completes or is broken, for everybody. A member's `links` count its arrivals. A vacancy loses its arrival
+/// in the phase under way, so that phase cannot complete without the replacement.
 class Barrier final : public Tasks {
  public:
   static constexpr Kind own_kind = Kind::barrier;
@@ -17,6 +18,15 @@ class Barrier final : public Tasks {
   static Blueprint blueprint(std::string_view name, i64 parties, std::span<const std::string> members = {});
 
   Barrier(File& file, const Identity& identity, Role role) : Tasks(file, identity, role, Size::parties) {}
+
+  [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const BeforeSwap& before_swap = {},
+                                                u64 place = 0) override;
+  /// The first phase of the member that has just joined in that slot.
+  [[nodiscard]] u64 first_phase(u32 number) const { return slot(number).links.value(); }
+  /// How many vacancies had been filled when the phase before this one completed. Right until this one
+  /// completes.
+  [[nodiscard]] i64 replacements_before(u64 phase) const;
+  [[nodiscard]] std::optional<Run> run() const override;
 
   /// For a member of this process, once in each phase. Does nothing to a broken barrier.
   void arrive(u32 number, u64 phase);
@@ -48,7 +58,10 @@ class Barrier final : public Tasks {
   [[nodiscard]] u64 concerned_by(const Word& word) const override;
   void describe(Status& status) override;
   void describe_task(u32 number, Holder& holder, Status& status) const override;
+  [[nodiscard]] bool records_failure(u64 state) const override { return Broken::get(state) == 0; }
 
+  [[nodiscard]] static bool is_join(Op op);
+  void commit_arrival(u32 number, u64 phase, const std::function<bool()>& is_member);
   [[nodiscard]] static u64 completed_if_all_came(u64 state);
   [[nodiscard]] Progress progress() const;
   void note_phase(u64 phase) const;

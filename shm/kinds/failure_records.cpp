@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "shm/base/reports.hpp"
+
 namespace convene::shm {
 namespace {
 
@@ -14,16 +16,21 @@ struct Record {
 };
 
 // Oldest first.
-std::vector<Record> records_between(const Object& object, u64 after, u64 through) {
+template <class Wanted>
+std::vector<Record> records_if(const Object& object, Wanted wanted) {
   std::vector<Record> records;
-  for (u32 slot = 1; after < through && slot <= object.capacity(); ++slot) {
+  for (u32 slot = 1; slot <= object.capacity(); ++slot) {
     const Pair cell = object.slot(slot).cell.load();
-    if (Cell::from(cell.value).is_record() && cell.stamp > after && cell.stamp <= through) {
-      records.push_back({slot, cell});
-    }
+    if (wanted(Cell::from(cell.value), cell.stamp)) records.push_back({slot, cell});
   }
   std::ranges::sort(records, {}, [](const Record& record) { return record.cell.stamp; });
   return records;
+}
+
+std::vector<Record> records_between(const Object& object, u64 after, u64 through) {
+  if (after >= through) return {};
+  return records_if(
+      object, [&](Cell cell, u64 stamp) { return cell.is_record() && stamp > after && stamp <= through; });
 }
 
 std::string cause_of_loss(const Slot& slot, bool remote) {
@@ -36,6 +43,20 @@ std::string cause_of_loss(const Slot& slot, bool remote) {
   }
   if (ending == Process::watched) return "the process that started it died, exited or called exec";
   return "its process died, exited or called exec";
+}
+
+// Nothing if the slot was freed while it was read.
+std::optional<Failure> read_record(const Object& object, const Record& record) {
+  const Slot& slot = object.slot(record.slot);
+  const Holder who = object.holder_of(record.slot);
+  const bool lost = Cell::from(record.cell.value).use == Use::lost;
+  Failure failure{who.pid, who.label, lost ? cause_of_loss(slot, !who.address.empty()) : slot.reason.load(),
+                  lost, who.address};
+  // Programs of version 0.2 note no time.
+  if (const Pair time = slot.links.load(); time.stamp == record.cell.stamp)
+    failure.time += std::chrono::nanoseconds(time.value);
+  if (slot.cell.load() != record.cell) return std::nullopt;
+  return failure;
 }
 
 void note_process(const Object& object, u32 slot, u64 seat, pid_t pid, u32 ending) {
@@ -56,28 +77,37 @@ i64 count_failures(const FailureSpan& span) {
 
 std::vector<Failure> read_failures(const Object& object, const FailureSpan& span) {
   std::vector<Record> records = records_between(object, span.after.stamp, span.through.stamp);
+  std::ranges::stable_partition(
+      records, [&](const Record& record) { return !is_second_hand(object.slot(record.slot)); });
   records.resize(std::min<std::size_t>(records.size(), max_records));
   std::size_t spare = max_records - records.size();
   std::vector<Failure> failures;
   for (const Record& record : records) {
-    const Slot& slot = object.slot(record.slot);
-    const Cell cell = Cell::from(record.cell.value);
-    const Holder who = object.holder_of(record.slot);
-    const bool lost = cell.use == Use::lost;
-    const Failure failure{who.pid, who.label,
-                          lost ? cause_of_loss(slot, !who.address.empty()) : slot.reason.load(), lost,
-                          who.address};
-    if (slot.cell.load() != record.cell) continue;  // Freed while it was read.
-    const std::size_t repeats = std::min<std::size_t>(std::max(cell.count, 1U) - 1, spare);
+    const std::optional<Failure> failure = read_record(object, record);
+    if (!failure) continue;
+    const std::size_t repeats = std::min<std::size_t>(Cell::from(record.cell.value).count - 1, spare);
     spare -= repeats;
-    failures.insert(failures.end(), repeats + 1, failure);
+    failures.insert(failures.end(), repeats + 1, *failure);
   }
   return failures;
 }
 
+std::vector<Failure> read_vacancies(const Object& object) {
+  std::vector<Failure> vacancies;
+  if (object.header().vacancies.value() == 0) return vacancies;
+  for (const Record& record : records_if(object, [](Cell cell, u64) { return cell.is_vacancy(); })) {
+    if (std::optional<Failure> failure = read_record(object, record))
+      vacancies.push_back(std::move(*failure));
+  }
+  return vacancies;
+}
+
+bool is_second_hand(const Slot& slot) { return slot.reason.starts_with(second_hand_prefix); }
+
 Failure coming_loss(const Object& object, u32 slot) {
   const Holder who = object.holder_of(slot);
-  return {who.pid, who.label, cause_of_loss(object.slot(slot), false), true};
+  return {who.pid, who.label, cause_of_loss(object.slot(slot), false),
+          true,    {},        std::chrono::system_clock::now()};
 }
 
 void free_old_records(const Object& object) {
@@ -99,6 +129,7 @@ void note_child_exit(const Object& object, u32 slot, u64 seat, pid_t pid, int st
   const int ending = WIFSIGNALED(status) ? int{Process::killed} + WTERMSIG(status)
                                          : int{Process::exited} + WEXITSTATUS(status);
   note_process(object, slot, seat, pid, static_cast<u32>(ending));
+  ++object.header().exits_noted;
 }
 
 bool is_child_running(const Object& object, u32 slot, u64 seat) {

@@ -17,6 +17,8 @@ struct FailureSpan {
   Pair after, through;
 
   bool operator==(const FailureSpan&) const = default;
+  /// A retry can empty a span whose ends have different stamps.
+  [[nodiscard]] bool is_empty() const { return after.value == through.value; }
 };
 
 /// The value of a header's `failures`: two running totals. Only differences between readings mean anything.
@@ -29,18 +31,32 @@ struct Totals {
     return totals + tasks + (has_record && keeps_last(totals, cleared) ? Records::put(1) : 0);
   }
   static bool keeps_last(u64 totals, u64 cleared) { return Records::get(totals - cleared) <= max_records; }
+  /// Takes one failure back. After the last one since the clear, the totals are again those of the clear.
+  static u64 withdraw(u64 totals, u64 cleared) {
+    const u64 tasks = Tasks::get(totals - cleared) - 1;
+    const u64 records = Records::get(totals - cleared);
+    const u64 left = records == 0 || records > max_records ? records : records - 1;
+    return cleared + tasks + Records::put(std::min(left, tasks));
+  }
 };
 
 [[nodiscard]] i64 count_failures(const FailureSpan& span);
 
-/// One for each task, oldest first, at most 64. Naming every worker goes before listing every task of one.
+/// One for each task, oldest first but for second-hand ones, at most 64. Naming every worker goes before
+/// listing every task of one.
 [[nodiscard]] std::vector<Failure> read_failures(const Object& object, const FailureSpan& span);
+
+/// Oldest first.
+[[nodiscard]] std::vector<Failure> read_vacancies(const Object& object);
 
 /// The loss that a slot's task will become.
 [[nodiscard]] Failure coming_loss(const Object& object, u32 slot);
 
 /// Frees cleared records but for the newest 64, which waits under way and repeated clears may still read.
 void free_old_records(const Object& object);
+
+/// Whether the slot's task has failed only because it was told of another's failure.
+[[nodiscard]] bool is_second_hand(const Slot& slot);
 
 /// Notes the pid of the child that holds `slot` by `seat`, unless the slot has another occupant by now.
 void note_child(const Object& object, u32 slot, u64 seat, pid_t pid);

@@ -1,5 +1,7 @@
 #include "shm/kinds/group.hpp"
 
+#include "shm/base/reports.hpp"
+
 namespace convene::shm {
 
 Blueprint Group::blueprint(std::string_view name, i64 count, std::span<const std::string> members,
@@ -19,16 +21,21 @@ Blueprint Group::blueprint(std::string_view name, i64 count, std::span<const std
 u64 Group::next_state(u64 state, const Change& change) const {
   const State old = State::from(state);
   check_counts(name(), old.unclaimed, old.running, change.added.unclaimed, change.added.running);
+  // A waiter that has not yet seen the failed zero before a retry must not miss the next one.
+  const bool retries =
+      change.added.running > 0 && (change.op == Op::hold_member || change.op == Op::lease_member);
   return State{{old.unclaimed + change.added.unclaimed, old.running + change.added.running},
-               old.waited && old.total() > 0}
+               retries || (old.waited && old.total() > 0)}
       .pack();
 }
 
 void Group::settle_state(const Word& word) {
   const State state = State::from(word.state);
   if (!state.waited) return;
-  const u64 last_failure = header().failures.stamp();
-  if (last_failure > word.version) return;  // We are late: this version was settled long ago.
+  const FailureSpan uncleared{header().cleared.load(), header().failures.load()};
+  if (uncleared.through.stamp > word.version) return;  // We are late: this version was settled long ago.
+  // If all since the clear were retried, the last that counts is the last that was cleared.
+  const u64 last_failure = (uncleared.is_empty() ? uncleared.after : uncleared.through).stamp;
   if (state.total() == 0) {
     header().released.advance_to({last_failure, word.version});
   } else if (last_failure != 0 && ends_task(word.op)) {
@@ -96,26 +103,29 @@ bool Group::failed() {
     recover_throttled(Urgency::routine);
   }
   check_not_removed();
-  if (dying_task() != 0) return true;
-  const u64 last = snapshot().failures.stamp;
-  return last > header().cleared.stamp();
+  return dying_task() != 0 || !snapshot().failures.is_empty();
 }
 
 std::optional<TaskFailed> Group::failure() {
   const Pair cleared = header().cleared.load();
-  return failed() ? std::optional(report(cleared, true)) : std::nullopt;
+  return failed() ? report_unless_retried(cleared, true) : std::nullopt;
+}
+
+std::optional<TaskFailed> Group::report_unless_retried(Pair cleared, bool with_unclaimed) {
+  TaskFailed failed = report(cleared, with_unclaimed);
+  return failed.failure_count() > 0 ? std::optional(std::move(failed)) : std::nullopt;
 }
 
 FailureSpan Group::clear(const BeforeSwap& before_swap, std::vector<Failure>* cleared) {
   FailureSpan span;
   const auto plan = [&](const Word&) {
-    const FailureSpan now{header().cleared.load(), snapshot().failures};
+    const FailureSpan now = snapshot().failures;
     if (cleared != nullptr && now != span) *cleared = read_failures(*this, now);
     span = now;
     return Change{Op::clear};
   };
   commit(plan, before_swap);
-  if (span.after != span.through) free_old_records(*this);
+  if (!span.is_empty()) free_old_records(*this);
   return span;
 }
 
@@ -131,42 +141,65 @@ GroupWait::GroupWait(Group& group, const WaitOptions& how, std::optional<Ticket>
 
 Ticket GroupWait::begin(Group& group) {
   group.check_file_lately();
-  static_cast<void>(group.snapshot());
   // In this order, every failure that this ticket counts as cleared is older than its version.
-  const Pair cleared = group.header().cleared.load();
+  const Pair cleared = group.snapshot().failures.after;
   return {Word::from(group.header().word.load()).version, cleared};
 }
 
-bool GroupWait::end(Result result) {
-  result_ = result;
-  return true;
+// False if the failures have all been retried meanwhile.
+bool GroupWait::fail(bool before_zero) {
+  gave_up_ = before_zero;
+  report_ = group_.report_unless_retried(ticket_.cleared, before_zero);
+  return report_.has_value();
+}
+
+TaskFailed GroupWait::report() const {
+  return group_.report_unless_retried(ticket_.cleared, gave_up_).value_or(*report_);
 }
 
 bool GroupWait::poll() {
   Header& header = group_.header();
   for (give_up_at_ = never;;) {
-    const auto [word, failures] = group_.snapshot();
+    const Group::Snapshot now = group_.snapshot();
+    const Word& word = now.word;
     if (const Pair zero = header.released.load(); !until_failure_ && zero.stamp > ticket_.version) {
-      if (!is_ours(zero.value)) return end(Result::done);
       const Pair earlier = header.good_zero.load();
-      return end(earlier.stamp > ticket_.version && !is_ours(earlier.value) ? Result::done
-                                                                            : Result::failed_at_zero);
-    }
-    const Group::State state = Group::State::from(word.state);
-    const bool failing = is_ours(failures.stamp);
-    if (state.total() == 0 && until_failure_ && !failing) return false;
-    if (state.total() == 0) return end(failing ? Result::failed_at_zero : Result::done);
-    if (fail_fast_ && (failing || group_.dying_task() != 0)) return end(Result::gave_up);
-    if (!state.waited) {
-      const u64 seen = word.pack().value;
-      header.word.replace_value(seen, seen | Group::State::Waited::put(1));
+      if (!is_ours(zero.value) || (earlier.stamp > ticket_.version && !is_ours(earlier.value)) || fail(false))
+        return true;
+      ticket_.version = zero.stamp;  // The work goes on, so that zero no longer counts.
       continue;
     }
-    if (!failing || keep_going_ || state.running > group_.expected()) return false;
-    give_up_at_ = end_of_grace(word);
-    if (Clock::now() < give_up_at_) return false;
-    if (Word::from(header.word.load()).version == word.version) return end(Result::gave_up);
+    const Group::State state = Group::State::from(word.state);
+    const bool failing = count_failures({ticket_.cleared, now.failures.through}) > 0;
+    if (state.total() == 0) {
+      if (!failing) return !until_failure_;
+      if (fail(false)) return true;
+    } else if (fail_fast_ && (failing || group_.dying_task() != 0) && fail(true) && !awaits_cause(state)) {
+      return true;
+    } else if (!state.waited) {
+      const u64 seen = word.pack().value;
+      header.word.replace_value(seen, seen | Group::State::Waited::put(1));
+    } else {
+      if (!failing || keep_going_ || state.running > group_.expected()) return false;
+      give_up_at_ = end_of_grace(word);
+      if (Clock::now() < give_up_at_) return false;
+      if (Word::from(header.word.load()).version == word.version && fail(true)) return true;
+    }
   }
+}
+
+// If so, it drops the report and says when to poll again.
+bool GroupWait::awaits_cause(const Group::State& state) {
+  const auto patience = patience_for_cause(report_->failures());
+  if (at_deadline_ || patience == patience.zero() || state.running <= group_.expected()) return false;
+  report_.reset();
+  give_up_at_ = Clock::now() + patience;
+  return true;
+}
+
+bool GroupWait::poll_a_last_time() {
+  at_deadline_ = true;
+  return Wait::poll_a_last_time();
 }
 
 // While anybody waits, every end of the last running task moves `idled` or `released`. The first waiter to

@@ -72,6 +72,7 @@ class Group final : public Tasks {
   [[nodiscard]] u64 concerned_by(const Word& word) const override;
   void describe_task(u32 /*slot*/, Holder& /*holder*/, Status& /*status*/) const override {}
   [[nodiscard]] u32 take_counter();
+  [[nodiscard]] std::optional<TaskFailed> report_unless_retried(Pair cleared, bool with_unclaimed);
 
   std::atomic<std::time_t> counter_since_{0};  // The `since` of this process's counter.
   std::atomic<i64> probed_at_{0};              // When `failed` last thought of looking for the dead.
@@ -94,6 +95,7 @@ class GroupWait final : public Wait {
 
   [[nodiscard]] bool poll() override;
   [[nodiscard]] bool glance() override { return poll(); }
+  [[nodiscard]] bool poll_a_last_time() override;
   [[nodiscard]] Deadline poll_by() const override { return give_up_at_; }
   [[nodiscard]] u64 ticket() const override { return ticket_.version; }
   void after_sleep() override { help_ring(group_, ticket_.version + 1); }
@@ -101,18 +103,16 @@ class GroupWait final : public Wait {
 
   [[nodiscard]] const Ticket& resume_ticket() const { return ticket_; }
   /// Once the wait is over: whether it failed, and if so the report.
-  [[nodiscard]] bool failed() const { return result_ != Result::done; }
+  [[nodiscard]] bool failed() const { return report_.has_value(); }
   /// Whether it failed before the count reached zero.
-  [[nodiscard]] bool gave_up() const { return result_ == Result::gave_up; }
-  [[nodiscard]] TaskFailed report() const {
-    return group_.report(ticket_.cleared, result_ == Result::gave_up);
-  }
+  [[nodiscard]] bool gave_up() const { return gave_up_; }
+  /// Read afresh, since reaping a child may have shown how it died.
+  [[nodiscard]] TaskFailed report() const;
 
  private:
-  enum class Result { done, failed_at_zero, gave_up };
-
   [[nodiscard]] static Ticket begin(Group& group);
-  [[nodiscard]] bool end(Result result);
+  [[nodiscard]] bool fail(bool before_zero);
+  [[nodiscard]] bool awaits_cause(const Group::State& state);
   [[nodiscard]] bool is_ours(u64 failure) const { return failure > ticket_.cleared.stamp; }
   [[nodiscard]] Deadline end_of_grace(const Word& word);
 
@@ -121,7 +121,9 @@ class GroupWait final : public Wait {
   bool fail_fast_;
   bool until_failure_;
   bool keep_going_;
-  Result result_ = Result::done;
+  bool at_deadline_ = false;
+  bool gave_up_ = false;
+  std::optional<TaskFailed> report_;
   Deadline give_up_at_ = never;
 };
 

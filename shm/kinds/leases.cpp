@@ -1,10 +1,12 @@
 // A lease is a task whose slot has a deadline in place of a living seat.
 
+#include "shm/kinds/members.hpp"
 #include "shm/kinds/tasks.hpp"
 
 namespace convene::shm {
 namespace {
 
+Deadline end_of_term(const Slot& slot) { return Deadline(Clock::duration(slot.deadline)); }
 void start_term(Slot& slot) { slot.deadline = saturating_sum(now_ns(), slot.ttl).time_since_epoch().count(); }
 
 }  // namespace
@@ -40,8 +42,10 @@ bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const Be
     if (!renew(lease)) return false;
     slot(lease.slot).reason.store(*reason);
   }
-  const Change change{fails ? Op::fail : Op::finish, lease.slot, {0, -1}};
-  const auto plan = [&](const Word&) { return is_live(lease) ? std::optional(change) : std::nullopt; };
+  const auto plan = [&](const Word& word) -> std::optional<Change> {
+    if (!is_live(lease)) return std::nullopt;
+    return fails ? failure_of(lease.slot, Op::fail, word.state) : Change{Op::finish, lease.slot, {0, -1}};
+  };
   return commit(plan, before_swap).has_value();
 }
 
@@ -56,11 +60,27 @@ LeaseSummary Tasks::leases() const {
   LeaseSummary summary;
   if (counts_of(Word::State::get(header().word.value())).running == 0) return summary;
   for (u32 number = 1; number <= capacity(); ++number) {
-    if (cell(number).use != Use::leased) continue;
-    const Deadline end{Clock::duration(slot(number).deadline)};
-    summary = {summary.count + 1, std::min(summary.first_end, end), std::max(summary.last_end, end)};
+    const Cell found = cell(number);
+    if (found.use != Use::leased && !found.is_vacancy()) continue;
+    const Deadline end = found.is_vacancy() ? end_of_vacancy(found) : end_of_term(slot(number));
+    Deadline& last = found.is_vacancy() ? summary.last_vacancy_end : summary.last_end;
+    last = std::max(last, end);
+    summary.first_end = std::min(summary.first_end, end);
+    if (found.use == Use::leased) ++summary.count;
   }
   return summary;
+}
+
+Deadline Tasks::predecessor_lease_end(std::string_view label) const {
+  if (!replaces()) return {};
+  if (const u32 held = find_member(*this, label).held; held != 0)
+    return cell(held).use == Use::leased ? end_of_term(slot(held)) : Deadline{};
+  Deadline last{};
+  for (u32 number = 1; size_means_ == Size::parties && number <= capacity(); ++number) {
+    if (cell(number).use == Use::leased && !is_named_member(slot(number)))
+      last = std::max(last, end_of_term(slot(number)));
+  }
+  return last;
 }
 
 }  // namespace convene::shm

@@ -1,5 +1,7 @@
-// Counts off the tasks of dead processes and of leases that have run out.
+// Counts off the tasks of dead processes and of leases that have run out, and the vacancies that nobody has
+// filled in time.
 
+#include "shm/kinds/members.hpp"
 #include "shm/kinds/tasks.hpp"
 #include "shm/owner/doorbell.hpp"
 
@@ -12,18 +14,51 @@ using DyingSeat = Bits<16, 40>;
 
 }  // namespace
 
-std::optional<Word> Tasks::lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done) {
+bool Tasks::leaves_vacancy(const Slot& failed) const {
+  return replaces() && (size_means_ == Size::parties || is_named_member(failed));
+}
+
+// What it means, in that state, that the tasks of a slot `fail` or that we `lose` them.
+Tasks::Change Tasks::failure_of(u32 number, Op op, u64 state) const {
+  const Counts all_end{0, -i64{cell(number).count}};
+  if (!records_failure(state)) return {Op::finish, number, all_end};
+  return {op, number, leaves_vacancy(slot(number)) ? Counts{} : all_end};
+}
+
+std::optional<Word> Tasks::lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done,
+                                   std::optional<u64> as_of_state) {
   Recovery recovery{};
-  const auto plan = [&](const Word&) -> std::optional<Change> {
+  const auto plan = [&](const Word& word) -> std::optional<Change> {
     const Cell found = cell(number);
     if (!is_gone(found)) return std::nullopt;
     const auto task = found.use == Use::leased ? Recovery::What::lease : Recovery::What::task;
     recovery = {records_failures_ ? task : Recovery::What::permit, holder_of(number)};
-    return Change{records_failures_ ? Op::lose : Op::finish, number, {0, -i64{found.count}}};
+    return failure_of(number, Op::lose, as_of_state.value_or(word.state));
   };
   const std::optional<Word> word = commit_silently(plan, {});
   if (word) done.push_back(std::move(recovery));
   return word;
+}
+
+// Returns whom that concerns. Nobody is replaced at a broken Barrier, so there the first lapse ends all
+// vacancies.
+u64 Tasks::lapse_vacancies(Deadline now) {
+  u64 concerned = 0;
+  for (const Deadline due : {now, never}) {
+    if (due == never && records_failure(snapshot().word.state)) break;
+    for (u32 number = 1; vacancies() != 0 && number <= capacity(); ++number) {
+      const auto is_due = [&] {
+        const Cell found = cell(number);
+        return found.is_vacancy() && end_of_vacancy(found) <= due;
+      };
+      if (!is_due()) continue;
+      const auto plan = [&](const Word&) {
+        return is_due() ? std::optional(Change{Op::lose, number, {0, -1}}) : std::nullopt;
+      };
+      if (const auto word = commit_silently(plan, {})) concerned = std::max(concerned, concerned_by(*word));
+    }
+  }
+  return concerned;
 }
 
 // Rings once, at the end: ringing every sleeper for each of many losses would take their product.
@@ -33,20 +68,28 @@ void Tasks::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
   settle(before);
   if (counts_of(before.state).running == 0) return;
   const i64 now = now_ns();  // Before any deadline is read, so that a renewal in time is never overruled.
-  i64 tasks = expected();
-  std::optional<u64> concerned;
+  i64 tasks = expected() + vacancies();
+  const auto is_gone = [&](u32 number, Cell found, u64 seat) {
+    if (found.use == Use::leased) return slot(number).deadline <= now;
+    return found.use == Use::running && found.seat == seat && probe.is_dead(seat);
+  };
+  std::vector<std::pair<u32, u64>> gone;
   for (u32 number = 1; number <= capacity(); ++number) {
     const Cell suspect = cell(number);
     if (!suspect.holds_tasks()) continue;
     tasks += suspect.count;
-    const auto is_gone = [&](Cell found) {
-      if (found.use == Use::leased) return slot(number).deadline <= now;
-      return found.use == Use::running && found.seat == suspect.seat && probe.is_dead(found.seat);
-    };
-    if (!is_gone(suspect)) continue;
-    if (const auto word = lose_if(number, is_gone, done))
+    if (is_gone(number, suspect, suspect.seat)) gone.emplace_back(number, suspect.seat);
+  }
+  // All who were dead before a Barrier broke have broken it, not only the first.
+  const u64 state = Word::State::get(header().word.value());
+  std::optional<u64> concerned;
+  for (const auto& dead : gone) {
+    const auto is_still_gone = [&](Cell found) { return is_gone(dead.first, found, dead.second); };
+    if (const auto word = lose_if(dead.first, is_still_gone, done, state))
       concerned = std::max(concerned.value_or(0), concerned_by(*word));
   }
+  if (const u64 told = replaces() ? lapse_vacancies(Deadline(Clock::duration(now))) : 0; told != 0)
+    concerned = std::max(concerned.value_or(0), told);
   if (concerned) announce(*concerned, true);
   if (Word::from(header().word.load()).version == before.version &&
       tasks != counts_of(before.state).running) {
@@ -54,8 +97,8 @@ void Tasks::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
   }
 }
 
-// Nobody takes over from a Barrier's member, so it is lost at once. A group's task stays counted until its
-// seat is gone, since whoever redoes it needs its memory and ports; so does a permit, whose waiters have
+// A Barrier's member holds nothing but its place, so it is lost at once. A group's task stays counted until
+// its seat is gone, since whoever redoes it needs its memory and ports; so does a permit, whose waiters have
 // nothing to hear.
 void Tasks::note_dying(u32 number, u64 seat, int status, Recoveries& done) {
   const auto is_held = [&](Cell found) { return found.use == Use::running && found.seat == seat; };
@@ -72,6 +115,11 @@ void Tasks::note_dying(u32 number, u64 seat, int status, Recoveries& done) {
 }
 
 u32 Tasks::dying_task() const {
+  const u32 number = dying_slot();
+  return number != 0 && leaves_vacancy(slot(number)) ? 0 : number;
+}
+
+u32 Tasks::dying_slot() const {
   const u64 dying = header().dying;
   const u32 number = DyingSlot::get32(dying);
   return number != 0 && cell(number).use == Use::running && cell(number).seat == DyingSeat::get(dying)

@@ -7,6 +7,7 @@ namespace convene::shm {
 namespace {
 
 constexpr u32 window = 32;
+constexpr u32 all_windows = (max_slots + 1) / window;
 
 // The same in every build, since it is part of the format.
 u32 hash_of(std::string_view name) {
@@ -15,9 +16,9 @@ u32 hash_of(std::string_view name) {
   return crc.checksum();
 }
 
-// The first of a name's possible slots, up to `last`, that `accepts`; or 0.
+// The first of a name's usual slots, up to `last`, that `accepts`; or 0.
 template <class Accepts>
-u32 first_candidate(u32 hash, u32 last, Accepts accepts) {
+u32 first_in_regions(u32 hash, u32 last, Accepts accepts) {
   u64 scattered = hash;
   for (u32 start = 0, size = window; start < last; start += size, size = start) {
     scattered *= 0x9e37'79b9'7f4a'7c15;  // Names that collide in one region part in the next.
@@ -30,24 +31,58 @@ u32 first_candidate(u32 hash, u32 last, Accepts accepts) {
   return 0;
 }
 
-}  // namespace
-
-u32 find_member(const Object& object, std::string_view name) {
-  if (name.empty() || object.header().expected.value() == 0) return 0;
-  const u32 hash = hash_of(name);
-  return first_candidate(hash, object.capacity(), [&](u32 number) {
-    const Slot& slot = object.slot(number);
-    return slot.name_hash == hash && object.cell(number).use == Use::expected && slot.label.load() == name;
-  });
+// The same for one further window. The stride is odd, so these cover the whole table.
+template <class Accepts>
+u32 first_in_extra_window(u32 hash, u32 index, u32 last, Accepts accepts) {
+  const u32 start = (hash + index * (hash >> 16 | 1)) % all_windows * window;
+  for (u32 number = start + 1; number <= std::min(start + window, last); ++number) {
+    if (accepts(number)) return number;
+  }
+  return 0;
 }
 
-u32 take_member_slot(const Object& object, std::string_view name, u64 seat) {
+}  // namespace
+
+MemberSlots find_member(const Object& object, std::string_view name) {
+  const Header& header = object.header();
+  MemberSlots found;
+  if (name.empty() || header.expected.stamp() == 0) return found;
   const u32 hash = hash_of(name);
-  const u32 number = first_candidate(hash, max_slots, [&](u32 candidate) {
+  const auto is_open = [&](u32 number) {
+    const Slot& slot = object.slot(number);
+    if (slot.name_hash != hash) return false;
+    const Pair seen = slot.cell.load();
+    const Cell cell = Cell::from(seen.value);
+    if (cell.use == Use::free || slot.label.load() != name) return false;
+    if (cell.holds_tasks() && is_named_member(slot)) found.held = number;
+    if (cell.is_record() && is_named_member(slot) && seen.stamp > header.cleared.stamp())
+      found.failed = number;
+    return cell.use == Use::expected || cell.is_vacancy();
+  };
+  found.open = first_in_regions(hash, object.capacity(), is_open);
+  for (u32 index = 0; found.open == 0 && index < header.extra_windows; ++index) {
+    found.open = first_in_extra_window(hash, index, object.capacity(), is_open);
+  }
+  return found;
+}
+
+u32 take_member_slot(Object& object, std::string_view name, u64 seat) {
+  const u32 hash = hash_of(name);
+  const auto try_take = [&](u32 candidate) {
     if (!object.grow(candidate)) object.throw_no_slot(Errc::no_space);
     return object.try_take(candidate, seat);
-  });
-  if (number == 0) object.throw_no_slot(Errc::limit_reached);
+  };
+  u32 number = first_in_regions(hash, max_slots, try_take);
+  if (number == 0) object.recover(Search::everyone);
+  for (std::uint16_t tried = 1; number == 0; ++tried) {
+    if (tried > all_windows) object.throw_no_slot(Errc::limit_reached);
+    number = first_in_extra_window(hash, tried - 1U, max_slots, try_take);
+    if (number == 0) continue;
+    object.extend_format(third_format);
+    auto& extra = object.header().extra_windows;
+    for (std::uint16_t seen = extra; seen < tried && !extra.compare_exchange_weak(seen, tried);) {
+    }
+  }
   object.slot(number).name_hash = hash;
   object.slot(number).label.store(name);
   return number;
@@ -67,6 +102,16 @@ std::vector<std::string> expected_members(const Object& object) {
   names.reserve(by_version.size());
   for (auto& [version, name] : by_version) names.push_back(std::move(name));
   return names;
+}
+
+Deadline end_of_vacancy(Cell vacancy) {
+  return vacancy.seat == Cell::Seat::max ? never : Deadline(std::chrono::milliseconds(vacancy.seat));
+}
+
+Cell new_vacancy(const Object& object, Use use) {
+  const Deadline end = saturating_sum(now_ns(), object.header().replace_within);
+  const auto milliseconds = static_cast<u64>(end.time_since_epoch() / std::chrono::milliseconds(1)) + 1;
+  return {std::min(milliseconds, Cell::Seat::max), use, 0};
 }
 
 }  // namespace convene::shm

@@ -25,6 +25,12 @@ bool RoomWait::poll() {
     // The first poll tries even without room, so that a claim with nothing to claim is refused at once.
     if (std::exchange(polled_, true) ? glance() : attempt_(place_)) return true;
     if (tasks_.room() <= 0) break;
+    if (tasks_.dying_slot() != 0) {
+      // A member is retried only once its last holder is gone, for which nobody may ring.
+      tasks_.recover_throttled(Urgency::last_chance);
+      poll_by_ = Clock::now() + std::chrono::milliseconds(2);
+      return false;
+    }
     poll_by_ = queue.hurry_first();
     if (poll_by_ != Deadline{}) return false;
   }

@@ -33,8 +33,11 @@ std::unique_ptr<Object> map_object(File& file, Object::Role role) {
 
 Shape shape_of(const Blueprint& blueprint) {
   const Identity& identity = blueprint.identity;
-  if (identity.kind != Kind::shared) return {identity.kind, blueprint.size};
-  return {identity.kind, 0, identity.value_size, identity.value_alignment};
+  if (identity.kind == Kind::shared) return {identity.kind, 0, identity.value_size, identity.value_alignment};
+  return {.kind = identity.kind,
+          .size = blueprint.size,
+          .members = blueprint.members.empty() ? 0 : digest_of(blueprint.members),
+          .replace_within = blueprint.replace_within};
 }
 
 }  // namespace convene::shm

@@ -1,8 +1,8 @@
 #include "shm/kinds/tasks.hpp"
 
+#include "shm/base/reports.hpp"
 #include "shm/kinds/members.hpp"
 #include "shm/owner/doorbell.hpp"
-#include "shm/segment/life.hpp"
 
 namespace convene::shm {
 namespace {
@@ -38,12 +38,12 @@ bool Tasks::took_effect(u64 version) {
 
 i64 Tasks::room_in(const Word& word) const {
   if (size_ == 0 || size_means_ != Size::limit) return max_running;
-  return size_ - (counts_of(word.state).running - expected());
+  return size_ - (counts_of(word.state).running - expected() - vacancies());
 }
 
 i64 Tasks::room() {
   const Word word = Word::from(header().word.load());
-  if (word.op >= u32(Op::expect)) settle(word);  // Until then, `expected` is off by one.
+  if (word.op >= u32(Op::fail)) settle(word);  // Until then, `expected` or `vacancies` is off by one.
   return room_in(word);
 }
 
@@ -51,45 +51,6 @@ bool Tasks::has_room(const Word& word, u64 place) const {
   if (size_ == 0) return true;
   const i64 room = room_in(word);
   return room > 0 && room > RoomQueue(*this).count_ahead(place);
-}
-
-// Commits the first change of a slot that was just taken, or gives the slot back.
-template <class Plan>
-std::optional<Word> Tasks::commit_first_use(u32 slot, Plan&& plan, const BeforeSwap& before_swap) {
-  std::optional<Word> word;
-  try {
-    word = commit(plan, before_swap);
-  } catch (const std::exception&) {
-    free_slot(slot);
-    throw;
-  }
-  if (!word) free_slot(slot);
-  return word;
-}
-
-std::optional<Effect> Tasks::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
-  const u32 number = take_slot(task.seat);
-  slot(number).label.store(task.label);
-  if (task.lease) prepare_lease(slot(number), *task.lease);
-  const auto plan = [&](const Word& word) -> std::optional<Change> {
-    const u32 member = find_member(*this, task.label);
-    const bool claims = member == 0 && task.source == Source::claim;
-    if (claims && counts_of(word.state).unclaimed == 0) {
-      // The cells may have moved on since the word was read, and then the refusal would be groundless.
-      if (Word::from(header().word.load()).version != word.version) return Change{};
-      throw_nothing_to_claim(name(), kind(), task.label, expected_members(*this));
-    }
-    if (!has_room(word, place)) return std::nullopt;
-    if (member == 0) return Change{task.lease ? Op::lease : Op::hold_one, number, {claims ? -1 : 0, 1}};
-    slot(number).counter = member;
-    return Change{task.lease ? Op::lease_member : Op::hold_member, number};
-  };
-  const std::optional<Word> word = commit_first_use(number, plan, before_swap);
-  if (!word) return std::nullopt;
-  settle(*word);
-  // A lease keeps the object alive, which whoever is deciding on expiry may not have seen.
-  if (task.lease && !try_mark_in_use(*this)) check_not_removed();
-  return effect_of(*word);
 }
 
 i64 Tasks::expect(std::string_view member, const BeforeSwap& before_swap) {
@@ -105,7 +66,7 @@ i64 Tasks::expect_with(u64 seat, std::string_view member, const BeforeSwap& befo
   const u32 number = take_member_slot(*this, member, seat);
   const auto plan = [&](const Word&) {
     // The first members were checked when the blueprint was made.
-    if (seat != nobody && find_member(*this, member) != 0) throw_duplicate_member(name(), member);
+    if (seat != nobody && find_member(*this, member).open != 0) throw_duplicate_member(name(), member);
     if (expected() >= max_members) throw_too_many_members(name());
     extend_format(second_format);
     return Change{Op::expect, number, {0, 1}};
@@ -124,25 +85,29 @@ void Tasks::done(u32 number) {
 }
 
 void Tasks::fail(u32 number, std::string_view reason) {
-  Change change{Op::fail, number, {0, -1}};
-  if (number == kept_.get()) {
-    try {
-      change = {Op::fail_counted, take_slot(), {0, -1}};
-      slot(change.slot).counter = number;
-    } catch (const std::exception&) {
-      change.op = Op::fail_unrecorded;  // It must count as a failure even so.
-    }
+  if (number != kept_.get()) {
+    slot(number).reason.store(reason);
+    commit([&](const Word& word) { return failure_of(number, Op::fail, word.state); });
+    return;
   }
-  if (change.op != Op::fail_unrecorded) slot(change.slot).reason.store(reason);
+  Change change{Op::fail_unrecorded, number, {0, -1}};
+  try {
+    const u32 record = take_slot();
+    slot(record).counter = number;
+    slot(record).reason.store(reason);
+    change = {Op::fail_counted, record, {0, -1}};
+  } catch (const std::exception&) {  // It must count as a failure even so.
+  }
   commit([&](const Word&) { return change; });
 }
 
 void Tasks::lose(u32 number) {
-  commit([&](const Word&) { return Change{Op::lose, number, {0, -1}}; });
+  commit([&](const Word& word) { return failure_of(number, Op::lose, word.state); });
 }
 
 // The member comes back before the task ends, so that the count is never zero in between.
 void Tasks::withdraw(const Effect& begun) {
+  if (begun.took_over) return fail(begun.slot, "its replacement could not be started");
   try {
     if (begun.took_member) expect(slot(begun.slot).label.load());
   } catch (const Error& error) {
@@ -157,38 +122,72 @@ Tasks::Snapshot Tasks::snapshot() {
   for (;;) {
     const Word word = Word::from(header().word.load());
     if (word.op >= u32(Op::fail)) settle(word);
+    const Pair cleared = header().cleared.load();
     const Pair failures = header().failures.load();
-    if (failures.stamp <= word.version) return {word, failures};
+    if (failures.stamp <= word.version && header().cleared.stamp() == cleared.stamp)
+      return {word, {cleared, failures}};
     if (failures.stamp > Word::from(header().word.load()).version)
       throw_corrupt("a failure lies in the future");
   }
 }
 
-// A dying task stands in for its record, while no other failure is there to report.
+// A dying task stands in for its record, while there is no other cause to report.
 Tasks::Summary Tasks::summary_since(Pair cleared) {
   // Read first, so that it is either still whole here or on record below.
   const u32 dying = dying_task();
-  std::vector<Failure> listed;
-  if (dying != 0) listed.push_back(coming_loss(*this, dying));
-  const auto [word, failures] = snapshot();
-  const FailureSpan span{cleared, failures};
-  if (count_failures(span) > 0) listed = read_failures(*this, span);
-  const i64 count = std::max<i64>(count_failures(span), std::ssize(listed));
-  return {counts_of(word.state), std::move(listed), count};
+  const std::optional<Failure> coming = dying != 0 ? std::optional(coming_loss(*this, dying)) : std::nullopt;
+  for (;;) {
+    const Snapshot now = snapshot();
+    const FailureSpan span{cleared, now.failures.through};
+    Summary summary{counts_of(now.word.state), read_failures(*this, span), count_failures(span)};
+    std::vector<Failure>& listed = summary.failures;
+    // A retry may have taken a record while it was read.
+    if (listed.empty() && header().failures.stamp() != span.through.stamp) continue;
+    if (coming && (summary.failure_count == 0 || (!listed.empty() && is_second_hand(listed.front())))) {
+      listed.insert(listed.begin(), *coming);
+      listed.resize(std::min<std::size_t>(listed.size(), max_records));
+      ++summary.failure_count;
+    }
+    return summary;
+  }
 }
 
 TaskFailed Tasks::report(Pair cleared, bool with_unclaimed) {
+  const Snapshot now = snapshot();
+  const u64 unclaimed_key = with_unclaimed ? static_cast<u64>(counts_of(now.word.state).unclaimed) + 1 : 0;
+  const std::array<u64, 6> key{cleared.stamp, now.failures.through.stamp, header().exits_noted,
+                               dying_task(),  header().expected.stamp(),  unclaimed_key};
+  if (const ForkGuard guard; last_report_ && last_report_->key == key) return last_report_->report;
+
   Summary summary = summary_since(cleared);
   std::vector<std::string> missing = with_unclaimed ? expected_members(*this) : std::vector<std::string>();
   const i64 unclaimed = with_unclaimed ? summary.counts.unclaimed + std::ssize(missing) : 0;
-  return {name(), std::move(summary.failures), summary.failure_count, unclaimed, std::move(missing), kind()};
+  TaskFailed report(name(), std::move(summary.failures), summary.failure_count, unclaimed, std::move(missing),
+                    kind());
+  const ForkGuard guard;
+  last_report_ = {key, report};
+  return report;
+}
+
+Shape Tasks::shape() const {
+  const bool never_had_members = header().first_members == 0 && header().expected.stamp() == 0;
+  return {.kind = kind(),
+          .size = size_,
+          .members = never_had_members ? digest_of({}) : header().first_members,
+          .replace_within = replace_within_};
 }
 
 void Tasks::describe(Status& status) {
   Summary summary = summary_since(header().cleared.load());
   status.count = summary.counts.total();
-  status.unclaimed = summary.counts.unclaimed + std::min(expected(), summary.counts.running);
   status.missing = expected_members(*this);
+  status.replace_within = replace_within_;
+  status.vacancies = read_vacancies(*this);
+  for (const Failure& left : status.vacancies) {
+    status.missing.push_back(missing_name({.pid = left.pid, .label = left.label, .address = left.address}));
+  }
+  status.unclaimed =
+      summary.counts.unclaimed + std::min(expected() + std::ssize(status.vacancies), summary.counts.running);
   status.failure_count = summary.failure_count;
   status.failures = std::move(summary.failures);
   for (u32 number = 1; number <= capacity(); ++number) {

@@ -3,7 +3,11 @@
 // What a WaitGroup, a Semaphore and a Barrier have in common: units that a process or a lease owns, and that
 // its death counts off. A permit is a task whose end is never a failure, and a Barrier's member is a task
 // held for life.
+//
+// With `replace_within`, a member that fails or dies leaves a *vacancy*. That still counts as running, until
+// a replacement takes it or it lapses into a failure.
 
+#include <array>
 #include <convene/error.hpp>
 #include <functional>
 #include <optional>
@@ -46,7 +50,8 @@ struct Effect {
   u32 slot = 0;
   i64 count = 0;
   u64 state = 0;             // The kind's part of the word.
-  bool took_member = false;  // The task that began is an expected member.
+  bool took_member = false;  // The task that began is a member,
+  bool took_over = false;    // which an earlier task had and failed. Not yet set for a receipt.
   FailureSpan cleared{};     // For the receipt of a clear.
 
   [[nodiscard]] Lease lease() const { return {slot, version}; }
@@ -61,15 +66,17 @@ class Tasks : public Object {
   /// Null for an object of a kind that has no tasks.
   [[nodiscard]] static Tasks* of(Object& object) { return dynamic_cast<Tasks*>(&object); }
 
-  /// Begins a task, which takes the member that its label names if that is expected. Returns nothing if there
-  /// is no room for a caller at that `place` in the queue; see room_wait.hpp.
+  /// Begins a task. It takes the member that its label names, if that is expected or vacant; a claim also
+  /// retries one that has failed. Returns nothing if there is no room for a caller at that `place` in the
+  /// queue (see room_wait.hpp), or if the member's last holder is still dying.
   [[nodiscard]] virtual std::optional<Effect> try_begin(const NewTask& task,
                                                         const BeforeSwap& before_swap = {}, u64 place = 0);
   void done(u32 number);
   void fail(u32 number, std::string_view reason);
   /// Ends a labelled task of this process as lost, because the program that did its work has died.
   void lose(u32 number);
-  /// Undoes the beginning of a task that claimed no anonymous unit. Its member is expected again.
+  /// Undoes the beginning of a task that claimed no anonymous unit. Its member is expected again, or fails
+  /// again.
   void withdraw(const Effect& begun);
 
   /// Adds one unit that only a task with this label can take. Returns the new count.
@@ -93,6 +100,9 @@ class Tasks : public Object {
   /// Counts the lease off if it has run out. Do so before its holder hears that, or a restart could extend
   /// it.
   Recoveries recover_lease(Lease lease);
+  /// For a claim that was refused: by when the leases that may hold its place will have run out, unless they
+  /// are renewed. The past if there are none.
+  [[nodiscard]] Deadline predecessor_lease_end(std::string_view label) const;
   [[nodiscard]] LeaseSummary leases() const override;
   void extend_leases() override;
 
@@ -100,14 +110,15 @@ class Tasks : public Object {
   [[nodiscard]] bool took_effect(u64 version);
 
   /// The failures after `cleared`, a reading of that cell of the header. `with_unclaimed` adds who never
-  /// came.
+  /// came. Making one reads every slot, so the waits of a process share it.
   [[nodiscard]] TaskFailed report(Pair cleared, bool with_unclaimed);
 
-  /// The slot of a task whose process has died but is not yet gone, or 0. A `fail_fast` wait need not wait
-  /// for it to be counted off.
+  /// The slot of a task whose process has died but is not yet gone, or 0.
+  [[nodiscard]] u32 dying_slot() const;
+  /// The same unless it may be replaced. A `fail_fast` wait need not wait for it to be counted off.
   [[nodiscard]] u32 dying_task() const;
 
-  [[nodiscard]] Shape shape() const override { return {kind(), size_}; }
+  [[nodiscard]] Shape shape() const override;
   void settle() final { settle(Word::from(header().word.load())); }
 
  protected:
@@ -120,15 +131,15 @@ class Tasks : public Object {
     hold_fewer,       // or one fewer.
     lease,            // It is a lease.
     finish,           // Its task succeeded, and it is free.
-    fail,             // It is the record of its own task,
-    lose,             // or of all its tasks, which were lost,
-    fail_counted,     // or of one task that its `counter` held.
+    fail,             // It is the record of its own task, or that member's vacancy,
+    lose,             // or the same for all its tasks, which were lost. If it was a vacancy, that has lapsed.
+    fail_counted,     // It is the record of one task that its `counter` held.
     fail_unrecorded,  // It counts one task fewer, which failed when there was no slot for a record.
     clear,
     expect,        // It is an expected member.
-    hold_member,   // As `hold_one`, and its `counter`, which expected it, is free.
+    hold_member,   // As `hold_one`, and its `counter` is free: an expected member, a vacancy or a failure.
     lease_member,  // The same for `lease`.
-    arrive,        // It is a lease that has arrived at a Barrier.
+    arrive,        // It has arrived at a Barrier.
   };
 
   /// An expected member counts as running, so that no `done` can take it and no zero can pass it by.
@@ -145,10 +156,10 @@ class Tasks : public Object {
     Counts added{};
   };
 
-  /// The word, and the last failure as of that word.
+  /// The word, and the failures that are not cleared as of that word.
   struct Snapshot {
     Word word;
-    Pair failures;
+    FailureSpan failures;
   };
 
   enum class Size { limit, parties };  // What the object's size means.
@@ -166,6 +177,8 @@ class Tasks : public Object {
   [[nodiscard]] virtual u64 concerned_by(const Word& word) const = 0;
   /// Adds what the kind knows of one holder, who is then added to `status`.
   virtual void describe_task(u32 number, Holder& holder, Status& status) const = 0;
+  /// Whether a task that fails or dies in this state is put on record. Otherwise it just ends.
+  [[nodiscard]] virtual bool records_failure(u64 /*state*/) const { return records_failures_; }
 
   static bool is_failure(u32 op) { return op >= u32(Op::fail) && op <= u32(Op::fail_unrecorded); }
   static bool ends_task(u32 op) {
@@ -193,6 +206,8 @@ class Tasks : public Object {
   [[nodiscard]] Snapshot snapshot();
   [[nodiscard]] Effect effect_of(const Word& word) const;
   [[nodiscard]] i64 expected() const { return static_cast<i64>(header().expected.value()); }
+  [[nodiscard]] i64 vacancies() const { return static_cast<i64>(header().vacancies.value()); }
+  [[nodiscard]] bool replaces() const { return replace_within_.count() != 0; }
   [[nodiscard]] bool has_room(const Word& word, u64 place) const;
   [[nodiscard]] bool is_live(Lease lease) const;
   void describe(Status& status) override;
@@ -206,6 +221,18 @@ class Tasks : public Object {
     i64 failure_count;
   };
 
+  // What a new task takes.
+  struct Target {
+    u32 member = 0;        // The slot that it replaces, or 0 for a plain unit.
+    bool by_name = false;  // It must be found by its name later, to be replaced or retried.
+    bool held = false;     // Another task holds the member of its name.
+  };
+
+  struct SharedReport {
+    std::array<u64, 6> key;
+    TaskFailed report;
+  };
+
   [[nodiscard]] Summary summary_since(Pair cleared);
   template <class Plan>
   std::optional<Word> commit_silently(Plan&& plan, const BeforeSwap& before_swap);
@@ -216,20 +243,46 @@ class Tasks : public Object {
   i64 expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap);
   void prepare_lease(Slot& slot, const LeaseTerms& terms);
 
+  // In claims.cpp.
+  [[nodiscard]] Target find_target(const NewTask& task, i64 unclaimed) const;
+  [[nodiscard]] u32 unnamed_vacancy(std::string_view label, bool any_label) const;
+  [[nodiscard]] Target find_target_past_the_dead(const NewTask& task);
+
   // In settle.cpp.
   void settle_slot(const Word& word);
   void settle_failure(const Word& word);
   void settle_member(const Word& word);
+  [[nodiscard]] bool keeps_record(const Slot& failed) const;
 
   // In losses.cpp.
   void recover_held(Probe& probe, Search search, Recoveries& done) final;
   [[nodiscard]] bool has_dead_holder(Probe& /*probe*/) const final { return false; }
   void note_dying(u32 number, u64 seat, int status, Recoveries& done) final;
-  std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done);
+  std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done,
+                              std::optional<u64> as_of_state = {});
+  [[nodiscard]] u64 lapse_vacancies(Deadline now);
+  [[nodiscard]] bool leaves_vacancy(const Slot& failed) const;
+  [[nodiscard]] Change failure_of(u32 number, Op op, u64 state) const;
 
   const Size size_means_;
   const bool records_failures_ = info_of(kind()).records_failures;
+  const std::chrono::nanoseconds replace_within_{header().replace_within};
+  std::optional<SharedReport> last_report_;  // Under a ForkGuard.
 };
+
+// Commits the first change of a slot that was just taken, or gives the slot back.
+template <class Plan>
+std::optional<Word> Tasks::commit_first_use(u32 slot, Plan&& plan, const BeforeSwap& before_swap) {
+  std::optional<Word> word;
+  try {
+    word = commit(plan, before_swap);
+  } catch (const std::exception&) {
+    free_slot(slot);
+    throw;
+  }
+  if (!word) free_slot(slot);
+  return word;
+}
 
 template <class Plan>
 std::optional<Word> Tasks::commit_silently(Plan&& plan, const BeforeSwap& before_swap) {

@@ -27,7 +27,7 @@ u64 lingering_from_now() { return Life::lingering | Life::Detail::put(static_cas
 
 Deadline linger_end(const Object& object, u64 life) {
   if (Life::Phase::get(life) != Life::lingering) return never;
-  return saturating_sum(static_cast<i64>(Life::Detail::get(life)), object.identity().linger_ns);
+  return saturating_sum(static_cast<i64>(Life::Detail::get(life)), linger_ns_of(object));
 }
 
 bool is_within_linger(const Object& object, u64 life) {
@@ -35,8 +35,8 @@ bool is_within_linger(const Object& object, u64 life) {
 }
 
 // What `life` should become. `file` must not be a user's own description, whose lock it would not see.
-u64 next_life(Object& object, const File& file, u64 life) {
-  if (life == life_ended || is_within_linger(object, life)) return life;
+u64 next_life(Object& object, const File& file, u64 life, const Opener& opener = {}) {
+  if (life == life_ended || (is_within_linger(object, life) && !is_over_for(object, opener))) return life;
   if (Life::Phase::get(life) != Life::in_use && Life::Phase::get(life) != Life::lingering)
     object.throw_corrupt("its life is in no known phase");
   if (file.is_locked(open_byte) || object.leases().last_end > Clock::now()) {
@@ -45,14 +45,15 @@ u64 next_life(Object& object, const File& file, u64 life) {
                ? life
                : Life::in_use | Life::Detail::put(static_cast<u64>(now_ns())) | u64{1} << 63;
   }
-  return Life::Phase::get(life) == Life::in_use && object.identity().linger_ns > 0 ? lingering_from_now()
-                                                                                   : life_ended;
+  const bool lingers =
+      Life::Phase::get(life) == Life::in_use && linger_ns_of(object) > 0 && !is_over_for(object, opener);
+  return lingers ? lingering_from_now() : life_ended;
 }
 
 // Brings `life` up to date, and returns whether the object lives.
-bool update_lifetime(Object& object, const File& file) {
+bool update_lifetime(Object& object, const File& file, const Opener& opener = {}) {
   for (u64 life = object.header().life;;) {
-    const u64 next = next_life(object, file, life);
+    const u64 next = next_life(object, file, life, opener);
     if (next == life || object.header().life.compare_exchange_strong(life, next)) return next != life_ended;
   }
 }
@@ -100,6 +101,7 @@ std::map<Object*, u32>& orphans() {
 // Starts the linger or ends the object, if this user was the last. Others do the same for one that dies
 // instead.
 void leave_as_user(Object& object) {
+  note_leaving(object);
   object.leave();
   File file = object.reopen(O_RDWR);
   if (!file || file.is_locked(open_byte)) return;
@@ -146,7 +148,7 @@ std::shared_ptr<Object> build_and_join(const Directory& directory, const std::st
 }
 
 // Whether the name can now be taken. Waits briefly for what is about to go.
-bool frees_up(const std::string& path, int attempt, Patience patience) {
+bool frees_up(const std::string& path, int attempt, Patience patience, const Opener& opener) {
   constexpr int lock_release_attempts = 4;  // The locks of a dead process can outlive it by a millisecond.
   const int unlink_attempts = patience == Patience::brief ? lock_release_attempts : 40;
   {
@@ -154,7 +156,7 @@ bool frees_up(const std::string& path, int attempt, Patience patience) {
     File file = File::open(path, O_RDWR);
     if (!file) return true;
     const std::unique_ptr<Object> object = map_object(file, Role::visitor);
-    if (update_lifetime(*object, file)) {
+    if (update_lifetime(*object, file, opener)) {
       if (object->identity().linger_ns > 0 || attempt >= lock_release_attempts) return false;
     } else if (try_unlink(file)) {
       return true;
@@ -185,7 +187,7 @@ Maintained look_ahead(Object& object, Recoveries recovered = {}) {
 }  // namespace
 
 std::shared_ptr<Object> try_create(const Directory& directory, std::string_view name, Blueprint blueprint,
-                                   std::chrono::nanoseconds linger, Patience patience) {
+                                   std::chrono::nanoseconds linger, Patience patience, const Opener& opener) {
   const std::string path = directory.path_of(name);
   if (linger < linger.zero())
     throw_error(Errc::invalid_argument, name, "the linger is negative; give 0 or more");
@@ -201,11 +203,12 @@ std::shared_ptr<Object> try_create(const Directory& directory, std::string_view 
       if (error.errc() != Errc::no_space || attempt > 0) throw;
       if (sweeps) sweep(directory);
     }
-    if (!frees_up(path, attempt, patience)) return nullptr;
+    if (!frees_up(path, attempt, patience, opener)) return nullptr;
   }
 }
 
-std::shared_ptr<Object> try_open(const Directory& directory, std::string_view name, Role role) {
+std::shared_ptr<Object> try_open(const Directory& directory, std::string_view name, Role role,
+                                 const Opener& opener) {
   const std::string path = directory.path_of(name);
   const ForkGuard guard;
   File file = directory.exists() ? File::open(path, O_RDWR) : File();
@@ -219,7 +222,7 @@ std::shared_ptr<Object> try_open(const Directory& directory, std::string_view na
   }
   std::unique_ptr<Object> object = map_object(file, role);
   // Before our own lock, which would make an expired object look alive to the next opener.
-  if (update_lifetime(*object, file)) {
+  if (update_lifetime(*object, file, opener)) {
     if (role != Role::user) return share(std::move(object), role);
     lock_open_byte(file);
     if (try_mark_in_use(*object)) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "shm/base/limits.hpp"
+#include "shm/objects/runs.hpp"
 #include "shm/owner/object.hpp"
 #include "shm/segment/directory.hpp"
 
@@ -23,11 +24,13 @@ enum class Patience {
 /// each object, which all its handles share.
 [[nodiscard]] std::shared_ptr<Object> try_create(const Directory& directory, std::string_view name,
                                                  Blueprint blueprint, std::chrono::nanoseconds linger,
-                                                 Patience patience = Patience::full);
+                                                 Patience patience = Patience::full,
+                                                 const Opener& opener = {});
 
-/// Null if there is no living object of this name. `role` is `user` or `visitor`.
+/// Null if there is no living object of this name. `role` is `user` or `visitor`. Both calls end a Barrier
+/// that is over for the `opener`.
 [[nodiscard]] std::shared_ptr<Object> try_open(const Directory& directory, std::string_view name,
-                                               Object::Role role);
+                                               Object::Role role, const Opener& opener = {});
 
 /// The same, but throws `not_found`.
 [[nodiscard]] std::shared_ptr<Object> open(const Directory& directory, std::string_view name,

@@ -46,6 +46,8 @@ bool Object::try_take(u32 number, u64 seat) const {
   tag_process(number, seat);
   taken.since.store(std::time(nullptr), std::memory_order_relaxed);
   taken.place.store(0, std::memory_order_relaxed);
+  taken.counter.store(0, std::memory_order_relaxed);
+  taken.name_hash.store(0, std::memory_order_relaxed);
   taken.label.clear();
   taken.address.clear();
   taken.reason.clear();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <convene/status.hpp>
+#include <optional>
 #include <vector>
 
 #include "shm/base/kinds.hpp"
@@ -45,8 +46,15 @@ struct Suspects {
 
 struct LeaseSummary {
   u32 count = 0;
-  Deadline first_end = never;
+  Deadline first_end = never;  // Of a lease or a vacancy.
   Deadline last_end{};
+  Deadline last_vacancy_end{};
+};
+
+/// How far a job has come with an object that serves only one run of it.
+struct Run {
+  bool awaits_parties;  // Not all have joined.
+  u64 last_join;        // A `Moment`, or 0 if only released programs have joined.
 };
 
 /// A segment as this process uses it: with its slots, and recovery after the dead. Each kind derives from it,
@@ -127,6 +135,8 @@ class Object : public SeatedSegment {
   [[nodiscard]] virtual LeaseSummary leases() const = 0;
   /// Gives a full term to every lease that nobody has recovered yet. For a daemon that starts.
   virtual void extend_leases() = 0;
+  /// Only for a Barrier that somebody has joined. Works for a reader.
+  [[nodiscard]] virtual std::optional<Run> run() const { return std::nullopt; }
 
  protected:
   /// Takes from the dead whatever others depend on. Their idle and waiting slots are freed afterwards.

@@ -38,19 +38,29 @@ struct ThreadStatus {
   long threads;  // Of its process.
   bool has_memory;
   int exit_status;
+  u64 start_tick;
 };
+
+// Empty if it cannot be read.
+std::string read_proc_file(const fs::path& path) {
+  const NoCancellation no_cancellation;
+  std::array<char, 2048> bytes{};
+  const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC), {});
+  return file && read(file.descriptor(), bytes.data(), bytes.size() - 1) > 0 ? bytes.data() : "";
+}
+
+using MomentPid = Bits<0, 22>;
+using MomentTick = Bits<22, 42>;
 
 // Empty if the thread is gone, or hidden from us.
 std::optional<ThreadStatus> read_status(const fs::path& thread) {
-  std::array<char, 2048> bytes{};
-  const File file(open((thread / "stat").c_str(), O_RDONLY | O_CLOEXEC), {});
-  if (!file || read(file.descriptor(), bytes.data(), bytes.size() - 1) <= 0) return std::nullopt;
-  const std::string line = bytes.data();
+  const std::string line = read_proc_file(thread / "stat");
   std::istringstream after_name(line.substr(line.rfind(')') + 1));
   const std::vector<std::string> fields(std::istream_iterator<std::string>(after_name), {});
   const auto field = [&](std::size_t number) { return fields[number - 3]; };  // As proc(5) numbers them.
   if (fields.size() < 50) return std::nullopt;
-  return ThreadStatus{field(3) == "Z", std::stol(field(20)), field(23) != "0", std::stoi(field(52))};
+  return ThreadStatus{field(3) == "Z", std::stol(field(20)), field(23) != "0", std::stoi(field(52)),
+                      std::stoull(field(22))};
 }
 
 }  // namespace
@@ -99,6 +109,24 @@ std::optional<int> exit_under_way(pid_t pid) {
   const bool all_ended =
       counted && counted->threads > 0 && std::ranges::count_if(ended, is_still_ended) >= counted->threads;
   return all_ended && exiting ? std::optional(counted->exit_status) : std::nullopt;
+}
+
+u64 Moment::ago(std::chrono::nanoseconds age) {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  const i64 since_boot = std::max<i64>(0, now.tv_sec * 1'000'000'000 + now.tv_nsec - age.count());
+  return MomentTick::put(static_cast<u64>(since_boot / (1'000'000'000 / sysconf(_SC_CLK_TCK))));
+}
+
+// The last field of that file is the pid that was given out last.
+u64 Moment::now() {
+  const std::string load = read_proc_file("/proc/loadavg");
+  return ago({}) | MomentPid::put(std::strtoull(load.c_str() + (load.rfind(' ') + 1), nullptr, 10));
+}
+
+u64 Moment::start_of_this_process() {
+  const std::optional<ThreadStatus> own = read_status("/proc/self");
+  return own ? MomentTick::put(own->start_tick) | MomentPid::put(static_cast<u64>(getpid())) : 0;
 }
 
 }  // namespace convene::shm

@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <sys/types.h>
 
+#include <chrono>
 #include <optional>
 
 #include "shm/base/bits.hpp"
@@ -23,5 +24,14 @@ namespace convene::shm {
 /// The status, as from `waitpid`, of a process that will never run another instruction but whose memory the
 /// kernel is still freeing. Its seat lasts until that is done, at about 75 ms for each GiB.
 [[nodiscard]] std::optional<int> exit_under_way(pid_t pid);
+
+/// Numbers that order the start of a process and other events. The kernel notes a start only to 10 ms, so
+/// pids break the tie.
+struct Moment {
+  [[nodiscard]] static u64 now();
+  [[nodiscard]] static u64 start_of_this_process();
+  /// For a process of another host.
+  [[nodiscard]] static u64 ago(std::chrono::nanoseconds age);
+};
 
 }  // namespace convene::shm

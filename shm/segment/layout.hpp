@@ -130,8 +130,8 @@ enum class Use : u32 {
   idle,       // Taken, but holds nothing that others depend on.
   running,    // `count` tasks of a local process.
   leased,     // One task that lives until the slot's `deadline`, whatever becomes of the seat.
-  failed,     // The record of a failed task. Belongs to nobody.
-  lost,       // The record of `count` lost tasks. Belongs to nobody.
+  failed,     // The record of a failed task, or a vacancy. Belongs to nobody.
+  lost,       // The record of `count` lost tasks, or a vacancy. Belongs to nobody.
   waiting,    // A waiter on any kind but Cond.
   watching,   // A daemon that waits for `count` remote callers.
   queued,     // A Cond waiter. The stamp is its ticket.
@@ -155,10 +155,14 @@ struct Cell {
     return Seat::put(seat) | UseBits::put(static_cast<u64>(use)) | Count::put(count);
   }
   [[nodiscard]] bool holds_tasks() const { return use == Use::running || use == Use::leased; }
-  [[nodiscard]] bool is_record() const { return use == Use::failed || use == Use::lost; }
+  [[nodiscard]] bool has_failed() const { return use == Use::failed || use == Use::lost; }
+  [[nodiscard]] bool is_record() const { return has_failed() && count != 0; }
+  /// A member's record that does not count yet, since it may be replaced. Its `seat` says until when, in
+  /// monotonic milliseconds.
+  [[nodiscard]] bool is_vacancy() const { return has_failed() && count == 0; }
   /// Whether the slot is to be recovered once its seat is dead.
   [[nodiscard]] bool needs_seat() const {
-    return use != Use::free && use != Use::leased && use != Use::expected && !is_record();
+    return use != Use::free && use != Use::leased && use != Use::expected && !has_failed();
   }
   [[nodiscard]] bool is_waiter() const { return use == Use::waiting || use == Use::watching; }
 };
@@ -189,14 +193,25 @@ class Text {
     }
   }
 
+  /// Takes no memory.
+  [[nodiscard]] bool starts_with(std::string_view prefix) const {
+    const auto copy = copy_words();
+    return std::string_view(reinterpret_cast<const char*>(copy.data()), size).starts_with(prefix);
+  }
+
   [[nodiscard]] std::string load() const {
-    std::array<u64, size / sizeof(u64)> copy{};
-    std::ranges::transform(words_, copy.begin(), [](const auto& word) { return word.load(); });
+    const auto copy = copy_words();
     const auto* text = reinterpret_cast<const char*>(copy.data());
     return cut({text, strnlen(text, size)}, size);
   }
 
  private:
+  [[nodiscard]] std::array<u64, size / sizeof(u64)> copy_words() const {
+    std::array<u64, size / sizeof(u64)> copy{};
+    std::ranges::transform(words_, copy.begin(), [](const auto& word) { return word.load(); });
+    return copy;
+  }
+
   std::array<std::atomic<u64>, size / sizeof(u64)> words_;
 };
 
@@ -204,16 +219,19 @@ class Text {
 /// and the doorbell, only its occupant writes it, and before the change that makes others read it.
 struct Slot {
   AtomicPair cell;
-  AtomicPair links;          // A Cond waiter's neighbours, a permit's number, or a Barrier member's arrivals.
-  std::atomic<u64> asleep;   // 0, or who wants a ring: see doorbell.cpp.
-  std::atomic<u64> process;  // See Process.
-  std::atomic<i64> since;    // Unix seconds, for display.
+  // A Cond waiter's neighbours, a permit's number, a Barrier member's arrivals, or a failure's Unix time in
+  // nanoseconds.
+  AtomicPair links;
+  std::atomic<u64> asleep;    // 0, or who wants a ring: see doorbell.cpp.
+  std::atomic<u64> process;   // See Process.
+  std::atomic<i64> since;     // Unix seconds, for display.
   std::atomic<i64> deadline;  // Monotonic nanoseconds: a lease's end, or when a locker began to wait.
   sem_t bell;
-  std::atomic<i64> ttl;        // A lease's length, or a local occupant's `process_tag`.
-  std::atomic<u32> counter;    // The slot that counted a failed task, or that expected a member who has come.
-  std::atomic<u32> name_hash;  // Of an expected member's label.
-  std::atomic<u64> place;      // Where it waits for room, or 0,
+  std::atomic<i64> ttl;  // A lease's length, or a local occupant's `process_tag`.
+  std::atomic<u32>
+      counter;  // The slot that counted a failed task, or that stood for a member before it came.
+  std::atomic<u32> name_hash;   // Of a member's label.
+  std::atomic<u64> place;       // Where it waits for room, or 0,
   std::atomic<u64> next_place;  // and a hint at who came next.
   alignas(64) Text<max_label_bytes> label;
   Text<64> address;

@@ -57,20 +57,23 @@ class CONVENE_API Member {
   /// Leaves, and breaks the barrier with a reason for the others. Later calls do nothing.
   void fail(std::string_view reason);
 
-  /// The number of the phase that the next wait is for.
+  /// The number of the phase that the next wait is for. A replacement begins with the first that has not
+  /// completed.
   [[nodiscard]] std::uint64_t phase() const { return phase_; }
+  /// How many places had been taken again when the phase before that one completed. All members see the same.
+  [[nodiscard]] std::int64_t replacements() const { return replacements_; }
 
  private:
   friend class Barrier;
   friend struct detail::Access;
-  Member(std::shared_ptr<shm::Object> barrier, std::uint32_t slot, std::uint32_t process)
-      : barrier_(std::move(barrier)), slot_(slot), process_(process) {}
+  Member(std::shared_ptr<shm::Object> barrier, std::uint32_t slot);
   [[nodiscard]] const std::shared_ptr<shm::Object>& barrier() const;
   void arrive();
   std::uint64_t complete_phase() {
-    arrived_ = false;
-    return phase_++;
+    begin_phase(phase_ + 1);
+    return phase_ - 1;
   }
+  void begin_phase(std::uint64_t phase);
   [[nodiscard]] bool arrive_and_wait_by(detail::Deadline deadline, const std::stop_token& stop);
   void abandon() noexcept;
 
@@ -78,6 +81,7 @@ class CONVENE_API Member {
   std::uint32_t slot_ = 0;
   std::uint32_t process_ = 0;
   std::uint64_t phase_ = 0;
+  std::int64_t replacements_ = 0;
   bool arrived_ = false;
 };
 
@@ -87,7 +91,11 @@ class CONVENE_API Member {
 ///   convene::Member me = step.join("rank2");
 ///   for (int i = 0; i < n; ++i) { work(i); me.arrive_and_wait(); }
 ///
-/// It has no linger by default, so a rerun starts clean.
+/// With `Options::replace_within`, a member that fails or dies breaks it only if nobody joins in its place in
+/// that time.
+///
+/// A barrier serves one run. Once nobody is using it, a process that started after its last member joined
+/// finds its name free.
 class CONVENE_API Barrier : public detail::Handle {
  public:
   /// `parties` is from 1 to `max_size`. Opening a barrier that was made with another number is `wrong_kind`.
@@ -100,8 +108,9 @@ class CONVENE_API Barrier : public detail::Handle {
                                 const Options& options = {});
   static Barrier open(std::string_view name, const Options& options = {});
 
-  /// Takes the place that `label` names, else one without a name. If there is none, it throws
-  /// `nothing_to_claim`. If the caller dies inside, the place is still free or the barrier is broken.
+  /// Takes the place that `label` names, else one without a name, also if it awaits a replacement. If there
+  /// is none, it throws `nothing_to_claim`. If the caller dies inside, the place is still free or the barrier
+  /// is broken.
   [[nodiscard]] Member join(std::string_view label = {}) const;
 
   /// As it was made.

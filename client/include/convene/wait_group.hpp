@@ -115,8 +115,9 @@ class CONVENE_API WaitGroup : public detail::Handle {
     return *begin_by(Source::start, label, detail::never, stop);
   }
 
-  /// Takes over the member of that name or else one added unit, or throws `nothing_to_claim`. If the caller
-  /// dies inside, the unit is still unclaimed or is a lost task.
+  /// Takes over the member of that name or else one added unit, or throws `nothing_to_claim`. If that member
+  /// has failed or died, this is a retry, and withdraws its failure. If the caller dies inside, the unit is
+  /// still unclaimed or is a lost task.
   [[nodiscard]] Task claim(std::string_view label = {}, const std::stop_token& stop = {}) const {
     return *begin_by(Source::claim, label, detail::never, stop);
   }
@@ -208,6 +209,12 @@ class CONVENE_API WaitGroup : public detail::Handle {
   pid_t spawn_erased(const std::function<void()>& fn, std::string_view label, const RoomOptions& room) const;
   [[nodiscard]] bool wait_by(detail::Deadline deadline, const WaitOptions& how) const;
 };
+
+/// Returns when `fn` has succeeded once under this name, in any process, and says whether that was in this
+/// call. Other callers wait meanwhile, as far as `room` allows. If `fn` throws, this caller gets the
+/// exception. After that or a death, the next caller runs it. The success is kept until the name is removed.
+CONVENE_API bool once(std::string_view name, const std::function<void()>& fn, const Options& options = {},
+                      const RoomOptions& room = {});
 
 /// Tells whoever started this program that it is ready: `WaitGroup::exec` or `convene go` with `until_ready`,
 /// or systemd. False if nobody listens, as when the program was started in another way.
