@@ -50,11 +50,11 @@ class Scenario : public testing::TestWithParam<Route> {
 
   /// Matches a failure that this process reported.
   static auto failure(const std::string& label, const std::string& reason) {
-    return FieldsAre(shown(), label, HasSubstr(reason), false, _);
+    return failure_is(shown(), label, HasSubstr(reason), false, _);
   }
 
   /// Matches the failure of a process that died.
-  static auto death(pid_t pid, const std::string& label) { return FieldsAre(shown(pid), label, _, true, _); }
+  static auto death(pid_t pid, const std::string& label) { return failure_is(shown(pid), label, _, true, _); }
 
   /// Runs `wait` on a new thread, and returns once it is blocked on `object`.
   static auto blocked(const auto& object, auto wait) {

@@ -208,7 +208,7 @@ class Doomed {
   void expect_lost_once() {
     using testing::_;
     EXPECT_THAT(failures_of([&] { waiter_.get(); }),
-                testing::ElementsAre(testing::FieldsAre(0, "silent", _, true, _)));
+                testing::ElementsAre(failure_is(0, "silent", _, true, _)));
   }
 
  private:

@@ -197,7 +197,7 @@ TEST_P(ThreadEnd, FailsItsTask) {
   }).join();
   group.go(GetParam(), "go");
   const auto failed = [](const std::string& label) {
-    return FieldsAre(_, label, HasSubstr("thread was cancelled or exited"), false, "");
+    return failure_is(_, label, HasSubstr("thread was cancelled or exited"), false, "");
   };
   group.spawn(exit_thread, "spawn");
   EXPECT_THAT(reported_by(group), UnorderedElementsAre(failed("start"), failed("go"), failed("spawn")));

@@ -20,7 +20,7 @@ Command shell(const std::string& script) { return {"sh", "-c", script}; }
 Command long_sleep() { return {"sleep", "100"}; }
 
 auto failed(pid_t pid, const std::string& label, const std::string& reason) {
-  return FieldsAre(pid, label, reason, false, "");
+  return failure_is(pid, label, reason, false, "");
 }
 
 // Whether it has also been reaped.
@@ -167,7 +167,7 @@ TEST_F(Exec, AFailureIsNeverASuccessWhereTheParentIgnoresSigchld) {
     static_cast<void>(std::signal(SIGCHLD, SIG_IGN));
     const pid_t pid = group_.exec({"false"});
     const std::vector<Failure> failures = reported_by(group_);
-    ASSERT_THAT(failures, ElementsAre(FieldsAre(pid, "false", _, false, "")));
+    ASSERT_THAT(failures, ElementsAre(failure_is(pid, "false", _, false, "")));
     const bool remembered = failures[0].reason == "exited with status 1";
     EXPECT_TRUE(remembered || failures[0].reason.find("SIGCHLD") != std::string::npos) << failures[0].reason;
     group_.clear_failures();

@@ -121,7 +121,7 @@ inline bool can_take_under(steady_clock::duration limit, const std::function<voi
 }
 
 inline auto lost(pid_t pid, const std::string& label, const std::string& reason = "") {
-  return FieldsAre(pid, label, HasSubstr(reason), true, "");
+  return failure_is(pid, label, HasSubstr(reason), true, "");
 }
 
 inline auto holder(pid_t pid, const std::string& label, std::int64_t tasks) {

@@ -95,7 +95,7 @@ TEST_F(Spawning, AChildFailsByThrowingAndIsLostByDyingOrExiting) {
   const pid_t thrower = group.spawn([] { throw std::runtime_error("no input"); }, "thrower");
   const pid_t dier = group.spawn([] { die(); }, "dier");
   const pid_t exiter = group.spawn([] { ::_exit(0); });
-  EXPECT_THAT(reported_by(group), UnorderedElementsAre(FieldsAre(thrower, "thrower", "no input", false, ""),
+  EXPECT_THAT(reported_by(group), UnorderedElementsAre(failure_is(thrower, "thrower", "no input", false, ""),
                                                        lost(dier, "dier", "SIGKILL"), lost(exiter, "")));
 }
 

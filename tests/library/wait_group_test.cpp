@@ -250,7 +250,7 @@ TEST_F(Groups, AStoppedWaiterDoesNotKeepTheOthersFromNoticingADeath) {
 TEST_F(Groups, AWaiterThatSleptThroughAFailureAndItsClearingStillHearsOfIt) {
   Task task = group().start("bad");
   Child sleeper = blocked(group(), [&] {
-    EXPECT_THAT(reported_by(group()), ElementsAre(FieldsAre(::getppid(), "bad", "why", false, "")));
+    EXPECT_THAT(reported_by(group()), ElementsAre(failure_is(::getppid(), "bad", "why", false, "")));
   });
   sleeper.stop();
   task.fail("why");

@@ -40,7 +40,11 @@ struct Failure {
   std::string address{};  ///< Where a remote worker called from.
   std::chrono::system_clock::time_point time{};  ///< When it was noticed. The epoch where unknown.
 
-  bool operator==(const Failure&) const = default;
+  /// Ignores the time.
+  bool operator==(const Failure& other) const {
+    return pid == other.pid && label == other.label && reason == other.reason && lost == other.lost &&
+           address == other.address;
+  }
 };
 
 /// A labelled task, a lease, all unlabelled tasks of one process, a member of a Barrier, a permit, or the
