@@ -137,9 +137,15 @@ TEST_P(Barriers, AMemberThatIsDestroyedOrFailsBreaksIt) {
   Member failing = step.join("failing");
   static_cast<void>(step.join("destroyed"));
   EXPECT_THAT(reported_to(me), ElementsAre(failure("destroyed", "arrive_and_drop")));
-  failing.fail("out of memory");
-  EXPECT_THAT(reported_to(me), testing::Contains(failure("failing", "out of memory")));
+  failing.fail("it was told");
+  EXPECT_THAT(reported_to(me), ElementsAre(failure("destroyed", "arrive_and_drop")))
+      << "it was broken already";
   EXPECT_ERRC(not_owner, failing.arrive_and_wait());
+
+  const auto other = Barrier::create("other", 2, options);
+  Member survivor = other.join();
+  other.join("failing").fail("out of memory");
+  EXPECT_THAT(reported_to(survivor), ElementsAre(failure("failing", "out of memory")));
 }
 
 TEST_P(Barriers, ACompletedPhaseIsASuccessHoweverLateAMemberAsksAndWhoeverHasGone) {

@@ -13,7 +13,8 @@ TEST_P(Groups, EachMemberIsAnUnclaimedUnitFromTheStart) {
   EXPECT_THAT(first.missing, UnorderedElementsAre("db", "cache", "web"));
   group.expect("queue");
   EXPECT_EQ(group.status().count, 4);
-  EXPECT_THAT(WaitGroup::open_or_create("group", {"other", "names"}, options).status().missing,
+  EXPECT_ERRC(wrong_kind, WaitGroup::open_or_create("group", {"other", "names"}, options));
+  EXPECT_THAT(WaitGroup::open_or_create("group", {"web", "db", "cache"}, options).status().missing,
               UnorderedElementsAre("db", "cache", "web", "queue"));
 }
 

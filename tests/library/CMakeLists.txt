@@ -2,7 +2,8 @@
 add_executable(library_test
   bad_input_test.cpp cond_test.cpp examples_test.cpp fork_test.cpp lock_test.cpp objects_test.cpp
   cancellation_test.cpp crowd_test.cpp early_notice_test.cpp exec_test.cpp guard_test.cpp peers_test.cpp
-  poller_test.cpp resources_test.cpp stress_test.cpp surroundings_test.cpp task_lifetime_test.cpp threads_test.cpp
+  poller_test.cpp replacement_test.cpp reports_test.cpp rerun_test.cpp
+  resources_test.cpp stress_test.cpp surroundings_test.cpp task_lifetime_test.cpp threads_test.cpp
   wait_group_test.cpp)
 target_compile_definitions(library_test PRIVATE CONVENE_EXAMPLES_DIR="$<TARGET_FILE_DIR:example_counter>"
   CONVENE_READY_PROGRAM="$<TARGET_FILE:ready_program>")

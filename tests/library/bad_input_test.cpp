@@ -217,7 +217,7 @@ TEST_F(BadFiles, AShortSegmentIsCorrupt) {
 TEST_F(BadFiles, ANewerSegmentOrOneOfAnotherAbiIsIncompatible) {
   for (const auto& [offset, mention] : {std::pair{8U, "format"}, std::pair{12U, "ABI"}}) {
     Image image = real_group();
-    image.head.at(offset) += 2;
+    image.head.at(offset) += 3;
     plant(image);
     expect_refused(Errc::incompatible, mention);
   }

@@ -120,7 +120,8 @@ inline bool can_take_under(steady_clock::duration limit, const std::function<voi
   return false;
 }
 
-inline auto lost(pid_t pid, const std::string& label, const std::string& reason = "") {
+template <class Pid>
+auto lost(Pid pid, const std::string& label, const std::string& reason = "") {
   return failure_is(pid, label, HasSubstr(reason), true, "");
 }
 

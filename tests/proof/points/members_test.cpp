@@ -25,7 +25,10 @@ TEST(MemberPoints, ANameAppearsWithAllItsMembersOrNotAtAll) {
       mark();
     });
     stage.interrupt();
-    const auto group = WaitGroup::open_or_create("g", ours);
+    std::optional<WaitGroup> opened;
+    const bool is_ours =
+        succeeds_or(Errc::wrong_kind, [&] { opened = WaitGroup::open_or_create("g", ours); });
+    const auto group = is_ours ? std::move(*opened) : WaitGroup::open_or_create("g", theirs);
     const Names found = group.status().missing;
     EXPECT_THAT(found, testing::AnyOf(theirs, stage.finished() ? theirs : ours));
     stage.resume();
@@ -89,7 +92,11 @@ void claim_by_name(Stage& stage, bool again) {
     task.done();
   });
   stage.interrupt();
-  const bool ours = succeeds_or(Errc::nothing_to_claim, [&] { group.claim("db").done(); });
+  const bool ours = group.status().missing.size() == 2;
+  if (ours) group.claim("db").done();
+  if (!ours && !stage.killed()) {
+    EXPECT_ERRC(nothing_to_claim, group.claim("db"));
+  }
   EXPECT_FALSE(ours && stage.finished());
   if (again) group.expect("db");
   churn(group);

@@ -67,7 +67,9 @@ void audit_phases(const Status& status, const PartyLedgers& ledgers) {
     EXPECT_TRUE(ledger.drops_out || ledger.successes + 1 >= status.phase);
     EXPECT_TRUE(!ledger.saw_a_break || ledger.successes == status.phase) << "a phase had two outcomes";
     const auto reports = std::ranges::count(status.failures, ledger.pid.load(), &Failure::pid);
-    EXPECT_THAT(reports, testing::AnyOf(1, ledger.drops_out ? 0 : 1));
+    EXPECT_LE(reports, 1);
+    // One that dies after the break has not caused it, and is not listed.
+    EXPECT_TRUE(ledger.drops_out || !status.failures.empty()) << "a death went unreported";
   }
 }
 

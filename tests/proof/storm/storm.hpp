@@ -33,6 +33,9 @@ class Storm : public testing::Test {
   [[nodiscard]] bool one_in(unsigned odds) { return random_() % odds == 0; }
   [[nodiscard]] Timers draw_timers(bool doomed);
 
+  /// Continues it now and then if it has stopped, and counts it if it was killed.
+  [[nodiscard]] bool has_ended(test::Child& worker);
+
   /// Runs `total` workers, `at_once` at a time, and continues those that stop. Calls `after_an_end` when some
   /// have ended.
   void run_crew(std::size_t total, std::size_t at_once, const std::function<test::Child(std::size_t)>& launch,
@@ -42,9 +45,6 @@ class Storm : public testing::Test {
   std::mt19937_64 random_;
   std::uint64_t kills_ = 0;
   std::uint64_t stops_ = 0;
-
- private:
-  [[nodiscard]] bool has_ended(test::Child& worker);
 };
 
 }  // namespace convene::proof
