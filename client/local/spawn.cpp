@@ -9,6 +9,7 @@
 #include "client/local/children.hpp"
 #include "client/local/streams.hpp"
 #include "shm/base/client_support.hpp"
+#include "shm/base/interruption.hpp"
 #include "shm/kinds/failure_records.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/room_wait.hpp"
@@ -52,6 +53,8 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
     std::optional<shm::ForkGuard> guard;
     std::optional<shm::LooseSeat> seat;
     const auto begin_for_child = [&](shm::u64 place) {
+      // The Ctrl-C that made room, by ending the other children, must not start one more.
+      if (shm::between_naps != nullptr) shm::between_naps();
       guard.emplace();
       const auto begun = group.try_begin({.label = label, .seat = seat.emplace(group).number}, {}, place);
       if (begun) slot = begun->slot;
@@ -65,7 +68,7 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
     const shm::u64 number = seat->number;
     const shm::ForOwnChildOnly inherited(seat->file.descriptor());
     guard.reset();
-    const pid_t pid = fork();
+    const pid_t pid = shm::fork_for_spawn();
     const int error = errno;
     guard.emplace();
     if (pid < 0) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 namespace convene::shm {
 
 /// Lets an interpreter that embeds the library run its signal handlers during a wait, which keeps its place
@@ -7,5 +9,9 @@ namespace convene::shm {
 /// after a signal, and at every tick. Throwing a `std::exception` cancels the wait. Set it before the first
 /// wait.
 inline void (*between_naps)() = nullptr;
+
+/// How `spawn` forks. An interpreter has to prepare for that, and cannot in a fork handler: taking its lock
+/// there deadlocks with the handlers of other libraries.
+inline pid_t (*fork_for_spawn)() = fork;
 
 }  // namespace convene::shm

@@ -31,11 +31,13 @@ class MutexLock final : public Lock {
   }
 
   /// Throws `not_owner`, except once in a child that was forked while its parent held the lock. A thread
-  /// that was cancelled, or has exited, since the lock was taken leaves it dirty, as a death does.
-  void unlock() {
+  /// that was cancelled, or has exited, since the lock was taken leaves it dirty, as a death does. So
+  /// does a caller that was `interrupted`.
+  void unlock(bool interrupted = false) {
     if (locked_by_.load(std::memory_order_relaxed) != this_process()) return unlock_without_holding();
     locked_by_.store(0, std::memory_order_relaxed);
-    const bool cut_short = thread_is_exiting() && !taken_while_exiting_.load(std::memory_order_relaxed);
+    const bool cut_short =
+        interrupted || (thread_is_exiting() && !taken_while_exiting_.load(std::memory_order_relaxed));
     release(cut_short ? Pid::put(static_cast<u64>(pid())) | dirty : clean);
   }
 

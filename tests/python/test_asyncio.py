@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import os
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -87,7 +88,7 @@ def test_a_cancelled_wait_takes_nothing_and_its_arrival_stands(api: Any) -> None
                 await cancel(wait)
             assert await b.arrive_and_wait_async() == await a.arrive_and_wait_async() == 0
             await eventually_async(lambda: not gpus.status().waiters)
-        assert gpus.try_acquire()
+        gpus.try_acquire().release()
 
     run(test())
 
@@ -117,6 +118,83 @@ def test_a_cancellation_that_crosses_a_grant_loses_nothing(turns: int) -> None:
     wg.wait(0)
     with mutex:
         pass
+
+
+@pytest.mark.parametrize("turns", range(5))
+@pytest.mark.parametrize("by_timeout", [False, True])
+def test_such_a_cancellation_is_neither_lost_nor_repeated(turns: int, by_timeout: bool) -> None:
+    gpus = convene.Semaphore.create()
+    timeouts: list[asyncio.Timeout] = []
+
+    async def take() -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as timeout:
+                timeouts.append(timeout)
+                (await gpus.acquire_async()).release()
+        await asyncio.sleep(0.01 if by_timeout else PATIENCE)
+
+    async def test() -> None:
+        with gpus.acquire():
+            taker = asyncio.create_task(take())
+            await eventually_async(lambda: gpus.status().waiters)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        if by_timeout:
+            with suppress(RuntimeError):  # Its block has ended.
+                timeouts[0].reschedule(0)
+            await taker
+        else:
+            await cancel(taker)
+
+    run(test())
+    assert gpus.status().count == 0
+
+
+@pytest.mark.parametrize("semaphore", ["asyncio.Semaphore(1)", "api.Semaphore.create()"])
+def test_a_task_may_run_a_nested_loop(launch: Launch, semaphore: str) -> None:
+    code = f"""
+        import nest_asyncio
+        nest_asyncio.apply()
+        slot, inner = {semaphore}, {semaphore}
+
+        async def use(semaphore, work):
+            async with semaphore:
+                await asyncio.sleep(0)
+                work()
+
+        async def three(semaphore, work):
+            await asyncio.gather(*(use(semaphore, work) for _ in range(3)))
+
+        asyncio.run(three(slot, lambda: asyncio.run(three(inner, lambda: print(end="x")))))
+    """
+    assert launch(code).finish() == "x" * 9
+
+
+@pytest.mark.parametrize("in_own_task", [False, True])
+def test_a_task_that_could_not_retake_a_mutex_unlocks_no_other(launch: Launch, in_own_task: bool) -> None:
+    mutex, cond = convene.Mutex.create("mutex"), convene.Cond.create()
+
+    async def consume(told: asyncio.Event, go_on: asyncio.Event) -> None:
+        async with mutex:
+            with pytest.raises(convene.OwnerDied):
+                await (asyncio.create_task(cond.wait_async(mutex)) if in_own_task else cond.wait_async(mutex))
+            told.set()
+            await go_on.wait()
+
+    async def test() -> None:
+        told, go_on = asyncio.Event(), asyncio.Event()
+        consumer = asyncio.create_task(consume(told, go_on))
+        await eventually_async(cond.waiters)
+        launch("mutex = api.Mutex.open('mutex'); mutex.lock(); os._exit(0)").finish()
+        cond.signal()
+        await told.wait()
+        assert await mutex.repair_async(lambda: None)
+        async with mutex:
+            go_on.set()
+            await consumer
+            assert not mutex.try_lock()
+
+    run(test())
 
 
 def test_one_task_at_a_time_is_a_member() -> None:

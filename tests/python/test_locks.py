@@ -227,3 +227,19 @@ def test_a_mutex_that_cannot_be_retaken_is_not_unlocked(launch: Launch, wait: st
     cond.signal()
     assert waiter.finish() == "told\n"
     assert mutex.repair(lambda: None)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit, KeyError, GeneratorExit])
+def test_a_block_that_is_cut_short_leaves_its_mutex_to_be_repaired(error: type[BaseException]) -> None:
+    mutex = convene.Mutex.create()
+    with pytest.raises(error), mutex:
+        raise error
+    assert mutex.repair(lambda: None) == (error in (KeyboardInterrupt, SystemExit))
+
+
+def test_a_type_may_be_given_by_keyword_and_a_huge_one_is_never_made() -> None:
+    assert value_of(convene.Shared.create(ctype=ctypes.c_int, initial=3)) == 3
+    with pytest.raises(TypeError, match="ctypes type"):
+        convene.Shared.create("x")
+    with pytest.raises(convene.LimitReached, match=str(2**50)):
+        convene.Shared.create(ctype=ctypes.c_char * 2**50)

@@ -2,6 +2,8 @@
 
 import ctypes
 import signal
+import sys
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -61,6 +63,37 @@ def test_ctrl_c_ends_a_wait_for_a_lock(launch: Launch, wait: str) -> None:
         eventually(lambda: mutex.status().waiters + value.status().waiters)
         waiter.signal(signal.SIGINT)
         assert waiter.finish() == "interrupted\n"
+
+
+@pytest.mark.parametrize(
+    "wait", ["cond.wait(mutex)", "wg.wait()", "api.Cond.open('no', appear_timeout=None)"]
+)
+def test_ctrl_c_in_a_wait_leaves_a_mutex_sound(launch: Launch, wait: str) -> None:
+    mutex = convene.Mutex.create("mutex")
+    waiter = launch(f"""
+        mutex, cond, wg = api.Mutex.open("mutex"), api.Cond.create(), api.WaitGroup.create(count=1)
+
+        def interrupt_once_asleep(number, frame):
+            if frame.f_code.co_name in ("wait_for", "wait", "sleep") and seen.pop(frame.f_lasti, False):
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+            seen[frame.f_lasti] = True
+
+        seen = {{}}
+        signal.signal(signal.SIGALRM, interrupt_once_asleep)
+        signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+        try:
+            with mutex:
+                {wait}
+        except KeyboardInterrupt:
+            print("interrupted")
+    """)
+    assert waiter.finish() == "interrupted\n"
+    assert not mutex.repair(lambda: None)
+
+
+def test_a_storm_of_interruptions(api: Any, launch: Launch) -> None:
+    launch([sys.executable, str(Path(__file__).with_name("storm.py")), api.__name__]).finish()
 
 
 def test_an_arrival_outlasts_ctrl_c(api: Any, launch: Launch) -> None:

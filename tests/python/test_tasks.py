@@ -3,6 +3,7 @@
 import math
 import pickle
 import threading
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -120,16 +121,51 @@ def test_a_timeout_ends_the_wait_for_room_and_runs_nothing(api: Any) -> None:
     wg.wait(PATIENCE)
 
 
-def test_go_runs_a_function_as_a_task(api: Any) -> None:
+@pytest.fixture
+def tracebacks(monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]) -> Callable[[], str]:
+    """Give what threads have printed, as they do outside pytest."""
+    monkeypatch.setattr(threading, "excepthook", threading.__excepthook__)
+    return lambda: capsys.readouterr().err
+
+
+def test_go_runs_a_function_as_a_task(api: Any, tracebacks: Callable[[], str]) -> None:
     wg = api.WaitGroup.create()
     results: list[int] = []
+
+    def divide() -> float:
+        return 1 / 0
+
     wg.go(results.append, 7)
-    wg.go(divmod, 1, 0, label="division")
+    wg.go(divide, label="division")
     with pytest.raises(convene.TaskFailed, match=r"division.*ZeroDivisionError"):
         wg.wait(PATIENCE)
     assert results == [7]
+    assert "in divide" in tracebacks()
 
 
+def test_a_task_that_was_told_names_the_cause_once(api: Any, tracebacks: Callable[[], str]) -> None:
+    first, second, third = (api.WaitGroup.create() for _ in range(3))
+    first.start("culprit").fail("disk full")
+    reason = f"stopped because {first.status().failures[0]}"
+
+    def wrap(in_group: bool) -> None:
+        try:
+            second.wait()
+        except convene.TaskFailed as error:
+            raise ExceptionGroup("both", [error, error]) if in_group else RuntimeError("giving up") from error
+
+    with pytest.raises(convene.TaskFailed) as told, second.start():
+        first.wait()
+    third.go(wrap, False)
+    third.go(wrap, True)
+    if api is convene:
+        third.spawn(second.wait)
+    with pytest.raises(convene.TaskFailed) as caught:
+        third.wait(PATIENCE)
+    assert {failure.reason for failure in caught.value.failures} == {reason} == {told.value.reason}
+
+
+@pytest.mark.usefixtures("tracebacks")
 @pytest.mark.parametrize("lazy", LAZY_FUNCTIONS)
 def test_work_that_never_ran_is_no_success(api: Any, lazy: Any) -> None:
     wg = api.WaitGroup.create()
@@ -192,8 +228,8 @@ def test_permits_have_their_own_slots_and_rising_tokens(api: Any) -> None:
         with pytest.raises(TimeoutError):
             gpus.acquire(timeout=0)
         b.release()
-        assert gpus.acquire().slot == b.slot
-        assert gpus.acquire(timeout=PATIENCE).slot == b.slot  # Dropping that one gave it back.
+        with gpus.acquire() as c:
+            assert c.slot == b.slot
         a.check()
     assert api.Semaphore.open("gpus").slots == 2
 

@@ -1,14 +1,13 @@
-"""Local waits under asyncio: one Poller for each event loop, and no thread."""
+"""Local waits under asyncio."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from contextvars import Context, copy_context
-from typing import Any, Self
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from convene import _core
+from convene._polling import PendingWait
 
 _pollers: WeakKeyDictionary[asyncio.AbstractEventLoop, _core.Poller] = WeakKeyDictionary()
 
@@ -26,47 +25,53 @@ def _poller_of(loop: asyncio.AbstractEventLoop) -> _core.Poller:
     return poller
 
 
-class PendingWait(asyncio.Future[Any]):
-    """A wait of the running loop's Poller. The end of its `with` block cancels it.
+class AsyncioWait(PendingWait):
+    """A wait of the running loop's Poller."""
 
-    A plain future wakes its task one turn of the loop later, and a cancellation in between would lose the
-    lock, permit or task that the wait has taken. This one wakes its task at once, from within `dispatch`.
+    _wakeup: _Wakeup | None = None
+
+    async def pause(self, seconds: float | None = None) -> None:
+        if self.over:
+            return
+        self._wakeup = _Wakeup(self)
+        timer = None if seconds is None else self._wakeup.get_loop().call_later(seconds, self._wake)
+        try:
+            await self._wakeup
+        finally:
+            self._wakeup = None
+            if timer is not None:
+                timer.cancel()
+
+    def _poller(self) -> _core.Poller:
+        return _poller_of(asyncio.get_running_loop())
+
+    def _wake(self) -> None:
+        if self._wakeup is not None and not self._wakeup.done():
+            self._wakeup.set_result(None)
+
+
+class _Wakeup(asyncio.Future[None]):
+    """Wakes its task one turn of the loop after the wait is over.
+
+    A cancellation in between would lose the lock, permit or task that the wait has taken. So it is put off
+    until the task has run, as if it had come a moment later.
     """
 
-    _waiter: tuple[Callable[[Any], object], Context] | None = None
-    _pending: _core.Pending | None = None
-
-    def __init__(self, begin: Callable[..., _core.Pending], *args: object) -> None:
+    def __init__(self, wait: PendingWait) -> None:
         super().__init__()
-        self._pending = begin(_poller_of(self.get_loop()), *args, self._finish)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self._pending is not None:
-            self._pending.cancel()
-
-    def add_done_callback(
-        self, callback: Callable[[Self], object], /, *, context: Context | None = None
-    ) -> None:
-        """Also remember the callback, by which a task awaits this."""
-        self._waiter = callback, copy_context() if context is None else context
-        super().add_done_callback(callback, context=self._waiter[1])
+        self._wait = wait
+        self._task = asyncio.current_task()
 
     def cancel(self, msg: Any = None) -> bool:
-        """Cancel the wait at once, so that it takes nothing."""
-        self.__exit__()
+        if self._wait.has_succeeded() and self._task is not None:
+            self.get_loop().call_soon(_cancel_again, self._task, self._task.cancelling(), msg)
+            return True
+        self._wait.cancel()
         return super().cancel(msg)
 
-    def _finish(self, error: BaseException | None, result: object) -> None:
-        waiter, self._waiter = self._waiter, None
-        if waiter is not None and not self.remove_done_callback(waiter[0]):
-            waiter = None
-        if error is None:
-            self.set_result(result)
-        else:
-            self.set_exception(error)
-        if waiter is not None:
-            callback, context = waiter
-            context.run(callback, self)
+
+def _cancel_again(task: asyncio.Task[Any], requests: int, msg: Any) -> None:
+    # The end of an `asyncio.timeout` block withdraws its request.
+    if not task.done() and task.cancelling() >= requests:
+        task.uncancel()
+        task.cancel(msg)

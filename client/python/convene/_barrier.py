@@ -9,32 +9,25 @@ from typing import Self
 from convene import _api, _core, _local
 from convene._api import Duration, Path, parties_and_members
 from convene._core import Poller, seconds
-from convene._local import CREATE, OPEN, OPEN_OR_CREATE, poll
+from convene._local import CREATE, OPEN, OPEN_OR_CREATE
+from convene._polling import poll
 
 
 class Member(_api.Member):
     __doc__ = _api.Member.__doc__
     _handle: Barrier
-
-    def __init__(self, barrier: Barrier, label: str, native: _core.Member) -> None:
-        super().__init__(barrier, label)
-        self._native = native
-
-    @property
-    def phase(self) -> int:
-        return self._native.phase
+    _held: _core.Member
 
     def _arrive(self, timeout: Duration | None, quiet: bool) -> bool:
-        return self._native.arrive_and_wait(self._handle, timeout, quiet)
+        return self._held.arrive_and_wait(self._handle, self._phase, timeout, quiet)
 
     async def _arrive_async(self, timeout: Duration | None) -> None:
-        await poll(Poller.arrive_and_wait, self._native, seconds(timeout))
+        patience = seconds(timeout)
+        if self._phase == self._held.phase:
+            await poll(Poller.arrive_and_wait, self._held, patience)
 
     def _end(self, failure: str | None) -> None:
-        if failure is None:
-            self._native.arrive_and_drop()
-        else:
-            self._native.fail(failure)
+        self._held._end(failure)
 
 
 class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
@@ -79,4 +72,6 @@ class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
         return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0, []))
 
     def join(self, label: str = "") -> Member:
-        return Member(self, label, self._take_place(label))
+        member = _core.wrap(Member, self, label, self._take_place(label))
+        member._phase = member._held.phase  # With no call, no signal handler can run before the return.
+        return member

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from convene import _api, _core, _local
 from convene._api import Duration
+from convene._blocking import is_under_gevent
+from convene._errors import TimedOut
 from convene._mutex import Mutex, lock_async
+from convene._polling import PendingWait, asyncio_wait
 from convene._shared import Guard
 from convene._wait_group import WaitGroup
 
@@ -26,6 +28,9 @@ class Lockable(Protocol):
 
     def release(self) -> object:
         """Let go."""
+
+
+AnyLock = Guard[Any] | Mutex | Lockable
 
 
 class Cond(_core.Cond, _local.PlainHandle):
@@ -66,7 +71,11 @@ class Cond(_core.Cond, _local.PlainHandle):
             hasattr(lock, "acquire") and hasattr(lock, "release")
         ):
             raise TypeError(f"a Cond waits under a guard, a Mutex or a lock, not {type(lock).__name__}")
-        return self._wait(lock, predicate, peers, timeout)
+        if not is_under_gevent():
+            return self._wait(lock, predicate, peers, timeout)
+        from convene._gevent import GeventWait, run
+
+        return run(self._wait_in_loop(GeventWait, lock, predicate, peers, timeout))
 
     async def wait_async(
         self,
@@ -80,44 +89,53 @@ class Cond(_core.Cond, _local.PlainHandle):
         _check(predicate, peers)
         if not isinstance(lock, (Guard, Mutex)):
             raise TypeError(f"wait_async needs a guard or a Mutex, not {type(lock).__name__}")
-        deadline = time.monotonic() + _core.seconds(timeout)
-        if predicate is None:
-            await self._wait_once(lock, None, None, deadline)
-            return
-        while not (predicate() or await self._wait_once(lock, predicate, peers, deadline)):
-            pass
+        if not await self._wait_in_loop(asyncio_wait(), lock, predicate, peers, timeout):
+            _core.throw_timed_out(self)
 
-    async def _wait_once(
-        self, lock: Guard[Any] | Mutex, predicate: Predicate | None, peers: WaitGroup | None, deadline: float
+    async def _wait_in_loop(
+        self,
+        kind: type[PendingWait],
+        lock: AnyLock,
+        predicate: Predicate | None,
+        peers: WaitGroup | None,
+        timeout: Duration | None,
     ) -> bool:
-        """Hold one place in line. Return True if the predicate was found true, and False after a signal."""
-        import asyncio
+        deadline = _core.now() + _core.seconds(timeout)
+        if predicate is not None and predicate():
+            return True
+        while True:
+            # One place in line, which is kept while the predicate is checked.
+            with kind(_core.Poller.wait_on_cond, self, peers, deadline - _core.now()) as signal:
+                while not signal.has_succeeded():
+                    await self._pause_unlocked(
+                        signal, lock, None if predicate is None else _PREDICATE_INTERVAL
+                    )
+                    if signal.has_succeeded() if predicate is None else predicate():
+                        return True
+                    if isinstance(signal.error, TimedOut):
+                        return False
+                    if signal.error is not None:
+                        raise signal.error
 
-        from convene._asyncio import PendingWait
-
-        interval = None if predicate is None else _PREDICATE_INTERVAL
-        with PendingWait(_core.Poller.wait_on_cond, self, peers, deadline - time.monotonic()) as signal:
-            while True:
-                try:
-                    lock.unlock()
-                    try:
-                        await asyncio.wait([signal], timeout=interval)
-                    except asyncio.CancelledError:
-                        signal.cancel()
-                        await _relock(lock)
-                        raise
-                    await _relock(lock)
-                except BaseException:
-                    if signal.done() and not signal.cancelled() and signal.exception() is None:
-                        self.signal()  # It was taken, but will not be acted on.
-                    raise
-                error = signal.exception() if signal.done() else None
-                if signal.done() and error is None:
-                    return False
-                if predicate is not None and predicate():
-                    return True
-                if error is not None:
-                    raise error
+    async def _pause_unlocked(self, signal: PendingWait, lock: AnyLock, seconds: float | None) -> None:
+        holder = lock._holder if isinstance(lock, Mutex) else 0
+        try:
+            lock.unlock() if isinstance(lock, Guard | Mutex) else lock.release()
+            try:
+                await signal.pause(seconds)
+            except GeneratorExit:  # Its loop is gone.
+                if isinstance(lock, Mutex):
+                    lock._note_not_retaken(holder)
+                raise
+            except BaseException:
+                signal.cancel()
+                await _relock(type(signal), lock, holder)
+                raise
+            await _relock(type(signal), lock, holder)
+        except BaseException:
+            if signal.has_succeeded():
+                self.signal()  # It was taken, but will not be acted on.
+            raise
 
 
 def _check(predicate: Predicate | None, peers: WaitGroup | None) -> None:
@@ -127,20 +145,25 @@ def _check(predicate: Predicate | None, peers: WaitGroup | None) -> None:
         raise TypeError("a wait with peers needs a predicate")
 
 
-async def _relock(lock: Guard[Any] | Mutex) -> None:
-    """Take the lock, and put off any cancellation until then."""
+async def _relock(kind: type[PendingWait], lock: AnyLock, holder: int) -> None:
+    """Take the lock for its earlier holder, and put off any cancellation until then."""
     from asyncio import CancelledError
 
+    if not isinstance(lock, Guard | Mutex):
+        lock.acquire()
+        return
     cancellation = None
     while True:
         try:
-            await lock_async(lock, None)
+            await lock_async(lock, None, kind)
             break
         except CancelledError as error:
             cancellation = error
         except BaseException:
             if isinstance(lock, Mutex):
-                lock._note_not_retaken()
+                lock._note_not_retaken(holder)
             raise
+    if isinstance(lock, Mutex):
+        lock._holder = holder
     if cancellation is not None:
         raise cancellation

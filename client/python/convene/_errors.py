@@ -1,10 +1,11 @@
 """An exception for each error."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, ClassVar
 
 from convene import _core
-from convene._status import Failure
+from convene._status import Failure, failure_of
 
 
 class Error(Exception):
@@ -17,8 +18,7 @@ class Error(Exception):
 class TaskFailed(Error):
     """A group has a failure on record, or a barrier is broken.
 
-    `failures` has the oldest 64, and `failure_count` counts them all. `unclaimed` is how many units never
-    ran, and `missing` names the expected members among those.
+    `failure_count` counts the failures, and `unclaimed` the units that never ran.
     """
 
     code = "task_failed"
@@ -32,10 +32,26 @@ class TaskFailed(Error):
         missing: Iterable[str] = (),
     ) -> None:
         super().__init__(message)
-        self.failures = [Failure(*failure) for failure in failures]
         self.failure_count = failure_count
         self.unclaimed = unclaimed
-        self.missing = list(missing)
+        # Thousands of waits may share these tuples, so the lists are made only when asked for.
+        self._failures = tuple(failures)
+        self._missing = tuple(missing)
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        """At most 64, oldest first. Tasks that only stopped because they were told of another come last."""
+        return [failure_of(failure) for failure in self._failures]
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """The expected members among the units that never ran."""
+        return list(self._missing)
+
+    @property
+    def reason(self) -> str:
+        """One line that names the cause, for `fail` in a task that cannot go on."""
+        return _core.reason_for_stopping(self._failures[0]) if self._failures else str(self)
 
 
 class TimedOut(Error, TimeoutError):
@@ -159,4 +175,4 @@ def message_about(name: str, cause_and_cure: str) -> str:
     return f'"{_core.printable(name)}": {cause_and_cure}'
 
 
-_core.set_error_factory(error_of)
+_core.set_error_types(Error, error_of)

@@ -36,10 +36,13 @@ class Handle(_api.Handle):
         *first: object,
         linger: Duration | None = None,
         limit: int | None = None,
+        replace_within: Duration | None = None,
     ) -> Self:
         """Pass `first`, what a new object starts with, to the native constructor."""
         construct: Callable[..., Self] = cls
-        handle = construct(_core.Opening(*how, name, _encode(directory), linger, limit), *first)
+        handle = construct(
+            _core.Opening(*how, name, _encode(directory), linger, limit, replace_within), *first
+        )
         handle._directory = _core.locate(_encode(directory))
         return handle
 
@@ -96,14 +99,6 @@ def _outlive_start(handle: Handle) -> None:
     starter = context.get_spawning_popen() if context else None
     if starter is not None:
         vars(starter).setdefault("_convene_handles", []).append(handle)
-
-
-async def poll(begin: Callable[..., _core.Pending], *args: object) -> Any:
-    """Begin a wait with a method of Poller, and await its result."""
-    from convene._asyncio import PendingWait  # Importing asyncio takes longer than all the rest.
-
-    with PendingWait(begin, *args) as wait:
-        return await wait
 
 
 def status(name: str, *, directory: Path | None = None) -> Status:

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from types import TracebackType
 
 from convene import _api, _core, _local
 from convene._api import Duration
+from convene._blocking import is_under_gevent
 from convene._core import Poller, seconds
 from convene._errors import OwnerDied
-from convene._local import poll
+from convene._polling import PendingWait, poll
 
 
-async def lock_async(lock: _core.Mutex | _core.Guard, timeout: Duration | None) -> None:
-    """Take either kind of lock under asyncio."""
+async def lock_async(
+    lock: _core.Mutex | _core.Guard, timeout: Duration | None, kind: type[PendingWait] | None = None
+) -> None:
+    """Take either kind of lock in an event loop."""
     patience = seconds(timeout)
     if not lock._acquire(0):
-        await poll(Poller.lock, lock, patience)
+        await poll(Poller.lock, lock, patience, kind=kind)
 
 
 class Mutex(_core.Mutex, _local.PlainHandle):
     """A lock for things that you manage yourself. It is not recursive, and any thread may unlock it.
 
     If its holder dies, every attempt to lock raises OwnerDied, naming it, until `repair` has succeeded.
+    So it does after KeyboardInterrupt or SystemExit has left its block, unless that came in a wait.
 
         with convene.Mutex.open_or_create("log"):
             append_to_log()
@@ -47,16 +52,17 @@ class Mutex(_core.Mutex, _local.PlainHandle):
         If `mend` raises, or this process dies in it, the mutex still needs repair.
         """
         _api.check_callable(mend)
+        if is_under_gevent():
+            with suppress(OwnerDied), self:  # Waits for a living holder, which may be another greenlet.
+                return False
         return self._repair(partial(_api.run_to_end, mend))
 
     async def repair_async(self, mend: Callable[[], object]) -> bool:
         """Do as `repair`, but wait for a living holder under asyncio. `mend` is still a plain function."""
         _api.check_callable(mend)
-        try:
+        with suppress(OwnerDied):
             async with self:
                 return False
-        except OwnerDied:
-            pass
         return self.repair(mend)
 
     async def __aenter__(self) -> None:

@@ -8,29 +8,12 @@ from typing import Self
 from convene import _api, _core, _local
 from convene._api import Duration, Path
 from convene._core import Poller, seconds
-from convene._local import CREATE, OPEN, OPEN_OR_CREATE, poll
+from convene._local import CREATE, OPEN, OPEN_OR_CREATE
+from convene._polling import poll
 
 
 class Permit(_api.Permit):
     __doc__ = _api.Permit.__doc__
-
-    def __init__(self, semaphore: Semaphore, label: str, native: _core.Permit) -> None:
-        super().__init__(semaphore, label)
-        self._native = native
-
-    @property
-    def slot(self) -> int:
-        return self._native.slot
-
-    @property
-    def token(self) -> int:
-        return self._native.token
-
-    def check(self) -> None:
-        self._native.check()
-
-    def _end(self, failure: str | None) -> None:
-        self._native.release()
 
 
 class Semaphore(_core.Semaphore, _local.Handle, _api.Semaphore[Permit]):
@@ -39,6 +22,8 @@ class Semaphore(_core.Semaphore, _local.Handle, _api.Semaphore[Permit]):
     with convene.Semaphore.open_or_create("gpus", 2).acquire("train") as permit:
         use_gpu(permit.slot)
     """
+
+    _permit_type = Permit
 
     @classmethod
     def create(
@@ -59,11 +44,6 @@ class Semaphore(_core.Semaphore, _local.Handle, _api.Semaphore[Permit]):
         """Open a semaphore of any size, or raise NotFound after `appear_timeout`."""
         return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0))
 
-    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Permit | None:
-        native = self._take_slot(label, timeout, quiet)
-        return None if native is None else Permit(self, label, native)
-
-    async def _acquire_async(self, label: str, timeout: Duration | None) -> Permit:
+    async def _acquire_async(self, label: str, timeout: Duration | None) -> _core.Permit:
         patience = seconds(timeout)
-        permit = self._acquire(label, 0, True)
-        return permit or Permit(self, label, await poll(Poller.take_slot, self, label, patience))
+        return self._acquire(label, 0, True) or await poll(Poller.take_slot, self, label, patience)

@@ -10,6 +10,7 @@ from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from convene import _api, _core, _local
 from convene._api import Duration, Path
+from convene._errors import LimitReached, message_about
 from convene._local import CREATE, OPEN, OPEN_OR_CREATE
 from convene._mutex import lock_async
 
@@ -67,8 +68,8 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
     @classmethod
     def create(
         cls,
-        name: str,
-        ctype: type,
+        name: str = "",
+        ctype: type | None = None,
         initial: object = None,
         *,
         linger: Duration | None = None,
@@ -99,9 +100,7 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
 
     def lock(self, timeout: Duration | None = None) -> Guard[T]:
         """Take the lock, or raise TimedOut. It is not recursive."""
-        guard: Guard[T] = Guard(self)
-        guard.lock(timeout)
-        return guard
+        return Guard(self)._locked(timeout, False)  # type: ignore[return-value]
 
     def try_lock(self) -> Guard[T] | None:
         """Take the lock only if it is free."""
@@ -109,8 +108,7 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
 
     def try_lock_for(self, timeout: Duration) -> Guard[T] | None:
         """Do as `lock`, but return None at the timeout."""
-        guard: Guard[T] = Guard(self)
-        return guard if guard._acquire(timeout) else None
+        return Guard(self)._locked(timeout, True)
 
     async def lock_async(self, timeout: Duration | None = None) -> Guard[T]:
         """Do as `lock`, under asyncio."""
@@ -132,6 +130,9 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
         linger: Duration | None,
     ) -> Self:
         _check_type(ctype)
+        if (size := ctypes.sizeof(ctype)) > _core.max_shared_bytes:
+            cause = f"a value cannot have {size} bytes; give 1 to {_core.max_shared_bytes}"
+            raise LimitReached(message_about(name, cause))
         first = ctype.__new__(ctype)
         if initial is not None:
             _assign(first, initial)

@@ -22,7 +22,7 @@ class Failure(NamedTuple):
     """A task that did not succeed, or the holder of a Mutex that died.
 
     `lost` means that the worker died or its lease ran out, and did not fail by itself. A remote worker
-    has an `address`, and a `pid` of 0. `str` gives one line for people.
+    has an `address`, and a `pid` of 0. `time` is when it was noticed. `str` gives one line for people.
     """
 
     pid: int
@@ -30,9 +30,10 @@ class Failure(NamedTuple):
     reason: str
     lost: bool
     address: str
+    time: datetime | None = None
 
     def __str__(self) -> str:
-        return _core.describe_failure(*self)
+        return _core.describe_failure(self)
 
 
 class Holder(NamedTuple):
@@ -60,6 +61,8 @@ class Status(NamedTuple):
     `count` is the unclaimed units plus the running tasks. `failures` has the oldest 64. `missing` has the
     expected members that have not come, and for a barrier also those that have not arrived. `size` is a
     group's limit, a semaphore's slots or a barrier's parties. `linger` is in seconds, and may be infinite.
+    So is `replace_within`, which is 0 without that option. `vacancies` has the members that failed or died
+    and may still be replaced.
     """
 
     name: str
@@ -75,10 +78,20 @@ class Status(NamedTuple):
     missing: list[str]
     size: int
     phase: int
+    replace_within: float
+    vacancies: list[Failure]
 
 
-def _time_of(timestamp: int) -> datetime | None:
+def _time_of(timestamp: float) -> datetime | None:
     return datetime.fromtimestamp(timestamp, UTC) if timestamp else None
+
+
+def failure_of(fields: tuple[Any, ...]) -> Failure:
+    """Make a Failure of a tuple, whose time may be a number."""
+    plain: Any = Failure(*fields)
+    return Failure(*fields)._replace(
+        time=_time_of(plain.time) if isinstance(plain.time, float) else plain.time
+    )
 
 
 def status_of(fields: tuple[Any, ...]) -> Status:
@@ -90,6 +103,7 @@ def status_of(fields: tuple[Any, ...]) -> Status:
             Holder(pid, label, tasks, address, _time_of(since), slot if slot >= 0 else None)
             for pid, label, tasks, address, since, slot in plain.holders
         ],
-        failures=[Failure(*failure) for failure in plain.failures],
+        failures=[failure_of(failure) for failure in plain.failures],
+        vacancies=[failure_of(vacancy) for vacancy in plain.vacancies],
         waiting=[Waiter(pid, _time_of(since), daemon) for pid, since, daemon in plain.waiting],
     )

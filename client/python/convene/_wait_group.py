@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Self
 
 from convene import _api, _core, _local
 from convene._api import Duration, Path, count_and_members
+from convene._blocking import is_under_gevent
 from convene._core import Poller, seconds
-from convene._local import CREATE, OPEN, OPEN_OR_CREATE, poll
+from convene._errors import TimedOut
+from convene._local import CREATE, OPEN, OPEN_OR_CREATE
+from convene._polling import poll
 
 
 class Task(_api.Task):
     __doc__ = _api.Task.__doc__
-
-    def __init__(self, group: WaitGroup, label: str, native: _core.Task) -> None:
-        super().__init__(group, label)
-        self._native = native
+    _held: _core.Task
 
     def _end(self, failure: str | None) -> None:
-        if failure is None:
-            self._native.done()
-        else:
-            self._native.fail(failure)
+        self._held._end(failure)
 
 
 class WaitGroup(_core.WaitGroup, _local.Handle, _api.WaitGroup[Task]):
@@ -93,14 +88,15 @@ class WaitGroup(_core.WaitGroup, _local.Handle, _api.WaitGroup[Task]):
     ) -> int:
         """Run `function(*args)` in a forked child, as a task that is owned at every instant. Return its pid.
 
-        It succeeds by returning or by `sys.exit(0)`, and fails by raising. Waits on the group reap it.
-        As after `os.fork`, it must not need a lock that another thread may have held. `timeout` bounds only
-        the wait for room under a limit.
+        The child begins and ends as a `multiprocessing.Process` does, and its task ends after that. It
+        succeeds by returning or by `sys.exit(0)`, and fails by raising. Waits on the group reap it. As after
+        `os.fork`, it must not need a lock that another thread may have held. `timeout` bounds only the wait
+        for room under a limit.
         """
+        from convene._child import prepare  # multiprocessing is slow to import.
+
         _api.check_callable(function)
-        with suppress(OSError):
-            _flush_streams()
-        return self._spawn(partial(_run_child, function, args), label, timeout)
+        return _when_room(partial(self._spawn, prepare(function, args, label), label), timeout)
 
     def exec(
         self,
@@ -122,39 +118,26 @@ class WaitGroup(_core.WaitGroup, _local.Handle, _api.WaitGroup[Task]):
             raise TypeError(f"a command must be a list of words, not {type(command).__name__}")
         words = [os.fsencode(word) for word in command]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in dict(environment or {}).items()}
-        return self._exec(words, label, bool(until_ready), variables, os.fsencode(working_directory), timeout)
+        start = partial(
+            self._exec, words, label, bool(until_ready), variables, os.fsencode(working_directory)
+        )
+        return _when_room(start, timeout)
 
     def _begin(self, claim: bool, label: str, timeout: Duration | None, quiet: bool) -> Task | None:
-        native = self._take_unit(claim, label, timeout, quiet)
-        return None if native is None else Task(self, label, native)
+        return _core.wrap(Task, self, label, self._take_unit(claim, label, timeout, quiet))
 
     async def _begin_async(self, claim: bool, label: str, timeout: Duration | None) -> Task:
         patience = seconds(timeout)
-        task = self._begin(claim, label, 0, True)
-        return task or Task(self, label, await poll(Poller.take_unit, self, claim, label, patience))
+        return self._begin(claim, label, 0, True) or _core.wrap(
+            Task, self, label, await poll(Poller.take_unit, self, claim, label, patience)
+        )
 
     async def _wait_async(self, timeout: Duration | None, fail_fast: bool, keep_going: bool) -> None:
         await poll(Poller.wait_on_group, self, fail_fast, keep_going, seconds(timeout))
 
 
-def _flush_streams() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(AttributeError, ValueError):  # It is missing or closed.
-            stream.flush()
-
-
-def _run_child(function: Callable[..., object], args: tuple[object, ...]) -> str | None:
-    """Return why the child failed, if it did."""
-    failure = None
-    try:
-        _api.run_to_end(function, *args)
-    except SystemExit as leaving:
-        failure = None if leaving.code in (None, 0) else _api.reason_of(leaving)
-    except BaseException as error:
-        failure = _api.reason_of(error)
-        sys.excepthook(type(error), error, error.__traceback__)
-    try:
-        _flush_streams()
-    except OSError as error:
-        return failure or _api.reason_of(error)
-    return failure
+def _when_room(start: Callable[[Duration | None], int], timeout: Duration | None) -> int:
+    """Start a process. A Poller cannot wait for that, so a greenlet tries again and again."""
+    if is_under_gevent():
+        return _api.await_name(partial(start, 0), timeout, (TimedOut,))
+    return start(timeout)

@@ -8,7 +8,8 @@
 namespace convene::python {
 namespace {
 
-// Never released, since a daemon thread may need it while the interpreter exits.
+// Never released, since a daemon thread may need them while the interpreter exits.
+nb::handle error_base;
 nb::handle error_factory;
 
 [[noreturn]] void throw_wrong_type(const char* what, const char* wanted, nb::handle given) {
@@ -30,7 +31,9 @@ double seconds_of(nb::handle duration) {
          1e-6 * PyDateTime_DELTA_GET_MICROSECONDS(object);
 }
 
-auto to_timestamp(std::chrono::sys_seconds time) { return time.time_since_epoch().count(); }
+double to_timestamp(std::chrono::system_clock::time_point time) {
+  return std::chrono::duration<double>(time.time_since_epoch()).count();
+}
 
 }  // namespace
 
@@ -75,7 +78,7 @@ nb::object to_python(std::string_view text) {
 
 nb::object to_python(const Failure& failure) {
   return nb::make_tuple(failure.pid, to_python(failure.label), to_python(failure.reason), failure.lost,
-                        to_python(failure.address));
+                        to_python(failure.address), to_timestamp(failure.time));
 }
 
 nb::object to_python(const Holder& holder) {
@@ -91,19 +94,34 @@ nb::object to_python(const Status& status) {
   return nb::make_tuple(to_python(status.name), static_cast<int>(status.kind), status.count, status.unclaimed,
                         status.waiters, to_python(status.holders), to_python(status.failures),
                         status.failure_count, to_python(status.waiting), to_seconds(status.linger),
-                        to_python(status.missing), status.size, status.phase);
+                        to_python(status.missing), status.size, status.phase,
+                        to_seconds(status.replace_within), to_python(status.vacancies));
 }
 
-void set_error_factory(nb::object factory) { error_factory = factory.release(); }
+void set_error_types(nb::object base, nb::object factory) {
+  error_base = base.release();
+  error_factory = factory.release();
+}
+
+nb::handle error_type() { return error_base; }
 
 nb::object to_python(const Error& error) {
   const nb::object code = to_python(to_string(error.errc()));
   const nb::object message = to_python(error.what());
   const auto* failed = dynamic_cast<const TaskFailed*>(&error);
   if (failed == nullptr) return call(error_factory, code, message);
-  return call(error_factory, code, message,
-              nb::make_tuple(to_python(failed->failures()), failed->failure_count(), failed->unclaimed(),
-                             to_python(failed->missing())));
+  // All waits that one break ends have the same report, which is converted once. The copy keeps its address.
+  static auto& last = *new std::optional<std::pair<TaskFailed, nb::object>>;
+  if (last && &last->first.missing() == &failed->missing())
+    return call(error_factory, code, message, nb::object(last->second));
+  const nb::object details = nb::make_tuple(nb::tuple(to_python(failed->failures())), failed->failure_count(),
+                                            failed->unclaimed(), nb::tuple(to_python(failed->missing())));
+  last.emplace(*failed, details);
+  return call(error_factory, code, message, details);
+}
+
+void throw_about(const std::string& name, Errc code, const char* cause_and_cure) {
+  throw Error(code, '"' + printable(name) + "\": " + cause_and_cure);
 }
 
 void throw_timed_out(const detail::Handle& handle) {

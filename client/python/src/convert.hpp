@@ -36,8 +36,9 @@ nb::list to_python(const std::vector<Item>& items) {
   return list;
 }
 
-/// `factory` makes the Python exception for an Error, as convene/_errors.py says.
-void set_error_factory(nb::object factory);
+/// `factory` makes the Python exception for an Error, as convene/_errors.py says. `base` is their base class.
+void set_error_types(nb::object base, nb::object factory);
+nb::handle error_type();
 /// The exception object for an Error.
 nb::object to_python(const Error& error);
 
@@ -67,6 +68,7 @@ nb::class_<Object> bind_handle(nb::module_& module, const char* name) {
            [](const Object& object) { return to_python(without_gil([&] { return object.status(); })); });
 }
 
+[[noreturn]] void throw_about(const std::string& name, Errc code, const char* cause_and_cure);
 /// Throws `timed_out`, with who is missing.
 [[noreturn]] void throw_timed_out(const detail::Handle& handle);
 

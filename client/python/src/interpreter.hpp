@@ -5,7 +5,9 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 
 namespace convene::python {
 
@@ -41,14 +43,45 @@ nb::object call(nb::handle function, const Handles&... arguments) {
       [&] { return PyObject_Vectorcall(function.ptr(), pointers.data(), pointers.size(), nullptr); }));
 }
 
+template <std::size_t size>
+struct Literal {
+  constexpr Literal(const char (&given)[size]) {
+    std::copy_n(given, size, text);
+  }                   // NOLINT: a string literal.
+  char text[size]{};  // NOLINT
+};
+
+/// A name as a str that is made only once.
+template <Literal name>
+nb::handle interned() {
+  static PyObject* const text = PyUnicode_InternFromString(name.text);
+  return text;
+}
+
+/// An object of that type, without `__init__`.
+nb::object blank_of(nb::handle type);
+
+/// Stands for a thread, an asyncio task or a greenlet. It is never 0.
+using Caller = std::uintptr_t;
+Caller this_caller();
+
+/// Python runs signal handlers on no other.
+inline bool is_main_thread() { return gettid() == getpid(); }
+
+/// Runs the signal handlers that are due, as a part of a wait, and throws what they raise.
+void check_signals_in_wait();
+/// A Mutex needs no repair after such an exception.
+void mark_as_raised_in_wait(nb::handle error);
+bool was_raised_in_wait(nb::handle error);
+
 /// The scope of a call that may block. While it has released the GIL, the call's waits run Python's signal
 /// handlers, and end with what those raise. The thread has the GIL again when the scope ends.
 class BlockingScope {
  public:
-  BlockingScope();
+  BlockingScope() = default;
   BlockingScope(const BlockingScope&) = delete;
   BlockingScope& operator=(const BlockingScope&) = delete;
-  ~BlockingScope();
+  ~BlockingScope() { restore_gil(); }
 
   /// Either does nothing if it is already so.
   void release_gil();
@@ -61,7 +94,6 @@ class BlockingScope {
  private:
   static void run_signal_handlers();
 
-  BlockingScope* outer_;  // A predicate or a signal handler may block too.
   PyThreadState* released_ = nullptr;
 };
 

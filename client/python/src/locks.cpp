@@ -2,21 +2,42 @@
 
 #include <cstring>
 
+#include "client/local/access.hpp"
+#include "client/python/src/gevent.hpp"
+#include "shm/kinds/mutex_lock.hpp"
+
 namespace convene::python {
 namespace {
 
 using namespace nb::literals;
 
-[[noreturn]] void throw_about(const detail::Handle& handle, Errc code, const char* cause_and_cure) {
-  throw Error(code, '"' + printable(handle.name()) + "\": " + cause_and_cure);
+// How many changes have been rolled back by SystemExit or by dropping their guards. Neither tells the
+// program.
+std::uint64_t lost_changes = 0;
+
+bool is_a(nb::handle error, PyObject* type) { return PyErr_GivenExceptionMatches(error.ptr(), type) != 0; }
+
+// Tries first with the GIL, since getting it back from a busy thread takes milliseconds.
+template <class Lock>
+bool acquire(nb::pointer_and_handle<Lock> lock, Duration timeout) {
+  if (lock.p->try_acquire()) return true;
+  if (timeout <= Duration::zero()) return false;
+  if (const auto result = wait_under_gevent("lock", timeout, lock.h)) return !result->is_none();
+  BlockingScope scope;
+  scope.release_gil();
+  if (!lock.p->acquire_in(scope, timeout)) return false;
+  try {
+    check_signals_in_wait();  // Or the Ctrl-C that ended the last holder would be raised under the lock.
+  } catch (const nb::python_error&) {
+    lock.p->release();
+    throw;
+  }
+  return true;
 }
 
 template <class Lock>
-bool acquire_blocking(Lock& lock, Duration timeout) {
-  if (timeout <= Duration::zero()) return false;
-  BlockingScope scope;
-  scope.release_gil();
-  return lock.acquire_in(scope, timeout);
+bool acquire_for(nb::pointer_and_handle<Lock> lock, nb::handle timeout) {
+  return acquire(lock, duration_of(timeout));
 }
 
 // Any object with `acquire` and `release`, such as a lock of multiprocessing.
@@ -42,6 +63,7 @@ template <class Lock>
 struct LockWithGil {
   Lock& target;
   BlockingScope& scope;
+  Caller holder = 0;
 
   void lock() {
     scope.release_gil();
@@ -49,11 +71,14 @@ struct LockWithGil {
       static_cast<void>(target.acquire_in(scope, forever));
     } catch (const std::exception&) {
       scope.restore_gil();
-      if constexpr (std::is_same_v<Lock, TrackedMutex>) target.note_not_retaken();
+      if constexpr (std::is_same_v<Lock, TrackedMutex>) target.note_not_retaken(holder);
       throw;
     }
+    if constexpr (std::is_same_v<Lock, TrackedMutex>) target.holder = holder;
+    check_signals_in_wait();
   }
   void unlock() {
+    if constexpr (std::is_same_v<Lock, TrackedMutex>) holder = target.holder;
     target.release();
     scope.release_gil();
   }
@@ -95,54 +120,40 @@ bool repair(const TrackedMutex& mutex, nb::handle mend) {
   });
 }
 
-// Locking and unlocking are native all the way. That is faster, and Python raises KeyboardInterrupt neither
-// between a native `__enter__` and its block nor before a native `__exit__`.
+// Locking and unlocking are native all the way, for the reason in interruptions.hpp.
 void bind_mutex(nb::module_& module) {
   bind_handle<TrackedMutex>(module, "Mutex")
       .def("__init__",
            [](TrackedMutex* self, const Opening& opening) { new (self) TrackedMutex(opening.open<Mutex>()); })
       .def(
           "lock",
-          [](TrackedMutex& mutex, nb::handle timeout) {
-            if (!mutex.acquire(duration_of(timeout))) throw_timed_out(mutex);
+          [](nb::pointer_and_handle<TrackedMutex> mutex, nb::handle timeout) {
+            if (!acquire_for(mutex, timeout)) throw_timed_out(*mutex.p);
           },
           "timeout"_a = nb::none(), "Take the lock. Raise OwnerDied if a holder has died, or TimedOut.")
       .def("unlock", &TrackedMutex::release, "Let go. Raise NotOwner unless this process holds the lock.")
-      .def("__enter__", [](TrackedMutex& mutex) { static_cast<void>(mutex.acquire(forever)); })
+      .def("__enter__", [](nb::pointer_and_handle<TrackedMutex> mutex) { acquire(mutex, forever); })
       .def(
-          "__exit__", [](TrackedMutex& mutex, nb::handle, nb::handle, nb::handle) { mutex.leave(); },
+          "__exit__",
+          [](TrackedMutex& mutex, nb::handle, nb::handle error, nb::handle) { mutex.leave(error); },
           nb::arg().none(), nb::arg().none(), nb::arg().none())
-      .def(
-          "_acquire",
-          [](TrackedMutex& mutex, nb::handle timeout) { return mutex.acquire(duration_of(timeout)); },
-          "timeout"_a.none())
+      .def("_acquire", &acquire_for<TrackedMutex>, "timeout"_a.none())
+      .def_rw("_holder", &TrackedMutex::holder)
       .def("_note_not_retaken", &TrackedMutex::note_not_retaken)
       .def("_repair", &repair);
 }
 
-PyObject* value_attribute() {
-  static PyObject* const name = PyUnicode_InternFromString("value");
-  return name;
-}
-
 nb::object get_value(Guard& guard) {
   nb::object copy = guard.copy();
-  return guard.shared().is_simple ? nb::getattr(copy, nb::handle(value_attribute())) : copy;
+  return guard.shared().is_simple ? nb::getattr(copy, interned<"value">()) : copy;
 }
 
 void set_value(nb::pointer_and_handle<Guard> guard, nb::handle value) {
   if (guard.p->shared().is_simple && (PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()))) {
-    nb::setattr(guard.p->copy(), nb::handle(value_attribute()), value);
+    nb::setattr(guard.p->copy(), interned<"value">(), value);
   } else {
     call(guard.h.attr("_assign"), value);
   }
-}
-
-// Without `__init__`, which may want arguments.
-nb::object blank_of(nb::handle type) {
-  auto* const slots = reinterpret_cast<PyTypeObject*>(type.ptr());
-  const nb::tuple arguments;
-  return checked(enter_python([&] { return slots->tp_new(slots, arguments.ptr(), nullptr); }));
 }
 
 void bind_shared(nb::module_& module) {
@@ -164,8 +175,8 @@ void bind_shared(nb::module_& module) {
       .def(nb::init<nb::pointer_and_handle<TypedShared>>())
       .def(
           "lock",
-          [](Guard& guard, nb::handle timeout) {
-            if (!guard.acquire(duration_of(timeout))) throw_timed_out(guard.shared());
+          [](nb::pointer_and_handle<Guard> guard, nb::handle timeout) {
+            if (!acquire_for(guard, timeout)) throw_timed_out(guard.p->shared());
           },
           "timeout"_a = nb::none(), "Take the lock again, or raise TimedOut.")
       .def("unlock", &Guard::release, "Commit the value and let go.")
@@ -173,18 +184,22 @@ void bind_shared(nb::module_& module) {
       .def("owns_lock", &Guard::owns_lock, "Tell whether this guard holds the lock.")
       .def("__enter__",
            [](nb::pointer_and_handle<Guard> self) {
-             if (!self.p->owns_lock()) static_cast<void>(self.p->acquire(forever));
+             if (!self.p->owns_lock()) acquire(self, forever);
              return nb::borrow(self.h);
            })
       .def(
-          "__exit__",
-          [](Guard& guard, nb::handle type, nb::handle, nb::handle) {
-            if (guard.owns_lock()) type.is_none() ? guard.release() : guard.rollback();
-          },
+          "__exit__", [](Guard& guard, nb::handle, nb::handle error, nb::handle) { guard.leave(error); },
           nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("_acquire", &acquire_for<Guard>, "timeout"_a.none())
+      // Returns the guard, so that no variable has to hold it, which a traceback would keep.
       .def(
-          "_acquire", [](Guard& guard, nb::handle timeout) { return guard.acquire(duration_of(timeout)); },
-          "timeout"_a.none())
+          "_locked",
+          [](nb::pointer_and_handle<Guard> guard, nb::handle timeout, bool quiet) -> nb::object {
+            if (acquire_for(guard, timeout)) return nb::borrow(guard.h);
+            if (!quiet) throw_timed_out(guard.p->shared());
+            return nb::none();
+          },
+          "timeout"_a.none(), "quiet"_a)
       .def("_name", [](const Guard& guard) { return to_python(guard.shared().name()); })
       .def("_copy", &Guard::copy)
       .def_prop_rw(
@@ -195,21 +210,26 @@ void bind_shared(nb::module_& module) {
 
 }  // namespace
 
-bool TrackedMutex::acquire(Duration timeout) {
-  if (!try_lock()) return acquire_blocking(*this, timeout);
-  note_locked();
+bool TrackedMutex::try_acquire() {
+  if (!try_lock()) return false;
+  note_locked(this_caller());
   return true;
 }
 
 bool TrackedMutex::acquire_in(BlockingScope& scope, Duration timeout) {
   const bool locked = try_lock_for(timeout);
   scope.restore_gil();
-  if (locked) note_locked();
+  if (locked) note_locked(this_caller());
   return locked;
 }
 
-void TrackedMutex::leave() {
-  if (!forget_this_thread()) unlock();
+// These two end a program as a signal would, at a point that it did not choose or without its clean-up.
+void TrackedMutex::leave(nb::handle error) {
+  if (forget(this_caller())) return;
+  const bool interrupted = !error.is_none() &&
+                           (is_a(error, PyExc_KeyboardInterrupt) || is_a(error, PyExc_SystemExit)) &&
+                           !was_raised_in_wait(error);
+  detail::object_of<shm::MutexLock>(*this).unlock(interrupted);
 }
 
 Guard::~Guard() {
@@ -217,7 +237,7 @@ Guard::~Guard() {
   const nb::error_scope raised;
   bool changed = false;
   try {
-    changed = copy_ && std::memcmp(bytes_of_copy(), locked_->get(), shared_.layout().size) != 0;
+    changed = is_changed();
     locked_->rollback();
   } catch (const std::exception&) {
     return;  // Only a commit writes to the shared value, so the destructor of `locked_` changes nothing.
@@ -228,13 +248,14 @@ Guard::~Guard() {
                         "use `with shared.lock() as guard:`",
                         1);
   };
+  lost_changes += changed ? 1 : 0;
   if (changed && enter_python(warn) != 0) PyErr_WriteUnraisable(nullptr);
 }
 
-bool Guard::acquire(Duration timeout) {
+bool Guard::try_acquire() {
   if (owns_lock())
-    throw_about(shared_, Errc::invalid_argument, "this guard already holds the lock; unlock it first");
-  return adopt(shared_.try_lock()) || acquire_blocking(*this, timeout);
+    throw_about(shared_.name(), Errc::invalid_argument, "this guard already holds the lock; unlock it first");
+  return adopt(shared_.try_lock());
 }
 
 bool Guard::acquire_in(BlockingScope& scope, Duration timeout) {
@@ -257,6 +278,17 @@ void Guard::release() {
 
 void Guard::rollback() { locked().rollback(); }
 
+void Guard::leave(nb::handle error) {
+  if (!owns_lock()) return;
+  if (error.is_none()) return release();
+  if (is_a(error, PyExc_SystemExit) && is_changed()) ++lost_changes;
+  rollback();
+}
+
+bool Guard::is_changed() {
+  return copy_ && std::memcmp(bytes_of_copy(), locked().get(), shared_.layout().size) != 0;
+}
+
 nb::object Guard::copy() {
   nb::object blank = copy_ ? nb::object() : blank_of(shared_.type);
   const std::byte* value = locked().get();  // Throws unless the lock is held.
@@ -268,7 +300,8 @@ nb::object Guard::copy() {
 }
 
 SharedBytes::Guard& Guard::locked() {
-  if (!locked_) throw_about(shared_, Errc::not_owner, "this guard does not hold the lock; call lock() first");
+  if (!locked_)
+    throw_about(shared_.name(), Errc::not_owner, "this guard does not hold the lock; call lock() first");
   return *locked_;
 }
 
@@ -284,6 +317,7 @@ void* Guard::bytes_of_copy() const {
 }
 
 void bind_locks(nb::module_& module) {
+  module.def("lost_changes", [] { return lost_changes; });
   bind_mutex(module);
   bind_shared(module);
   bind_handle<Cond>(module, "Cond")

@@ -4,36 +4,40 @@
 
 #include <convene/convene.hpp>
 #include <optional>
-#include <thread>
-#include <vector>
+#include <set>
 
 #include "client/python/src/convert.hpp"
 
 namespace convene::python {
 
-/// A Mutex that knows for which threads a Cond could not retake it. The end of their `with` blocks must not
-/// unlock it, since another thread may hold it by then.
+/// A Mutex that knows for which callers a Cond could not retake it. The end of their `with` blocks must not
+/// unlock it, since another may hold it by then.
 class TrackedMutex : public Mutex {
  public:
   explicit TrackedMutex(Mutex mutex) : Mutex(std::move(mutex)) {}
 
-  /// Tries first with the GIL, since getting it back from a busy thread takes milliseconds.
-  [[nodiscard]] bool acquire(Duration timeout);
+  [[nodiscard]] bool try_acquire();
   /// Blocks in `scope`, and returns with the GIL.
   [[nodiscard]] bool acquire_in(BlockingScope& scope, Duration timeout);
   void release() const { unlock(); }
-  /// The end of a `with` block.
-  void leave();
+  /// The end of a `with` block, with its exception or None.
+  void leave(nb::handle error);
 
-  void note_locked() { static_cast<void>(forget_this_thread()); }
-  void note_not_retaken() { not_retaken_by_.push_back(std::this_thread::get_id()); }
+  void note_locked(Caller caller) {
+    holder = caller;
+    static_cast<void>(forget(caller));
+  }
+  void note_not_retaken(Caller caller) { not_retaken_by_.insert(caller); }
+
+  /// Who locked it last. That need not be who waits on a Cond under it, as with `asyncio.wait_for`.
+  Caller holder = 0;
 
  private:
-  [[nodiscard]] bool forget_this_thread() {
-    return !not_retaken_by_.empty() && std::erase(not_retaken_by_, std::this_thread::get_id()) > 0;
+  [[nodiscard]] bool forget(Caller caller) {
+    return !not_retaken_by_.empty() && not_retaken_by_.erase(caller) > 0;
   }
 
-  std::vector<std::thread::id> not_retaken_by_;
+  std::set<Caller> not_retaken_by_;
 };
 
 /// A Shared with the ctypes type of its value.
@@ -58,13 +62,15 @@ class Guard {
   ~Guard();
 
   /// As in TrackedMutex.
-  [[nodiscard]] bool acquire(Duration timeout);
+  [[nodiscard]] bool try_acquire();
   [[nodiscard]] bool acquire_in(BlockingScope& scope, Duration timeout);
   /// Takes over the lock, if there is one.
   bool adopt(std::optional<SharedBytes::Guard> locked);
   /// Commits.
   void release();
   void rollback();
+  /// The end of a `with` block, with its exception or None.
+  void leave(nb::handle error);
 
   [[nodiscard]] bool owns_lock() const { return locked_ && locked_->owns_lock(); }
   [[nodiscard]] const TypedShared& shared() const { return shared_; }
@@ -73,6 +79,7 @@ class Guard {
 
  private:
   [[nodiscard]] SharedBytes::Guard& locked();
+  [[nodiscard]] bool is_changed();
   [[nodiscard]] void* bytes_of_copy() const;
 
   nb::object owner_;

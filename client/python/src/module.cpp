@@ -1,7 +1,9 @@
 // convene._core, the native half of the package. convene/_core.pyi gives its types.
 
 #include "client/python/src/convert.hpp"
+#include "client/python/src/interruptions.hpp"
 #include "client/python/src/locks.hpp"
+#include "client/python/src/permits.hpp"
 #include "client/python/src/poller.hpp"
 #include "client/python/src/tasks.hpp"
 #include "shm/base/client_support.hpp"
@@ -32,15 +34,17 @@ void bind_objects(nb::module_& module) {
       .def(
           "__init__",
           [](Opening* self, bool may_open, bool may_create, nb::handle name, const nb::bytes& directory,
-             nb::handle linger, nb::handle limit) {
+             nb::handle linger, nb::handle limit, nb::handle replace_within) {
             using enum detail::Opening;
             Options options = in_directory(directory);
             if (!linger.is_none()) options.linger = duration_of(linger);
             if (!limit.is_none()) options.limit = integer_of(limit);
+            if (!replace_within.is_none()) options.replace_within = duration_of(replace_within);
             const detail::Opening how = !may_open ? create : may_create ? open_or_create : open;
             new (self) Opening{how, text_of(name, "a name"), std::move(options)};
           },
-          "may_open"_a, "may_create"_a, "name"_a.none(), "directory"_a, "linger"_a.none(), "limit"_a.none());
+          "may_open"_a, "may_create"_a, "name"_a.none(), "directory"_a, "linger"_a.none(), "limit"_a.none(),
+          "replace_within"_a.none());
 
   module.def("locate", [](const nb::bytes& directory) {
     const std::string path = shm::locate_directory(bytes_of(directory)).path;
@@ -64,19 +68,25 @@ void bind_objects(nb::module_& module) {
   module.def("notify_ready", [] { return without_gil(notify_ready); });
 }
 
+Failure failure_of(const nb::tuple& fields) {
+  return {static_cast<pid_t>(integer_of(fields[0])), text_of(fields[1], "a label"),
+          text_of(fields[2], "a reason"), nb::cast<bool>(fields[3]), text_of(fields[4], "an address")};
+}
+
 // Rules and wording that the Python half shares with C++.
 void bind_helpers(nb::module_& module) {
-  module.def("set_error_factory", &set_error_factory);
+  module.def("set_error_types", &set_error_types);
+  module.def("now", [] { return to_seconds(detail::Clock::now().time_since_epoch()); });
   module.def(
       "seconds", [](nb::handle duration) { return to_seconds(duration_of(duration)); }, "duration"_a.none());
   module.def(
       "check_name", [](nb::handle name) { detail::check_name(text_of(name, "a name")); }, "name"_a.none());
   module.def("printable", [](nb::handle text) { return to_python(printable(text_of(text, "a text"))); });
   module.def("describe_failure",
-             [](pid_t pid, nb::handle label, nb::handle reason, bool lost, nb::handle address) {
-               return to_python(to_string(Failure{pid, text_of(label, "a label"), text_of(reason, "a reason"),
-                                                  lost, text_of(address, "an address")}));
-             });
+             [](const nb::tuple& fields) { return to_python(to_string(failure_of(fields))); });
+  module.def("reason_for_stopping", [](const nb::tuple& first) {
+    return to_python(TaskFailed({}, {failure_of(first)}, 1).reason());
+  });
   module.def("throw_timed_out", [](const Cond& cond) { throw_timed_out(cond); });
 }
 
@@ -89,8 +99,11 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   BlockingScope::watch_signals();
   module.attr("version") = CONVENE_VERSION;
+  module.attr("max_shared_bytes") = convene::max_shared_bytes;
   bind_objects(module);
   bind_helpers(module);
+  bind_interruptions(module);
+  bind_permits(module);
   bind_tasks(module);
   bind_locks(module);
   bind_poller(module);

@@ -8,14 +8,14 @@
 #include "client/python/src/tasks.hpp"
 
 // A Poller is used only with the GIL, which makes it one thread at a time. Each wait takes a Python function,
-// and ends by calling it with the exception or None, and the result.
+// and ends by calling it with the exception or None, and the result or True.
 
 namespace convene::python {
 namespace {
 
 using namespace nb::literals;
 
-void finish(nb::handle callback, const std::exception_ptr& error, nb::handle result = nb::none()) {
+void finish(nb::handle callback, const std::exception_ptr& error, nb::handle result = Py_True) {
   nb::object exception = nb::none();
   try {
     if (error) std::rethrow_exception(error);
@@ -99,8 +99,8 @@ Pending lock(Poller& poller, const nb::object& target, double timeout, const nb:
   }
   return poller.lock(
       nb::cast<TrackedMutex&>(target),
-      [target, callback](const std::exception_ptr& error) {
-        if (!error) nb::cast<TrackedMutex&>(target).note_locked();
+      [target, callback, caller = this_caller()](const std::exception_ptr& error) {
+        if (!error) nb::cast<TrackedMutex&>(target).note_locked(caller);
         finish(callback, error);
       },
       within(timeout));

@@ -1,60 +1,86 @@
 #include "client/python/src/spawn.hpp"
 
-#include <pthread.h>
-
+#include <csignal>
 #include <stdexcept>
 
 #include "client/python/src/convert.hpp"
-
-// The library may wait for room before it forks, and must do that without the GIL and Python's fork locks. So
-// those are taken in a fork handler. It is registered after the library's own, and so runs outside it.
+#include "client/python/src/interruptions.hpp"
+#include "shm/base/interruption.hpp"
 
 namespace convene::python {
 namespace {
 
-thread_local BlockingScope* spawning = nullptr;
-thread_local bool prepared = false;
+// One call of `spawn`. The library waits for room without the GIL and Python's fork locks, and then has this
+// fork. Python would swallow what a signal handler raises in its fork hooks, so the handlers are deferred.
+// Signals are also blocked, until the child is rid of its parent's handlers.
+class Spawning {
+ public:
+  Spawning() : outer_(std::exchange(current, this)) {
+    shm::fork_for_spawn = [] { return current->fork_interpreter(); };
+  }
+  Spawning(const Spawning&) = delete;
+  Spawning& operator=(const Spawning&) = delete;
+  ~Spawning() { current = outer_; }
 
-// A fork with the GIL is not the library's, but `os.fork` in a signal handler or in the child.
-void before_fork() {
-  if (spawning == nullptr || spawning->has_gil()) return;
-  spawning->restore_gil();
-  prepared = enter_python([] {
-    PyOS_BeforeFork();
-    return true;
-  });
-}
+  pid_t run(const WaitGroup& group, nb::handle child, const std::string& label, const RoomOptions& room) {
+    scope_.release_gil();
+    pid_t pid = 0;
+    try {
+      pid = group.spawn([child] { run_in_child(child); }, label, room);
+    } catch (const std::exception&) {
+      return_to_python();
+      throw;
+    }
+    return_to_python();
+    return pid;
+  }
 
-void after_fork_in_parent() {
-  if (!std::exchange(prepared, false)) return;
-  enter_python([] {
-    PyOS_AfterFork_Parent();
-    return true;
-  });
-  spawning->release_gil();
-}
+ private:
+  template <void (*hooks)()>
+  static void run_hooks() {
+    enter_python([] { return hooks(), true; });
+  }
 
-void run_in_child(nb::handle child) {
-  prepared = false;
-  PyOS_AfterFork_Child();
-  const nb::object failure = call(child);
-  if (!failure.is_none()) throw std::runtime_error(text_of(failure, "a reason"));
-}
+  pid_t fork_interpreter() {
+    scope_.restore_gil();
+    signals_.emplace();
+    run_hooks<PyOS_BeforeFork>();
+    sigset_t all;
+    sigset_t mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &mask);
+    const pid_t pid = fork();
+    if (pid == 0) return pid;
+    const int error = errno;
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+    run_hooks<PyOS_AfterFork_Parent>();
+    scope_.release_gil();
+    errno = error;
+    return pid;
+  }
+
+  static void run_in_child(nb::handle child) {
+    PyOS_AfterFork_Child();
+    const nb::object failure = call(child);
+    if (!failure.is_none()) throw std::runtime_error(text_of(failure, "a reason"));
+  }
+
+  void return_to_python() {
+    scope_.restore_gil();
+    if (signals_) signals_->deliver();
+  }
+
+  static inline thread_local Spawning* current = nullptr;
+
+  Spawning* outer_;  // A signal handler may spawn too.
+  BlockingScope scope_;
+  std::optional<DeferredSignals> signals_;
+};
 
 }  // namespace
 
 pid_t spawn(const WaitGroup& group, nb::handle child, nb::handle label, nb::handle timeout) {
-  static const int error = pthread_atfork(before_fork, after_fork_in_parent, nullptr);
-  if (error != 0) throw std::bad_alloc();
-  const std::string text = text_of(label, "a label");
-  const RoomOptions room{.timeout = duration_of(timeout)};
-  BlockingScope scope;
-  struct Restore {
-    BlockingScope* outer;
-    ~Restore() { spawning = outer; }
-  } const restore{std::exchange(spawning, &scope)};
-  scope.release_gil();
-  return group.spawn([child] { run_in_child(child); }, text, room);
+  return Spawning().run(group, child, text_of(label, "a label"), {.timeout = duration_of(timeout)});
 }
 
 }  // namespace convene::python

@@ -6,7 +6,8 @@
 
 namespace convene::python {
 
-/// `WaitGroup::spawn`, with what `os.fork` does for the interpreter. `child` returns None, or why it failed.
+/// `WaitGroup::spawn`, with what `os.fork` does for the interpreter. `child` is called with all signals
+/// blocked, and returns None or why it failed.
 pid_t spawn(const WaitGroup& group, nb::handle child, nb::handle label, nb::handle timeout);
 
 }  // namespace convene::python

@@ -1,6 +1,8 @@
 #include "client/python/src/tasks.hpp"
 
+#include "client/local/access.hpp"
 #include "client/python/src/convert.hpp"
+#include "client/python/src/gevent.hpp"
 #include "client/python/src/spawn.hpp"
 
 namespace convene::python {
@@ -8,16 +10,28 @@ namespace {
 
 using namespace nb::literals;
 
-// Tries first with the GIL, since getting it back from a busy thread takes milliseconds. At the timeout this
-// returns None if `quiet`, and otherwise throws.
-template <class TryFor>
-nb::object take(const detail::Handle& handle, nb::handle timeout, bool quiet, TryFor try_for) {
+// At its timeout, a wait throws unless it is `quiet`.
+bool is_over(const detail::Handle& handle, bool quiet, bool over) {
+  if (!over && !quiet) throw_timed_out(handle);
+  return over;
+}
+
+// Tries first with the GIL, since getting it back from a busy thread takes milliseconds. Returns None at the
+// timeout. `method` and `arguments` are for `wait_under_gevent`.
+template <class TryFor, class... Arguments>
+nb::object take(const detail::Handle& handle, nb::handle timeout, bool quiet, TryFor try_for,
+                const char* method, const Arguments&... arguments) {
   const Duration patience = duration_of(timeout);
   auto taken = try_for(Duration::zero());
-  if (!taken && patience > Duration::zero()) taken = without_gil([&] { return try_for(patience); });
-  if (taken) return nb::cast(std::move(*taken));
-  if (!quiet) throw_timed_out(handle);
-  return nb::none();
+  if (!taken && patience > Duration::zero()) {
+    if (auto result = wait_under_gevent(method, patience, arguments...)) {
+      is_over(handle, quiet, !result->is_none());
+      return std::move(*result);
+    }
+    taken = without_gil([&] { return try_for(patience); });
+  }
+  is_over(handle, quiet, taken.has_value());
+  return taken ? nb::cast(std::move(*taken)) : nb::none();
 }
 
 pid_t exec(const WaitGroup& group, const nb::list& command, nb::handle label, bool until_ready,
@@ -33,10 +47,23 @@ pid_t exec(const WaitGroup& group, const nb::list& command, nb::handle label, bo
   return without_gil([&] { return group.exec(words, options); });
 }
 
+bool wait_for_zero(nb::pointer_and_handle<WaitGroup> group, nb::handle timeout, bool fail_fast,
+                   bool keep_going, bool quiet) {
+  const Duration patience = duration_of(timeout);
+  if (const auto result = wait_under_gevent("wait_on_group", patience, group.h, fail_fast, keep_going))
+    return is_over(*group.p, quiet, !result->is_none());
+  const WaitOptions how{.fail_fast = fail_fast, .keep_going = keep_going};
+  return is_over(*group.p, quiet, without_gil([&] { return group.p->wait_for(patience, how); }));
+}
+
 void bind_wait_group(nb::module_& module) {
-  nb::class_<Task>(module, "Task").def("done", &Task::done).def("fail", [](Task& task, nb::handle reason) {
-    task.fail(text_of(reason, "a reason"));
-  });
+  nb::class_<Task>(module, "Task")
+      .def(
+          "_end",
+          [](Task& task, nb::handle failure) {
+            failure.is_none() ? task.done() : task.fail(text_of(failure, "a reason"));
+          },
+          nb::arg().none());
 
   bind_handle<WaitGroup>(module, "WaitGroup")
       .def("__init__",
@@ -53,44 +80,43 @@ void bind_wait_group(nb::module_& module) {
            })
       .def(
           "_take_unit",
-          [](const WaitGroup& group, bool claim, nb::handle label, nb::handle timeout, bool quiet) {
-            return take(group, timeout, quiet, [&, text = text_of(label, "a label")](Duration patience) {
-              return claim ? group.try_claim_for(patience, text) : group.try_start_for(patience, text);
-            });
+          [](nb::pointer_and_handle<WaitGroup> group, bool claim, nb::handle label, nb::handle timeout,
+             bool quiet) {
+            const auto try_for = [&, text = text_of(label, "a label")](Duration patience) {
+              return claim ? group.p->try_claim_for(patience, text) : group.p->try_start_for(patience, text);
+            };
+            return take(*group.p, timeout, quiet, try_for, "take_unit", group.h, claim, label);
           },
           "claim"_a, "label"_a.none(), "timeout"_a.none(), "quiet"_a)
-      .def(
-          "_wait",
-          [](const WaitGroup& group, nb::handle timeout, bool fail_fast, bool keep_going, bool quiet) {
-            const bool over = without_gil([&, patience = duration_of(timeout)] {
-              return group.wait_for(patience, {.fail_fast = fail_fast, .keep_going = keep_going});
-            });
-            if (!over && !quiet) throw_timed_out(group);
-            return over;
-          },
-          "timeout"_a.none(), "fail_fast"_a, "keep_going"_a, "quiet"_a)
+      .def("_wait", &wait_for_zero, "timeout"_a.none(), "fail_fast"_a, "keep_going"_a, "quiet"_a)
       .def("_spawn", &spawn, "child"_a, "label"_a.none(), "timeout"_a.none())
       .def("_exec", &exec, "command"_a, "label"_a.none(), "until_ready"_a, "environment"_a, "cwd"_a,
            "timeout"_a.none());
+}
+
+bool wait_for_phase(nb::pointer_and_handle<GuardedMember> member, const Barrier& barrier, std::uint64_t phase,
+                    nb::handle timeout, bool quiet) {
+  const Duration patience = duration_of(timeout);
+  if (member.p->phase() > phase) return true;
+  if (const auto result = wait_under_gevent("arrive_and_wait", patience, member.h))
+    return is_over(barrier, quiet, !result->is_none());
+  const GuardedMember::Use use(*member.p);
+  return is_over(barrier, quiet, without_gil([&] { return use.member().arrive_and_wait_for(patience); }));
 }
 
 void bind_barrier(nb::module_& module) {
   using Use = GuardedMember::Use;
   nb::class_<GuardedMember>(module, "Member")
       .def_prop_ro("phase", &GuardedMember::phase)
-      .def("arrive_and_drop", [](GuardedMember& self) { Use(self).member().arrive_and_drop(); })
-      .def("fail", [](GuardedMember& self,
-                      nb::handle reason) { Use(self).member().fail(text_of(reason, "a reason")); })
       .def(
-          "arrive_and_wait",
-          [](GuardedMember& self, const Barrier& barrier, nb::handle timeout, bool quiet) {
+          "_end",
+          [](GuardedMember& self, nb::handle failure) {
             const Use use(self);
-            const bool over = without_gil(
-                [&, patience = duration_of(timeout)] { return use.member().arrive_and_wait_for(patience); });
-            if (!over && !quiet) throw_timed_out(barrier);
-            return over;
+            failure.is_none() ? use.member().arrive_and_drop()
+                              : use.member().fail(text_of(failure, "a reason"));
           },
-          "barrier"_a, "timeout"_a.none(), "quiet"_a);
+          nb::arg().none())
+      .def("arrive_and_wait", &wait_for_phase, "barrier"_a, "phase"_a, "timeout"_a.none(), "quiet"_a);
 
   bind_handle<Barrier>(module, "Barrier")
       .def("__init__",
@@ -109,7 +135,8 @@ void bind_semaphore(nb::module_& module) {
       .def_prop_ro("slot", &Permit::slot)
       .def_prop_ro("token", &Permit::token)
       .def("check", &Permit::check)
-      .def("release", [](Permit& permit) { permit.release(); });
+      .def(
+          "_end", [](Permit& permit, nb::handle /*failure*/) { permit.release(); }, nb::arg().none());
 
   bind_handle<Semaphore>(module, "Semaphore")
       .def("__init__",
@@ -117,17 +144,32 @@ void bind_semaphore(nb::module_& module) {
              new (self) Semaphore(opening.open<Semaphore>(integer_of(slots)));
            })
       .def("_size", &Semaphore::slots)
+      // All handles of a process share the object.
+      .def_prop_ro("_identity",
+                   [](const Semaphore& semaphore) {
+                     return reinterpret_cast<std::intptr_t>(detail::Access::object(semaphore).get());
+                   })
       .def(
-          "_take_slot",
-          [](const Semaphore& semaphore, nb::handle label, nb::handle timeout, bool quiet) {
-            return take(semaphore, timeout, quiet, [&, text = text_of(label, "a label")](Duration patience) {
-              return semaphore.try_acquire_for(patience, text);
-            });
+          "_acquire",
+          [](nb::pointer_and_handle<Semaphore> semaphore, nb::handle label, nb::handle timeout, bool quiet) {
+            const auto try_for = [&, text = text_of(label, "a label")](Duration patience) {
+              return semaphore.p->try_acquire_for(patience, text);
+            };
+            return take(*semaphore.p, timeout, quiet, try_for, "take_slot", semaphore.h, label);
           },
           "label"_a.none(), "timeout"_a.none(), "quiet"_a);
 }
 
 }  // namespace
+
+nb::object wrap(nb::handle type, nb::handle handle, nb::handle label, nb::handle held) {
+  if (held.is_none()) return nb::none();
+  nb::object holding = blank_of(type);
+  nb::setattr(holding, interned<"_handle">(), handle);
+  nb::setattr(holding, interned<"_label">(), label);
+  nb::setattr(holding, interned<"_held">(), held);
+  return holding;
+}
 
 GuardedMember::Use::Use(GuardedMember& owner) : owner_(owner) {
   if (std::exchange(owner.in_use_, true)) {
@@ -141,6 +183,8 @@ GuardedMember::Use::~Use() {
 }
 
 void bind_tasks(nb::module_& module) {
+  module.def("wrap", &wrap, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.attr("enter_block") = nb::cpp_function([](nb::object self) { return self; }, nb::is_method());
   bind_wait_group(module);
   bind_barrier(module);
   bind_semaphore(module);

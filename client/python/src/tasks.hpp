@@ -35,6 +35,10 @@ class GuardedMember {
   bool in_use_ = false;
 };
 
+/// Makes a Holding of convene/_api around `held`, unless that is None. No Python frame sees it on its way, so
+/// no traceback can keep it.
+nb::object wrap(nb::handle type, nb::handle handle, nb::handle label, nb::handle held);
+
 void bind_tasks(nb::module_& module);
 
 }  // namespace convene::python

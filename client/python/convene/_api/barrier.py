@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from convene._api.arguments import Duration
 from convene._api.handle import Handle
-from convene._api.holding import Holding
+from convene._api.holding import Holding, uninterruptible
 
 
 class Member(Holding):
@@ -17,10 +17,13 @@ class Member(Holding):
     thread or asyncio task at a time may use a member.
     """
 
+    # Rises as the last step of a wait. So after an interruption at any point, the next is for the same phase.
+    _phase: int
+
     @property
-    @abstractmethod
     def phase(self) -> int:
         """The number of the phase that the next wait is for."""
+        return self._phase
 
     def arrive_and_wait(self, timeout: Duration | None = None) -> int:
         """Wait until every party has joined and arrived, and return the phase's number, from 0.
@@ -29,21 +32,27 @@ class Member(Holding):
         arrival stands, and calling again waits for the same phase.
         """
         self._arrive(timeout, False)
-        return self.phase - 1
+        self._phase += 1
+        return self._phase - 1
 
     def arrive_and_wait_for(self, timeout: Duration) -> bool:
         """Do as `arrive_and_wait`, but return False at the timeout, and otherwise True."""
-        return self._arrive(timeout, True)
+        over = self._arrive(timeout, True)
+        self._phase += over
+        return over
 
     async def arrive_and_wait_async(self, timeout: Duration | None = None) -> int:
         """Do as `arrive_and_wait`, under asyncio."""
         await self._arrive_async(timeout)
-        return self.phase - 1
+        self._phase += 1
+        return self._phase - 1
 
+    @uninterruptible
     def arrive_and_drop(self) -> None:
         """Arrive, and leave without breaking the barrier. Later phases have one party fewer."""
         self._end(None)
 
+    @uninterruptible
     def fail(self, reason: str) -> None:
         """Leave, and break the barrier with a reason for the others. Later calls do nothing."""
         self._fail(reason)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 
 from convene import _core
 from convene._api.arguments import Duration
+from convene._blocking import sleep
 from convene._errors import Error
 from convene._status import Status, status_of
 
@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 
 def _pauses(timeout: Duration | None) -> Iterator[float]:
-    deadline = time.monotonic() + _core.seconds(timeout)
+    deadline = _core.now() + _core.seconds(timeout)
     pause = 0.001
-    while (left := deadline - time.monotonic()) > 0:
+    while (left := deadline - _core.now()) > 0:
         yield min(pause, left)
         pause = min(2 * pause, 0.02)
 
@@ -29,7 +29,7 @@ def await_name(attempt: Callable[[], T], timeout: Duration | None, absent: tuple
     for pause in _pauses(timeout):
         with suppress(*absent):
             return attempt()
-        time.sleep(pause)
+        sleep(pause)
     return attempt()
 
 

@@ -3,43 +3,90 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Generic, TypeVar, cast
+from contextlib import suppress
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
+from convene import _core
 from convene._api.arguments import Duration
 from convene._api.handle import Handle
 from convene._api.holding import Holding
+from convene._errors import Error
+
+
+class Grant(Protocol):
+    """What a permit holds. It gives that back when it is freed, which the record of permits prevents."""
+
+    @property
+    def slot(self) -> int:
+        """As in Permit."""
+
+    @property
+    def token(self) -> int:
+        """As in Permit."""
+
+    def check(self) -> None:
+        """Do as in Permit."""
+
+    def _end(self, failure: str | None, /) -> None: ...
 
 
 class Permit(Holding):
-    """One slot of a semaphore. A `with` block, dropping it or its holder's death gives it back."""
+    """One slot of a semaphore. A `with` block, `release` or its holder's death gives it back.
+
+    One that is dropped stays held, for `Semaphore.release`.
+    """
+
+    _handle: Semaphore[Any]
+    _held: _core.PermitEntry
+
+    if TYPE_CHECKING:
+
+        def release(self) -> None:
+            """Give the slot back. Later calls do nothing."""
+
+    else:
+        release = _core.release_permit
+        __enter__ = _core.enter_permit
+        __exit__ = _core.exit_permit
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
 
     @property
-    @abstractmethod
     def slot(self) -> int:
         """From 0 to one less than the semaphore's slots. No two holders have the same."""
+        return self._held.grant.slot
 
     @property
-    @abstractmethod
     def token(self) -> int:
-        """Greater than that of every earlier permit of this semaphore, for fencing."""
+        """Greater than that of every earlier permit under this name, for fencing."""
+        return self._held.grant.token
 
-    @abstractmethod
     def check(self) -> None:
         """Raise Removed, or for a remote permit LeaseExpired, if the permit no longer keeps others out."""
-
-    def release(self) -> None:
-        """Give the slot back. Later calls do nothing."""
-        self._end(None)
+        self._held.grant.check()
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, slot {self.slot}>"
+
+    def _end(self, failure: str | None) -> None:
+        self._held.remove()._end(failure)
+
+    async def _end_async(self, failure: str | None) -> None:
+        await self._handle._give_back_async(self._held.remove())
 
 
 PermitT = TypeVar("PermitT", bound=Permit)
 
 
 class Semaphore(Handle, Generic[PermitT]):
-    """Lets at most a number of holders in at a time, in order of arrival, and loses no slot to a death."""
+    """Lets at most a number of holders in at a time, in order of arrival, and loses no slot to a death.
+
+    `with semaphore:` holds a slot for its block.
+    """
+
+    _permit_type: type[PermitT]
 
     @property
     def slots(self) -> int:
@@ -48,25 +95,57 @@ class Semaphore(Handle, Generic[PermitT]):
 
     def acquire(self, label: str = "", *, timeout: Duration | None = None) -> PermitT:
         """Wait for a slot, or raise TimedOut. `label` names the holder in statuses."""
-        return cast(PermitT, self._acquire(label, timeout, False))
+        return _core.make_permit(self, label, self._acquire(label, timeout, False))
 
     def try_acquire(self, label: str = "") -> PermitT | None:
         """Take a slot only if one is free that no earlier waiter is owed."""
-        return self._acquire(label, 0, True)
+        return _core.make_permit(self, label, self._acquire(label, 0, True))
 
     def try_acquire_for(self, timeout: Duration, label: str = "") -> PermitT | None:
         """Do as `acquire`, but return None at the timeout."""
-        return self._acquire(label, timeout, True)
+        return _core.make_permit(self, label, self._acquire(label, timeout, True))
 
     async def acquire_async(self, label: str = "", *, timeout: Duration | None = None) -> PermitT:
         """Do as `acquire`, under asyncio."""
-        return await self._acquire_async(label, timeout)
+        return _core.make_permit(self, label, await self._acquire_async(label, timeout))
+
+    def __enter__(self) -> None:
+        # Python runs no signal handler between the end of this statement and the block.
+        _core.make_permit(self, "", self._acquire("", None, False))
+
+    if TYPE_CHECKING:
+
+        def release(self) -> None:
+            """Give back a permit of this process, or raise NotOwner."""
+
+        def __exit__(self, *exception: object) -> None: ...
+
+    else:
+        release = _core.release_semaphore
+        __exit__ = _core.exit_semaphore
+
+    async def __aenter__(self) -> None:
+        await self.acquire_async()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        with suppress(*() if error is None else (Error,)):  # The block's own exception matters more.
+            await self._give_back_async(_core.remove_permit(self))
+
+    async def _give_back_async(self, grant: Any) -> None:
+        grant._end(None)
+
+    @property
+    @abstractmethod
+    def _identity(self) -> int:
+        """The same for all handles of one semaphore."""
 
     @abstractmethod
     def _size(self) -> int: ...
 
     @abstractmethod
-    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> PermitT | None: ...
+    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Grant | None: ...
 
     @abstractmethod
-    async def _acquire_async(self, label: str, timeout: Duration | None) -> PermitT: ...
+    async def _acquire_async(self, label: str, timeout: Duration | None) -> Grant: ...

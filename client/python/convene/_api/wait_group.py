@@ -6,12 +6,14 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
+from convene import _core
 from convene._api.arguments import Duration, check_callable, run_to_end
 from convene._api.handle import Handle
-from convene._api.holding import Holding
-from convene._status import Failure
+from convene._api.holding import Holding, reason_of, uninterruptible
+from convene._errors import Error
+from convene._status import Failure, failure_of
 
 
 class Task(Holding):
@@ -21,16 +23,33 @@ class Task(Holding):
     dropped without an end fails. A forked child's copy does nothing.
     """
 
+    @uninterruptible
     def done(self) -> None:
         """End the task as a success. Later calls do nothing."""
         self._end(None)
 
+    @uninterruptible
     def fail(self, reason: str) -> None:
         """End the task as a failure. Later calls do nothing."""
         self._fail(reason)
 
 
 TaskT = TypeVar("TaskT", bound=Task)
+
+
+def _run_as(task: Task, function: Callable[..., object], args: tuple[object, ...]) -> None:
+    failure = None
+    try:
+        run_to_end(function, *args)
+    except BaseException as error:
+        failure = reason_of(error)
+        # Before the task ends, since its waiter may then end the program.
+        threading.excepthook(
+            threading.ExceptHookArgs((type(error), error, error.__traceback__, threading.current_thread()))
+        )
+    finally:
+        with suppress(Error):  # Its group or lease is gone, and the waiters have been told.
+            task._end(failure)
 
 
 class WaitGroup(Handle, Generic[TaskT]):
@@ -50,14 +69,14 @@ class WaitGroup(Handle, Generic[TaskT]):
 
     def start(self, label: str = "", *, timeout: Duration | None = None) -> TaskT:
         """Add one unit that this process owns. On a group with a limit, first wait for room."""
-        return cast(TaskT, self._begin(False, label, timeout, False))
+        return self._begin(False, label, timeout, False)  # type: ignore[return-value]
 
     def claim(self, label: str = "", *, timeout: Duration | None = None) -> TaskT:
         """Take over the member of that name, or else one added unit, or raise NothingToClaim.
 
         On a group with a limit, first wait for room.
         """
-        return cast(TaskT, self._begin(True, label, timeout, False))
+        return self._begin(True, label, timeout, False)  # type: ignore[return-value]
 
     def try_start(self, label: str = "") -> TaskT | None:
         """Do as `start`, but return None if there is no room now."""
@@ -93,19 +112,22 @@ class WaitGroup(Handle, Generic[TaskT]):
     ) -> None:
         """Run `function(*args)` on a new thread, as a task. It fails if the function raises.
 
-        `timeout` bounds only the wait for room under a limit.
+        The traceback is printed, as for any thread. `timeout` bounds only the wait for room under a limit.
         """
         check_callable(function)
+        started = False
+
+        def start_thread() -> None:
+            nonlocal started
+            threading.Thread(target=_run_as, args=(task, function, args), name=label or None).start()
+            started = True
+
         task = self.start(label, timeout=timeout)
-
-        def run() -> None:
-            with suppress(Exception), task:  # The waiters are told.
-                run_to_end(function, *args)
-
         try:
-            threading.Thread(target=run, name=label or None).start()
-        except RuntimeError:
-            task.fail("no thread could be started for it")
+            _core.defer_signals(start_thread)  # threading does not survive every interruption.
+        except BaseException:
+            if not started:
+                task.fail("no thread could be started for it")
             raise
 
     def wait(
@@ -134,7 +156,7 @@ class WaitGroup(Handle, Generic[TaskT]):
 
     def clear_failures(self) -> list[Failure]:
         """Forget the failures so far, and return the first 64. Waits under way still report them."""
-        return [Failure(*failure) for failure in self._clear_failures()]
+        return [failure_of(failure) for failure in self._clear_failures()]
 
     @abstractmethod
     def _add(self, delta: int) -> None: ...

@@ -1,9 +1,11 @@
 """The channel to one daemon."""
 
 import functools
+import importlib
 import math
 import os
 import ssl
+import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -42,6 +44,10 @@ _CHANNEL_OPTIONS = [
 def _grpc_thread() -> SimpleQueue[Callable[[], None]]:
     """Start the thread that makes all calls into grpcio, which hangs if Ctrl-C interrupts it halfway."""
     jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
+        # grpcio's own threads are then greenlets, which would block all others.
+        importlib.import_module("grpc.experimental.gevent").init_gevent()
 
     def work() -> None:
         while True:

@@ -22,27 +22,22 @@ from convene.v1.wait_group_pb2 import FinishRequest, RenewRequest
 class Holding(_api.Holding):
     """Something that is held under a lease."""
 
+    _noun: ClassVar[str]
     _consequence: ClassVar[str]  # Of a lost lease.
     _handle: Handle
 
     def __init__(self, handle: Handle, label: str, granted: Any, confirmed: float) -> None:
-        super().__init__(handle, label)
+        self._handle, self._label = handle, label
         self._granted = granted
         self._lease = Lease(granted.lease, _wire.seconds_of(granted.ttl), confirmed)
         self._renewer = renewer_for(handle._session())
         self._ended = threading.Lock()  # Taken once, by whoever ends it.
-        self._renewer.hold(self._lease)
+        self._renewer.hold(self._lease, self, f"the {self._noun} was dropped without an end")
 
     @property
     def lost(self) -> threading.Event:
         """Is set when the daemon says that the lease is lost, or cannot be reached for a ttl."""
         return self._lease.lost
-
-    def __del__(self) -> None:
-        if not self._ended.locked():
-            self._renewer.abandon_soon(
-                self._lease, f"the {type(self).__name__.lower()} was dropped without an end"
-            )
 
     @classmethod
     def _take(cls, handle: Handle, request: Any, label: str, timeout: Duration | None) -> Steps[Self]:
@@ -61,16 +56,16 @@ class Holding(_api.Holding):
                 sent = boot_time()
                 if (yield from session.call(RenewRequest(leases=[granted.lease]), name)).expired:
                     raise cls._lease_lost(name)
+            return cls(handle, label, granted, sent)
         except (Error, GeneratorExit):
             raise
         except BaseException:
             yield from shielded(_give_back(session, request))
             raise
-        return cls(handle, label, granted, sent)
 
     @classmethod
     def _lease_lost(cls, name: str) -> LeaseExpired:
-        cause = f"the {cls.__name__.lower()}'s lease was lost, {cls._consequence}"
+        cause = f"the {cls._noun}'s lease was lost, {cls._consequence}"
         return LeaseExpired(message_about(name, f"{cause}; start again, or use a longer ttl"))
 
     def _check_lease(self) -> None:
@@ -90,6 +85,7 @@ class Holding(_api.Holding):
     def _end_steps(self, failure: str | None) -> Steps[None]:
         if not self._ended.acquire(blocking=False) or in_forked_child():
             return
+        self._lease.holder = None
         name = self._handle.name
         # A holder that was told to stop may have cut its work short, so it may not succeed.
         if self.lost.is_set():

@@ -5,8 +5,10 @@ from __future__ import annotations
 import atexit
 import math
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from time import sleep
 
@@ -22,6 +24,15 @@ _IDLE_LIFE = 30.0  # Spares a program that runs one task after another a new thr
 _LONGEST_SLEEP = 0.5  # A sleep stands still while the host is suspended, and a lease does not.
 
 
+class _Holder(weakref.ref[object]):
+    """Puts itself among the chores when the holder is dropped. A `__del__` would swallow Ctrl-C."""
+
+    chore: Callable[[], object]
+
+    def __call__(self) -> None:
+        self.chore()
+
+
 class Lease:
     """What the daemon has granted. `confirmed` is when the last request that it confirmed was sent."""
 
@@ -32,6 +43,7 @@ class Lease:
         self.lost = threading.Event()
         self.ending = False  # Its holder is ending it, so its disappearance is no loss.
         self.doubted = False  # A renewal has failed since `confirmed`.
+        self.holder: _Holder | None = None
 
     def after(self, share: float) -> float:
         """Give the time at which this share of the ttl has passed."""
@@ -53,8 +65,8 @@ class Renewer:
         self._wake_at = math.inf
         self._chores: SimpleQueue[Callable[[], object] | None] = SimpleQueue()  # None only wakes the thread.
 
-    def hold(self, lease: Lease) -> None:
-        """Renew the lease from now on."""
+    def hold(self, lease: Lease, holder: object, reason: str) -> None:
+        """Renew the lease from now on, and end it with this reason if its holder is dropped."""
         with self._lock:
             if self._standby is None:
                 standby = Standby(self._session.settings)
@@ -62,6 +74,8 @@ class Renewer:
                     target=self._run, args=(standby,), name="convene leases", daemon=True
                 ).start()
                 self._standby = standby
+            lease.holder = _Holder(holder, self._chores.put)
+            lease.holder.chore = partial(self._abandon, lease, reason)
             self._held[lease.token] = lease
             self._standby.hold(lease.token, lease.ttl)
             if lease.after(1 / 3) < self._wake_at:
@@ -72,10 +86,6 @@ class Renewer:
         with self._lock:
             if self._held.pop(lease.token, None) and self._standby is not None:
                 self._standby.drop(lease.token)
-
-    def abandon_soon(self, lease: Lease, reason: str) -> None:
-        """Have the thread end the lease as a failure. Takes no lock, so a finalizer may call it."""
-        self._chores.put(lambda: self._abandon(lease, reason))
 
     def abandon_all(self, reason: str) -> None:
         """End every lease as a failure, as far as a daemon answers."""

@@ -1,16 +1,17 @@
 """Lets each call be written once, for threads and for asyncio.
 
 A call is a generator that yields whenever it must wait. `run` blocks the thread for that, and `run_async`
-awaits it. Ctrl-C or a cancellation is raised inside the generator, which may yield again to clean up.
+awaits it. Ctrl-C or a cancellation is raised only at a `yield`, and more may follow to clean up.
 """
 
 import asyncio
 import threading
-import time
 from collections.abc import Generator
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from convene import _core
+from convene._blocking import is_under_gevent, sleep
 from convene._errors import Error
 from convene.remote._call import Call
 from convene.remote._rules import TIMEOUT_GRACE, boot_time
@@ -35,26 +36,27 @@ exiting = threading.Event()
 
 def run(steps: Steps[T]) -> T:
     """Run a call to its end on this thread."""
-    interruption: BaseException | None = None
-    while True:
-        try:
-            seconds, call = next(steps) if interruption is None else steps.throw(interruption)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-        except Exception:
-            if exiting.is_set() and threading.current_thread().daemon:
-                raise SystemExit from None  # Ends the thread without a traceback.
-            raise
-        finally:
-            interruption = None
-        try:
-            if call is None:
-                time.sleep(seconds)
-            else:
-                call.wait(min(seconds, _SIGNAL_LATENCY))
-        except BaseException as error:
-            interruption = error
+    try:
+        return _core.run_steps(steps, _wait)
+    except Exception:
+        if exiting.is_set() and threading.current_thread().daemon:
+            raise SystemExit from None  # Ends the thread without a traceback.
+        raise
+
+
+def _wait(pause: Pause) -> None:
+    seconds, call = pause
+    if call is None:
+        sleep(seconds)
+    elif is_under_gevent():
+        from gevent.event import Event  # Any thread may set it.
+
+        ended = Event()
+        call.on_end = ended.set
+        if call.outcome is None:
+            ended.wait(seconds)
+    else:
+        call.wait(min(seconds, _SIGNAL_LATENCY))
 
 
 def shielded(steps: Steps[object]) -> Steps[None]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
 from convene import _api
 from convene._api import Duration, count_and_members, parties_and_members
@@ -42,6 +43,7 @@ class Task(Holding, _api.Task):
     lost raises LeaseExpired.
     """
 
+    _noun = "task"
     _consequence = "so its work does not count"
 
 
@@ -154,13 +156,10 @@ class Member(Holding, _api.Member):
     A `with` block leaves by `arrive_and_drop`, or breaks the barrier with the exception's text.
     """
 
+    _noun = "member"
     _consequence = "which breaks the barrier"
     _phase = 0
     _may_have_arrived = False
-
-    @property
-    def phase(self) -> int:
-        return self._phase
 
     def _arrive_steps(self, timeout: Duration | None) -> Steps[bool]:
         deadline = boot_time() + seconds(timeout)
@@ -182,7 +181,6 @@ class Member(Holding, _api.Member):
             yield from shielded(session.call_briefly(request, name))
             raise
         self._may_have_arrived = False
-        self._phase = request.phase + 1
         return True
 
     def _arrive(self, timeout: Duration | None, quiet: bool) -> bool:
@@ -249,13 +247,10 @@ class Barrier(Handle, _api.Barrier[Member]):
         return Kind.BARRIER
 
 
-class Permit(Holding, _api.Permit):
-    """One slot of a semaphore, held under a lease.
+class Grant(Holding):
+    """The lease of a permit."""
 
-    A `with` block, dropping it or the lease's end gives it back. Giving back a permit that was lost raises
-    LeaseExpired, since another may have had its slot meanwhile.
-    """
-
+    _noun = "permit"
     _consequence = "so another may have its slot"
 
     @property
@@ -270,8 +265,23 @@ class Permit(Holding, _api.Permit):
         self._check_lease()
 
 
+class Permit(_api.Permit):
+    """One slot of a semaphore, held under a lease. One that is dropped stays held, for `Semaphore.release`.
+
+    A `with` block, `release` or the lease's end gives it back. Giving back a permit that was lost raises
+    LeaseExpired, since another may have had its slot meanwhile.
+    """
+
+    @property
+    def lost(self) -> threading.Event:
+        """Is set when the daemon says that the lease is lost, or cannot be reached for a ttl."""
+        return cast(Grant, self._held.grant).lost
+
+
 class Semaphore(Handle, _api.Semaphore[Permit]):
     """A Semaphore through a daemon. Remote and local callers stand in the same line."""
+
+    _permit_type = Permit
 
     @classmethod
     def create(
@@ -293,8 +303,15 @@ class Semaphore(Handle, _api.Semaphore[Permit]):
     def _kind() -> str:
         return Kind.SEMAPHORE
 
-    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Permit | None:
-        return _run_timed(Permit._take(self, semaphore_pb2.AcquireRequest(), label, timeout), quiet)
+    @property
+    def _identity(self) -> int:
+        return hash((self._settings.addresses, self.name))
 
-    async def _acquire_async(self, label: str, timeout: Duration | None) -> Permit:
-        return await run_async(Permit._take(self, semaphore_pb2.AcquireRequest(), label, timeout))
+    async def _give_back_async(self, grant: Grant) -> None:
+        await grant._end_async(None)
+
+    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Grant | None:
+        return _run_timed(Grant._take(self, semaphore_pb2.AcquireRequest(), label, timeout), quiet)
+
+    async def _acquire_async(self, label: str, timeout: Duration | None) -> Grant:
+        return await run_async(Grant._take(self, semaphore_pb2.AcquireRequest(), label, timeout))

@@ -97,7 +97,10 @@ def seconds_of(duration: DurationMessage) -> float:
 
 def failures_of(failures: Iterable[object_pb2.Failure]) -> list[tuple[Any, ...]]:
     """Give the fields of each Failure."""
-    return [(each.pid, each.label, each.reason, each.lost, each.address) for each in failures]
+    return [
+        (each.pid, each.label, each.reason, each.lost, each.address, each.time.ToNanoseconds() / 1e9)
+        for each in failures
+    ]
 
 
 def fields_of(found: object_pb2.Object) -> tuple[Any, ...]:
@@ -127,6 +130,8 @@ def fields_of(found: object_pb2.Object) -> tuple[Any, ...]:
         list(found.missing),
         found.size,
         found.phase,
+        seconds_of(found.replace_within),
+        failures_of(found.vacancies),
     )
 
 
@@ -143,7 +148,7 @@ def refusal_of(failed: Failed, subject: str) -> Error | None:
         return error_of(code, message_about(subject, message)) if code else None
     if info.reason == "TASK_FAILED":
         report = wait_group_pb2.TaskFailures.FromString(details.get("convene.v1.TaskFailures", b""))
-        fields = failures_of(report.failures), report.failure_count, report.unclaimed, report.missing
+        fields = failures_of(report.failures), report.failure_count, report.unclaimed, tuple(report.missing)
         return error_of("task_failed", message, fields)
     return error_of("timed_out" if info.reason == "TIMEOUT" else info.reason.lower(), message)
 
