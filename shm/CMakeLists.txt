@@ -11,8 +11,9 @@ add_library(convene_shm OBJECT
   wait/yield_ban.cpp
   kinds/barrier.cpp kinds/claims.cpp
   kinds/cond_queue.cpp kinds/cond_wait.cpp kinds/failure_records.cpp kinds/group.cpp
-  kinds/leases.cpp kinds/lock.cpp kinds/losses.cpp kinds/members.cpp kinds/mutex_lock.cpp kinds/room_queue.cpp
-  kinds/room_wait.cpp kinds/semaphore.cpp kinds/settle.cpp kinds/table.cpp kinds/tasks.cpp
+  kinds/leases.cpp kinds/limit.cpp kinds/lock.cpp kinds/losses.cpp kinds/members.cpp kinds/mutex_lock.cpp
+  kinds/permit_numbers.cpp kinds/room_queue.cpp kinds/room_wait.cpp
+  kinds/semaphore.cpp kinds/settle.cpp kinds/table.cpp kinds/tasks.cpp
   objects/lifetime.cpp objects/runs.cpp objects/sweep.cpp)
 target_include_directories(convene_shm PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(convene_shm PUBLIC Threads::Threads PRIVATE Boost::headers)

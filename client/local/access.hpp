@@ -19,8 +19,13 @@ struct Access {
   static Task task(std::shared_ptr<shm::Object> group, const shm::Effect& begun) {
     return {std::move(group), begun.slot, shm::this_process()};
   }
-  static Permit permit(std::shared_ptr<shm::Object> semaphore, const shm::Effect& begun) {
-    return {std::move(semaphore), begun.slot, shm::Semaphore::number_of(begun), begun.version};
+  static Permit permit(std::shared_ptr<shm::Object> object, const shm::Effect& begun) {
+    auto& semaphore = static_cast<shm::Semaphore&>(*object);
+    Permit permit(std::move(object), begun.slot, shm::Semaphore::number_of(begun),
+                  semaphore.token_at(begun.version));
+    if (shm::Semaphore::has_several(begun)) [[unlikely]]
+      permit.numbers_ = std::make_unique<std::vector<std::int64_t>>(semaphore.numbers_in(begun.slot));
+    return permit;
   }
   static void note_locked(ValueGuard& guard) { guard.note_locked(); }
   struct HeldGuard : ValueGuard {

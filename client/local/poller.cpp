@@ -19,7 +19,8 @@ using detail::object_of;
 using Job = shm::WaitSet::Job;
 using detail::ObjectPtr;
 
-// A group's other lanes are the ways to wait for its zero.
+// A group's other lanes are the ways to wait for its zero. Each size of request has a lane from here on,
+// since a shrink refuses the larger ones out of turn.
 constexpr shm::WaitSet::Lane room_lane = 8;
 
 // The job for a wait that `begin` makes. When that is over, `conclude` gets it and returns the result or
@@ -106,21 +107,25 @@ Job cond_job(const Cond& cond, ObjectPtr peers, Poller::Callback callback, const
 
 // `own` turns the task that began into what the callback gets.
 template <class Result>
-Job room_job(const detail::Handle& handle, shm::Source source, std::string_view label,
+Job room_job(const detail::Handle& handle, const shm::NewTask& task,
              Result (*own)(ObjectPtr, const shm::Effect&), Poller::CallbackWith<Result> callback,
              const PollOptions& how) {
   check_callback(callback);
   auto& tasks = object_of<shm::Tasks>(handle);
   const auto begun = std::make_shared<std::optional<shm::Effect>>();
-  const auto attempt = [&tasks, source, label = std::string(label), begun](shm::u64 place) {
-    return (*begun = tasks.try_begin({source, label}, {}, place)).has_value();
+  const auto attempt = [&tasks, source = task.source, label = std::string(task.label), units = task.units,
+                        begun](shm::u64 place) {
+    return (*begun = tasks.try_begin({.source = source, .label = label, .units = units}, {}, place))
+        .has_value();
   };
-  const auto begin = [&tasks, attempt] { return std::make_unique<shm::RoomWait>(tasks, attempt); };
+  const auto begin = [&tasks, attempt, units = task.units] {
+    return std::make_unique<shm::RoomWait>(tasks, attempt, units);
+  };
   const auto conclude = [object = Access::object(handle), begun, own](shm::RoomWait&) {
     return own(object, **begun);
   };
   Job job = job_for(Access::object(handle), how, begin, conclude, std::move(callback));
-  job.lane = room_lane;
+  job.lane = room_lane + static_cast<shm::WaitSet::Lane>(task.units - 1);
   job.takes = true;
   return job;
 }
@@ -211,22 +216,22 @@ Pending Poller::arrive_and_wait(Member& member, CallbackWith<std::uint64_t> call
   return {waits(), waits()->add(job_for(barrier, how, begin, conclude, std::move(callback)))};
 }
 
-Pending Poller::acquire(const Semaphore& semaphore, std::string_view label, CallbackWith<Permit> callback,
-                        const PollOptions& how) {
-  return {waits(), waits()->add(room_job(semaphore, shm::Source::start, label, Access::permit,
+Pending Poller::acquire(const Semaphore& semaphore, std::int64_t slots, std::string_view label,
+                        CallbackWith<Permit> callback, const PollOptions& how) {
+  return {waits(), waits()->add(room_job(semaphore, {.label = label, .units = slots}, Access::permit,
                                          std::move(callback), how))};
 }
 
 Pending Poller::start(const WaitGroup& group, std::string_view label, CallbackWith<Task> callback,
                       const PollOptions& how) {
   return {waits(),
-          waits()->add(room_job(group, shm::Source::start, label, Access::task, std::move(callback), how))};
+          waits()->add(room_job(group, {shm::Source::start, label}, Access::task, std::move(callback), how))};
 }
 
 Pending Poller::claim(const WaitGroup& group, std::string_view label, CallbackWith<Task> callback,
                       const PollOptions& how) {
   return {waits(),
-          waits()->add(room_job(group, shm::Source::claim, label, Access::task, std::move(callback), how))};
+          waits()->add(room_job(group, {shm::Source::claim, label}, Access::task, std::move(callback), how))};
 }
 
 Pending Poller::lock(const Mutex& mutex, Callback callback, const PollOptions& how) {

@@ -28,6 +28,7 @@ Permit& Permit::operator=(Permit&& other) noexcept {
     process_ = other.process_;
     number_ = other.number_;
     token_ = other.token_;
+    numbers_ = std::move(other.numbers_);
   }
   return *this;
 }
@@ -39,6 +40,11 @@ void Permit::give_back() noexcept {
   } catch (const std::exception&) {
     return;  // The semaphore is removed or damaged, so there is nothing to give back to.
   }
+}
+
+std::vector<std::int64_t> Permit::slots() const {
+  if (numbers_) return *numbers_;
+  return number_ < 0 ? std::vector<std::int64_t>() : std::vector{number_};
 }
 
 void Permit::check() const {
@@ -62,18 +68,20 @@ Permit Semaphore::acquire(std::string_view label, const std::stop_token& stop) c
   if (const auto taken = object_of<shm::Semaphore>(*this).try_reacquire(label)) {
     return detail::Access::permit(object(), *taken);
   }
-  return *acquire_by(label, detail::never, stop);
+  return *acquire_by(1, label, detail::never, stop);
 }
 
-std::optional<Permit> Semaphore::acquire_by(std::string_view label, detail::Deadline deadline,
-                                            const std::stop_token& stop) const {
+std::optional<Permit> Semaphore::acquire_by(std::int64_t slots, std::string_view label,
+                                            detail::Deadline deadline, const std::stop_token& stop) const {
   auto& semaphore = object_of<shm::Semaphore>(*this);
-  std::optional<shm::Effect> taken = semaphore.try_reacquire(label);
-  if (!taken) taken = begin_when_room(semaphore, {.label = label}, deadline, stop);
+  std::optional<shm::Effect> taken = slots == 1 ? semaphore.try_reacquire(label) : std::nullopt;
+  if (!taken) taken = begin_when_room(semaphore, {.label = label, .units = slots}, deadline, stop);
   if (!taken) return std::nullopt;
   return detail::Access::permit(object(), *taken);
 }
 
 std::int64_t Semaphore::slots() const { return object()->shape().size; }
+
+void Semaphore::resize(std::int64_t slots) const { object_of<shm::Semaphore>(*this).resize(slots); }
 
 }  // namespace convene

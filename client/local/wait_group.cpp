@@ -132,6 +132,8 @@ void WaitGroup::add(std::int64_t delta) const {
 
 void WaitGroup::expect(std::string_view member) const { object_of<Group>(*this).expect(member); }
 
+void WaitGroup::resize(std::int64_t limit) const { object_of<Group>(*this).resize(limit); }
+
 [[gnu::flatten]] Task WaitGroup::start(std::string_view label) const {
   auto& group = object_of<Group>(*this);
   const shm::u32 counter = group.counter();

@@ -79,7 +79,8 @@ KindInfo info_of(Kind kind) {
 
 void check_shape(std::string_view name, const Shape& found, const Shape& wanted) {
   const bool same_kind = found.kind == wanted.kind;
-  if (same_kind && (wanted.size == 0 || found.size == wanted.size) && found.value_size == wanted.value_size &&
+  const bool size_fits = wanted.size == 0 || wanted.size == found.size || wanted.size == found.first_size;
+  if (same_kind && size_fits && found.value_size == wanted.value_size &&
       found.value_alignment == wanted.value_alignment) {
     return check_terms_for_members(name, found, wanted);
   }
@@ -106,6 +107,24 @@ void check_replace_within(std::string_view name, Kind kind, std::chrono::nanosec
     throw_error(Errc::invalid_argument, name,
                 "only a WaitGroup or a Barrier has members to replace; leave replace_within out");
   }
+}
+
+void check_resize(std::string_view name, const Shape& found, i64 size) {
+  if (found.size == 0 || (found.kind != Kind::semaphore && found.kind != Kind::wait_group)) {
+    throw_error(Errc::wrong_kind, name,
+                "it is a " + std::string(to_string(found.kind)) +
+                    (found.kind == Kind::wait_group ? " with no limit" : "") +
+                    "; only a Semaphore, or a WaitGroup that was made with a limit, can be resized");
+  }
+  check_size(name, found.kind, size);
+}
+
+void check_slots(std::string_view name, i64 slots, i64 size) {
+  if (slots >= 1 && slots <= size) return;
+  throw_error(Errc::invalid_argument, name,
+              "a permit cannot take " + std::to_string(slots) + " slots" +
+                  (slots < 1 ? "; ask for 1 or more"
+                             : ", since it has " + std::to_string(size) + "; ask for fewer, or resize it"));
 }
 
 void check_member(std::string_view name, std::string_view member) {

@@ -31,6 +31,7 @@ struct Shape {
   u32 value_alignment = 0;
   u32 members = 0;  // Their digest. 0 if it is unknown, or if an opener accepts any.
   std::chrono::nanoseconds replace_within{};  // An opener that accepts any gives 0.
+  i64 first_size = 0;  // What an object that was found had before any resize. An opener may give that too.
 };
 
 /// Stands for a set of members, in any order. Never 0. It is stored, so it must stay the same.
@@ -41,6 +42,10 @@ void check_shape(std::string_view name, const Shape& found, const Shape& wanted)
 
 /// Throws unless `size` is from 1 to `max_size`.
 void check_size(std::string_view name, Kind kind, i64 size);
+/// The same, and throws `wrong_kind` unless the object that was `found` has a limit or slots to resize.
+void check_resize(std::string_view name, const Shape& found, i64 size);
+/// Throws `invalid_argument` unless a permit can take that many `slots` of a Semaphore's `size`.
+void check_slots(std::string_view name, i64 slots, i64 size);
 
 /// Throws `invalid_argument` if the time is negative, or is given for a kind that has no members.
 void check_replace_within(std::string_view name, Kind kind, std::chrono::nanoseconds time);

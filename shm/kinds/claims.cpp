@@ -45,10 +45,22 @@ Tasks::Target Tasks::find_target_past_the_dead(const NewTask& task) {
   return find_target(task, unclaimed);
 }
 
+// A waiter's own slot becomes that of its task, so that a full table does not refuse the first in the queue.
+u32 Tasks::slot_for(const NewTask& task, u64 place) {
+  const u32 number = place != 0 ? RoomQueue::slot_of(place) : take_slot(task.seat);
+  if (place != 0) assign_slot(number, task.seat != 0 ? task.seat : seat());
+  if (place == 0 && task.units > 1) set_use(number, Use::idle, static_cast<u32>(task.units));
+  return number;
+}
+
+void Tasks::give_back_unused(u32 slot) {
+  cell(slot).is_waiter() ? assign_slot(slot, seat()) : free_slot(slot);
+}
+
 std::optional<Effect> Tasks::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
   const bool by_name = find_target_past_the_dead(task).by_name;
   const u32 number = by_name ? take_member_slot(*this, task.label, task.seat != 0 ? task.seat : seat())
-                             : take_slot(task.seat);
+                             : slot_for(task, place);
   if (!by_name) slot(number).label.store(task.label);
   if (task.lease) prepare_lease(slot(number), *task.lease);
 
@@ -66,7 +78,7 @@ std::optional<Effect> Tasks::try_begin(const NewTask& task, const BeforeSwap& be
       if (Word::from(header().word.load()).version != word.version) return Change{};
       throw_nothing_to_claim(name(), kind(), task.label, expected_members(*this));
     }
-    if ((target.by_name && !by_name) || !has_room(word, place)) return std::nullopt;
+    if ((target.by_name && !by_name) || !has_room(word, place, task.units)) return std::nullopt;
     slot(number).counter = target.member;
     replaced = target.member != 0 ? cell(target.member) : Cell{};
     if (target.member == 0)

@@ -9,7 +9,7 @@
 namespace convene::shm {
 
 /// Waits for room under a limit, and ends by beginning a task. It takes its place in the queue when it is
-/// parked.
+/// parked, and from then on the task may take over its slot.
 class RoomWait final : public Wait {
  public:
   static constexpr Spinner::Goal goal = Spinner::Goal::event;
@@ -17,7 +17,8 @@ class RoomWait final : public Wait {
   /// Calls `try_begin` with `place`, and returns whether a task began.
   using Attempt = std::function<bool(u64 place)>;
 
-  RoomWait(Tasks& tasks, Attempt attempt) : Wait(tasks), tasks_(tasks), attempt_(std::move(attempt)) {}
+  /// `units` is that of the task.
+  RoomWait(Tasks& tasks, Attempt attempt, i64 units = 1);
   ~RoomWait() override;
 
   [[nodiscard]] bool glance() override;
@@ -30,20 +31,22 @@ class RoomWait final : public Wait {
  private:
   Tasks& tasks_;
   Attempt attempt_;
+  i64 units_;
   u64 place_ = 0;
+  u64 stamp_ = 0;  // Of the slot's cell. It changes when a task begins there.
   bool polled_ = false;
   Deadline poll_by_ = never;
 };
 
 /// The part of `block_for_room` that follows a first attempt.
 [[nodiscard]] bool queue_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
-                                  const std::stop_token& stop);
+                                  const std::stop_token& stop, i64 units);
 
 /// Blocks until `attempt` succeeds. False at the deadline. Throws `cancelled`.
 template <class Attempt>
 [[nodiscard]] bool block_for_room(Tasks& tasks, const Attempt& attempt, Deadline deadline,
-                                  const std::stop_token& stop) {
-  return attempt(0) || queue_for_room(tasks, std::cref(attempt), deadline, stop);
+                                  const std::stop_token& stop, i64 units = 1) {
+  return attempt(0) || queue_for_room(tasks, std::cref(attempt), deadline, stop, units);
 }
 
 /// The same for a plain task.
@@ -52,7 +55,7 @@ template <class OfKind>
                                                     const std::stop_token& stop) {
   std::optional<Effect> begun;
   const auto attempt = [&](u64 place) { return (begun = tasks.try_begin(task, {}, place)).has_value(); };
-  static_cast<void>(block_for_room(tasks, attempt, deadline, stop));
+  static_cast<void>(block_for_room(tasks, attempt, deadline, stop, task.units));
   return begun;
 }
 

@@ -13,9 +13,11 @@ u64 with_tasks(u64 value, u32 tasks) {
 
 u64 one_more(u64 count) { return count + 1; }
 u64 one_fewer(u64 count) { return count - 1; }
-u64 one_task(u64 value) { return with_tasks(value, 1); }
+u64 one_task(u64 value) { return with_tasks(value, Cell::from(value).units()); }
 u64 one_task_fewer(u64 value) { return with_tasks(value, Cell::from(value).count - 1); }
-u64 one_lease(u64 value) { return Cell{Cell::from(value).seat, Use::leased, 1}.pack(); }
+u64 one_lease(u64 value) {
+  return Cell{Cell::from(value).seat, Use::leased, Cell::from(value).units()}.pack();
+}
 
 }  // namespace
 
@@ -29,7 +31,9 @@ void Tasks::settle_slot(const Word& word) {
   const auto update = [&](auto change) { slot(word.slot).cell.advance(word.version, change); };
   switch (static_cast<Op>(word.op)) {
     case Op::nothing:
+      return;
     case Op::arrive:
+      if (is_resize(word)) resized().advance_to({word.slot, word.version});
       return;
     case Op::hold_one:
       return update(one_task);

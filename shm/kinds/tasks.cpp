@@ -34,24 +34,7 @@ bool Tasks::took_effect(u64 version) {
   return header().receipted.stamp() == version;
 }
 
-// Beginning
-
-i64 Tasks::room_in(const Word& word) const {
-  if (size_ == 0 || size_means_ != Size::limit) return max_running;
-  return size_ - (counts_of(word.state).running - expected() - vacancies());
-}
-
-i64 Tasks::room() {
-  const Word word = Word::from(header().word.load());
-  if (word.op >= u32(Op::fail)) settle(word);  // Until then, `expected` or `vacancies` is off by one.
-  return room_in(word);
-}
-
-bool Tasks::has_room(const Word& word, u64 place) const {
-  if (size_ == 0) return true;
-  const i64 room = room_in(word);
-  return room > 0 && room > RoomQueue(*this).count_ahead(place);
-}
+// Expecting
 
 i64 Tasks::expect(std::string_view member, const BeforeSwap& before_swap) {
   check_member(name(), member);
@@ -172,9 +155,10 @@ TaskFailed Tasks::report(Pair cleared, bool with_unclaimed) {
 Shape Tasks::shape() const {
   const bool never_had_members = header().first_members == 0 && header().expected.stamp() == 0;
   return {.kind = kind(),
-          .size = size_,
+          .size = size(),
           .members = never_had_members ? digest_of({}) : header().first_members,
-          .replace_within = replace_within_};
+          .replace_within = replace_within_,
+          .first_size = size_};
 }
 
 void Tasks::describe(Status& status) {

@@ -36,6 +36,7 @@ struct NewTask {
   std::string_view label{};
   u64 seat = 0;                       // Its owner, if that is a child of this process.
   std::optional<LeaseTerms> lease{};  // For a remote owner.
+  i64 units = 1;                      // How much room it takes. Only a permit can take more than 1.
 };
 
 /// A remote task. Together with the object's id it names one lease, ever.
@@ -89,6 +90,10 @@ class Tasks : public Object {
 
   /// How many more tasks may run.
   [[nodiscard]] i64 room();
+  /// The limit or the number of parties, or 0.
+  [[nodiscard]] i64 size() const { return size_in(Word::from(header().word.load())); }
+  /// Changes the limit, whatever runs. Throws `wrong_kind` if there is none.
+  void resize(i64 size, const BeforeSwap& before_swap = {});
 
   // Leases, in leases.cpp. Only one thread in all may begin, renew and extend them.
 
@@ -136,10 +141,11 @@ class Tasks : public Object {
     fail_counted,     // It is the record of one task that its `counter` held.
     fail_unrecorded,  // It counts one task fewer, which failed when there was no slot for a record.
     clear,
-    expect,        // It is an expected member.
-    hold_member,   // As `hold_one`, and its `counter` is free: an expected member, a vacancy or a failure.
-    lease_member,  // The same for `lease`.
-    arrive,        // It has arrived at a Barrier.
+    expect,           // It is an expected member.
+    hold_member,      // As `hold_one`, and its `counter` is free: an expected member, a vacancy or a failure.
+    lease_member,     // The same for `lease`.
+    arrive,           // It has arrived at a Barrier.
+    resize = arrive,  // For the other kinds: it names no slot, and that number is the new limit.
   };
 
   /// An expected member counts as running, so that no `done` can take it and no zero can pass it by.
@@ -208,11 +214,13 @@ class Tasks : public Object {
   [[nodiscard]] i64 expected() const { return static_cast<i64>(header().expected.value()); }
   [[nodiscard]] i64 vacancies() const { return static_cast<i64>(header().vacancies.value()); }
   [[nodiscard]] bool replaces() const { return replace_within_.count() != 0; }
-  [[nodiscard]] bool has_room(const Word& word, u64 place) const;
+  [[nodiscard]] bool has_room(const Word& word, u64 place, i64 units) const;
+  /// The last resize. Value: the limit since then, or 0.
+  [[nodiscard]] AtomicPair& resized() const { return header().signals; }
   [[nodiscard]] bool is_live(Lease lease) const;
   void describe(Status& status) override;
 
-  const i64 size_;
+  const i64 size_;  // As it was made.
 
  private:
   struct Summary {
@@ -239,11 +247,17 @@ class Tasks : public Object {
   template <class Plan>
   std::optional<Word> commit_first_use(u32 slot, Plan&& plan, const BeforeSwap& before_swap);
   void announce(u64 concerned, bool made_room);
+  [[nodiscard]] bool is_resize(const Word& word) const {
+    return word.op == u32(Op::resize) && size_means_ == Size::limit;
+  }
+  [[nodiscard]] i64 size_in(const Word& word) const;
   [[nodiscard]] i64 room_in(const Word& word) const;
   i64 expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap);
   void prepare_lease(Slot& slot, const LeaseTerms& terms);
 
   // In claims.cpp.
+  [[nodiscard]] u32 slot_for(const NewTask& task, u64 place);
+  void give_back_unused(u32 slot);
   [[nodiscard]] Target find_target(const NewTask& task, i64 unclaimed) const;
   [[nodiscard]] u32 unnamed_vacancy(std::string_view label, bool any_label) const;
   [[nodiscard]] Target find_target_past_the_dead(const NewTask& task);
@@ -277,10 +291,10 @@ std::optional<Word> Tasks::commit_first_use(u32 slot, Plan&& plan, const BeforeS
   try {
     word = commit(plan, before_swap);
   } catch (const std::exception&) {
-    free_slot(slot);
+    give_back_unused(slot);
     throw;
   }
-  if (!word) free_slot(slot);
+  if (!word) give_back_unused(slot);
   return word;
 }
 

@@ -40,19 +40,30 @@ bool Object::try_take(u32 number, u64 seat) const {
   if (!taken.cell.replace(seen, {Cell{seat, Use::idle}.pack(), seen.stamp})) return false;
   // Relaxed: others rely on these only after the swap that gives the slot its use.
   header().last_taken.store(number, std::memory_order_relaxed);
+  note_occupant(number, seat);
+  taken.place.store(0, std::memory_order_relaxed);
+  taken.counter.store(0, std::memory_order_relaxed);
+  taken.name_hash.store(0, std::memory_order_relaxed);
+  taken.label.clear();
+  taken.reason.clear();
+  install_doorbell(*this, number);
+  return true;
+}
+
+void Object::assign_slot(u32 number, u64 seat) const {
+  const Cell own = cell(number);
+  slot(number).cell.replace_value(own.pack(), Cell{seat, own.use, own.count}.pack());
+  note_occupant(number, seat);
+}
+
+void Object::note_occupant(u32 number, u64 seat) const {
+  Slot& taken = slot(number);
   taken.process.store(
       Process::Seat::put(seat) | Process::Pid::put(static_cast<u64>(is_mine(seat) ? pid() : getpid())),
       std::memory_order_relaxed);
   tag_process(number, seat);
   taken.since.store(std::time(nullptr), std::memory_order_relaxed);
-  taken.place.store(0, std::memory_order_relaxed);
-  taken.counter.store(0, std::memory_order_relaxed);
-  taken.name_hash.store(0, std::memory_order_relaxed);
-  taken.label.clear();
   taken.address.clear();
-  taken.reason.clear();
-  install_doorbell(*this, number);
-  return true;
 }
 
 void Object::tag_process(u32 number, u64 seat) const {
@@ -124,7 +135,8 @@ Holder Object::holder_of(u32 number) const {
 void Object::describe_waiter(u32 number, Status& status) const {
   const Holder who = holder_of(number);
   const bool daemon = cell(number).use == Use::watching;
-  status.waiters += daemon ? who.tasks : 1;
+  // On a Semaphore, the count is the number of slots that one caller wants.
+  status.waiters += daemon && kind() != Kind::semaphore ? who.tasks : 1;
   status.waiting.push_back({who.pid, who.since, daemon, who.fingerprint});
 }
 

@@ -83,6 +83,9 @@ class Object : public SeatedSegment {
   [[nodiscard]] u32 take_slot(u64 seat = 0);
   /// The same for one slot, if it is free.
   [[nodiscard]] bool try_take(u32 number, u64 seat) const;
+  /// Makes a slot of this process, or of a child that is yet to be forked, look as if `seat` had just taken
+  /// it.
+  void assign_slot(u32 number, u64 seat) const;
   /// `cause` is `limit_reached` or `no_space`.
   [[noreturn]] void throw_no_slot(Errc cause) const;
   /// Lets others believe the pid in a slot of `seat`, if that is this process's.
@@ -155,6 +158,7 @@ class Object : public SeatedSegment {
   KeptSlot kept_;  // For the kind's fast path.
 
  private:
+  void note_occupant(u32 number, u64 seat) const;
   void make_room();
   [[nodiscard]] bool check_suspects(Suspects& found);
   [[nodiscard]] bool has_dead_seats(u32 stride);

@@ -76,11 +76,12 @@ struct Header {
   AtomicPair idled;      // The last end of all running tasks that was waited for. Value: `failures.stamp`.
   AtomicPair receipted;  // The last change that had a receipt.
   AtomicPair signals;    // A Cond's last signal. Value: the first of its run, see cond_queue.cpp.
+                         // For the kinds with a limit, the last resize: see `Tasks::resized`.
   AtomicPair vacancies;  // The last change to the vacancies. Value: how many there are.
 
   // A Mutex or Shared: see lock.hpp.
   alignas(64) std::atomic<u64> lock;
-  std::atomic<u64> reservation;  // Hint: who may take the lock next.
+  std::atomic<u64> reservation;  // Hint: who may take the lock next. A RoomQueue has another use for it.
   std::atomic<u32> wake_wanted;  // Hint: the next unlock should wake a sleeper.
   std::atomic<u32> last_woken;   // Hint: where the search for a sleeper starts.
 
@@ -106,7 +107,7 @@ struct Header {
   AtomicPair quiet;         // When a waiter first saw that no task runs. Stamp: 1 + the version since which.
   AtomicPair good_zero;     // `released` as it stood before the last failure that followed a good zero.
   std::atomic<u64> phases;  // A Barrier's completed phases, rounded down: see barrier.hpp.
-  u32 size;                 // A group's limit, a Semaphore's slots or a Barrier's parties. Never changes.
+  u32 size;                 // A group's limit, a Semaphore's slots or a Barrier's parties, as made.
   std::atomic<u32> common_bell;  // A futex that counts the rings of a Barrier: see doorbell.hpp.
 
   // Who waits for room under a limit: see room_queue.hpp.
@@ -154,6 +155,8 @@ struct Cell {
   [[nodiscard]] u64 pack() const {
     return Seat::put(seat) | UseBits::put(static_cast<u64>(use)) | Count::put(count);
   }
+  /// How much room its one task takes or will take. A permit's `count` is set before the permit begins.
+  [[nodiscard]] u32 units() const { return std::max(count, 1U); }
   [[nodiscard]] bool holds_tasks() const { return use == Use::running || use == Use::leased; }
   [[nodiscard]] bool has_failed() const { return use == Use::failed || use == Use::lost; }
   [[nodiscard]] bool is_record() const { return has_failed() && count != 0; }
@@ -219,7 +222,7 @@ class Text {
 /// and the doorbell, only its occupant writes it, and before the change that makes others read it.
 struct Slot {
   AtomicPair cell;
-  // A Cond waiter's neighbours, a permit's number, a Barrier member's arrivals, or a failure's Unix time in
+  // A Cond waiter's neighbours, a permit's range, a Barrier member's arrivals, or a failure's Unix time in
   // nanoseconds.
   AtomicPair links;
   std::atomic<u64> asleep;    // 0, or who wants a ring: see doorbell.cpp.

@@ -132,6 +132,8 @@ File Segment::build(const Directory& directory, std::string_view path, const Blu
   header.replace_within = blueprint.replace_within.count();
   header.first_members = digest_of(blueprint.members);
   header.size = static_cast<u32>(blueprint.size);
+  header.token_base =
+      static_cast<u64>(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
   header.life = life;
   header.capacity = capacity;
   header.word.replace_value(0, blueprint.word);

@@ -3,11 +3,13 @@
 namespace convene::shm {
 
 void Wait::give_back_slot() noexcept {
-  cancel_with([&] {
-    if (object_.header().lookout == slot_) object_.header().lookout = 0;
-    disarm(object_, slot_);
-    object_.return_slot(slot_);
-  });
+  cancel_with([&] { object_.return_slot(let_go_of_slot()); });
+}
+
+u32 Wait::let_go_of_slot() {
+  if (object_.header().lookout == slot_) object_.header().lookout = 0;
+  disarm(object_, slot_);
+  return std::exchange(slot_, 0);
 }
 
 bool Wait::poll_a_last_time() {
@@ -37,7 +39,7 @@ bool Wait::try_park() {
 
 void Wait::watch(Watching who) {
   park();
-  if (who == Watching::daemon) object_.set_use(slot_, Use::watching, 1);
+  if (who == Watching::daemon) object_.set_use(slot_, Use::watching, object_.cell(slot_).units());
   arm_watcher(object_, slot_, who);
 }
 

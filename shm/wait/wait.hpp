@@ -47,6 +47,8 @@ class Wait {
   explicit Wait(Object& object) : object_(object) {}
 
   void borrow_slot() { slot_ = object_.borrow_slot(); }
+  /// Stops using the slot, and returns it for another use.
+  u32 let_go_of_slot();
 
   /// Runs a destructor's work on a parked wait, unless this is a forked child's copy.
   template <class Cancel>

@@ -129,6 +129,11 @@ void use_semaphore(Semaphore& semaphore) {
         if (const auto permit = semaphore.try_begin({.label = "label"})) semaphore.release(permit->slot);
         if (const auto permit = semaphore.try_reacquire("label")) semaphore.release(permit->slot);
       },
+      [&] { semaphore.resize(70); },
+      [&] {
+        const auto permit = semaphore.try_begin({.units = 66});
+        if (permit && !semaphore.numbers_in(permit->slot).empty()) semaphore.release(permit->slot);
+      },
   });
 }
 

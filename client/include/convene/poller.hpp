@@ -108,9 +108,13 @@ class CONVENE_API Poller {
   [[nodiscard]] Pending arrive_and_wait(Member& member, CallbackWith<std::uint64_t> callback,
                                         const PollOptions& how = {});
 
-  /// These three take their place in line at once, and the slot or unit just before the callback.
-  [[nodiscard]] Pending acquire(const Semaphore& semaphore, std::string_view label,
+  /// These take their place in line at once, and the slots or unit just before the callback.
+  [[nodiscard]] Pending acquire(const Semaphore& semaphore, std::int64_t slots, std::string_view label,
                                 CallbackWith<Permit> callback, const PollOptions& how = {});
+  [[nodiscard]] Pending acquire(const Semaphore& semaphore, std::string_view label,
+                                CallbackWith<Permit> callback, const PollOptions& how = {}) {
+    return acquire(semaphore, 1, label, std::move(callback), how);
+  }
   [[nodiscard]] Pending start(const WaitGroup& group, std::string_view label, CallbackWith<Task> callback,
                               const PollOptions& how = {});
   [[nodiscard]] Pending claim(const WaitGroup& group, std::string_view label, CallbackWith<Task> callback,

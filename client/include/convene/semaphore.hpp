@@ -1,18 +1,20 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <convene/objects.hpp>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <stop_token>
 #include <string_view>
+#include <vector>
 
 namespace convene {
 
-/// One slot of a Semaphore, owned by this process. It is given back by `release`, by its destructor, or when
-/// the process dies, exits or execs. It may outlive its semaphore's handle and move between threads. A forked
-/// child's copy does nothing.
+/// One or more slots of a Semaphore, owned by this process. They are given back by `release`, by its
+/// destructor, or when the process dies, exits or execs. It may outlive its semaphore's handle and move
+/// between threads. A forked child's copy does nothing.
 class CONVENE_API Permit {
  public:
   Permit() = default;
@@ -27,9 +29,11 @@ class CONVENE_API Permit {
     if (semaphore_) give_back();
   }
 
-  /// From 0 to one less than the semaphore's slots. No two holders have the same.
+  /// In rising order, from 0 to one less than the semaphore's slots. No two holders have the same.
+  [[nodiscard]] std::vector<std::int64_t> slots() const;
+  /// The first of those.
   [[nodiscard]] std::int64_t slot() const { return number_; }
-  /// Greater than that of every earlier permit of this semaphore, for fencing.
+  /// Greater than that of every earlier permit under this name, for fencing.
   [[nodiscard]] std::uint64_t token() const { return token_; }
 
   /// Throws `removed` if the semaphore has been, since the permit then keeps nobody out. One system call.
@@ -46,6 +50,7 @@ class CONVENE_API Permit {
   std::uint32_t process_ = 0;
   std::int64_t number_ = -1;
   std::uint64_t token_ = 0;
+  std::unique_ptr<std::vector<std::int64_t>> numbers_;  // Null unless there are several.
 };
 
 /// Lets at most a number of holders in at a time, and loses no slot when one is killed.
@@ -58,38 +63,66 @@ class CONVENE_API Permit {
 /// times out, is cancelled or dies takes no slot.
 class CONVENE_API Semaphore : public detail::Handle {
  public:
-  /// `slots` is from 1 to `max_size`. Opening a semaphore that was made with another number is `wrong_kind`.
+  /// `slots` is from 1 to `max_size`. Opening a semaphore is `wrong_kind` unless it has that number, or was
+  /// made with it.
   static Semaphore create(std::string_view name, std::int64_t slots, const Options& options = {});
   static Semaphore open_or_create(std::string_view name, std::int64_t slots, const Options& options = {});
   static Semaphore open(std::string_view name, const Options& options = {});
 
-  /// `label` names the holder in statuses. A stop request throws `cancelled`.
-  [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const;
+  /// Takes that many `slots`, together or not at all. More than the semaphore has is `invalid_argument`, also
+  /// if it shrinks during the wait. `label` names the holder in statuses. A stop request throws `cancelled`.
+  [[nodiscard]] Permit acquire(std::integral auto slots, std::string_view label = {},
+                               const std::stop_token& stop = {}) const {
+    return *acquire_by(static_cast<std::int64_t>(slots), label, detail::never, stop);
+  }
 
-  /// Takes a slot only if one is free that no earlier waiter is owed.
-  [[nodiscard]] std::optional<Permit> try_acquire(std::string_view label = {}) const {
-    return acquire_by(label, {}, {});
+  /// Takes them only if they are free, and no earlier waiter is owed them.
+  [[nodiscard]] std::optional<Permit> try_acquire(std::integral auto slots,
+                                                  std::string_view label = {}) const {
+    return acquire_by(static_cast<std::int64_t>(slots), label, {}, {});
   }
 
   template <class Rep, class Period>
   [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
-                                                      std::string_view label = {},
+                                                      std::integral auto slots, std::string_view label = {},
                                                       const std::stop_token& stop = {}) const {
-    return acquire_by(label, detail::deadline_after(timeout), stop);
+    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_after(timeout), stop);
   }
 
   template <class Clock, class Duration>
   [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
+                                                        std::integral auto slots, std::string_view label = {},
+                                                        const std::stop_token& stop = {}) const {
+    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_at(time), stop);
+  }
+
+  /// The same for one slot.
+  [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const;
+  [[nodiscard]] std::optional<Permit> try_acquire(std::string_view label = {}) const {
+    return try_acquire(1, label);
+  }
+  template <class Rep, class Period>
+  [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
+                                                      std::string_view label = {},
+                                                      const std::stop_token& stop = {}) const {
+    return try_acquire_for(timeout, 1, label, stop);
+  }
+  template <class Clock, class Duration>
+  [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
                                                         std::string_view label = {},
                                                         const std::stop_token& stop = {}) const {
-    return acquire_by(label, detail::deadline_at(time), stop);
+    return try_acquire_until(time, 1, label, stop);
   }
 
   [[nodiscard]] std::int64_t slots() const;
+  /// Changes that number. No holder is disturbed: after shrinking, nobody enters until there is room. If the
+  /// caller dies inside, the change happened whole or not at all.
+  void resize(std::int64_t slots) const;
 
  private:
   using Handle::Handle;
-  [[nodiscard]] std::optional<Permit> acquire_by(std::string_view label, detail::Deadline deadline,
+  [[nodiscard]] std::optional<Permit> acquire_by(std::int64_t slots, std::string_view label,
+                                                 detail::Deadline deadline,
                                                  const std::stop_token& stop) const;
 };
 

@@ -154,6 +154,10 @@ class CONVENE_API WaitGroup : public detail::Handle {
     return begin_by(Source::claim, label, detail::deadline_at(time), stop);
   }
 
+  /// Changes the limit of a group that was made with one, or throws `wrong_kind`. No task is disturbed: after
+  /// shrinking, none begins until there is room.
+  void resize(std::int64_t limit) const;
+
   /// Runs `fn` on a new thread as a task. It succeeds by returning and fails by throwing.
   template <class Function>
   void go(Function fn, std::string_view label = {}, const RoomOptions& room = {}) const {

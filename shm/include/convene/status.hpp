@@ -55,10 +55,12 @@ struct Holder {
   std::int64_t tasks = 0;
   std::string address{};
   std::chrono::sys_seconds since{};  ///< The epoch where unknown.
-  std::int64_t slot = -1;            ///< A permit's slot. -1 for every other holder.
+  std::int64_t slot = -1;            ///< A permit's first slot. -1 for every other holder.
   /// Tells whether `pid` means this holder where you are, or belongs to another host or PID namespace: the
   /// holder's /proc/PID/maps has a mapping with this file offset. For `exec`, its parent's has. 0 if remote.
   std::uint64_t fingerprint = 0;
+  std::vector<std::int64_t>
+      slots{};  ///< All of a permit's slots, in rising order. Each is one of its `tasks`.
 };
 
 struct Waiter {

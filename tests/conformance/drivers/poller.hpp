@@ -112,21 +112,29 @@ struct WaitGroup : Polled<WaitGroup, convene::WaitGroup> {
 struct Semaphore : Polled<Semaphore, convene::Semaphore> {
   using Polled::Polled;
 
-  [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const {
-    return *try_acquire_for(forever, label, stop);
+  template <class... Rest>
+  [[nodiscard]] Permit acquire(const Rest&... rest) const {
+    return *try_acquire_for(forever, rest...);
   }
-  [[nodiscard]] std::optional<Permit> try_acquire(std::string_view label = {}) const {
-    return try_acquire_for(std::chrono::seconds(0), label);
+  template <class... Rest>
+  [[nodiscard]] std::optional<Permit> try_acquire(const Rest&... rest) const {
+    return try_acquire_for(std::chrono::seconds(0), rest...);
   }
-  [[nodiscard]] std::optional<Permit> try_acquire_until(auto time, std::string_view label = {},
-                                                        const std::stop_token& stop = {}) const {
-    return try_acquire_for(left_at(time), label, stop);
+  template <class... Rest>
+  [[nodiscard]] std::optional<Permit> try_acquire_until(auto time, const Rest&... rest) const {
+    return try_acquire_for(left_at(time), rest...);
   }
   [[nodiscard]] std::optional<Permit> try_acquire_for(auto timeout, std::string_view label = {},
                                                       const std::stop_token& stop = {}) const {
+    return try_acquire_for(timeout, 1, label, stop);
+  }
+  [[nodiscard]] std::optional<Permit> try_acquire_for(auto timeout, std::integral auto slots,
+                                                      std::string_view label = {},
+                                                      const std::stop_token& stop = {}) const {
     const PollOptions how{.stop = stop, .timeout = left_of(timeout)};
-    return run_wait<Permit>(
-        [&](Poller& poller, auto callback) { return poller.acquire(*this, label, callback, how); });
+    return run_wait<Permit>([&](Poller& poller, auto callback) {
+      return poller.acquire(*this, static_cast<std::int64_t>(slots), label, callback, how);
+    });
   }
 };
 
