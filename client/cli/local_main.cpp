@@ -39,6 +39,10 @@ class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
 
   [[nodiscard]] std::optional<std::chrono::nanoseconds> retry_for() const override { return std::nullopt; }
 
+  [[nodiscard]] std::unique_ptr<ObjectClient> sibling(const Request& request) const override {
+    return std::make_unique<LocalClient>(request);
+  }
+
   void remove() override { convene::remove(request_.name, options_); }
   Status status() override { return convene::status(request_.name, options_); }
   std::vector<Status> list(std::vector<UnusableFile>& unusable) override {

@@ -50,6 +50,9 @@ class ObjectClient {
   /// How long a call may look for a daemon. Empty in shared memory, where nobody has to answer.
   [[nodiscard]] virtual std::optional<std::chrono::nanoseconds> retry_for() const = 0;
 
+  /// A client of the same sort, for another object.
+  [[nodiscard]] virtual std::unique_ptr<ObjectClient> sibling(const Request& request) const = 0;
+
   virtual void remove() = 0;
   virtual Status status() = 0;
   virtual std::vector<Status> list(std::vector<UnusableFile>& unusable) = 0;

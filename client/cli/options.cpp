@@ -8,11 +8,6 @@
 namespace convene::cli {
 namespace {
 
-const std::string& not_empty(const std::string& option, const std::string& value) {
-  if (value.empty()) throw Error(Errc::invalid_argument, option + " is empty, as from an unset variable");
-  return value;
-}
-
 Leftovers parse_leftovers(const std::string& value) {
   if (value == "leave") return Leftovers::leave;
   if (value == "wait") return Leftovers::wait;
@@ -54,6 +49,11 @@ constexpr std::array server{
 };
 
 }  // namespace
+
+const std::string& not_empty(const std::string& option, const std::string& value) {
+  if (value.empty()) throw Error(Errc::invalid_argument, option + " is empty, as from an unset variable");
+  return value;
+}
 
 std::span<const Option> general_options() { return general; }
 std::span<const Option> server_options() { return server; }

@@ -8,6 +8,9 @@ namespace convene::cli {
 std::span<const Option> general_options();
 std::span<const Option> server_options();
 
+/// Returns the value, or throws `invalid_argument`.
+const std::string& not_empty(const std::string& option, const std::string& value);
+
 /// Those that several verbs take. An option of one verb is defined beside it.
 extern const Option timeout_option, label_option, grace_option, leftovers_option, linger_option;
 

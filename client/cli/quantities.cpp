@@ -60,6 +60,12 @@ std::int64_t parse_count(std::string_view option, std::string_view text) {
   return count;
 }
 
+std::int64_t parse_at_least(std::string_view option, std::string_view text, std::int64_t least) {
+  const std::int64_t count = parse_count(option, text);
+  if (count < least) refuse_value(option, text, "it must be at least " + std::to_string(least));
+  return count;
+}
+
 std::chrono::nanoseconds parse_duration(std::string_view option, std::string_view text) {
   const auto refuse = [&](const std::string& cause) {
     refuse_value(option, text, cause + "; write a duration like 30, 0.5, 200ms, 5m, 1h30m, 2d or forever");

@@ -10,8 +10,9 @@
 
 namespace convene::cli {
 
-/// Both throw `invalid_argument`, naming `option` and the cause.
+/// These throw `invalid_argument`, naming `option` and the cause.
 std::int64_t parse_count(std::string_view option, std::string_view text);
+std::int64_t parse_at_least(std::string_view option, std::string_view text, std::int64_t least);
 std::chrono::nanoseconds parse_duration(std::string_view option, std::string_view text);
 
 /// The two largest units, such as "1h30m". `parse_duration` reads it back.

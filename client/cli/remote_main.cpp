@@ -99,6 +99,10 @@ class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Semaphor
     return options_.retry_for;
   }
 
+  [[nodiscard]] std::unique_ptr<ObjectClient> sibling(const Request& request) const override {
+    return std::make_unique<RemoteClient>(request);
+  }
+
   void remove() override { remote::remove(request_.name, options_); }
   Status status() override { return remote::status(request_.name, options_); }
   std::vector<Status> list(std::vector<UnusableFile>& /*unusable*/) override {

@@ -38,6 +38,8 @@ struct Request {
   Leftovers leftovers = Leftovers::leave;
   bool start = false;
   bool until_ready = false;
+  std::string then;
+  std::int64_t restarts = 0;
   bool pass_input = false;
 
   bool json = false;

@@ -1,14 +1,17 @@
 #include "client/local/children.hpp"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "shm/base/cancellation.hpp"
+#include "shm/base/text.hpp"
 #include "shm/kinds/failure_records.hpp"
 
 namespace convene::detail {
@@ -30,6 +33,7 @@ struct Family {
   shm::u32 parent = shm::this_process();
   std::vector<Child> children;
   std::size_t sweep_at = 0;
+  std::set<std::shared_ptr<ProgramControl>> programs;
 };
 
 std::atomic<bool> may_have_children{false};
@@ -112,5 +116,58 @@ void adopt_child(const std::shared_ptr<shm::Object>& group, pid_t pid, shm::u32 
 void reap_children(const shm::Object& group) noexcept { reap_finished(group, true); }
 
 bool try_reap_children(const shm::Object& group) noexcept { return reap_finished(group, false); }
+
+void reap_exited_children(const shm::Object& group) {
+  const shm::ForkGuard guard;
+  std::erase_if(family().children, [&](const Child& child) {
+    return child.group_id == group.identity().id && try_reap(child, &group);
+  });
+}
+
+std::vector<pid_t> running_children(const shm::Object& group) {
+  const shm::ForkGuard guard;
+  std::vector<pid_t> pids;
+  for (const Child& child : family().children) {
+    if (child.group_id == group.identity().id && shm::is_child_running(group, child.slot, child.seat))
+      pids.push_back(child.pid);
+  }
+  return pids;
+}
+
+ProgramControl::ProgramControl(const shm::Object& group, const shm::Object& then)
+    : group_ids_{group.identity().id, then.identity().id},
+      wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), {}) {
+  if (!wakeup_) shm::throw_errno(group.name(), "make an eventfd");
+}
+
+bool ProgramControl::belongs_to(const shm::Object& group) const {
+  return std::ranges::count(group_ids_, group.identity().id) > 0;
+}
+
+void ProgramControl::stop(std::chrono::nanoseconds grace) {
+  const shm::ForkGuard guard;
+  kill_at_ = std::min(kill_at_.load(), deadline_after(grace));
+  stopping_ = true;
+  eventfd_write(wakeup(), 1);
+}
+
+AdoptedProgram::AdoptedProgram(std::shared_ptr<ProgramControl> control) : control_(std::move(control)) {
+  const shm::ForkGuard guard;
+  family().programs.insert(control_);
+}
+
+AdoptedProgram::~AdoptedProgram() {
+  const shm::ForkGuard guard;
+  family().programs.erase(control_);
+  control_->end_.set_value();
+}
+
+std::vector<std::shared_ptr<ProgramControl>> running_programs(const shm::Object& group) {
+  const shm::ForkGuard guard;
+  std::vector<std::shared_ptr<ProgramControl>> found;
+  std::ranges::copy_if(family().programs, std::back_inserter(found),
+                       [&](const auto& program) { return program->belongs_to(group); });
+  return found;
+}
 
 }  // namespace convene::detail

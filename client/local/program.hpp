@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include <convene/export.hpp>
+#include <convene/error.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,7 +22,14 @@ CONVENE_API std::optional<std::string> failure_of_exit(int status, bool awaited_
 /// Such as `cannot run "gzpi": No such file or directory`, for the `errno` of an exec.
 CONVENE_API std::string failure_to_start(std::string_view program, int error);
 
-/// The listening end of systemd's readiness protocol, for one program. It has no file, so it leaves none.
+/// Throws unless the task of a program in `group` can pass to the group `then`.
+CONVENE_API void check_then(std::string_view group, std::string_view then, bool until_ready);
+/// A program that is ready cannot wait for room in that second group.
+[[noreturn]] CONVENE_API void throw_no_room(std::string_view then);
+/// Why the first task has failed, if the second could not begin.
+CONVENE_API std::string failure_to_hand_over(const Error& error);
+
+/// The listening end of systemd's readiness protocol, for one program.
 ///
 /// Keep reading for as long as the program runs: `systemd-notify` fails if its later messages are not read.
 class CONVENE_API ReadySocket {
@@ -36,6 +43,11 @@ class CONVENE_API ReadySocket {
   ~ReadySocket();
 
   [[nodiscard]] const std::string& address() const { return address_; }
+  /// Makes the socket's file, or returns false with `errno`. Whoever calls it must see to `unlink`. If all
+  /// who would are killed, the next process that makes a ReadySocket deletes the file. Both are
+  /// async-signal-safe.
+  [[nodiscard]] bool bind() const;
+  void unlink() const;
   /// Readable while there are messages. Closed at an exec.
   [[nodiscard]] int descriptor() const { return descriptor_; }
 

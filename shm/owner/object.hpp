@@ -160,7 +160,9 @@ class Object : public SeatedSegment {
  private:
   void note_occupant(u32 number, u64 seat) const;
   void make_room();
+  [[nodiscard]] pid_t pid_of_holder(u32 number, u64 seat) const;
   [[nodiscard]] bool check_suspects(Suspects& found);
+  void check_for_core_dumps(Recoveries& done);
   [[nodiscard]] bool has_dead_seats(u32 stride);
   void free_dead_slots(Probe& probe, Recoveries& done);
 
@@ -168,6 +170,7 @@ class Object : public SeatedSegment {
   Loan loan_;
   std::atomic<Deadline> suspects_due_{};  // When `recover_suspects` has rested enough,
   std::atomic<Deadline> alarm_ends_{};    // and until when it asks for further calls.
+  std::atomic<u32> last_dump_check_{0};   // The slot at which `check_for_core_dumps` left off.
 };
 
 /// The object as the class of its kind. Throws `wrong_kind`.

@@ -49,6 +49,12 @@ std::string read_proc_file(const fs::path& path) {
   return file && read(file.descriptor(), bytes.data(), bytes.size() - 1) > 0 ? bytes.data() : "";
 }
 
+// Whether /proc is of our pid namespace.
+bool is_our_proc() {
+  std::error_code error;
+  return fs::read_symlink("/proc/self", error) == std::to_string(getpid());
+}
+
 using MomentPid = Bits<0, 22>;
 using MomentTick = Bits<22, 42>;
 
@@ -84,9 +90,8 @@ std::optional<robust_list_head*> robust_list_of(pid_t pid) {
 // it.
 std::optional<int> exit_under_way(pid_t pid) {
   const NoCancellation no_cancellation;
+  if (!is_our_proc()) return std::nullopt;
   std::error_code error;
-  if (fs::read_symlink("/proc/self", error) != std::to_string(getpid()))
-    return std::nullopt;  // Not our /proc.
   const fs::path process = "/proc/" + std::to_string(pid);
   std::vector<fs::path> ended;
   bool exiting = false;  // A zombie is past that, and has given up its seats.
@@ -109,6 +114,15 @@ std::optional<int> exit_under_way(pid_t pid) {
   const bool all_ended =
       counted && counted->threads > 0 && std::ranges::count_if(ended, is_still_ended) >= counted->threads;
   return all_ended && exiting ? std::optional(counted->exit_status) : std::nullopt;
+}
+
+// The kernel sets the flag as it kills the other threads, so none of them runs again.
+std::optional<int> core_dump_under_way(pid_t pid) {
+  const fs::path process = "/proc/" + std::to_string(pid);
+  if (read_proc_file(process / "status").find("\nCoreDumping:\t1") == std::string::npos || !is_our_proc())
+    return std::nullopt;
+  const std::optional<ThreadStatus> seen = read_status(process);
+  return seen ? seen->exit_status : 0;
 }
 
 u64 Moment::ago(std::chrono::nanoseconds age) {

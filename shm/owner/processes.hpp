@@ -24,6 +24,8 @@ namespace convene::shm {
 /// The status, as from `waitpid`, of a process that will never run another instruction but whose memory the
 /// kernel is still freeing. Its seat lasts until that is done, at about 75 ms for each GiB.
 [[nodiscard]] std::optional<int> exit_under_way(pid_t pid);
+/// The same for a process that is writing a core dump, which may take minutes.
+[[nodiscard]] std::optional<int> core_dump_under_way(pid_t pid);
 
 /// Numbers that order the start of a process and other events. The kernel notes a start only to 10 ms, so
 /// pids break the tie.

@@ -18,6 +18,7 @@ constexpr i64 longest_counted_cost_ns = 30'000'000;
 // For this long after an alarm, a process that may be on its way out is looked at again between ticks.
 constexpr auto alarm_lasts = 30ms;
 constexpr auto least_pause = 200us;
+constexpr u32 dump_checks_per_tick = 32;
 
 }  // namespace
 
@@ -49,8 +50,39 @@ Suspects Object::recover_suspects(bool alarmed) {
     const i64 cost = std::min(cpu_time_ns() - began, longest_counted_cost_ns);
     suspects_due_ = now + std::chrono::nanoseconds(cost * suspects_rest);
   }
-  if (now < alarm_ends_.load()) found.look_again = std::max(suspects_due_.load(), now + least_pause);
+  if (now < alarm_ends_.load()) {
+    found.look_again = std::max(suspects_due_.load(), now + least_pause);
+  } else if (!alarmed && header().wants_early_notice != 0) {
+    check_for_core_dumps(found.recovered);
+  }
   return found;
+}
+
+// 0 unless the pid in the slot is that of its holder, in our namespace.
+pid_t Object::pid_of_holder(u32 number, u64 seat) const {
+  const auto holder = static_cast<pid_t>(Process::Pid::get(slot(number).process));
+  const u64 tag = process_tag(seat, holder);
+  return tag != 0 && tag == static_cast<u64>(slot(number).ttl) ? holder : 0;
+}
+
+// A process that dumps core has not begun to exit, so it raises no alarm, and only /proc shows it. That is
+// too slow for a whole crowd, so its holders take turns.
+void Object::check_for_core_dumps(Recoveries& done) {
+  const u32 slots = capacity();
+  u32 number = last_dump_check_;
+  for (u32 step = 0, checks = 0; step < slots && checks < dump_checks_per_tick; ++step) {
+    number = number % slots + 1;
+    const Cell held = cell(number);
+    const pid_t holder =
+        held.use == Use::running && !is_mine(held.seat) ? pid_of_holder(number, held.seat) : 0;
+    if (holder == 0) continue;
+    ++checks;
+    // The seat shows that the pid is still the holder's.
+    if (const std::optional<int> ending = core_dump_under_way(holder);
+        ending && !Probe(*this).is_dead(held.seat))
+      return note_dying(number, held.seat, *ending, done);
+  }
+  last_dump_check_ = number;
 }
 
 // Returns whether it is sure: false if a holder has lost its first thread, but others may still run.
@@ -64,10 +96,8 @@ bool Object::check_suspects(Suspects& found) {
   for (u32 number = 1; number <= capacity(); ++number) {
     const Cell held = cell(number);
     if (held.use != Use::running || is_mine(held.seat)) continue;
-    const auto holder = static_cast<pid_t>(Process::Pid::get(slot(number).process));
-    const u64 tag = process_tag(held.seat, holder);
-    const bool is_its_pid = tag != 0 && tag == static_cast<u64>(slot(number).ttl);
-    const std::optional<robust_list_head*> list = is_its_pid ? robust_list_of(holder) : std::nullopt;
+    const pid_t holder = pid_of_holder(number, held.seat);
+    const std::optional<robust_list_head*> list = holder != 0 ? robust_list_of(holder) : std::nullopt;
     if (!list) found.saw_all = false;
     if (!list || *list != nullptr) continue;
     if (probe.is_dead(held.seat)) {

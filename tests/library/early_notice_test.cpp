@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "tests/library/fixture.hpp"
@@ -35,6 +37,34 @@ TEST_F(EarlyNotice, EndsAFailFastWaitWhileTheTaskStaysCounted) {
     worker.let_go();
     EXPECT_EQ(clearer.wait(), 0);
     EXPECT_THAT(reported_by(group, {.fail_fast = true}), IsEmpty());
+  }
+}
+
+TEST_F(EarlyNotice, ComesWhileAWorkerDumpsCore) {
+  const auto group = WaitGroup::create();
+  const TempDir cores;
+  const Handshake started;
+  Child worker([&] {
+    const Task task = group.start("crash");
+    fs::current_path(cores.path());
+    rlimit size{};
+    must(::getrlimit(RLIMIT_CORE, &size));
+    size.rlim_cur = size.rlim_max;
+    must(::setrlimit(RLIMIT_CORE, &size));
+    // Passing over these empty pages takes the kernel seconds, and no space.
+    void* empty = ::mmap(nullptr, std::size_t{256} << 30, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ASSERT_NE(empty, MAP_FAILED);
+    *static_cast<char*>(empty) = 1;
+    started.post();
+    hang();
+  });
+  started.wait();
+  worker.signal(SIGABRT);
+  EXPECT_THAT(reported_by(group, {.fail_fast = true}), ElementsAre(lost(worker.pid(), "crash")));
+  // AddressSanitizer turns core dumps off.
+  if (!address_sanitizer) {
+    EXPECT_THAT(read_file("/proc/" + std::to_string(worker.pid()) + "/status"), HasSubstr("CoreDumping:\t1"));
   }
 }
 

@@ -9,42 +9,10 @@
 
 #include <random>
 
-#include "tests/library/fixture.hpp"
+#include "tests/library/programs.hpp"
 
 namespace convene::test {
 namespace {
-
-using Command = std::vector<std::string>;
-
-Command shell(const std::string& script) { return {"sh", "-c", script}; }
-Command long_sleep() { return {"sleep", "100"}; }
-
-auto failed(pid_t pid, const std::string& label, const std::string& reason) {
-  return failure_is(pid, label, reason, false, "");
-}
-
-// Whether it has also been reaped.
-bool is_gone(pid_t pid) { return ::kill(pid, 0) != 0; }
-
-// Kills a program when the test ends, however that ends.
-struct Running {
-  pid_t pid;
-  ~Running() {
-    ::kill(pid, SIGKILL);
-    EXPECT_TRUE(eventually([&] { return is_gone(pid); }));
-  }
-};
-
-class Exec : public InTempDir {
- protected:
-  [[nodiscard]] std::string file(const std::string& name, const std::string& text, fs::perms mode) const {
-    write_file(dir() / name, text);
-    fs::permissions(dir() / name, mode);
-    return dir() / name;
-  }
-
-  const WaitGroup group_ = WaitGroup::create("group");
-};
 
 TEST_F(Exec, ZeroIsSuccessAndAnyOtherEndNamesTheProgram) {
   const pid_t fine = group_.exec({"true"});
@@ -125,7 +93,7 @@ TEST_F(Exec, AProgramThatCannotStartIsAnErrorAndChangesNothing) {
   EXPECT_TRUE(waiter.running());
   boot.exec({"true"}, {.label = "db"});
   EXPECT_EQ(waiter.wait(), 0);
-  EXPECT_EQ(::waitpid(-1, nullptr, WNOHANG), -1) << "a child is left";
+  EXPECT_EQ(::waitpid(-1, nullptr, WNOHANG | __WALL), -1) << "a child is left";
 }
 
 TEST_F(Exec, UnderALimitAProgramStartsOnlyWhenThereIsRoom) {
@@ -161,18 +129,12 @@ TEST_F(Exec, ATimeoutOrAStopEndsTheWaitForRoomBeforeAnyChildExists) {
   EXPECT_THAT(reported_by(jobs), IsEmpty());
 }
 
-// Before Linux 6.15 the status is gone, and then the task fails whatever it was.
-TEST_F(Exec, AFailureIsNeverASuccessWhereTheParentIgnoresSigchld) {
+TEST_F(Exec, TheOutcomeIsKnownWhereTheParentIgnoresSigchld) {
   in_child([&] {
     static_cast<void>(std::signal(SIGCHLD, SIG_IGN));
     const pid_t pid = group_.exec({"false"});
-    const std::vector<Failure> failures = reported_by(group_);
-    ASSERT_THAT(failures, ElementsAre(failure_is(pid, "false", _, false, "")));
-    const bool remembered = failures[0].reason == "exited with status 1";
-    EXPECT_TRUE(remembered || failures[0].reason.find("SIGCHLD") != std::string::npos) << failures[0].reason;
-    group_.clear_failures();
     group_.exec({"true"});
-    EXPECT_EQ(reported_by(group_).empty(), remembered);
+    EXPECT_THAT(reported_by(group_), ElementsAre(failed(pid, "false", "exited with status 1")));
   });
 }
 
@@ -189,10 +151,10 @@ TEST_F(Exec, WhenTheParentDiesTheTaskIsLostAndOnlyAServerRunsOn) {
     parent.kill();
     EXPECT_THAT(reported_by(group_), UnorderedElementsAre(lost(job, "job", "that started it"),
                                                           lost(server, "server", "that started it")));
-    int status = 0;
-    EXPECT_EQ(::waitpid(job, &status, 0), job);
-    EXPECT_EQ(WTERMSIG(status), SIGKILL);
+    EXPECT_TRUE(is_gone(job));
+    ASSERT_TRUE(eventually([&, orphan = server] { return ::waitpid(orphan, nullptr, WNOHANG) == 0; }));
     ::kill(server, SIGTERM);
+    int status = 0;
     EXPECT_EQ(::waitpid(server, &status, 0), server);
     EXPECT_EQ(WTERMSIG(status), SIGTERM);
   });
@@ -244,13 +206,37 @@ TEST_F(UntilReady, EndingFirstIsAFailureAndEndingJustAfterIsNot) {
               ElementsAre(failed(quitter, "true", "exited with status 0 before it was ready")));
 }
 
-TEST_F(UntilReady, OnlyAWholeLineCounts) {
-  for (const char* message : {"READY=10", "STATUS=READY=1", "READY=0", "", "STATUS=up\nREADY=1\nMAINPID=1\n"})
-    group_.exec({CONVENE_READY_PROGRAM, message}, {.label = message, .until_ready = true});
-  const std::vector<Failure> failures = reported_by(group_);
-  EXPECT_EQ(failures.size(), 4U);
-  EXPECT_THAT(failures,
-              testing::Not(testing::Contains(testing::Field(&Failure::label, HasSubstr("MAINPID")))));
+TEST_F(UntilReady, AMessageIsReadAsSystemdReadsIt) {
+  const auto counts = [](const std::string& message) {
+    const auto boot = WaitGroup::create();
+    boot.exec({CONVENE_READY_PROGRAM, message}, {.until_ready = true});
+    return reported_by(boot).empty();
+  };
+  for (const char* message : {"STATUS=up\nREADY=1\nMAINPID=1\n", "READY=1~", "READY=1\n~", "READY=1\r\n"})
+    EXPECT_TRUE(counts(message)) << message;
+  for (const char* message : {"READY=10", "STATUS=READY=1", "READY=0", "", "~", "READY=1\n~x"})
+    EXPECT_FALSE(counts(message)) << message;
+  EXPECT_FALSE(counts("READY=1\n" + std::string(5000, 'x')));
+}
+
+TEST_F(UntilReady, TheSocketsFileGoesWithTheProgramItsStarterOrItsKeeper) {
+  const Command command = script("echo $NOTIFY_SOCKET $$ $PPID >.socket; exec sleep 100");
+  for (const std::string_view victims : {"program", "starter", "keeper", "starter and keeper"}) {
+    Child starter = keeping([&] { return group_.exec(command, {.until_ready = true}); });
+    const std::vector<std::string> words = words_in(".socket");
+    const Running program{std::stoi(words.at(1))};
+    EXPECT_TRUE(fs::is_socket(words[0]));
+    if (victims == "starter and keeper") starter.stop();
+    if (victims == "program") ::kill(program.pid, SIGKILL);
+    if (victims.ends_with("keeper")) ::kill(std::stoi(words.at(2)), SIGKILL);
+    if (victims.starts_with("starter")) starter.kill();
+    EXPECT_EQ(reported_by(group_).size(), 1U) << victims;
+    // With nobody left, it is the next starter that deletes it.
+    if (victims == "starter and keeper") run({CONVENE_READY_PROGRAM, "start-one"});
+    EXPECT_FALSE(fs::exists(words[0])) << victims;
+    group_.clear_failures();
+    fs::remove(dir() / ".socket");
+  }
 }
 
 TEST_F(UntilReady, AnotherUserIsBelievedOnlyWithinTheProgram) {

@@ -2,12 +2,14 @@
 //
 //   stay        says that it is ready, and runs on
 //   as-nobody   says so as another user, and exits
-//   TEXT        sends TEXT as it is, and exits without waiting
+//   start-one   starts a program `until_ready` itself
+//   TEXT        sends TEXT with a NUL for each "~", and exits without waiting
 
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <convene/convene.hpp>
 #include <cstdlib>
 
@@ -15,12 +17,19 @@ int main(int /*argc*/, char** argv) {
   const std::string_view what = argv[1];
   if (what == "as-nobody") return setuid(65'534) == 0 && convene::notify_ready() ? 0 : 1;
   if (what == "stay") return convene::notify_ready() ? static_cast<int>(sleep(100)) : 1;
+  if (what == "start-one") {
+    const auto group = convene::WaitGroup::create();
+    group.exec({argv[0], "READY=1"}, {.until_ready = true});
+    group.wait();
+    return 0;
+  }
 
-  const std::string_view name = secure_getenv("NOTIFY_SOCKET");
+  // As many libraries do, it takes the address for a path.
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  name.substr(1).copy(address.sun_path + 1, name.size());
-  const auto size = static_cast<socklen_t>(sizeof address.sun_family + name.size());
+  std::string_view(secure_getenv("NOTIFY_SOCKET")).copy(address.sun_path, sizeof address.sun_path - 1);
+  std::string text(what);
+  std::ranges::replace(text, '~', '\0');
   const int line = socket(AF_UNIX, SOCK_DGRAM, 0);
-  return sendto(line, what.data(), what.size(), 0, reinterpret_cast<const sockaddr*>(&address), size) < 0 ? 1
-                                                                                                          : 0;
+  const auto* to = reinterpret_cast<const sockaddr*>(&address);
+  return sendto(line, text.data(), text.size(), 0, to, sizeof address) < 0 ? 1 : 0;
 }

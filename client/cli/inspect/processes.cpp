@@ -6,11 +6,14 @@
 #include <array>
 #include <charconv>
 
-#include "client/cli/procfs.hpp"
-#include "client/cli/supervise/job.hpp"
+#include "client/local/job.hpp"
 
 namespace convene::cli {
 namespace {
+
+using detail::keeper_name;
+using detail::ProcEntry;
+using detail::ProcId;
 
 // Empty unless the process is our user's, or we are root.
 std::string memory_map_of(pid_t pid) {
@@ -63,7 +66,7 @@ bool Processes::is_here(pid_t pid, std::uint64_t fingerprint) const {
 ProcessInfo Processes::describe(const Holder& holder) const {
   if (holder.fingerprint == 0) return {};
   const ProcEntry process(ProcId{holder.pid});
-  // A program of `WaitGroup::exec` runs on its parent's seat.
+  // A program of `WaitGroup::exec` runs on the seat of its starter, whose memory its keeper shares.
   if (!is_here(holder.pid, holder.fingerprint) &&
       !is_here(static_cast<pid_t>(process.parent()), holder.fingerprint))
     return {};

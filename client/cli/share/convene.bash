@@ -17,6 +17,13 @@ _convene_offer_paths() {
   mapfile -t COMPREPLY < <(compgen -A "$1" -- "$2")
 }
 
+_convene_offer_names() {
+  local file
+  for file in "$2"/*; do
+    [[ -f $file ]] && _convene_offer "$1" "${file##*/}"
+  done
+}
+
 _convene() {
   local typed=${COMP_WORDS[COMP_CWORD]} directory=${CONVENE_DIR:-/dev/shm/convene-$EUID}
   local command='' name='' option='' word at
@@ -37,7 +44,7 @@ _convene() {
         _convene_offer_paths file "$typed"
       fi
       return
-    elif [[ $word =~ ^--(dir|server|label|grace|leftovers|count|member|limit|slots|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
+    elif [[ $word =~ ^--(dir|server|label|then|restarts|grace|leftovers|count|member|limit|slots|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
       option=$word
     elif [[ $word != -* && ! $command ]]; then
       command=$word
@@ -51,8 +58,8 @@ _convene() {
   case $command in
     '') options+=(--version) ;;
     create) options+=(--count --member --limit --linger --exist-ok) ;;
-    go) options+=("${running[@]}" --until-ready --stdin) ;;
-    run) options+=("${running[@]}" --until-ready --start) ;;
+    go) options+=("${running[@]}" --until-ready --then --restarts --stdin) ;;
+    run) options+=("${running[@]}" --until-ready --then --restarts --start) ;;
     lock) options+=("${running[@]}" --slots --linger) ;;
     repair) options+=(--grace --leftovers --timeout) ;;
     wait) options+=(--timeout --fail-fast --keep-going) ;;
@@ -65,6 +72,8 @@ _convene() {
     _convene_offer_paths file "$typed"
   elif [[ $option == --leftovers ]]; then
     _convene_offer "$typed" leave wait kill
+  elif [[ $option == --then ]]; then
+    _convene_offer_names "$typed" "$directory"
   elif [[ $option ]]; then
     return
   elif [[ $name && $command =~ ^(go|run|lock|repair)$ && $typed != --?* ]]; then
@@ -75,9 +84,7 @@ _convene() {
     _convene_offer "$typed" create add expect 'done' go run ready wait clear lock repair signal broadcast \
       ls status rm gc
   elif [[ ! $name && ! $command =~ ^(create|ready|ls|gc)$ ]]; then
-    for word in "$directory"/*; do
-      [[ -f $word ]] && _convene_offer "$typed" "${word##*/}"
-    done
+    _convene_offer_names "$typed" "$directory"
   fi
   return 0
 }

@@ -18,6 +18,8 @@
 namespace convene::cli {
 namespace {
 
+using detail::ProcEntry;
+
 // Moves `descriptor` to the number `stream`.
 void replace_stream(int stream, int descriptor) {
   if (descriptor < 0 || dup2(descriptor, stream) < 0)
@@ -70,19 +72,34 @@ int await_start(pid_t supervisor, int socket) {
 
 }  // namespace
 
-Background::Background(const Request& request, const ProcEntry& self) {
+Background::Background(const Request& request, const ProcEntry& self)
+    : stays_with_caller_(request.restarts > 0) {
   if (getpid() == 1) {
     throw Error(Errc::invalid_argument,
                 "`go` is PID 1 here, so the kernel would kill CMD as soon as `go` returns; use `run`");
   }
   // Ours are closed on exec.
-  for_each_numbered_entry(self.directory(), "fd", [&](int descriptor) {
+  detail::for_each_numbered_entry(self.directory(), "fd", [&](int descriptor) {
     if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0) inherited_.push_back(descriptor);
   });
   withholds_input_ = !request.pass_input && choose_input(self);
 }
 
 std::optional<int> Background::fork_supervisor() {
+  std::optional<int> exit_code = fork_child();
+  if (exit_code || !stays_with_caller_) return exit_code;
+  // This process leaves in the supervisor's place. Its session sets all below it apart from a job around
+  // `go`.
+  exit_code = fork_child();
+  if (exit_code == 0) {
+    leave_caller();
+    report_start();
+    wait(nullptr);
+  }
+  return exit_code;
+}
+
+std::optional<int> Background::fork_child() {
   const pid_t caller = getpid();
   std::array<int, 2> ends{};
   const pid_t supervisor = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? fork() : -1;
@@ -93,11 +110,17 @@ std::optional<int> Background::fork_supervisor() {
   // A `go` that is killed while it waits for the name must not start CMD later.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != caller) return exit_signalled(SIGKILL);
+  if (caller_ >= 0) close(caller_);
   caller_ = ends[1];
   return std::nullopt;
 }
 
-void Background::detach() {
+void Background::detach() const {
+  if (!stays_with_caller_) leave_caller();
+  report_start();
+}
+
+void Background::leave_caller() const {
   // Whoever reads our output to its end, or waits for a lock that we inherited, then waits only for CMD.
   for (const int descriptor : inherited_) close(descriptor);
   let_go_of_input_and_output();
@@ -106,6 +129,9 @@ void Background::detach() {
     silence(STDERR_FILENO);
 
   setsid();  // CMD stays in the caller's process group, and gets its signals first-hand.
+}
+
+void Background::report_start() const {
   prctl(PR_SET_PDEATHSIG, 0);
   send(caller_, "", 1, MSG_NOSIGNAL);
   close(caller_);

@@ -1,6 +1,7 @@
 #include "client/cli/supervise/supervisor.hpp"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,7 +21,11 @@ namespace {
 using namespace std::chrono_literals;
 using detail::Clock;
 using detail::Deadline;
-using Stage = Keeper::Stage;
+using detail::Ending;
+using detail::own_proc_id;
+using detail::ProcEntry;
+using detail::ProcId;
+using Stage = detail::Keeper::Stage;
 
 // For the likes of `>(tee log)`, which end by themselves just after CMD does.
 constexpr auto leftover_patience = 1s;
@@ -41,8 +46,10 @@ std::string label_of(const Request& request) { return request.label.value_or(she
 Supervisor::Supervisor(const Request& request)
     : request_(request),
       self_(own_proc_id()),
-      // While it is ignored, no exit status would be kept for us.
-      caller_ignores_sigchld_(signal(SIGCHLD, SIG_DFL) == SIG_IGN) {
+      launch_(request.command),
+      restarts_(request.restarts),
+      awaits_ready_(request.until_ready) {
+  static_cast<void>(signal(SIGCHLD, SIG_DFL));  // While it is ignored, no exit status would be kept for us.
   if (!self_) {
     throw Error(Errc::unavailable,
                 "/proc does not show this process, so what CMD starts could be neither found nor stopped; "
@@ -52,37 +59,44 @@ Supervisor::Supervisor(const Request& request)
     throw Error(Errc::unavailable, "cannot use pidfd_send_signal: " + std::string(std::strerror(errno)) +
                                        ", so what CMD starts could not be stopped; allow that system call");
   }
-  if (request.until_ready) ready_socket_.emplace();
+  launch_.until_ready = request.until_ready;
+  pthread_sigmask(SIG_SETMASK, nullptr, &launch_.blocked_signals);
 }
 
 int Supervisor::run(std::unique_ptr<Holding> holding, Background* background) {
-  holding_ = std::move(holding);
   background_ = background;
   inbox_.emplace();
-  const std::stop_callback wake_when_lost(holding_->lost(), [this] { Inbox::wake(inbox_->write_end()); });
-  std::vector<std::string> variables;
-  if (ready_socket_) variables.push_back(detail::ReadySocket::variable + ('=' + ready_socket_->address()));
-  if (const auto slot = holding_->slot()) variables.push_back("CONVENE_SLOT=" + std::to_string(*slot));
-  keeper_.emplace(Launch{.command = request_.command,
-                         .variables = std::move(variables),
-                         .ignore_sigchld = caller_ignores_sigchld_,
-                         .job = {.session = self_.session(), .group = self_.group()},
-                         .deadline = holding_->held_until()},
-                  *inbox_);
+  hold(std::move(holding));
+  if (const auto slot = holding_->slot()) launch_.set_variable("CONVENE_SLOT", std::to_string(*slot));
+  do {
+    attempt_ = {};
+    restarts_.begin_attempt(launch_);
+    keeper_.emplace(launch_, Keeper::Role::for_supervisor, inbox_->wakeup(), holding_->held_until());
+    see_job_through();
+  } while (pause_for_restart());
+  return conclude(keeper_->ending());
+}
+
+// Returns the holding that was ours so far.
+std::unique_ptr<Holding> Supervisor::hold(std::unique_ptr<Holding> holding) {
+  wake_when_lost_.reset();
+  if (holding) wake_when_lost_.emplace(holding->lost(), [this] { eventfd_write(inbox_->wakeup(), 1); });
   check_interval_ = first_check;
   next_check_ = Clock::now() + first_check;
-  see_job_through();
-  return conclude(keeper_->ending());
+  return std::exchange(holding_, std::move(holding));
 }
 
 void Supervisor::see_job_through() {
   await([&] { return has_reached(Stage::running); });
-  if (keeper_->has_started()) background_ != nullptr ? background_->detach() : let_go_of_input_and_output();
+  if (keeper_->has_started() && restarts_.attempt() == 1) {
+    if (background_ != nullptr) background_->detach();
+    if (background_ == nullptr && request_.restarts == 0) let_go_of_input_and_output();
+  }
   handle_signals();  // Those that came while CMD was being started.
 
   const auto command_has_ended = [&] { return has_reached(Stage::leftovers); };
-  await([&] { return command_has_ended() || stop_; });
-  if (stop_) await(command_has_ended, stop_->kill_at);
+  await([&] { return command_has_ended() || attempt_.stop; });
+  if (attempt_.stop) await(command_has_ended, attempt_.stop->kill_at);
 
   if (keeper_->stage() == Stage::leftovers) {
     const int status = keeper_->command_status();
@@ -90,8 +104,8 @@ void Supervisor::see_job_through() {
   }
 
   const auto is_over = [&] { return has_reached(Stage::over); };
-  if (stop_) {
-    await(is_over, stop_->kill_at);
+  if (attempt_.stop) {
+    await(is_over, attempt_.stop->kill_at);
     keeper_->kill_job();
   }
   await(is_over);
@@ -101,12 +115,37 @@ void Supervisor::see_job_through() {
 
 // CMD has exited by itself.
 void Supervisor::settle_leftovers() {
+  if (will_restart(keeper_->command_status())) return stop_job(SIGTERM, Reach::nobody);
   const bool wait = request_.leftovers == Leftovers::wait;
-  await([&] { return has_reached(Stage::over) || stop_; },
+  await([&] { return has_reached(Stage::over) || attempt_.stop; },
         wait ? detail::never : Clock::now() + leftover_patience);
-  gave_up_on_leftovers_ = wait && stop_;
-  if (stop_ || has_reached(Stage::over)) return;
-  request_.leftovers == Leftovers::kill ? stop_job(SIGTERM, Reach::supervisor) : keeper_->release();
+  gave_up_on_leftovers_ = wait && attempt_.stop;
+  if (attempt_.stop || has_reached(Stage::over)) return;
+  request_.leftovers == Leftovers::kill ? stop_job(SIGTERM, Reach::nobody) : keeper_->release();
+}
+
+bool Supervisor::will_restart(int status) const {
+  const bool died_of_hangup = attempt_.got_hangup && exit_code_of(status) == exit_signalled(SIGHUP);
+  return is_holding() && detail::failure_of_exit(status, awaits_ready_) && restarts_.follow(status) &&
+         !asked_to_stop_ && !died_of_hangup;
+}
+
+// Returns whether to start again.
+bool Supervisor::pause_for_restart() {
+  const Ending ending = keeper_->ending();
+  const bool never_ran = ending.start_error != 0 && restarts_.attempt() == 1;
+  if (never_ran || ending.killed || ending.keeper_died || !will_restart(ending.status)) return false;
+  next_check_ = {};  // Notices a removal before the next attempt.
+  await([&] { return !will_restart(ending.status); }, restarts_.end_of_pause());
+  if (!will_restart(ending.status)) return false;
+  // Nobody may be reading our errors any more, and that must not end the task.
+  sigset_t broken_pipe;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
+  complain('"' + printable(label_of(request_)) + "\": " + printable(*failure_of(ending)) + "; restart " +
+           std::to_string(restarts_.attempt()) + " of " + std::to_string(request_.restarts));
+  return true;
 }
 
 // Passes signals on and watches the holding, until the condition holds or the deadline has passed.
@@ -114,9 +153,9 @@ void Supervisor::await(const std::function<bool()>& condition, Deadline deadline
   while (!condition() && Clock::now() < deadline) {
     const auto sleep =
         std::chrono::ceil<std::chrono::milliseconds>(std::min(deadline, next_check_) - Clock::now());
-    const bool listens = ready_socket_ && has_reached(Stage::running);
-    std::array<pollfd, 2> sources{
-        {{inbox_->descriptor(), POLLIN, 0}, {listens ? ready_socket_->descriptor() : -1, POLLIN, 0}}};
+    std::array<pollfd, 3> sources{{{inbox_->signals(), POLLIN, 0},
+                                   {inbox_->wakeup(), POLLIN, 0},
+                                   {keeper_->ready_descriptor(), POLLIN, 0}}};
     poll(sources.data(), sources.size(), static_cast<int>(std::max(sleep, 0ms).count()));
     handle_signals();
     check_holding();
@@ -140,16 +179,30 @@ void Supervisor::check_holding() {
   }
 }
 
-// A program that is ready has done its task. It runs on, whatever becomes of the group.
+// A program that is ready has done its task. It runs on, whatever becomes of that group. The task of `--then`
+// begins before the first ends, so one of them always stands for the program.
 void Supervisor::check_readiness() {
-  if (!ready_socket_ || !has_reached(Stage::running)) return;
-  if (!ready_socket_->receive(keeper_->command_pid()) || !is_holding()) return;
+  if (!keeper_->take_ready() || !awaits_ready_ || !is_holding() || hand_over_failure_) return;
+  std::unique_ptr<Holding> second = then_ ? begin_second_task() : nullptr;
+  if (hand_over_failure_) return;
+  awaits_ready_ = false;
   try {
-    holding_->finish({});
-    holding_.reset();
-    keeper_->set_deadline(detail::never);
+    hold(std::move(second))->finish({});
+    keeper_->set_deadline(holding_ ? holding_->held_until() : detail::never);
   } catch (const Error& error) {
     on_loss(error);
+  }
+}
+
+std::unique_ptr<Holding> Supervisor::begin_second_task() {
+  try {
+    if (std::unique_ptr<Holding> task = then_->start(label_of(request_))) return task;
+    detail::throw_no_room(request_.then);
+  } catch (const Error& error) {
+    hand_over_failure_ = detail::failure_to_hand_over(error);
+    asked_to_stop_ = true;
+    stop_job(SIGTERM, Reach::nobody);
+    return nullptr;
   }
 }
 
@@ -158,7 +211,7 @@ void Supervisor::on_loss(const Error& error) {
   // After a lost lease somebody else may be doing the same work already, so there is no time to clean up.
   if (error.errc() != Errc::removed) return keeper_->kill_job();
   keeper_->set_deadline(detail::never);
-  if (!stop_) stop_job(SIGTERM, Reach::supervisor);
+  if (!attempt_.stop) stop_job(SIGTERM, Reach::nobody);
 }
 
 void Supervisor::handle_signals() {
@@ -169,9 +222,14 @@ void Supervisor::handle_signals() {
   for (const CaughtSignal& signal : std::exchange(caught_, {})) {
     saw_ctrl_c_ = saw_ctrl_c_ || (signal.number == SIGINT && signal.from_terminal);
     const Reach reach = reach_of(signal);
+    // A SIGHUP for CMD alone may mean "reload", which is a stop only if CMD dies of it.
+    const bool may_reload =
+        signal.number == SIGHUP && reach == Reach::nobody && !has_reached(Stage::leftovers);
+    attempt_.got_hangup = attempt_.got_hangup || signal.number == SIGHUP;
+    asked_to_stop_ = asked_to_stop_ || (asks_to_end(signal.number) && !may_reload);
     const bool awaits_leftovers = has_reached(Stage::leftovers) && request_.leftovers == Leftovers::wait;
     if (signal.number == SIGTERM || (awaits_leftovers && asks_to_end(signal.number))) {
-      told_.clear();
+      attempt_.told.clear();
       stop_job(signal.number, reach);
     } else if (keeper_->stage() == Stage::running) {
       // Only CMD knows what the others mean, as when a server's workers must not get its SIGUSR1.
@@ -184,13 +242,14 @@ void Supervisor::handle_signals() {
 // A signal does not say who else it was sent to, so the helpers are asked. The keeper is in no process group
 // but its own, so it gets only signals that are sent to each process in turn: by a service manager, which
 // includes CMD, or by `pkill -f`, which may not.
-Reach Supervisor::reach_of(const CaughtSignal& signal) {
+detail::Reach Supervisor::reach_of(const CaughtSignal& signal) {
   const bool keeper_got_it = keeper_->keeper_got(signal.number);
   const bool witness_got_it = keeper_->witness_got(signal.number);
-  if (keeper_got_it) return is_service_manager(signal.sender) ? Reach::everyone : Reach::supervisor;
-  if (witness_got_it) sent_to_group_.insert(signal.number);
-  // The supervisor of `go` has left the process group, so the witness saw another signal than this one.
-  return witness_got_it && background_ == nullptr ? Reach::process_group : Reach::supervisor;
+  if (keeper_got_it) return is_service_manager(signal.sender) ? Reach::everyone : Reach::nobody;
+  if (witness_got_it) attempt_.sent_to_group.insert(signal.number);
+  // If the supervisor of `go` has left the process group, the witness saw another signal than this one.
+  const bool in_group = background_ == nullptr || background_->stays_with_caller();
+  return witness_got_it && in_group ? Reach::process_group : Reach::nobody;
 }
 
 // That is an ancestor in another session, as systemd, Slurm and supervisord are.
@@ -204,27 +263,29 @@ bool Supervisor::is_service_manager(pid_t sender) const {
 }
 
 void Supervisor::stop_job(int signal, Reach reach) {
-  stop_ = Stop{signal, reach, stop_ ? stop_->kill_at : detail::deadline_after(request_.grace)};
-  if (!has_reached(Stage::over)) keeper_->job().ask_to_stop(keeper_->proc_id(), signal, reach, told_);
+  attempt_.stop =
+      Stop{signal, reach, attempt_.stop ? attempt_.stop->kill_at : detail::deadline_after(request_.grace)};
+  if (!has_reached(Stage::over)) keeper_->job().ask_to_stop(signal, reach, attempt_.told);
 }
 
 // The rest of the job gets what ended CMD, or SIGTERM if CMD crashed or was shot.
 void Supervisor::stop_job_after_death_by(int signal) {
   handle_signals();
-  if (stop_) return stop_job(stop_->signal, stop_->reach);  // For a child that was just being forked.
-  if (!asks_to_end(signal)) return stop_job(SIGTERM, Reach::supervisor);
-  const bool group_got_it = sent_to_group_.contains(signal) || keeper_->witness_got(signal);
-  stop_job(signal, group_got_it ? Reach::process_group : Reach::supervisor);
+  if (attempt_.stop)
+    return stop_job(attempt_.stop->signal, attempt_.stop->reach);  // For a child that was just being forked.
+  if (!asks_to_end(signal)) return stop_job(SIGTERM, Reach::nobody);
+  const bool group_got_it = attempt_.sent_to_group.contains(signal) || keeper_->witness_got(signal);
+  stop_job(signal, group_got_it ? Reach::process_group : Reach::nobody);
 }
 
 std::optional<std::string> Supervisor::failure_of(const Ending& ending) const {
-  if (ending.start_error != 0) return detail::failure_to_start(request_.command.front(), ending.start_error);
-  if (ending.keeper_died)
-    return "the process that watched over it ended: " + detail::describe_exit(ending.status);
-  if (ending.killed && stop_)
+  if (hand_over_failure_) return hand_over_failure_;
+  std::optional<std::string> failure = ending.failure(request_.command.front(), awaits_ready_);
+  if (ending.start_error != 0 || ending.keeper_died) return failure;
+  if (ending.killed && attempt_.stop)
     return "it did not stop within " + format_duration(request_.grace) + ", and was killed by SIGKILL";
   if (ending.killed) return "its supervisor fell silent for longer than the lease";
-  if (const auto failure = detail::failure_of_exit(ending.status, request_.until_ready && holding_)) {
+  if (failure) {
     const bool may_lack_input =
         background_ != nullptr && background_->withholds_input() && WIFEXITED(ending.status);
     return *failure + (may_lack_input ? "; if it needs the input of `go`, add --stdin" : "");
@@ -248,12 +309,12 @@ int Supervisor::conclude(const Ending& ending) {
   if (holding_) holding_->finish({failure, WIFSIGNALED(ending.status) || gave_up_on_leftovers_});
 
   if (ending.start_error != 0) return ending.start_error == ENOENT ? exit_command_not_found : exit_cannot_run;
-  if (ending.killed && !stop_) {
+  if (ending.killed && !attempt_.stop) {
     throw Error(Errc::lease_expired,
                 "the command was killed, since this process was stopped for longer than --ttl");
   }
   if (saw_ctrl_c_ && WIFSIGNALED(ending.status) && WTERMSIG(ending.status) == SIGINT) die_of(SIGINT);
-  if (ending.status != 0) return exit_code_of(ending.status);
+  if (ending.status != 0 && !hand_over_failure_) return exit_code_of(ending.status);
   if (failure) complain('"' + printable(label_of(request_)) + "\": " + *failure);
   return failure ? exit_task_failed : 0;
 }

@@ -6,6 +6,7 @@
 
 #include "client/cli/exit_codes.hpp"
 #include "client/cli/options.hpp"
+#include "client/cli/quantities.hpp"
 #include "client/cli/supervise/background.hpp"
 #include "client/cli/supervise/supervisor.hpp"
 #include "client/cli/timeout.hpp"
@@ -24,10 +25,33 @@ constexpr Option until_ready_option{"until-ready", nullptr,
 constexpr Option start_option{"start", nullptr, "Add a task, as `go` does, and claim no unit",
                               [](Request& request, const std::string&) { request.start = true; }};
 
-constexpr std::array go_options{&label_option, &timeout_option, &until_ready_option,
-                                &stdin_option, &grace_option,   &leftovers_option};
-constexpr std::array run_options{&label_option,       &timeout_option, &start_option,
-                                 &until_ready_option, &grace_option,   &leftovers_option};
+constexpr Option then_option{
+    "then", "NAME", "Once CMD is ready, make it a task of this second group",
+    [](Request& request, const std::string& value) { request.then = not_empty("--then", value); }};
+
+constexpr Option restarts_option{"restarts", "N",
+                                 "Start CMD again after it fails, up to N times, as the same task",
+                                 [](Request& request, const std::string& value) {
+                                   request.restarts = parse_at_least("--restarts", value, 0);
+                                 }};
+
+constexpr std::array go_options{&label_option,    &timeout_option, &until_ready_option, &then_option,
+                                &restarts_option, &stdin_option,   &grace_option,       &leftovers_option};
+constexpr std::array run_options{&label_option, &timeout_option,  &start_option, &until_ready_option,
+                                 &then_option,  &restarts_option, &grace_option, &leftovers_option};
+
+// Null without `--then`. It is opened before CMD starts, so that a wrong name changes nothing.
+std::unique_ptr<ObjectClient> open_second_group(const Request& request, const ObjectClient& client) {
+  if (request.then.empty()) return nullptr;
+  detail::check_then(request.name, request.then, request.until_ready);
+  Request second = request;
+  second.name = request.then;
+  second.timeout = {};
+  second.retry_for = client.retry_for();
+  std::unique_ptr<ObjectClient> then = client.sibling(second);
+  then->open_group();
+  return then;
+}
 
 // Null if it has reported a timeout.
 std::unique_ptr<Holding> begin_task(const Request& request, ObjectClient& client, bool claims) {
@@ -42,12 +66,14 @@ int run_in_background(const Request& request, const SharedClient& client) {
   Supervisor supervisor(request);
   Background background(request, supervisor.self());
   if (const std::optional<int> exit_code = background.fork_supervisor()) return *exit_code;
+  supervisor.pass_to(open_second_group(request, *client));
   std::unique_ptr<Holding> task = begin_task(request, *client, false);
   return task ? supervisor.run(std::move(task), &background) : exit_timeout;
 }
 
 int run_in_foreground(const Request& request, const SharedClient& client) {
   Supervisor supervisor(request);
+  supervisor.pass_to(open_second_group(request, *client));
   std::unique_ptr<Holding> task = begin_task(request, *client, !request.start);
   return task ? supervisor.run(std::move(task)) : exit_timeout;
 }
@@ -55,9 +81,9 @@ int run_in_foreground(const Request& request, const SharedClient& client) {
 int say_ready(const Request& /*request*/, const SharedClient& /*client*/) {
   // A script that says so must also work when it is run by hand.
   if (std::getenv(detail::ReadySocket::variable) == nullptr || notify_ready()) return 0;
-  throw Error(Errc::unavailable,
-              "nobody listens at $NOTIFY_SOCKET; whoever started this program has ended, or is in another "
-              "network namespace");
+  throw Error(
+      Errc::unavailable,
+      "nobody listens at $NOTIFY_SOCKET; whoever started this program has ended, or has another /dev/shm");
 }
 
 }  // namespace

@@ -69,7 +69,18 @@ struct ExecOptions {
   std::function<bool()> cancelled{};
   /// The program's soft limit on open files, for a process that has raised its own. Unset passes that on.
   std::optional<std::uint64_t> max_open_files{};
+  /// How often the program is started again after it has failed, as the same task and after a growing pause.
+  /// $CONVENE_ATTEMPT counts from 1. There is no restart after `terminate`, Ctrl-C or the group's removal.
+  std::int64_t restarts = 0;
+  /// With `until_ready`, the name of a second group in the same directory. The program is a task of that
+  /// group from the moment it is ready, so its end is reported there. Removing that group stops it.
+  std::string then{};
 };
+
+namespace detail {
+/// Between asking a program to stop and killing it.
+inline constexpr std::chrono::seconds default_grace{10};
+}  // namespace detail
 
 /// Go's WaitGroup between processes.
 ///
@@ -175,9 +186,23 @@ class CONVENE_API WaitGroup : public detail::Handle {
   /// Runs a program, found through $PATH, as a task, and returns its pid. Exit code 0 is success, another is
   /// a failure, and a death by a signal is a loss. A program that cannot start throws, and changes nothing.
   ///
-  /// A thread of this process watches and reaps it. If this process ends first, the task is lost and the
-  /// program is killed, unless it was started `until_ready`.
+  /// A thread of this process watches it. If a signal ends the program, its descendants are stopped before
+  /// the task ends. If this process ends first, they and the program are killed, and then the task is lost.
+  /// Those with a session of their own are left alone, as is a program with `until_ready` and no `then`.
   pid_t exec(const std::vector<std::string>& command, const ExecOptions& options = {}) const;
+
+  /// Sends SIGTERM to the programs, with their descendants, and to the children that this process has started
+  /// in the group, and SIGKILL to those left after `grace`. Programs that are ready count too. Returns when
+  /// all are gone. Each task ends as its process did, so one that died of either signal is lost.
+  ///
+  /// A stop request ends the wait with `cancelled`, and they are stopped all the same.
+  void terminate(std::chrono::nanoseconds grace = detail::default_grace,
+                 const std::stop_token& stop = {}) const {
+    begin_terminate(grace).wait({.stop = stop});
+  }
+  /// The same without the wait. The result is a new group whose count is zero when all are gone, for a timed
+  /// wait or a Poller.
+  [[nodiscard]] WaitGroup begin_terminate(std::chrono::nanoseconds grace = detail::default_grace) const;
 
   /// Blocks until the count is zero, even if the group is reused at once. With a failure on record it throws
   /// `TaskFailed` then; or sooner, if only unclaimed units are left and no task has run for 2 s. A waiter

@@ -8,23 +8,24 @@
 #include <sys/types.h>
 
 #include <array>
+#include <convene/export.hpp>
 #include <cstdint>
 #include <functional>
 #include <string_view>
 
-namespace convene::cli {
+namespace convene::detail {
 
 enum class ProcId : pid_t { none = 0 };
 
 /// The calling process. `none` if /proc is not mounted, or does not show it.
-ProcId own_proc_id();
+CONVENE_API ProcId own_proc_id();
 
 /// Calls `visit` for each entry of a directory whose name is a number. Pass it by `std::ref`, which does not
 /// allocate.
-void for_each_numbered_entry(int parent, const char* path, const std::function<void(int)>& visit);
+CONVENE_API void for_each_numbered_entry(int parent, const char* path, const std::function<void(int)>& visit);
 
 /// One look at a process. It keeps its directory open, and so never mistakes a later process of that number.
-class ProcEntry {
+class CONVENE_API ProcEntry {
  public:
   explicit ProcEntry(ProcId number);
   ProcEntry(const ProcEntry&) = delete;
@@ -61,4 +62,4 @@ class ProcEntry {
   std::array<char, 16> name_{};
 };
 
-}  // namespace convene::cli
+}  // namespace convene::detail

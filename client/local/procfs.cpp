@@ -1,4 +1,4 @@
-#include "client/cli/procfs.hpp"
+#include "client/local/procfs.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <charconv>
 
-namespace convene::cli {
+namespace convene::detail {
 namespace {
 
 template <class Number>
@@ -110,4 +110,4 @@ void ProcEntry::for_each_child(const std::function<void(ProcId)>& visit) const {
   }
 }
 
-}  // namespace convene::cli
+}  // namespace convene::detail
