@@ -65,6 +65,7 @@ std::size_t collect_garbage(const Options& options) {
     deleted += shm::maintain(directory, name).deleted ? 1U : 0U;
   });
   shm::prune_index(directory.path());
+  directory.delete_abandoned_files();
   return deleted;
 }
 

@@ -406,9 +406,7 @@ TEST_F(Surroundings, SignalHandlersDoNotKeepAWaiterFromNoticingADeath) {
   EXPECT_EQ(waiter.wait(), 0);
 }
 
-using Directories = InTempDir;
-
-TEST_F(Directories, OfMode1777SayHowUsersCanShare) {
+TEST_F(Surroundings, ADirectoryOfMode1777SaysHowUsersCanShare) {
   SKIP_UNLESS_ROOT();
   must(::chmod(dir().path().c_str(), 01777));
   in_child([] {
@@ -435,7 +433,7 @@ void refuse_unnamed_files() {
   must(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
 }
 
-TEST_F(Directories, WithoutUnnamedFilesWorkAndKeepNoTemporaryOnes) {
+TEST_F(Surroundings, ATmpfsWithoutUnnamedFilesWorksAndKeepsNoTemporaryOnes) {
   const auto entries = [&] { return std::distance(fs::directory_iterator(dir().path()), {}); };
   in_child([&] {
     refuse_unnamed_files();

@@ -15,12 +15,15 @@ function(convene_script_test name script)
 endfunction()
 
 convene_script_test(Readme.ExamplesRun readme.sh FIXTURES_REQUIRED python)
+convene_script_test(Wheel.InstallsWithNoCompiler wheel.sh FIXTURES_REQUIRED python)
 convene_script_test(Settings.AreReadAsTypedOrRefusedByName settings.sh)
 
 foreach(case
     ACProgramLinksEitherLibrary
     AMovedInstallationServesFindPackageAndPkgConfig
     FetchContentNeedsOnlyBoostHeadersAndBuildsWithClang
+    AnotherCLibraryIsRefusedByName
+    AStaticProgramRollsBackWhenItsThreadExits
     TheSharedLibraryExportsOnlyThePublicApi
     TheProgramsNeedNoTestPackage)
   convene_script_test(Install.${case} library.sh)

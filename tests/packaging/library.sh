@@ -86,6 +86,24 @@ FetchContentNeedsOnlyBoostHeadersAndBuildsWithClang() {
   [[ ! -e prefix ]] || fail "convene adds itself to the outside project's installation"
 }
 
+# Stand-ins for the <features.h> of glibc 2.31 and of musl.
+AnotherCLibraryIsRefusedByName() {
+  mkdir other
+  for features in $'#define __GLIBC__ 2\n#define __GLIBC_MINOR__ 31' ''; do
+    echo "$features" >other/features.h
+    rm -rf out
+    if CXXFLAGS=-I$work/other cmake -S "$SOURCE" -B out -GNinja -DBUILD_TESTING=OFF 2>error; then fail "it was accepted"; fi
+    grep 'glibc 2.34 or later' error
+  done
+}
+
+# It finds the thread's state in another way than a dynamic one.
+AStaticProgramRollsBackWhenItsThreadExits() {
+  install_and_move "$BUILD"
+  g++ -std=c++20 -static -Iprefix/include consumer/static.cpp prefix/lib/libconvene.a -o static
+  ./static
+}
+
 TheSharedLibraryExportsOnlyThePublicApi() {
   cmake -S "$SOURCE" -B shared "${quick[@]}" -DBUILD_SHARED_LIBS=ON -DBUILD_TESTING=OFF -DCONVENE_PROGRAMS=OFF \
     -DCMAKE_INSTALL_LIBDIR=lib
