@@ -34,6 +34,7 @@ else()
 endif()
 install(DIRECTORY ../client/remote/include/ TYPE INCLUDE)
 install(DIRECTORY ../proto/convene/v1 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/convene)
+install(FILES ../proto/convene/error_info.proto DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/convene)
 
 install(TARGETS convened convene_cli)
 install(TARGETS convene_cli_remote DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/convene)

@@ -38,8 +38,10 @@ convene_proto_library(convene_proto
   IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR}
   MESSAGES convene/wire/error_details.proto
   SERVICES convene/v1/barrier.proto convene/v1/object.proto convene/v1/semaphore.proto convene/v1/wait_group.proto)
+# For the daemon alone, since a client may link the originals.
 convene_proto_library(convene_health_proto
   IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR}
+  MESSAGES convene/error_info.proto
   SERVICES grpc/health/v1/health.proto)
 
 # What the daemon and the remote client share. It uses only the exported part of the library, which whoever

@@ -15,6 +15,8 @@
 namespace convene::wire {
 namespace {
 
+constexpr std::size_t max_pem_bytes = 4 << 20;
+
 template <class Value, class Free>
 auto own(Value* value, Free free) {
   return std::unique_ptr<Value, Free>(value, free);
@@ -27,7 +29,10 @@ class PemFile {
     if (path_.empty()) refuse("is missing" + cure);
     std::ifstream file(path_);
     if (!file) refuse("cannot be read: " + std::generic_category().message(errno) + cure);
-    std::getline(file, text_, '\0');
+    text_.resize(max_pem_bytes + 1);
+    text_.resize(static_cast<std::size_t>(file.read(text_.data(), std::ssize(text_)).gcount()));
+    if (text_.size() > max_pem_bytes) refuse("has over 4 MiB" + cure);
+    text_ = std::string(text_.c_str());
     if (text_.find("-----BEGIN ") == std::string::npos) refuse("holds no PEM" + cure);
   }
 

@@ -1,6 +1,7 @@
 #include "proto/wire.hpp"
 
 #include <convene/wire/error_details.pb.h>
+#include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
 #include <array>
@@ -9,12 +10,17 @@
 #include <span>
 #include <utility>
 
+#include "shm/base/client_support.hpp"
+
 namespace convene::wire {
 namespace {
+
+using google::protobuf::util::TimeUtil;
 
 constexpr const char* error_domain = "convene";
 constexpr std::chrono::seconds century = std::chrono::years(100);
 constexpr std::size_t max_listed = 16'384;  // Keeps an Object under the 4 MiB that clients accept.
+constexpr std::size_t max_vacancies_listed = 64;
 
 // The first row of a status code is its meaning where the details are missing.
 constexpr auto codes = std::to_array<std::pair<Errc, grpc::StatusCode>>({
@@ -140,8 +146,8 @@ std::string describe_outstanding(const Status& status) {
     return "with " + std::to_string(status.count) + " of " + std::to_string(status.size) + " slots taken";
   }
   if (status.kind == Kind::barrier) {
-    return "in phase " + std::to_string(status.phase) + ", with " + std::to_string(status.unclaimed) +
-           " yet to join" + missing;
+    return "in phase " + std::to_string(status.phase) + ", with " +
+           std::to_string(status.unclaimed - std::ssize(status.vacancies)) + " yet to join" + missing;
   }
   return "with " + std::to_string(status.count) + " outstanding, " + std::to_string(status.unclaimed) +
          " of them unclaimed" + missing;
@@ -183,11 +189,16 @@ v1::Failure to_message(const Failure& failure) {
   message.set_reason(failure.reason);
   message.set_lost(failure.lost);
   message.set_address(failure.address);
+  if (const std::chrono::nanoseconds time = failure.time.time_since_epoch(); time.count() != 0) {
+    *message.mutable_time() = TimeUtil::NanosecondsToTimestamp(time.count());
+  }
   return message;
 }
 
 Failure from_message(const v1::Failure& failure) {
-  return {failure.pid(), failure.label(), failure.reason(), failure.lost(), failure.address()};
+  const std::chrono::nanoseconds time(TimeUtil::TimestampToNanoseconds(failure.time()));
+  return {failure.pid(),  failure.label(),   failure.reason(),
+          failure.lost(), failure.address(), std::chrono::system_clock::time_point(time)};
 }
 
 v1::Holder to_message(const Holder& holder) {
@@ -231,6 +242,12 @@ v1::Object to_message(const Status& status) {
   message.mutable_missing()->Add(status.missing.begin(), status.missing.end());
   message.set_size(status.size);
   message.set_phase(static_cast<std::int64_t>(status.phase));
+  if (status.replace_within.count() != 0)
+    *message.mutable_replace_within() = to_message(status.replace_within);
+  for (const Failure& vacancy :
+       std::span(status.vacancies.data(), std::min(status.vacancies.size(), max_vacancies_listed))) {
+    *message.add_vacancies() = to_message(vacancy);
+  }
   return message;
 }
 
@@ -246,7 +263,9 @@ Status from_message(const v1::Object& object) {
                 .linger = from_message(object.linger(), "linger"),
                 .missing = {object.missing().begin(), object.missing().end()},
                 .size = object.size(),
-                .phase = static_cast<std::uint64_t>(object.phase())};
+                .phase = static_cast<std::uint64_t>(object.phase()),
+                .replace_within = from_message(object.replace_within(), "replace_within"),
+                .vacancies = from_messages(object.vacancies())};
   for (const v1::Waiter& waiter : object.waiting()) {
     status.waiting.push_back({waiter.pid(), start_time_of(waiter), waiter.daemon(), waiter.fingerprint()});
   }
@@ -285,6 +304,10 @@ grpc::Status to_status(const Error& error, std::size_t bytes) {
 
 grpc::Status to_timeout(const Status& status, std::size_t bytes) {
   std::string message = '"' + printable(status.name) + "\": timed out " + describe_outstanding(status);
+  for (const Failure& vacancy : status.vacancies) {
+    if (message.size() > bytes / 12) break;
+    message += "; " + to_string(vacancy) + ", and has no replacement yet";
+  }
   for (const Holder& holder : status.holders) {
     if (message.size() > bytes / 12 || status.kind == Kind::barrier) break;
     message += (&holder == status.holders.data() ? "; still running: " : ", ") + to_string(holder);
@@ -295,6 +318,7 @@ grpc::Status to_timeout(const Status& status, std::size_t bytes) {
   detail.set_count(status.count);
   detail.set_unclaimed(status.unclaimed);
   detail.set_kind(static_cast<v1::Kind>(status.kind));
+  fill(detail, *detail.mutable_vacancies(), status.vacancies, timeout.room() / 3);
   fill(detail, *detail.mutable_missing(), status.missing, timeout.room() / (status.holders.empty() ? 1 : 2));
   fill(detail, *detail.mutable_holders(), status.holders, timeout.room());
   timeout.pack(detail);
@@ -318,12 +342,13 @@ std::optional<Status> outstanding_of(const grpc::Status& status) {
                 .count = detail->count(),
                 .unclaimed = detail->unclaimed(),
                 .holders = from_messages(detail->holders()),
-                .missing = {detail->missing().begin(), detail->missing().end()}};
+                .missing = {detail->missing().begin(), detail->missing().end()},
+                .vacancies = from_messages(detail->vacancies())};
 }
 
 void throw_status(const grpc::Status& status, std::string_view subject) {
   if (const auto failed = find_detail<v1::TaskFailures>(status)) {
-    throw from_message(*failed, subject);
+    detail::throw_report(from_message(*failed, subject));
   }
   const std::string message = status.error_code() == grpc::UNIMPLEMENTED
                                   ? "the daemon is too old for this call; upgrade convened"

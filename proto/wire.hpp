@@ -51,8 +51,8 @@ grpc::Status to_timeout(const Status& status, std::size_t bytes = default_status
 /// The Errc in a status's details. Unset for a timeout, and if gRPC itself made the status.
 std::optional<Errc> errc_of(const grpc::Status& status);
 
-/// Who was outstanding, if `status` came from `to_timeout`: name, kind, count, unclaimed, holders and
-/// missing.
+/// Who was outstanding, if `status` came from `to_timeout`: name, kind, count, unclaimed, holders,
+/// missing and vacancies.
 std::optional<Status> outstanding_of(const grpc::Status& status);
 
 /// Throws the Error or TaskFailed that `status` carries. A status that gRPC itself made becomes the nearest

@@ -27,6 +27,7 @@ bool Member::arrive_and_wait_by(Deadline deadline, const std::stop_token& stop) 
   if (!ended_in_time(status, barrier)) return false;
   may_have_arrived_ = false;
   ++phase_;
+  replacements_ = response.replacements();
   return true;
 }
 
@@ -46,7 +47,7 @@ Barrier Barrier::make(std::string_view name, std::int64_t parties, const std::ve
   detail::check_members(name, members);
   request.set_parties(parties);
   request.mutable_members()->Assign(members.begin(), members.end());
-  return {session, call(*session, &BarrierStub::CreateBarrier, request, name).name(), parties};
+  return {session, create_with_members(*session, &BarrierStub::CreateBarrier, request, options), parties};
 }
 
 Barrier Barrier::create(std::string_view name, std::int64_t parties, const Options& options) {
@@ -72,8 +73,11 @@ Barrier Barrier::open(std::string_view name, const Options& options) {
   return {session, std::string(name), await_object(*session, name, Kind::barrier, 0, options)};
 }
 
-Member Barrier::join(std::string_view label) const {
-  return Member(LeaseRequest(session(), name(), Kind::barrier, label).take(&BarrierStub::Join));
+Member Barrier::join(std::string_view label, const std::stop_token& stop) const {
+  v1::JoinResponse granted;
+  auto lease = LeaseRequest(session(), name(), Kind::barrier, label)
+                   .wait(&BarrierStub::Join, &BarrierStub::AsyncJoin, granted, detail::never, stop);
+  return {std::move(lease), static_cast<std::uint64_t>(granted.phase()), granted.replacements()};
 }
 
 }  // namespace convene::remote

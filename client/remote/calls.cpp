@@ -52,9 +52,11 @@ void await_name(const Options& options, const std::function<void()>& probe) {
 
 std::int64_t await_object(Session& session, std::string_view name, Kind kind, std::int64_t size,
                           const Options& options) {
+  using namespace std::chrono_literals;
   Status found;
   await_name(options, [&] { found = status_of(session, name); });
-  detail::check_shape(found, kind, size);
+  detail::check_shape(found, kind, size,
+                      kind == Kind::semaphore ? 0ns : options.replace_within.value_or(0ns));
   return found.size;
 }
 

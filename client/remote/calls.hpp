@@ -71,6 +71,33 @@ Response call(Session& session, Method<Stub, Request, Response> method, const Re
   return response;
 }
 
+/// Makes a group or a barrier, and returns its name.
+template <class Stub, class Request, class Response>
+std::string create_with_members(Session& session, Method<Stub, Request, Response> method, Request& request,
+                                const Options& options) {
+  const std::string& name = request.name();
+  const bool replaces = options.replace_within.value_or(Clock::duration()).count() != 0;
+  if (replaces) {
+    // An older daemon refuses this call, where it would make the object without the option.
+    call(session, &ObjectStub::GetStore, v1::GetStoreRequest(), name);
+    *request.mutable_replace_within() = wire::to_message(*options.replace_within);
+  }
+  Response made;
+  const Rpc create = rpc_of(method, request, made);
+  const grpc::Status status =
+      session.repeat(name, session.retry_for(), [&](Stubs& stubs, grpc::ClientContext& context) {
+        if constexpr (std::is_same_v<Request, v1::CreateBarrierRequest>)
+          *request.mutable_process_age() = wire::to_message(detail::process_age());
+        return create(stubs, context);
+      });
+  if (!status.ok()) wire::throw_status(status, name);
+  if (replaces && !made.has_replace_within()) {
+    throw_error(Errc::incompatible, made.name(),
+                "one daemon is too old for replace_within; upgrade convened, and remove this object");
+  }
+  return made.name();
+}
+
 /// False for a timeout. Throws for any other error.
 bool ended_in_time(const grpc::Status& status, std::string_view subject);
 
@@ -107,7 +134,7 @@ Status status_of(Session& session, std::string_view name);
 void await_name(const Options& options, const std::function<void()>& probe);
 
 /// Awaits the name, and returns the object's size. Throws `wrong_kind` unless it is of that kind and, if
-/// `size` is not 0, of that size.
+/// `size` is not 0, of that size. A group or barrier must also have the `replace_within` of `options`.
 std::int64_t await_object(Session& session, std::string_view name, Kind kind, std::int64_t size,
                           const Options& options);
 

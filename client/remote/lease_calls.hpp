@@ -23,12 +23,6 @@ class LeaseRequest {
   LeaseRequest(Session& session, const std::string& object, Kind kind, std::string_view label)
       : session_(session), object_(object), kind_(kind), label_(label), renewal_(session.renewer(), object) {}
 
-  /// Asks with a call that does not block.
-  template <class Stub, class Request, class Response>
-  std::shared_ptr<Lease> take(Method<Stub, Request, Response> method) {
-    return hold(call(session_, method, make<Request>(), object_));
-  }
-
   /// Asks with a call that waits for room. Null at the deadline. `granted` receives the answer.
   template <class Stub, class Request, class Response>
   std::shared_ptr<Lease> wait(Method<Stub, Request, Response> method,

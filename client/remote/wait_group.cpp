@@ -2,6 +2,7 @@
 
 #include "client/remote/lease_calls.hpp"
 #include "client/remote/thread.hpp"
+#include "shm/base/once.hpp"
 
 namespace convene::remote {
 namespace {
@@ -24,7 +25,7 @@ std::string create_group(Session& session, std::string_view name, std::int64_t c
   request.set_count(count);
   request.mutable_members()->Assign(members.begin(), members.end());
   request.set_limit(options.limit.value_or(0));
-  return call(session, &GroupStub::Create, request, name).name();
+  return create_with_members(session, &GroupStub::Create, request, options);
 }
 
 }  // namespace
@@ -65,10 +66,9 @@ WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std
 WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
   const auto request = request_for<v1::AddRequest>(name);
-  if (options.limit) {
-    detail::check_size(name, Kind::wait_group, *options.limit);
-    await_object(*session, name, Kind::wait_group, *options.limit, options);
-  }
+  if (options.limit) detail::check_size(name, Kind::wait_group, *options.limit);
+  if (options.limit || options.replace_within)
+    await_object(*session, name, Kind::wait_group, options.limit.value_or(0), options);
   await_name(options, [&] { call(*session, &GroupStub::Add, request, name); });
   return {session, std::string(name)};
 }
@@ -145,6 +145,11 @@ std::vector<Failure> WaitGroup::clear_failures() const {
   std::vector<Failure> failures;
   for (const v1::Failure& failure : response.failures()) failures.push_back(wire::from_message(failure));
   return failures;
+}
+
+bool once(std::string_view name, const std::function<void()>& fn, const Options& options,
+          const RoomOptions& room) {
+  return detail::run_once(detail::open_once<WaitGroup>(name, options), fn, room);
 }
 
 }  // namespace convene::remote

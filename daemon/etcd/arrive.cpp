@@ -4,28 +4,44 @@
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/members.hpp"
 #include "daemon/etcd/waits.hpp"
+#include "shm/base/reports.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
+// The vacancies that are still open will not be taken any more, so they count as failures.
 ThrowWithMissing throw_broken(const stored::Group& barrier, const std::string& name) {
-  return
-      [name, failures = to_failures(failures_between(barrier, 0, barrier.failed())), count = barrier.failed(),
-       unclaimed = barrier.unclaimed()](const std::vector<std::string>& missing) {
-        throw TaskFailed(name, failures, count, unclaimed, missing, Kind::barrier);
-      };
+  return [name, recorded = to_failures(failures_between(barrier, 0, barrier.failed())),
+          count = barrier.failed() + barrier.vacant(),
+          unclaimed = barrier.unclaimed() - barrier.vacant()](const Missing& missing) {
+    std::vector<Failure> failures = recorded;
+    const auto listed = std::min(missing.vacancies.size(), max_failures - failures.size());
+    std::copy_n(missing.vacancies.begin(), listed, std::back_inserter(failures));
+    shm::lead_with_cause(failures);
+    throw TaskFailed(name, std::move(failures), count, unclaimed, missing.expected, Kind::barrier);
+  };
+}
+
+// For a phase that has completed. No later one can have, while the caller is a member.
+Answer phase_completed(const stored::Group& barrier) {
+  return {.replacements = barrier.phase_replacements()};
 }
 
 class PhaseWait final : public ObjectWait {
  public:
   PhaseWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, i64 phase)
-      : ObjectWait({{snapshot.group.value().id(), WaitLine::phase}, {static_cast<std::uint64_t>(phase), 0}},
+      : ObjectWait({{snapshot.group.value().id(), WaitLine::phase},
+                    {static_cast<std::uint64_t>(snapshot.group.value().ever_vacant()),
+                     static_cast<std::uint64_t>(phase)}},
                    std::move(object), snapshot),
-        phase_(phase) {}
+        phase_(phase),
+        ever_vacant_(snapshot.group.value().ever_vacant()) {}
   ~PhaseWait() override { object_->announce_waits_soon(); }
 
   Progress poll() override {
-    if (group().phase() > phase_) return {Answer{}};
+    // The new vacancy may be this member's, whose arrival then no longer counts.
+    if (group().ever_vacant() != ever_vacant_ && !followed_->ended) return {.again = Again::as_it_was};
+    if (group().phase() > phase_) return {phase_completed(group())};
     if (!is_broken(group())) {
       throw_if_cut_off();
       return {};
@@ -37,21 +53,32 @@ class PhaseWait final : public ObjectWait {
 
  private:
   const i64 phase_;
+  const i64 ever_vacant_;
   std::shared_ptr<PendingWait> failure_;
 };
 
 Effect outcome_of_phase(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
                         i64 phase, bool is_member) {
   const stored::Group& barrier = txn.group();
-  if (barrier.phase() > phase) return [caller](const Snapshot&) { caller->give(Answer{}); };
+  if (barrier.phase() > phase) {
+    return [caller, answer = phase_completed(barrier)](const Snapshot&) { caller->give(answer); };
+  }
   if (is_broken(barrier))
     return fail_with_missing(object, caller, barrier, throw_broken(barrier, txn.name()));
-  if (!is_member) std::rethrow_exception(lease_expired(txn.name()));
+  if (!is_member) return [caller](const Snapshot&) { caller->give(lease_expired(caller->call.name)); };
   ++txn.new_waiters;
   object->announce_waits(txn);
   return [object, caller, phase](const Snapshot& snapshot) {
     caller->give(Answer{.wait = std::make_shared<PhaseWait>(object, snapshot, phase)});
   };
+}
+
+// For a member that has left. The phases of a new barrier with the same name are no answer for it, and nor is
+// one that its replacement may have completed.
+bool may_ask_about(TxnBuilder& txn, const Token& token, i64 phase) {
+  const stored::Group& barrier = txn.group();
+  return txn.get(txn.keys().former_member(token, barrier.id())) != nullptr &&
+         (barrier.replace_within_ns() == 0 || phase >= barrier.phase());
 }
 
 Effect build_arrive(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
@@ -61,8 +88,7 @@ Effect build_arrive(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, 
   stored::Group* barrier = txn.find_group();
   if (barrier == nullptr) std::rethrow_exception(lease_expired(txn.name()));
   note_use(*barrier);
-  // The phases of a new barrier with the same name are no answer for a member of the old one.
-  if (!member.record && txn.get(txn.keys().former_member(token, barrier->id())) == nullptr) {
+  if (!member.record && !may_ask_about(txn, token, phase)) {
     std::rethrow_exception(lease_expired(txn.name()));
   }
   require_kind(*barrier, txn.name(), Kind::barrier);
@@ -75,7 +101,7 @@ Effect build_arrive(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, 
   } else if (member.record && phase == barrier->phase() && arrive(*barrier, *member.record)) {
     txn.put(txn.keys().task(token), encode(*member.record));
   }
-  return [report_loss, answer = outcome_of_phase(txn, object, caller, phase, member.record.has_value())](
+  return [report_loss, answer = outcome_of_phase(txn, object, caller, phase, member.record && member.alive)](
              const Snapshot& snapshot) {
     if (report_loss) report_loss(snapshot);
     answer(snapshot);
@@ -93,10 +119,9 @@ void submit_arrive(const std::shared_ptr<OpenObject>& object, const Call& call, 
         reply(std::move(result));
       });
   object->batcher.submit(
-      {.caller = caller,
-       .keys = 3,  // The task's two, and its mark as a former member.
-       .repeatable = true,
-       .build = [=](TxnBuilder& txn) { return build_arrive(txn, object, caller, token); }});
+      {.caller = caller, .keys = Job::task_keys, .repeatable = true, .build = [=](TxnBuilder& txn) {
+         return build_arrive(txn, object, caller, token);
+       }});
 }
 
 }  // namespace convene::daemon::etcd

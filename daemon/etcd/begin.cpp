@@ -3,6 +3,8 @@
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/members.hpp"
+#include "daemon/etcd/places.hpp"
+#include "daemon/etcd/predecessor.hpp"
 #include "daemon/etcd/waits.hpp"
 
 namespace convene::daemon::etcd {
@@ -116,28 +118,32 @@ struct NoRoom final : PendingWait {
   Progress poll() override { return {}; }
 };
 
-Effect begin_task(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& filed,
+Effect begin_task(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& filed, const Place& place,
                   const api::LeaseGrantResponse& lease) {
   const auto& begin = std::get<op::Begin>(caller->call.operation);
   stored::Group& group = txn.group();
-  if (is_expected(txn, begin.label)) {
-    take_member(txn, begin.label);
-  } else {
-    change_counts(group, txn.name(), begin.claim ? -1 : 0, 1);
-  }
+  place.take();
   stored::Task task;
   task.set_group(group.id());
   task.set_label(begin.label);
+  task.set_named(place.named);
   task.set_address(begin.address);
   task.set_since(std::time(nullptr));
   stored::Receipt receipt = filed.blank();
   receipt.set_lease(lease.id());
   receipt.set_ttl_s(lease.ttl());
   if (begin.kind == Kind::semaphore) {
-    receipt.set_token(grant_permit(group, task, txn.based_on()));
+    receipt.set_token(grant_permit(group, task));
     receipt.set_slot(task.slot());
   }
-  const std::string key = txn.keys().task({lease.id(), txn.name()});
+  if (begin.kind == Kind::barrier) {
+    group.set_last_join_ns(unix_time_ns());
+    receipt.set_phase(group.phase());
+    receipt.set_replacements(group.phase_replacements());
+  }
+  const Token token{lease.id(), txn.name()};
+  index_holder(txn, token, task, true);
+  const std::string key = txn.keys().task(token);
   txn.put(key, encode(task));
   txn.put(Keys::lease_key(key), {}, lease.id());
   filed.file(receipt);
@@ -151,7 +157,7 @@ Effect join_line(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, con
                  const CallReceipt& filed) {
   const i64 ticket = txn.group().version();
   stored::Receipt receipt = filed.blank();
-  use_format_2(receipt);
+  use_format(receipt, 2);
   receipt.set_in_line(ticket);
   filed.file(receipt);
   if (std::get<op::Begin>(caller->call.operation).only_tries && room_in(txn.group()) <= 0) {
@@ -194,18 +200,28 @@ Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, c
 
   stored::Group& group = txn.group();
   require_kind(group, txn.name(), begin.kind);
-  if (begin.claim && anonymous_units(group) == 0 && !is_expected(txn, begin.label)) {
+  std::optional<Place> place = place_of_label(txn, begin);
+  const bool may_have_predecessor = !place && !begin.holder_lives && turn.ticket == 0;
+  if (!place) place = any_place(txn, begin);
+  const std::string holders = may_have_predecessor ? find_predecessors(txn, begin.label, !place) : "";
+  if (!holders.empty()) {
+    return [object, caller, holders](const Snapshot& snapshot) {
+      caller->give(Answer{.wait = wait_for_predecessor(object, holders, snapshot.revision)});
+    };
+  }
+  // A task that takes up the room may yet leave a vacancy.
+  if (!place && (group.replace_within_ns() == 0 || room_in(group) > 0)) {
     return fail_with_missing(
         object, caller, group,
         [name = txn.name(), kind = begin.kind, label = begin.label](const auto& missing) {
-          shm::throw_nothing_to_claim(name, kind, label, missing);
+          shm::throw_nothing_to_claim(name, kind, label, missing.names());
         });
   }
 
   auto& lines = *group.mutable_lines();
   const auto overdue = std::ranges::find(lines, turn.overdue, &stored::DaemonQueue::first);
   if (overdue != lines.end()) lines.erase(overdue);
-  if (may_begin(txn, *object, turn)) return begin_task(txn, caller, filed, lease);
+  if (place && may_begin(txn, *object, turn)) return begin_task(txn, caller, filed, *place, lease);
   if (turn.ticket == 0) return join_line(txn, object, caller, filed);
   object->announce_waits(txn);  // Others may have passed this daemon over.
   return [caller](const Snapshot&) { caller->give(Answer{}); };
@@ -220,7 +236,7 @@ Async<> grant_and_submit(std::shared_ptr<OpenObject> object, CallPtr caller, Tur
     if (caller->answered()) co_return object->store.client.revoke(lease.id());
     object->batcher.submit(
         {.caller = caller,
-         .keys = 4,  // The task's two, the member and the receipt.
+         .keys = Job::task_keys,
          .repeatable = !caller->call.request_id.empty(),
          .build = [=](TxnBuilder& txn) { return build_begin(txn, object, caller, turn, lease); }});
   } catch (const EtcdError& error) {

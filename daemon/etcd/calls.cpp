@@ -1,7 +1,10 @@
 #include "daemon/etcd/calls.hpp"
 
+#include <cstdlib>
+
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/members.hpp"
+#include "daemon/etcd/places.hpp"
 #include "daemon/process/report.hpp"
 
 namespace convene::daemon::etcd {
@@ -20,7 +23,7 @@ Job receipted(const CallPtr& caller, int keys, Change change) {
     return answer_from(receipt, caller);
   };
   const bool repeatable = !caller->call.request_id.empty();
-  return {caller, keys + (repeatable ? 1 : 0), repeatable, build};
+  return {caller, std::min(keys + (repeatable ? 1 : 0), Job::alone), repeatable, build};
 }
 
 // The group of a call that only a WaitGroup takes.
@@ -29,13 +32,31 @@ stored::Group& wait_group(TxnBuilder& txn) {
   return txn.group();
 }
 
+stored::Failure failure_of(const stored::Task& task, std::string_view reason, bool lost) {
+  stored::Failure failure;
+  failure.set_label(task.label());
+  failure.set_address(task.address());
+  failure.set_named(task.named());
+  failure.set_reason(std::string(reason));
+  failure.set_lost(lost);
+  failure.set_time_ns(unix_time_ns());
+  return failure;
+}
+
+// Whoever leaves a barrier that is broken has not failed it.
+bool can_fail(const stored::Group& group) {
+  return kind_of(group) == Kind::wait_group || (kind_of(group) == Kind::barrier && !is_broken(group));
+}
+
 // Counts a task off and deletes its record. A barrier remembers who its members were, since they may still
 // ask how a phase ended.
 void remove_task(TxnBuilder& txn, const Token& token, const stored::Task& task,
-                 std::optional<std::string_view> failure, bool lost) {
+                 const std::optional<stored::Failure>& failure) {
   stored::Group& group = txn.group();
-  end_task(group, task, failure, lost);
+  if (failure) vacate_or_fail(txn, token, *failure);
+  end_task(group, task);
   txn.erase(txn.keys().task(token));
+  index_holder(txn, token, task, false);
   if (kind_of(group) == Kind::barrier) txn.put(txn.keys().former_member(token, group.id()), {});
 }
 
@@ -74,13 +95,17 @@ Effect answer_from(const stored::Receipt& receipt, const CallPtr& caller) {
                       .ttl = std::chrono::seconds(receipt.ttl_s()),
                       .slot = receipt.slot(),
                       .token = receipt.token(),
+                      .phase = receipt.phase(),
+                      .replacements = receipt.replacements(),
                       .failures = to_failures(receipt.failures())};
   return [caller, answer](const Snapshot&) { caller->give(answer); };
 }
 
 Effect lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task) {
   const bool is_permit = kind_of(txn.group()) == Kind::semaphore;
-  remove_task(txn, token, task, is_permit ? std::nullopt : std::optional("its lease ran out"), true);
+  remove_task(
+      txn, token, task,
+      can_fail(txn.group()) ? std::optional(failure_of(task, "its lease ran out", true)) : std::nullopt);
   const Holder holder{.label = task.label(), .tasks = 1, .address = task.address()};
   return [name = txn.name(), holder, is_permit](const Snapshot&) {
     report_recovery(is_permit ? Recovery::lock : Recovery::lease, name,
@@ -89,9 +114,22 @@ Effect lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task) 
   };
 }
 
+void end_object(TxnBuilder& txn) {
+  if (const std::uint64_t token = txn.group().last_token(); token != 0 && token > last_ended_token(txn)) {
+    txn.put(txn.keys().last_token(), std::to_string(token));
+  }
+  txn.erase_group();
+}
+
+std::uint64_t last_ended_token(TxnBuilder& txn) {
+  const api::KeyValue* entry = txn.get(txn.keys().last_token());
+  return entry != nullptr ? std::strtoull(entry->value().c_str(), nullptr, 10) : 0;
+}
+
 Job make_job(const CallPtr& caller, const op::Expect& expect) {
-  return receipted(caller, 1, [&expect](TxnBuilder& txn, stored::Receipt& receipt) {
+  return receipted(caller, 2, [&expect](TxnBuilder& txn, stored::Receipt& receipt) {
     const stored::Group& group = wait_group(txn);
+    if (place_of_label(txn, {.label = expect.label})) shm::throw_duplicate_member(txn.name(), expect.label);
     expect_member(txn, expect.label);
     receipt.set_count(count_of(group));
   });
@@ -105,14 +143,15 @@ Job make_job(const CallPtr& caller, const op::Add& add) {
 }
 
 Job make_job(const CallPtr& caller, const op::ClearFailures& /*clear*/) {
-  return receipted(caller, 0, [](TxnBuilder& txn, stored::Receipt& receipt) {
+  return receipted(caller, Job::alone, [](TxnBuilder& txn, stored::Receipt& receipt) {
     *receipt.mutable_failures() = clear_failures(wait_group(txn));
+    txn.erase_under(txn.keys().unlisted(txn.name()));
   });
 }
 
 Job make_job(const CallPtr& caller, const op::Remove& /*remove*/) {
   return receipted(caller, Job::alone, [](TxnBuilder& txn, stored::Receipt& receipt) {
-    txn.erase_group();
+    end_object(txn);
     receipt.set_outlasts_group(true);
   });
 }
@@ -134,15 +173,18 @@ Job finish_job(Store& store, const CallPtr& caller) {
       };
     }
     if (finish.drop) require_kind(txn.group(), txn.name(), Kind::barrier);
-    remove_task(txn, token, *task.record, finish.failure_on(kind_of(txn.group())), false);
+    const auto reason = can_fail(txn.group()) ? finish.failure_on(kind_of(txn.group())) : std::nullopt;
+    const auto failure = reason ? std::optional(failure_of(*task.record, *reason, false)) : std::nullopt;
+    remove_task(txn, token, *task.record, failure);
     txn.erase(Keys::lease_key(key));
     txn.put(txn.keys().finished(token), {}, txn.lease_lasting(receipt_ttl));
-    return [&store, caller, lease = token.lease](const Snapshot&) {
+    return [&store, caller, token, failure](const Snapshot&) {
       caller->give(Answer{});
-      store.client.revoke(lease);
+      store.client.revoke(token.lease);
+      if (failure) report_failure(token.name, to_failure(*failure));
     };
   };
-  return {caller, 4, true, build};
+  return {caller, Job::task_keys, true, build};
 }
 
 Job reap_task_job(const std::string& key) {
@@ -151,7 +193,7 @@ Job reap_task_job(const std::string& key) {
     if (!task.record || task.alive) return {};
     return lose_task(txn, Token::of_task_key(key, txn.name()), *task.record);
   };
-  return {.keys = 2, .build = build};
+  return {.keys = Job::task_keys, .build = build};
 }
 
 }  // namespace convene::daemon::etcd

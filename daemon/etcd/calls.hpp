@@ -19,11 +19,16 @@ Job reap_task_job(const std::string& key);
 /// Counts off a task whose lease has run out. The Effect logs it.
 Effect lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task);
 
+/// Erases the object. The job is `alone`.
+void end_object(TxnBuilder& txn);
+/// No semaphore that has ended gave out a greater token. So tokens grow even if the daemons' clocks differ.
+std::uint64_t last_ended_token(TxnBuilder& txn);
+
 /// Gives the caller the answer that a receipt holds.
 Effect answer_from(const stored::Receipt& receipt, const CallPtr& caller);
 
-/// A task or timer as a transaction finds it. Its record is unset if it is missing or of a group that is
-/// gone.
+/// A task, vacancy or timer as a transaction finds it. Its record is unset if it is missing or of a group
+/// that is gone.
 template <class Record>
 struct LeasedRecord {
   LeasedRecord(TxnBuilder& txn, const std::string& key) : alive(txn.get(Keys::lease_key(key)) != nullptr) {

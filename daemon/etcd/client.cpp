@@ -181,6 +181,16 @@ Async<api::LeaseGrantResponse> Client::grant(std::chrono::seconds ttl) {
       nullptr);
 }
 
+Async<api::LeaseTimeToLiveResponse> Client::time_to_live(i64 lease) {
+  api::LeaseTimeToLiveRequest request;
+  request.set_id(lease);
+  return unary<api::LeaseTimeToLiveResponse>(
+      [this, request](auto* context) {
+        return member().lease->PrepareAsyncLeaseTimeToLive(context, request, loop_.queue());
+      },
+      nullptr);
+}
+
 void Client::revoke(i64 lease) { loop_.spawn(try_revoke(lease)); }
 
 Async<> Client::try_revoke(i64 lease) {

@@ -51,6 +51,7 @@ class Client {
   /// Linearizable. Sets `resent` if there was an earlier copy, whose fate is unknown.
   Async<api::TxnResponse> txn(const api::TxnRequest& request, bool* resent = nullptr);
   Async<api::LeaseGrantResponse> grant(std::chrono::seconds ttl);
+  Async<api::LeaseTimeToLiveResponse> time_to_live(i64 lease);
   /// Returns those that are gone. Takes at most `max_operations`.
   Async<std::vector<i64>> keep_alive(const std::vector<i64>& leases);
   /// In the background. If it fails, the lease runs out by itself.

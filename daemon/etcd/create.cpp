@@ -15,7 +15,8 @@ constexpr int other_keys = 5;  // The receipt, and two each for the timer and th
 struct Step {
   std::uint64_t id = shm::random_number();
   std::size_t members_written = 0;
-  i64 lease = 0;  // Of the staging record. 0 in the first step.
+  i64 lease = 0;         // Of the staging record. 0 in the first step.
+  bool may_end = false;  // It has its transaction to itself, so it can end a barrier that is over.
 };
 
 // Every step puts the lease key anew with the same lease. etcd refuses that once the lease has run out, so no
@@ -23,7 +24,7 @@ struct Step {
 void put_staging_record(TxnBuilder& txn, Step& step) {
   if (step.lease == 0) step.lease = txn.lease_lasting(receipt_ttl);
   stored::Staging staging;
-  use_format_2(staging);
+  use_format(staging, 2);
   staging.set_group(step.id);
   const std::string key = txn.keys().staging(txn.name(), step.id);
   txn.put(key, encode(staging));
@@ -36,8 +37,12 @@ void make_group(TxnBuilder& txn, const op::Create& create, std::uint64_t id) {
   group.set_id(id);
   group.set_linger_ns(create.linger.count());
   if (create.kind != Kind::wait_group) group.set_kind(static_cast<std::uint32_t>(create.kind));
-  if (create.size != 0 || named != 0) use_format_2(group);
+  if (create.size != 0 || named != 0) use_format(group, 2);
+  if (create.replace_within.count() != 0) use_format(group, 3);
+  if (create.kind == Kind::semaphore) group.set_last_token(last_ended_token(txn));
   group.set_size(create.size);
+  group.set_members_digest(shm::digest_of(create.members));
+  group.set_replace_within_ns(create.replace_within.count());
   change_counts(group, txn.name(), create.kind == Kind::barrier ? create.size : create.count + named, 0);
   group.set_expected(named);
   group.set_ever_expected(named);
@@ -52,12 +57,27 @@ Effect build_step(TxnBuilder& txn, TxnBatcher& batcher, const CallPtr& caller, S
   const CallReceipt filed(txn, caller->call);
   if (filed.first()) return answer_from(*filed.first(), caller);
   const stored::Group* existing = txn.find_group();
+  // Ahead of other calls, which may be about to write the same names.
+  const auto go_on = [&](bool may_end) {
+    step.may_end = may_end;
+    return
+        [&batcher, caller, step](const Snapshot&) { batcher.submit_first(step_job(batcher, caller, step)); };
+  };
+  if (existing != nullptr && create.kind == Kind::barrier && kind_of(*existing) == Kind::barrier &&
+      is_over(*existing, create)) {
+    if (step.may_end) end_object(txn);
+    return go_on(!step.may_end);
+  }
   if (existing != nullptr && !create.exist_ok) {
     shm::throw_error(Errc::already_exists, txn.name(),
                      "it already exists in etcd; open it, remove it or use another name");
   }
   if (existing != nullptr) {
-    require_kind(*existing, txn.name(), create.kind, create.size);
+    shm::check_shape(txn.name(), shape_of(*existing),
+                     {.kind = create.kind,
+                      .size = create.size,
+                      .members = create.members.empty() ? 0 : shm::digest_of(create.members),
+                      .replace_within = create.replace_within});
   } else {
     if (create.refusal) std::rethrow_exception(create.refusal);
     const std::size_t end = std::min(create.members.size(), step.members_written + members_per_step);
@@ -66,12 +86,7 @@ Effect build_step(TxnBuilder& txn, TxnBatcher& batcher, const CallPtr& caller, S
     for (; step.members_written < end; ++step.members_written) {
       put_member(txn, step.id, create.members[step.members_written], static_cast<i64>(step.members_written));
     }
-    if (!txn.made_group()) {
-      // Ahead of other calls, which may be about to write the same names.
-      return [&batcher, caller, step](const Snapshot&) {
-        batcher.submit_first(step_job(batcher, caller, step));
-      };
-    }
+    if (!txn.made_group()) return go_on(false);
   }
   stored::Receipt receipt = filed.blank();
   receipt.set_name(txn.name());
@@ -84,7 +99,8 @@ Job step_job(TxnBatcher& batcher, const CallPtr& caller, const Step& step) {
   const auto& create = std::get<op::Create>(caller->call.operation);
   return {
       .caller = caller,
-      .keys = other_keys + static_cast<int>(std::min(create.members.size(), members_per_step)),
+      .keys = step.may_end ? Job::alone
+                           : other_keys + static_cast<int>(std::min(create.members.size(), members_per_step)),
       .repeatable = create.exist_ok || !caller->call.request_id.empty(),
       .build = [&batcher, caller, step](TxnBuilder& txn) { return build_step(txn, batcher, caller, step); }};
 }

@@ -8,6 +8,7 @@
 #include "daemon/etcd/create.hpp"
 #include "daemon/etcd/heartbeat.hpp"
 #include "daemon/etcd/linger.hpp"
+#include "daemon/etcd/places.hpp"
 #include "daemon/etcd/queries.hpp"
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/waits.hpp"
@@ -139,9 +140,10 @@ class EtcdBackend final : public Backend {
   // `key` is a record under `Keys::held` whose lease may have run out.
   void reap(const std::string& key) {
     open(store_.keys.holder(key))
-        ->batcher.submit(key.starts_with(store_.keys.tasks())      ? reap_task_job(key)
-                         : key.starts_with(store_.keys.stagings()) ? reap_staging_job(key)
-                                                                   : reap_timer_job(key));
+        ->batcher.submit(key.starts_with(store_.keys.tasks())       ? reap_task_job(key)
+                         : key.starts_with(store_.keys.vacancies()) ? reap_vacancy_job(key)
+                         : key.starts_with(store_.keys.stagings())  ? reap_staging_job(key)
+                                                                    : reap_timer_job(key));
   }
 
   // Runs `work` in the background, and tells `on_error` if etcd does not serve it.

@@ -8,15 +8,13 @@
 namespace convene::daemon::etcd {
 namespace {
 
-// More than one transaction can grant.
-constexpr std::uint64_t tokens_per_revision = 128;
-
 // A phase completes in the same write that counts its last arrival, and never once the barrier is broken. So
 // every later state of the record gives a phase the same outcome.
 void complete_if_all_arrived(stored::Group& barrier) {
   if (is_broken(barrier) || barrier.arrived() != count_of(barrier)) return;
   barrier.set_phase(barrier.phase() + 1);
   barrier.set_arrived(0);
+  barrier.set_phase_replacements(barrier.replacements());
 }
 
 void free_slot(stored::Group& semaphore, std::int64_t slot) {
@@ -32,8 +30,15 @@ Kind kind_of(const stored::Group& group) {
   return group.kind() == 0 ? Kind::wait_group : static_cast<Kind>(group.kind());
 }
 
-void require_kind(const stored::Group& group, const std::string& name, Kind kind, std::int64_t size) {
-  shm::check_shape(name, {kind_of(group), group.size()}, {kind, size});
+shm::Shape shape_of(const stored::Group& group) {
+  return {.kind = kind_of(group),
+          .size = group.size(),
+          .members = group.ever_expected() == 0 ? shm::digest_of({}) : group.members_digest(),
+          .replace_within = std::chrono::nanoseconds(group.replace_within_ns())};
+}
+
+void require_kind(const stored::Group& group, const std::string& name, Kind kind) {
+  shm::check_shape(name, shape_of(group), {kind});
 }
 
 std::int64_t room_in(const stored::Group& group) {
@@ -41,31 +46,36 @@ std::int64_t room_in(const stored::Group& group) {
   return limited ? group.size() - group.running() : shm::max_running;
 }
 
-std::uint64_t grant_permit(stored::Group& semaphore, stored::Task& task, std::int64_t revision) {
+std::uint64_t grant_permit(stored::Group& semaphore, stored::Task& task) {
   std::string& taken = *semaphore.mutable_slots_taken();
   const std::size_t index = std::min(taken.find_first_not_of('\xff'), taken.size());
   if (index == taken.size()) taken.push_back('\0');
   const int bit = std::countr_one(static_cast<unsigned char>(taken[index]));
   taken[index] = static_cast<char>(taken[index] | 1 << bit);
   task.set_slot(static_cast<std::int64_t>(index) * 8 + bit);
-  // Tokens follow etcd's revision, so they also grow when the semaphore expires and is made again.
-  semaphore.set_last_token(
-      std::max(semaphore.last_token() + 1, static_cast<std::uint64_t>(revision) * tokens_per_revision));
+  // Tokens follow the wall clock, so they also grow in a new cluster, or one that was restored from a backup.
+  semaphore.set_last_token(std::max(semaphore.last_token() + 1, static_cast<std::uint64_t>(unix_time_ns())));
   return semaphore.last_token();
 }
 
-void end_task(stored::Group& group, const stored::Task& task, std::optional<std::string_view> failure,
-              bool lost) {
-  if (failure) return fail_task(group, task, std::string(*failure), lost);
+void end_task(stored::Group& group, const stored::Task& task) {
   const Kind kind = kind_of(group);
   group.set_running(group.running() - 1);
   if (kind == Kind::semaphore) free_slot(group, task.slot());
   if (kind == Kind::barrier) {
-    // There is one party fewer now, so its arrival must not stand in for another's.
+    // Its arrival must not stand in for another's, or for its replacement's.
     if (has_arrived(group, task)) group.set_arrived(group.arrived() - 1);
     complete_if_all_arrived(group);
   }
   note_use(group);
+}
+
+bool is_over(const stored::Group& barrier, const op::Create& create) {
+  const bool in_use = barrier.running() != 0 || (barrier.vacant() != 0 && !is_broken(barrier));
+  if (in_use || barrier.begun() == 0) return false;
+  const bool started_later =
+      barrier.last_join_ns() != 0 && create.process_age.count() < unix_time_ns() - barrier.last_join_ns();
+  return barrier.unclaimed() == barrier.vacant() || !create.exist_ok || started_later;
 }
 
 bool arrive(stored::Group& barrier, stored::Task& member) {

@@ -12,36 +12,27 @@ namespace convene::daemon::etcd {
 
 Kind kind_of(const stored::Group& group);
 
-/// Throws `wrong_kind` unless the group is of that kind and, if `size` is not 0, of that size.
-void require_kind(const stored::Group& group, const std::string& name, Kind kind, std::int64_t size = 0);
+shm::Shape shape_of(const stored::Group& group);
 
-/// Marks a record as one that version 0.1 must refuse, since it would misread it.
-template <class Record>
-void use_format_2(Record& record) {
-  record.set_format(2);
-}
+/// Throws `wrong_kind` unless the group is of that kind.
+void require_kind(const stored::Group& group, const std::string& name, Kind kind);
 
 /// How many more tasks may begin.
 std::int64_t room_in(const stored::Group& group);
 
-/// The units that have no name, which are all that `done` and a plain claim can take.
-inline std::int64_t anonymous_units(const stored::Group& group) {
-  return group.unclaimed() - group.expected();
-}
+/// Gives the task of a new permit the lowest free slot, and returns its token.
+std::uint64_t grant_permit(stored::Group& semaphore, stored::Task& task);
 
-/// Gives the task of a new permit the lowest free slot, and returns its token. `revision` is the one at which
-/// the semaphore's key last changed.
-std::uint64_t grant_permit(stored::Group& semaphore, stored::Task& task, std::int64_t revision);
-
-/// Counts a task off, and records its `failure` if it has one. A barrier's member without one has dropped
-/// out.
-void end_task(stored::Group& group, const stored::Task& task, std::optional<std::string_view> failure,
-              bool lost);
+/// Counts a task off. If it failed, that is on record or a vacancy by now.
+void end_task(stored::Group& group, const stored::Task& task);
 
 inline bool is_broken(const stored::Group& barrier) { return barrier.failed() != 0; }
 inline bool has_arrived(const stored::Group& barrier, const stored::Task& member) {
   return member.phases_arrived() > barrier.phase();
 }
+
+/// Whether a barrier belongs to an earlier run than the caller of `create`.
+bool is_over(const stored::Group& barrier, const op::Create& create);
 
 /// Arrives in the phase under way, and completes it if the member was the last. Returns false, and changes
 /// nothing, if the member has arrived already or the barrier is broken.

@@ -26,6 +26,8 @@ std::string hex(std::integral auto number) {
 
 std::string Token::text() const { return std::string(token_start) + hex(lease) + '/' + name; }
 
+std::string Token::id() const { return hex(lease); }
+
 Token Token::parse(std::string_view text) {
   constexpr std::size_t name_start = token_start.size() + hex_digits + 1;
   if (text.size() <= name_start) throw_not_a_lease(text);
@@ -64,6 +66,10 @@ std::string Keys::former_members(const std::string& name, std::uint64_t group) c
 
 std::string Keys::former_member(const Token& token, std::uint64_t group) const {
   return former_members(token.name, group) + hex(token.lease);
+}
+
+std::string Keys::unlisted(const std::string& name, const stored::Group& group) const {
+  return unlisted(name) + hex(group.id()) + '/' + hex(group.cleared()) + '/';
 }
 
 std::string Keys::waiting_here(const std::string& name) const { return waiting(name) + hex(daemon_); }

@@ -4,6 +4,7 @@
 
 #include <records.pb.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,7 +12,13 @@
 
 namespace convene::daemon::etcd {
 
-inline constexpr std::uint32_t newest_format = 2;
+inline constexpr std::uint32_t newest_format = 3;
+
+/// Marks a record as one that daemons which know only older formats must refuse.
+template <class Record>
+void use_format(Record& record, std::uint32_t format) {
+  record.set_format(std::max(record.format(), format));
+}
 
 /// What a client holds for a task: "etcd/<lease>/<group's name>".
 struct Token {
@@ -19,16 +26,18 @@ struct Token {
   std::string name{};
 
   [[nodiscard]] std::string text() const;
+  /// The lease as it ends a key.
+  [[nodiscard]] std::string id() const;
   static Token parse(std::string_view text);
-  /// The inverse of `Keys::task`.
+  /// For a key that ends in an `id`, such as `Keys::task`.
   static Token of_task_key(const std::string& key, const std::string& name);
 };
 
 /// A name has no slash, so no group's keys are among another's.
 ///
-/// A task, timer or staging record is a pair under `held`: a record, which stays until a daemon deletes it,
-/// and right after it a lease key, which etcd deletes when its lease runs out. So a record without a lease
-/// key has run out, however late a daemon looks.
+/// A task, vacancy, timer or staging record is a pair under `held`: a record, which stays until a daemon
+/// deletes it, and right after it a lease key, which etcd deletes when its lease runs out. So a record
+/// without a lease key has run out, however late a daemon looks.
 class Keys {
  public:
   explicit Keys(std::string prefix);
@@ -40,6 +49,8 @@ class Keys {
   [[nodiscard]] std::string tasks() const { return held() + "tasks/"; }
   [[nodiscard]] std::string tasks(const std::string& name) const { return tasks() + name + '/'; }
   [[nodiscard]] std::string task(const Token& token) const;
+  [[nodiscard]] std::string vacancies() const { return held() + "vacancies/"; }
+  [[nodiscard]] std::string vacancies(const std::string& name) const { return vacancies() + name + '/'; }
   [[nodiscard]] std::string timer(const std::string& name) const { return held() + "timers/" + name + '/'; }
   [[nodiscard]] std::string stagings() const { return held() + "staging/"; }
   [[nodiscard]] std::string staging(const std::string& name, std::uint64_t group) const;
@@ -48,6 +59,11 @@ class Keys {
   /// The name of the object that a key under `held` belongs to.
   [[nodiscard]] std::string holder(const std::string& key) const;
 
+  [[nodiscard]] std::string holders(const std::string& name) const {
+    return prefix_ + "holders/" + name + '/';
+  }
+  [[nodiscard]] std::string last_token() const { return prefix_ + "last_token"; }
+
   // These hold the group's id, so that a later group of the name never finds an earlier one's.
   [[nodiscard]] std::string members(const std::string& name) const {
     return prefix_ + "members/" + name + '/';
@@ -55,6 +71,11 @@ class Keys {
   [[nodiscard]] std::string members(const std::string& name, std::uint64_t group) const;
   [[nodiscard]] std::string former_members(const std::string& name, std::uint64_t group) const;
   [[nodiscard]] std::string former_member(const Token& token, std::uint64_t group) const;
+  [[nodiscard]] std::string unlisted(const std::string& name) const {
+    return prefix_ + "unlisted/" + name + '/';
+  }
+  /// Also changes when failures are cleared, since a daemon of version 0.2 leaves these keys behind.
+  [[nodiscard]] std::string unlisted(const std::string& name, const stored::Group& group) const;
 
   /// Random, and this process's own.
   [[nodiscard]] std::uint64_t daemon() const { return daemon_; }

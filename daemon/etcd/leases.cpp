@@ -9,20 +9,20 @@ constexpr int max_keys_per_lease = 4096;
 
 }  // namespace
 
-i64 Leases::lasting(std::chrono::seconds ttl) {
-  const auto found = lasting_.find(ttl);
+i64 Leases::lasting(Term term) {
+  const auto found = lasting_.find({term.ttl, term.slack});
   if (found == lasting_.end()) return 0;
   Shared& shared = found->second;
   return Clock::now() < shared.offered_until && ++shared.keys <= max_keys_per_lease ? shared.id : 0;
 }
 
-Async<> Leases::provide(std::chrono::seconds ttl) {
-  const std::chrono::seconds slack = std::max(std::chrono::seconds(1), ttl / 4);
-  const api::LeaseGrantResponse granted = co_await client_.grant(ttl + slack);
+Async<> Leases::provide(Term term) {
+  const api::LeaseGrantResponse granted = co_await client_.grant(term.ttl + term.slack);
   const Deadline now = Clock::now();
   std::erase_if(lasting_, [now](const auto& entry) { return entry.second.offered_until < now; });
   // Only half of the slack is used up by sharing. The rest covers the grant's answer and the next commit.
-  lasting_[ttl] = {.id = granted.id(), .offered_until = now + Clock::duration(slack) / 2};
+  lasting_[{term.ttl, term.slack}] = {.id = granted.id(),
+                                      .offered_until = now + Clock::duration(term.slack) / 2};
 }
 
 Async<bool> Leases::keep() {

@@ -8,17 +8,30 @@ namespace convene::daemon::etcd {
 /// A receipt must last `receipt_lifetime` from its commit, and that may take `retry_limit`.
 inline constexpr std::chrono::seconds receipt_ttl = receipt_lifetime + retry_limit;
 
+/// How long a lease is to last: at least `ttl`, and at most `slack` more. More slack lets more keys share it.
+struct Term {
+  Term(std::chrono::seconds least)  // NOLINT(google-explicit-constructor)
+      : ttl(least), slack(std::max(std::chrono::seconds(1), least / 4)) {}
+  static Term close_to(std::chrono::seconds least) {
+    Term term(least);
+    term.slack = std::chrono::seconds(1);
+    return term;
+  }
+
+  std::chrono::seconds ttl;
+  std::chrono::seconds slack;
+};
+
 /// The etcd leases that the daemon holds for its own keys, as opposed to those of tasks. A method returns 0
 /// for a lease that has not been granted yet.
 class Leases {
  public:
   explicit Leases(Client& client) : client_(client) {}
 
-  /// A lease that is never renewed and ends between `ttl` and a quarter more (at least a second) from now.
-  /// Many keys share it, so that a receipt seldom costs a grant.
-  i64 lasting(std::chrono::seconds ttl);
-  /// Grants the lease that `lasting(ttl)` will return.
-  Async<> provide(std::chrono::seconds ttl);
+  /// A lease that is never renewed. Many keys share it, so that a receipt seldom costs a grant.
+  i64 lasting(Term term);
+  /// Grants the lease that `lasting(term)` will return.
+  Async<> provide(Term term);
   void forget_lasting() { lasting_.clear(); }
 
   /// Runs out soon after this daemon dies. It holds the daemon's counts of waiters.
@@ -36,7 +49,7 @@ class Leases {
   };
 
   Client& client_;
-  std::map<std::chrono::seconds, Shared> lasting_;
+  std::map<std::pair<std::chrono::seconds, std::chrono::seconds>, Shared> lasting_;  // By term.
   i64 for_daemon_ = 0;
   i64 for_waits_ = 0;
 };

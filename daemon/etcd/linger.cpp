@@ -31,10 +31,10 @@ void set_timer(TxnBuilder& txn, seconds unused, bool in_use) {
 // Returns whether the group has expired.
 bool on_timer_expired(TxnBuilder& txn, const stored::Timer& timer) {
   const stored::Group& group = txn.group();
-  const bool in_use = group.running() > 0 || txn.any_under(txn.keys().waiting(txn.name()));
+  const bool in_use = group.running() > 0 || txn.first_under(txn.keys().waiting(txn.name())) != nullptr;
   const seconds unused(!in_use && timer.version() == group.version() ? timer.unused_s() : 0);
   if (unused.count() > 0 && unused >= linger_of(group)) {
-    txn.erase_group();
+    end_object(txn);
     return true;
   }
   set_timer(txn, unused, in_use);

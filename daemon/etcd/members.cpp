@@ -1,6 +1,7 @@
 #include "daemon/etcd/members.hpp"
 
 #include "daemon/etcd/kinds.hpp"
+#include "daemon/etcd/places.hpp"
 #include "shm/base/limits.hpp"
 
 namespace convene::daemon::etcd {
@@ -10,16 +11,25 @@ std::string member_key(TxnBuilder& txn, std::uint64_t group, const std::string& 
   return txn.keys().members(txn.name(), group) + label;
 }
 
-// Rises each time a name is added or taken.
-i64 member_changes(const stored::Group& group) { return 2 * group.ever_expected() - group.expected(); }
+// Rises each time a name or a vacancy is added or taken.
+i64 member_changes(const stored::Group& group) {
+  return 2 * (group.ever_expected() + group.ever_vacant()) - group.expected() - group.vacant();
+}
+
+bool misses_nobody(const stored::Group& group) { return group.expected() + group.vacant() == 0; }
 
 Async<> read_names(std::shared_ptr<OpenObject> object, std::uint64_t group, i64 changes) {
   const std::string prefix = object->store.keys.members(object->batcher.name(), group);
   api::TxnRequest request;
   add_get_under(*request.mutable_success(), prefix, shm::max_members);
+  add_get_under(*request.mutable_success(), object->store.keys.vacancies(object->batcher.name()),
+                2 * shm::max_members);
   try {
     const api::TxnResponse response = co_await object->store.client.txn(request);
-    object->missing = {group, changes, member_names(range_at(response, 0), prefix)};
+    object->missing = {
+        group,
+        changes,
+        {member_names(range_at(response, 0), prefix), vacancies_in(range_at(response, 1), group)}};
   } catch (const EtcdError&) {
     // The waits ask again, until the heartbeat ends them.
   }
@@ -35,14 +45,14 @@ class MissingNamesWait final : public PendingWait {
         object_(std::move(object)),
         group_(group.id()),
         changes_(member_changes(group)),
-        expects_nobody_(group.expected() == 0),
+        expects_nobody_(misses_nobody(group)),
         throw_error_(std::move(throw_error)) {}
 
   // All waits share one read, if it is recent enough for them.
   Progress poll() override {
     if (expects_nobody_) throw_error_({});
-    const OpenObject::Missing& missing = object_->missing;
-    if (missing.group == group_ && missing.changes >= changes_) throw_error_(missing.names);
+    const OpenObject::LastMissing& missing = object_->missing;
+    if (missing.group == group_ && missing.changes >= changes_) throw_error_(missing.members);
     if (*outage_) std::rethrow_exception(*outage_);
     if (!std::exchange(object_->reading_missing, true)) {
       object_->store.loop.spawn(read_names(object_, group_, changes_));
@@ -61,22 +71,29 @@ class MissingNamesWait final : public PendingWait {
 
 }  // namespace
 
+std::vector<std::string> Missing::names() const {
+  std::vector<std::string> all = expected;
+  for (const Failure& vacancy : vacancies) {
+    all.push_back(shm::missing_name({.label = vacancy.label, .tasks = 1, .address = vacancy.address}));
+  }
+  return all;
+}
+
 void put_member(TxnBuilder& txn, std::uint64_t group, const std::string& label, i64 order) {
   stored::Member member;
-  use_format_2(member);
+  use_format(member, 2);
   member.set_order(order);
   txn.put(member_key(txn, group, label), encode(member));
 }
 
 void expect_member(TxnBuilder& txn, const std::string& label) {
   stored::Group& group = txn.group();
-  if (is_expected(txn, label)) shm::throw_duplicate_member(txn.name(), label);
   if (group.expected() >= shm::max_members) shm::throw_too_many_members(txn.name());
   change_counts(group, txn.name(), 1, 0);
   put_member(txn, group.id(), label, group.ever_expected());
   group.set_expected(group.expected() + 1);
   group.set_ever_expected(group.ever_expected() + 1);
-  use_format_2(group);
+  use_format(group, 2);
 }
 
 bool is_expected(TxnBuilder& txn, const std::string& label) {
@@ -114,7 +131,7 @@ std::shared_ptr<PendingWait> fail_after_reading(std::shared_ptr<OpenObject> obje
 Effect fail_with_missing(const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
                          const stored::Group& group, ThrowWithMissing throw_error) {
   const Result<Answer> result = result_of([&] {
-    if (group.expected() == 0) throw_error({});
+    if (misses_nobody(group)) throw_error({});
     return Answer{.wait = fail_after_reading(object, group, std::move(throw_error))};
   });
   return [caller, result](const Snapshot&) { caller->give(result); };

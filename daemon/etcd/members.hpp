@@ -10,7 +10,7 @@ namespace convene::daemon::etcd {
 /// `order` is how many names the group had been given before this one.
 void put_member(TxnBuilder& txn, std::uint64_t group, const std::string& label, i64 order);
 
-/// Adds one unclaimed unit with that name.
+/// Adds one unclaimed unit with a name that is not expected yet.
 void expect_member(TxnBuilder& txn, const std::string& label);
 [[nodiscard]] bool is_expected(TxnBuilder& txn, const std::string& label);
 /// Turns an expected member into a running task.
@@ -20,7 +20,7 @@ void take_member(TxnBuilder& txn, const std::string& label);
 std::vector<std::string> member_names(const api::RangeResponse& entries, const std::string& prefix);
 
 /// Throws an error that lists these members as missing.
-using ThrowWithMissing = std::function<void(const std::vector<std::string>&)>;
+using ThrowWithMissing = std::function<void(const Missing&)>;
 
 /// A wait that reads the names that `group` expects, and then ends in the error of `throw_error`.
 std::shared_ptr<PendingWait> fail_after_reading(std::shared_ptr<OpenObject> object,

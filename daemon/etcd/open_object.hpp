@@ -9,7 +9,7 @@ namespace convene::daemon::etcd {
 
 /// The second half of `PendingWait::Place::line`. Waits for a zero take the numbers below these.
 struct WaitLine {
-  enum : std::uint64_t { room = 4, no_room, phase, missing_names };
+  enum : std::uint64_t { room = 4, no_room, phase, missing_names, predecessor };
 };
 
 /// The latest state of one group that the daemon has heard of. It outlives the group, so a wait still learns
@@ -19,6 +19,15 @@ struct FollowedGroup {
   stored::Group group{};
   std::exception_ptr ended{};  ///< Set once `group` is its last state.
   Deadline idle_since{};       ///< When the daemon last heard that a task ran or the units changed.
+};
+
+/// The members that a group does not have.
+struct Missing {
+  std::vector<std::string> expected{};
+  std::vector<Failure> vacancies{};
+
+  /// As in `Status::missing`.
+  [[nodiscard]] std::vector<std::string> names() const;
 };
 
 /// What the daemon has in memory for one name: the queue of its transactions and, once somebody waits, one
@@ -57,11 +66,11 @@ class OpenObject {
   /// This daemon's calls that wait for room in the transaction's group, with those that it adds.
   [[nodiscard]] stored::DaemonQueue own_line(TxnBuilder& txn) const;
 
-  /// The names that a group expected when they were last read.
-  struct Missing {
+  /// Whom a group missed when that was last read.
+  struct LastMissing {
     std::uint64_t group = 0;
     i64 changes = 0;  ///< How often the group's names had changed by then, at least.
-    std::vector<std::string> names{};
+    Missing members{};
   };
 
   Store& store;
@@ -71,7 +80,7 @@ class OpenObject {
   i64 blocked_since = 0;                           ///< Unix time.
   std::unordered_map<std::string, int> attempts;   ///< The blocked waits, by request id.
   std::map<std::uint64_t, std::set<i64>> tickets;  ///< Of the calls that wait for room, by group id.
-  Missing missing;
+  LastMissing missing;
   bool reading_missing = false;
 
  private:

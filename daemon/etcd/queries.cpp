@@ -4,13 +4,14 @@
 
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/members.hpp"
+#include "daemon/etcd/places.hpp"
 #include "daemon/etcd/reaper.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
 constexpr i64 max_listed = 16'384;
-constexpr int reads_per_status = 4;
+constexpr int reads_per_status = 5;
 constexpr std::size_t statuses_per_transaction = max_operations / reads_per_status;
 
 std::chrono::sys_seconds unix_time(i64 count) {
@@ -29,9 +30,13 @@ Status describe(const Keys& keys, const std::string& name, const Snapshot& snaps
                 .failures = to_failures(failures_between(group, group.cleared(), group.failed())),
                 .failure_count = group.failed() - group.cleared(),
                 .linger = std::chrono::nanoseconds(group.linger_ns()),
-                .missing = member_names(range_at(response, first + 3), keys.members(name, group.id())),
                 .size = group.size(),
-                .phase = static_cast<std::uint64_t>(group.phase())};
+                .phase = static_cast<std::uint64_t>(group.phase()),
+                .replace_within = std::chrono::nanoseconds(group.replace_within_ns()),
+                .vacancies = vacancies_in(range_at(response, first + 4), group.id())};
+  status.missing =
+      Missing{member_names(range_at(response, first + 3), keys.members(name, group.id())), status.vacancies}
+          .names();
   for (const api::KeyValue& held : range_at(response, first + 1).kvs()) {
     if (Keys::is_lease_key(held.key()) || std::ssize(status.holders) == max_listed) continue;
     const auto task = decode<stored::Task>(held.key(), held.value());
@@ -40,7 +45,7 @@ Status describe(const Keys& keys, const std::string& name, const Snapshot& snaps
         .label = task.label(), .tasks = 1, .address = task.address(), .since = unix_time(task.since())};
     if (status.kind == Kind::semaphore) holder.slot = task.slot();
     if (status.kind == Kind::barrier && !has_arrived(group, task)) {
-      status.missing.push_back(holder.label.empty() ? to_string(holder) : holder.label);
+      status.missing.push_back(shm::missing_name(holder));
     }
     status.holders.push_back(std::move(holder));
   }
@@ -56,7 +61,10 @@ StatusResult status_in(const Keys& keys, const std::string& name, const api::Txn
                        int first) {
   const Snapshot snapshot = Snapshot::of(entry_at(response, first), response.header().revision());
   StatusResult result{result_of([&] { return describe(keys, name, snapshot, response, first); }), snapshot};
-  if (result.status.index() == 0) result.lost = without_lease_key(range_at(response, first + 1));
+  if (result.status.index() != 0) return result;
+  for (const int held : {first + 1, first + 4}) {
+    std::ranges::move(without_lease_key(range_at(response, held)), std::back_inserter(result.lost));
+  }
   return result;
 }
 
@@ -70,6 +78,7 @@ Async<std::vector<StatusResult>> query_statuses(Store& store, const std::vector<
     add_get_under(*request.mutable_success(), store.keys.waiting(name), max_listed);
     // With no limit, since names that were staged for a group that was never made may come first.
     add_get_under(*request.mutable_success(), store.keys.members(name), 0);
+    add_get_under(*request.mutable_success(), store.keys.vacancies(name), 2 * max_listed);
   }
   const api::TxnResponse response = co_await store.client.txn(request);
   std::vector<StatusResult> results;

@@ -3,12 +3,27 @@
 #include <algorithm>
 
 #include "shm/base/limits.hpp"
+#include "shm/base/reports.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
 
-constexpr int max_failures = 64;
 constexpr int max_zeros = 16;
+
+bool is_first_hand(const stored::Failure& failure) {
+  return !failure.reason().starts_with(shm::second_hand_prefix);
+}
+
+// Where the listed failures that have not been cleared begin.
+Failures::const_iterator first_on_record(const stored::Group& group) {
+  return std::find_if(group.failures().begin(), group.failures().end(),
+                      [&](const stored::Failure& each) { return each.number() > group.cleared(); });
+}
+
+Failures::const_iterator find_member(const stored::Group& group, const std::string& label) {
+  return std::find_if(first_on_record(group), group.failures().end(),
+                      [&](const stored::Failure& each) { return each.named() && each.label() == label; });
+}
 
 // The mark that covers the first zero since the ticket. Zeros with the same number of failures share one
 // mark, which has the version of the last of them.
@@ -37,8 +52,8 @@ void note_use(stored::Group& group) {
 
 void change_counts(stored::Group& group, const std::string& name, std::int64_t unclaimed,
                    std::int64_t running) {
-  // An expected member is as safe from `done` as a running task.
-  shm::check_counts(name, group.unclaimed() - group.expected(), group.running() + group.expected(), unclaimed,
+  // An expected member or a vacancy is as safe from `done` as a running task.
+  shm::check_counts(name, anonymous_units(group), count_of(group) - anonymous_units(group), unclaimed,
                     running);
   group.set_unclaimed(group.unclaimed() + unclaimed);
   group.set_running(group.running() + running);
@@ -46,18 +61,41 @@ void change_counts(stored::Group& group, const std::string& name, std::int64_t u
   note_use(group);
 }
 
-void fail_task(stored::Group& group, const stored::Task& task, const std::string& reason, bool lost) {
-  group.set_running(group.running() - 1);
+bool record_failure(stored::Group& group, stored::Failure failure) {
+  // Second-hand failures do not use up the room of their causes.
+  const std::int64_t before =
+      is_first_hand(failure) ? std::count_if(first_on_record(group), group.failures().end(), is_first_hand)
+                             : group.failed() - group.cleared();
   group.set_failed(group.failed() + 1);
-  if (group.failed() - group.cleared() <= max_failures) {
-    stored::Failure& failure = *group.add_failures();
-    failure.set_number(group.failed());
-    failure.set_label(task.label());
-    failure.set_address(task.address());
-    failure.set_reason(reason);
-    failure.set_lost(lost);
+  if (before >= max_failures) return false;
+  failure.set_number(group.failed());
+  *group.add_failures() = std::move(failure);
+  return true;
+}
+
+bool has_unlisted_failures(const stored::Group& group) {
+  return group.failed() - group.cleared() > group.failures().end() - first_on_record(group);
+}
+
+bool lists_member(const stored::Group& group, const std::string& label) {
+  return find_member(group, label) != group.failures().end();
+}
+
+void withdraw_failure(stored::Group& group, const std::string& label,
+                      const std::optional<stored::Failure>& successor) {
+  Failures& failures = *group.mutable_failures();
+  if (const auto listed = find_member(group, label); listed != failures.cend()) failures.erase(listed);
+  if (successor) {
+    *failures.Add() = *successor;
+    failures.rbegin()->set_number(group.failed());
   }
-  note_use(group);
+  group.set_failed(group.failed() - 1);
+  std::int64_t number = group.cleared();
+  for (stored::Failure& failure : failures) {
+    if (failure.number() > group.cleared()) failure.set_number(++number);
+  }
+  auto& zeros = *group.mutable_zeros();
+  while (!zeros.empty() && zeros.rbegin()->failed() > group.cleared()) zeros.RemoveLast();
 }
 
 Failures clear_failures(stored::Group& group) {
@@ -71,21 +109,33 @@ Failures clear_failures(stored::Group& group) {
 
 Failures failures_between(const stored::Group& group, std::int64_t after, std::int64_t through) {
   Failures found;
-  for (const stored::Failure& failure : group.failures()) {
-    if (failure.number() > after && failure.number() <= through && found.size() < max_failures) {
-      *found.Add() = failure;
+  for (const bool first_hand : {true, false}) {
+    for (const stored::Failure& failure : group.failures()) {
+      const bool wanted =
+          failure.number() > after && failure.number() <= through && is_first_hand(failure) == first_hand;
+      if (wanted && found.size() < max_failures) *found.Add() = failure;
     }
   }
   return found;
 }
 
+Failure to_failure(const stored::Failure& failure) {
+  return {.label = failure.label(),
+          .reason = failure.reason(),
+          .lost = failure.lost(),
+          .address = failure.address(),
+          .time = std::chrono::system_clock::time_point(std::chrono::nanoseconds(failure.time_ns()))};
+}
+
 std::vector<Failure> to_failures(const Failures& failures) {
   std::vector<Failure> result;
-  for (const stored::Failure& each : failures) {
-    result.push_back(
-        {.label = each.label(), .reason = each.reason(), .lost = each.lost(), .address = each.address()});
-  }
+  std::ranges::transform(failures, std::back_inserter(result), to_failure);
   return result;
+}
+
+std::chrono::nanoseconds patience_for_cause(const stored::Group& group, const stored::Ticket& ticket) {
+  if (group.running() == 0) return {};
+  return shm::patience_for_cause(to_failures(failures_between(group, ticket.cleared(), group.failed())));
 }
 
 stored::Ticket enter(const stored::Group& group) {
@@ -100,7 +150,8 @@ Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait
     return zero->failed() > ticket.cleared() ? Verdict::failed : Verdict::done;
   }
   if (group.failed() <= ticket.cleared()) return Verdict::pending;
-  if (how.fail_fast) return Verdict::failed;
+  if (how.fail_fast)
+    return patience_for_cause(group, ticket).count() == 0 ? Verdict::failed : Verdict::awaiting_cause;
   return group.running() == 0 && !how.keep_going ? Verdict::idle : Verdict::pending;
 }
 
@@ -109,8 +160,8 @@ void record_verdict(stored::Receipt& receipt, const stored::Group& group, Verdic
   const stored::Mark* zero = zero_since(group, receipt.ticket());
   receipt.set_failed_through(zero != nullptr ? zero->failed() : group.failed());
   receipt.set_unclaimed(zero != nullptr ? 0 : group.unclaimed());
-  const std::int64_t cleared = receipt.ticket().cleared();
-  *receipt.mutable_failures() = failures_between(group, cleared, cleared + 1);
+  const Failures failures = failures_between(group, receipt.ticket().cleared(), receipt.failed_through());
+  if (!failures.empty()) *receipt.add_failures() = failures[0];
 }
 
 TaskFailed report(const stored::Receipt& receipt, const std::string& name, const stored::Group* group) {

@@ -9,6 +9,7 @@
 #include <records.pb.h>
 
 #include <convene/error.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,22 @@
 
 namespace convene::daemon::etcd {
 
+/// The most that a report lists.
+inline constexpr int max_failures = 64;
+
 using Failures = google::protobuf::RepeatedPtrField<stored::Failure>;
 
 inline std::int64_t count_of(const stored::Group& group) { return group.unclaimed() + group.running(); }
+
+/// The units that have no name and are no vacancy, which are all that `done` and a plain claim can take.
+inline std::int64_t anonymous_units(const stored::Group& group) {
+  return group.unclaimed() - group.expected() - group.vacant();
+}
+
+/// The wall clock, as records hold it.
+inline std::int64_t unix_time_ns() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
 
 /// Gives the group a new version, which restarts its linger. Every other change ends with it.
 void note_use(stored::Group& group);
@@ -27,13 +41,24 @@ void note_use(stored::Group& group);
 void change_counts(stored::Group& group, const std::string& name, std::int64_t unclaimed,
                    std::int64_t running);
 
-void fail_task(stored::Group& group, const stored::Task& task, const std::string& reason, bool lost);
+/// Counts a failure, and returns whether there was room to list it. Its unit is counted off after this.
+bool record_failure(stored::Group& group, stored::Failure failure);
+
+[[nodiscard]] bool has_unlisted_failures(const stored::Group& group);
+/// Whether the failure of that named member is on record and listed.
+[[nodiscard]] bool lists_member(const stored::Group& group, const std::string& label);
+
+/// Takes back the failure of a member that runs again, listed or not, and lists `successor` in its place.
+/// Waits that have not yet heard of a zero with failures go on.
+void withdraw_failure(stored::Group& group, const std::string& label,
+                      const std::optional<stored::Failure>& successor);
 
 /// Returns those that were on record.
 Failures clear_failures(stored::Group& group);
 
-/// The failures numbered `after` + 1 to `through` that the record still holds, at most 64.
+/// The failures numbered `after` + 1 to `through` that the record still holds: at most 64, causes first.
 Failures failures_between(const stored::Group& group, std::int64_t after, std::int64_t through);
+Failure to_failure(const stored::Failure& failure);
 std::vector<Failure> to_failures(const Failures& failures);
 
 /// Begins a wait at the group's present version.
@@ -43,12 +68,19 @@ enum class Verdict {
   pending,
   /// A failure is on record and no task runs. If that lasts, the wait gives up on the unclaimed units.
   idle,
+  /// A `fail_fast` wait has seen only second-hand failures. It ends in them after `patience_for_cause`.
+  awaiting_cause,
   done,
   failed,
 };
 
+inline bool is_final(Verdict verdict) { return verdict == Verdict::done || verdict == Verdict::failed; }
+
+/// How much longer a `fail_fast` wait goes on for the cause of the failures that it has seen.
+std::chrono::nanoseconds patience_for_cause(const stored::Group& group, const stored::Ticket& ticket);
+
 /// Once it is `done` or `failed`, every later state of the group gives the same verdict, or (after more
-/// rounds with failures than the record remembers) `failed`.
+/// rounds with failures than the record remembers) `failed`. Only a retry can undo `failed`.
 Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait how);
 
 /// Whether this is the receipt of a Wait that has had no answer.

@@ -75,7 +75,8 @@ Async<> TxnBatcher::work() {
 TxnBatcher::Batch TxnBatcher::take_batch() {
   Batch batch;
   for (int keys = 0; !queue_.empty(); queue_.pop_front()) {
-    keys += queue_.front().keys;
+    // Most jobs need fewer keys than they may, so `build_all` finds out how many fit.
+    keys += queue_.front().keys == Job::alone ? Job::alone : std::min(queue_.front().keys, 1);
     if (keys > Job::most_keys && !batch.empty()) break;
     batch.push_back(std::move(queue_.front()));
   }
@@ -90,8 +91,11 @@ std::vector<Effect> TxnBatcher::build_all(Batch& batch, TxnBuilder& txn) {
   std::erase_if(batch, is_answered);
   std::vector<Effect> effects;
   for (const Job& job : batch) {
+    if (!effects.empty() && txn.size() + job.keys > Job::most_keys) break;
     try {
       effects.push_back(job.build(txn));
+    } catch (const TxnBuilder::NextTransaction&) {
+      break;
     } catch (const Error&) {
       effects.emplace_back([caller = job.caller, error = std::current_exception()](const Snapshot&) {
         if (caller) caller->give(error);
@@ -131,9 +135,9 @@ Async<> TxnBatcher::commit(Batch& batch) {
     const bool asks_for_turn = txn.writes() && losses >= losses_before_asking;
     const i64 note_lease = asks_for_turn ? txn.lease_lasting(receipt_ttl) : 0;
     if (txn.short_of_leases()) {
-      // Those that have no `ttl` of their own are for the heartbeat to grant.
-      const std::optional<std::chrono::seconds> ttl = txn.missing_lease();
-      Async<> provided = ttl ? store_.leases.provide(*ttl) : store_.loop.sleep(pause_after_error);
+      // Those that have no term of their own are for the heartbeat to grant.
+      const std::optional<Term> term = txn.missing_lease();
+      Async<> provided = term ? store_.leases.provide(*term) : store_.loop.sleep(pause_after_error);
       co_await std::move(provided);
       continue;
     }

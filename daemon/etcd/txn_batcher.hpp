@@ -26,6 +26,8 @@ struct Job {
   /// For a job that may delete the group: waiters must see a zero that came just before, and etcd refuses a
   /// write inside a range that is being deleted.
   static constexpr int alone = most_keys + 1;
+  /// For a job that begins or ends a task.
+  static constexpr int task_keys = 8;
 
   /// Null for the daemon's own work, which is tried until it commits.
   CallPtr caller{};

@@ -33,6 +33,9 @@ stored::Group& TxnBuilder::group() {
 
 void TxnBuilder::erase_group() {
   const std::uint64_t id = group().id();
+  erase_under(keys().vacancies(name_));
+  erase_under(keys().holders(name_));
+  erase_under(keys().unlisted(name_));
   erase_under(keys().tasks(name_));
   erase_under(keys().timer(name_));
   erase_under(keys().members(name_, id));
@@ -49,10 +52,17 @@ const api::KeyValue* TxnBuilder::get(const std::string& key) {
   return found != cache_.end() ? &found->second : nullptr;
 }
 
-bool TxnBuilder::any_under(const std::string& prefix) {
-  if (cache_.contains(prefix)) return true;
+const api::KeyValue* TxnBuilder::first_under(const std::string& prefix) {
+  const auto written = writes_.lower_bound(prefix);
+  if (written != writes_.end() && written->first.starts_with(prefix)) throw NextTransaction();
   read_prefixes_.insert(prefix);
-  return false;
+  const auto found = cache_.find(prefix);
+  return found != cache_.end() ? &found->second : nullptr;
+}
+
+int TxnBuilder::size() const {
+  return static_cast<int>(
+      std::max(reads_.size() + read_prefixes_.size(), writes_.size() + erased_prefixes_.size()));
 }
 
 void TxnBuilder::put(const std::string& key, std::string value, i64 lease) {
@@ -62,9 +72,9 @@ void TxnBuilder::put(const std::string& key, std::string value, i64 lease) {
   entry.set_lease(lease);
 }
 
-i64 TxnBuilder::lease_lasting(std::chrono::seconds ttl) {
-  const i64 lease = store_.leases.lasting(ttl);
-  if (lease == 0) missing_lease_ = ttl;
+i64 TxnBuilder::lease_lasting(Term term) {
+  const i64 lease = store_.leases.lasting(term);
+  if (lease == 0) missing_lease_ = term;
   return own_lease(lease);
 }
 
@@ -90,7 +100,11 @@ api::TxnRequest TxnBuilder::request() {
     add_get(*request.mutable_failure(), key);
   }
   for (const std::string& prefix : read_prefixes_) {
-    require_revision(request, prefix, 0).set_range_end(end_of(prefix));
+    if (const auto found = cache_.find(prefix); found != cache_.end()) {
+      require_revision(request, found->second.key(), found->second.mod_revision());
+    } else {
+      require_revision(request, prefix, 0).set_range_end(end_of(prefix));
+    }
     add_get_under(*request.mutable_failure(), prefix, 1);
   }
 

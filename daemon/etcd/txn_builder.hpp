@@ -36,24 +36,30 @@ class TxnBuilder {
   /// Throws `not_found`.
   stored::Group& group();
   void make_group(stored::Group group) { group_ = std::move(group); }
-  /// Also erases its tasks, timer and members.
+  /// Also erases all other keys that belong to it.
   void erase_group();
   [[nodiscard]] bool made_group() const { return group_ && !base_.group; }
 
   /// Null if it is missing. Sees this transaction's own `put` and `erase`.
   const api::KeyValue* get(const std::string& key);
-  /// Whether a key starts with `prefix`. Only the answer false is checked at the commit.
-  bool any_under(const std::string& prefix);
+  /// A key that starts with `prefix`, or null. Throws `NextTransaction` if this one has written such a key,
+  /// so a job calls it before it changes anything.
+  const api::KeyValue* first_under(const std::string& prefix);
+  /// Has the job built again as part of the next transaction.
+  struct NextTransaction {};
   void put(const std::string& key, std::string value, i64 lease = 0);
   void erase(const std::string& key) { writes_[key].reset(); }
   /// The transaction must write nothing else under `prefix`.
   void erase_under(std::string prefix) { erased_prefixes_.push_back(std::move(prefix)); }
 
   /// These return 0 and leave the transaction `short_of_leases` if the daemon has none at hand.
-  i64 lease_lasting(std::chrono::seconds ttl);
+  i64 lease_lasting(Term term);
   i64 own_lease(i64 lease);
   [[nodiscard]] bool short_of_leases() const { return short_of_leases_; }
-  [[nodiscard]] std::optional<std::chrono::seconds> missing_lease() const { return missing_lease_; }
+  [[nodiscard]] std::optional<Term> missing_lease() const { return missing_lease_; }
+
+  /// How many keys it reads or writes so far, whichever is more.
+  [[nodiscard]] int size() const;
 
   /// Call this last. The first operation of the failure branch reads the group, if any is read at all.
   api::TxnRequest request();
@@ -83,7 +89,7 @@ class TxnBuilder {
   std::map<std::string, std::optional<api::KeyValue>> writes_;  // etcd allows one write to a key.
   std::vector<std::string> erased_prefixes_;
   bool short_of_leases_ = false;
-  std::optional<std::chrono::seconds> missing_lease_;
+  std::optional<Term> missing_lease_;
 };
 
 [[noreturn]] void throw_no_such_group(const std::string& name);

@@ -11,9 +11,9 @@ namespace {
 // For the receipt of a Wait that failed. `group` may be null.
 ThrowWithMissing throw_failed(const stored::Receipt& receipt, const std::string& name,
                               const stored::Group* group) {
-  return [name, failed = report(receipt, name, group)](const std::vector<std::string>& missing) {
+  return [name, failed = report(receipt, name, group)](const Missing& missing) {
     throw TaskFailed(name, failed.failures(), failed.failure_count(), failed.unclaimed(),
-                     failed.unclaimed() != 0 ? missing : std::vector<std::string>());
+                     failed.unclaimed() != 0 ? missing.names() : std::vector<std::string>());
   };
 }
 
@@ -59,8 +59,11 @@ class GroupWait final : public ObjectWait {
   Progress poll() override {
     if (failure_) return failure_->poll();
     const Verdict verdict = judge(group(), receipt_.ticket(), how_);
-    if (verdict == Verdict::pending || verdict == Verdict::idle) {
+    if (!is_final(verdict) && !(verdict == Verdict::awaiting_cause && time_is_up)) {
       throw_if_cut_off();
+      if (verdict == Verdict::awaiting_cause) {
+        return {.poll_again = object_->store.loop.after(patience_for_cause(group(), receipt_.ticket()))};
+      }
       if (verdict == Verdict::pending) return {};
       const Deadline give_up = followed_->idle_since + shm::unclaimed_grace;
       if (object_->store.loop.now() < give_up) return {.poll_again = give_up};
@@ -118,7 +121,7 @@ Effect enter_wait(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, co
   }
   if (is_waiting(receipt)) {
     const Verdict verdict = judge(txn.group(), receipt.ticket(), std::get<op::Wait>(caller->call.operation));
-    if (verdict == Verdict::pending || verdict == Verdict::idle) {
+    if (!is_final(verdict)) {
       filed.file(receipt, object->store.leases.for_waits());
       ++txn.new_waiters;
       object->announce_waits(txn);

@@ -132,6 +132,10 @@ void report_recovery(Recovery kind, std::string_view object, std::string_view wh
   (kind == Recovery::object ? log_info : log_warning)(shm::quote(object) + ": " + std::string(what));
 }
 
+void report_failure(std::string_view object, const Failure& failure, std::string_view remark) {
+  log_warning(shm::quote(object) + ": " + to_string(failure) + std::string(remark));
+}
+
 void report_call(const char* method, int code, std::chrono::nanoseconds latency) {
   Metrics* counted = metrics;
   if (counted == nullptr) return;

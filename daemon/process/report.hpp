@@ -3,6 +3,7 @@
 // The daemon's log and metrics. Safe on any thread.
 
 #include <chrono>
+#include <convene/status.hpp>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -35,6 +36,9 @@ enum class Recovery { task, lease, waiter, lock, object };
 
 /// Logs `"object": what` and counts it. `what` names the process, and is already `printable`.
 void report_recovery(Recovery kind, std::string_view object, std::string_view what);
+
+/// Logs a failure that was no recovery of the daemon's. `remark` ends the line.
+void report_failure(std::string_view object, const Failure& failure, std::string_view remark = {});
 
 /// `code` is a gRPC status code.
 void report_call(const char* method, int code, std::chrono::nanoseconds latency);

@@ -1,5 +1,6 @@
 #include "daemon/process/server.hpp"
 
+#include <convene/error_info.pb.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -66,6 +67,8 @@ Async<> announce_readiness(EventLoop& loop, Backend& backend, std::string servin
 void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certificates& certificates,
                 const MakeBackend& make_backend) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  google::rpc::ErrorInfo::descriptor();  // Links it in, so that reflection can describe the details of
+                                         // errors.
   grpc::ServerBuilder builder;
   configure(builder);
   EventLoop loop(builder.AddCompletionQueue());

@@ -3,12 +3,18 @@
 #include <toml++/toml.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <boost/algorithm/string/trim.hpp>
 #include <iostream>
 
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {
 namespace {
+
+constexpr std::size_t max_settings_bytes = 1 << 20;
+// toml++ recurses once for each part of a dotted key, with no limit of its own.
+constexpr int max_settings_dots = 4096;
 
 // Turns a TOML document into options. CLI11's own reader takes a dialect of INI, and misreads real TOML.
 class SettingsFile final : public CLI::ConfigTOML {
@@ -32,7 +38,11 @@ class SettingsFile final : public CLI::ConfigTOML {
 
   static toml::table parse(std::istream& input) {
     // From a string, since toml++ seeks in a stream, and the file may be a pipe.
-    const std::string text(std::istreambuf_iterator<char>(input), {});
+    std::string text(max_settings_bytes + 1, '\0');
+    text.resize(static_cast<std::size_t>(input.read(text.data(), std::ssize(text)).gcount()));
+    if (text.size() > max_settings_bytes || std::ranges::count(text, '.') > max_settings_dots) {
+      throw CLI::ConfigError("--config: it has over 1 MiB or over 4096 dots; give a file of settings");
+    }
     try {
       return toml::parse(text);
     } catch (const toml::parse_error& error) {
@@ -105,7 +115,10 @@ void add_options(CLI::App& app, Settings& settings, bool& insecure) {
   const CLI::Range range(1, 1'000'000'000);
   const CLI::Validator limit(
       [range](const std::string& text) {
-        return text.starts_with('0') ? "write a positive number with no leading 0" : range(text);
+        // CLI11 would read "+010" as octal.
+        const bool decimal =
+            !text.starts_with('0') && text.find_first_not_of("0123456789") == std::string::npos;
+        return decimal ? range(text) : "write a positive number in digits, with no leading 0";
       },
       "");
   app.set_version_flag("-V,--version", "convened " CONVENE_VERSION);
@@ -131,7 +144,8 @@ void add_options(CLI::App& app, Settings& settings, bool& insecure) {
   CLI::Option* etcd =
       app.add_option("--etcd", settings.etcd.endpoints, "Keep the groups in etcd, not in shared memory")
           ->type_name("HOST:PORT,")
-          ->delimiter(',');
+          ->delimiter(',')
+          ->transform([](const std::string& endpoint) { return boost::algorithm::trim_copy(endpoint); });
   app.add_option("--etcd-prefix", settings.etcd.prefix, "What every etcd key starts with")
       ->needs(etcd)
       ->capture_default_str();
@@ -140,6 +154,15 @@ void add_options(CLI::App& app, Settings& settings, bool& insecure) {
       "Examples:\n"
       "  convened --dir /run/convene\n"
       "  convened --listen 0.0.0.0:7070 --tls-cert host.pem --tls-key host.key --tls-ca clients.pem");
+}
+
+// An unset variable in a script must not leave the daemon on its defaults.
+void check_paths(const CLI::App& app) {
+  for (const char* name : {"--config", "--etcd-ca", "--etcd-cert", "--etcd-key"}) {
+    if (std::ranges::count(app.get_option(name)->results(), "") != 0) {
+      throw CLI::ValidationError(name, "the path is empty; give one, or leave the option out");
+    }
+  }
 }
 
 void check_security(const Settings& settings, bool insecure) {
@@ -162,6 +185,7 @@ std::variant<Settings, int> read_settings(int argc, char** argv) {
   add_options(app, settings, insecure);
   try {
     app.parse(argc, argv);
+    check_paths(app);
     check_security(settings, insecure);
   } catch (const CLI::Success& request) {
     return app.exit(request);

@@ -11,7 +11,10 @@ void route_barrier_service(Router& router, Service& service) {
   router.route(barriers, "CreateBarrier", &Barriers::RequestCreateBarrier, Blocks::never, [&](auto& rpc) {
     const std::int64_t parties =
         rpc.request.parties() != 0 ? rpc.request.parties() : rpc.request.members_size();
-    handle_create(service, rpc, {.kind = Kind::barrier, .size = parties});
+    op::Create create{.kind = Kind::barrier, .size = parties};
+    if (rpc.request.has_process_age())
+      create.process_age = wire::from_message(rpc.request.process_age(), "process_age");
+    handle_create(service, rpc, std::move(create));
   });
   router.route(barriers, "Join", &Barriers::RequestJoin, Blocks::sometimes,
                [&](auto& rpc) { handle_begin(service, rpc, {.kind = Kind::barrier, .claim = true}); });

@@ -1,5 +1,6 @@
 #include <convene/v1/object.grpc.pb.h>
 
+#include "daemon/process/report.hpp"
 #include "daemon/rpc/requests.hpp"
 
 namespace convene::daemon {
@@ -84,7 +85,10 @@ void route_object_service(Router& router, Service& service) {
   router.route(objects, "ListObjects", &Objects::RequestListObjects, never,
                [&](auto& rpc) { handle_list(service, rpc); });
   router.route(objects, "RemoveObject", &Objects::RequestRemoveObject, never, [&](auto& rpc) {
-    apply(service, rpc, make_call(rpc, rpc.request.name(), rpc.request.request_id(), {}, op::Remove{}));
+    const Call call = make_call(rpc, rpc.request.name(), rpc.request.request_id(), {}, op::Remove{});
+    const std::string line =
+        shm::quote(call.name) + ": it was removed by the caller at " + printable(rpc.address());
+    service.backend.apply(call, rpc.template reply<Answer>([line](auto&, const Answer&) { log_info(line); }));
   });
   router.route(objects, "GetStore", &Objects::RequestGetStore, never, [&](auto& rpc) {
     const auto fill = [](v1::Store& store, const std::string& id) { store.set_id(id); };

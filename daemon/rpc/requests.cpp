@@ -55,6 +55,8 @@ Call make_create_call(const Service& service, const ServerCall& rpc, const std::
   std::string arguments = std::to_string(create.count) + ' ' + std::to_string(create.linger.count());
   if (create.exist_ok) arguments += " exist_ok";
   if (create.size != 0) arguments += " size " + std::to_string(create.size);
+  if (create.replace_within.count() != 0)
+    arguments += " within " + std::to_string(create.replace_within.count());
   for (const std::string& member : create.members) arguments.append(1, '\0').append(member);
   Call call = make_call(rpc, picked, request_id, arguments, std::move(create));
   call.name_is_generated = name.empty();

@@ -33,6 +33,8 @@ void fill_response(Response& response, const Answer& answer) {
   if constexpr (requires { response.ttl(); }) *response.mutable_ttl() = wire::to_message(answer.ttl);
   if constexpr (requires { response.slot(); }) response.set_slot(answer.slot);
   if constexpr (requires { response.token(); }) response.set_token(answer.token);
+  if constexpr (requires { response.phase(); }) response.set_phase(answer.phase);
+  if constexpr (requires { response.replacements(); }) response.set_replacements(answer.replacements);
   if constexpr (requires { response.failures(); }) {
     for (const Failure& failure : answer.failures) *response.add_failures() = wire::to_message(failure);
   }
@@ -70,8 +72,18 @@ void handle_create(Service& service, Rpc& rpc, op::Create create) {
   }
   create.linger = request.has_linger() ? wire::from_message(request.linger(), "linger") : shm::default_linger;
   create.exist_ok = request.exist_ok();
-  apply(service, rpc,
-        make_create_call(service, rpc, request.name(), request.request_id(), std::move(create)));
+  if constexpr (requires { request.replace_within(); }) {
+    create.replace_within = wire::from_message(request.replace_within(), "replace_within");
+  }
+  const auto fill = [time = create.replace_within](auto& response, const Answer& answer) {
+    fill_response(response, answer);
+    if constexpr (requires { response.replace_within(); }) {
+      if (time.count() != 0) *response.mutable_replace_within() = wire::to_message(time);
+    }
+  };
+  service.backend.apply(
+      make_create_call(service, rpc, request.name(), request.request_id(), std::move(create)),
+      rpc.template reply<Answer>(fill));
 }
 
 /// Start, Claim, Join and Acquire.

@@ -58,10 +58,14 @@ class PendingWait {
     auto operator<=>(const Place&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
   };
 
+  /// Whether the wait is over without an answer, and its call is to be applied again.
+  enum class Again { no, as_it_was, holder_lives };
+
   struct Progress {
     std::optional<Answer> answer{};       ///< Set once it has succeeded.
     Deadline poll_again = detail::never;  ///< When it may end though nothing has changed.
     bool committing = false;  ///< It is taking a lease, so it must not time out. A change will be reported.
+    Again again = Again::no;
   };
 
   explicit PendingWait(Place where) : place(where) {}
@@ -77,6 +81,7 @@ class PendingWait {
   virtual void refresh_receipt() {}
 
   const Place place;
+  bool time_is_up = false;  ///< If the next poll leaves it pending, the call times out.
 };
 
 /// The place of a Wait on the group `object`, whose ticket is `version` and `cleared`. No wait with a later

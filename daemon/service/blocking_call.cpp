@@ -70,13 +70,16 @@ void BlockingCall::set_timer() {
 std::optional<Deadline> BlockingCall::poll() {
   Result<PendingWait::Progress> result = result_of([&] { return wait_->poll(); });
   auto* progress = std::get_if<PendingWait::Progress>(&result);
-  if (progress != nullptr && !progress->answer) {
+  if (progress != nullptr && !progress->answer && progress->again == PendingWait::Again::no) {
     committing_ = progress->committing;
     return progress->poll_again;
   }
   if (progress == nullptr) {
     end(std::get<1>(result));
-  } else if (stage_ == Stage::awaiting_name) {
+  } else if (stage_ == Stage::awaiting_name || !progress->answer) {
+    if (auto* begin = std::get_if<op::Begin>(&call_.operation)) {
+      begin->holder_lives = progress->again == PendingWait::Again::holder_lives;
+    }
     apply();
   } else {
     end(std::move(*progress->answer));
@@ -96,7 +99,9 @@ void BlockingCall::time_out() {
 }
 
 void BlockingCall::on_status(const Result<std::shared_ptr<SharedStatus>>& status) {
-  if (stage_ == Stage::over || !poll()) return;
+  if (stage_ != Stage::awaiting_object) return;
+  wait_->time_is_up = true;
+  if (!poll()) return;
   if (status.index() != 0) {
     return end(errc_of(status) == Errc::not_found ? removed_during_wait(call_.name) : std::get<1>(status));
   }

@@ -45,7 +45,7 @@ class BlockingCall : public std::enable_shared_from_this<BlockingCall> {
   void end(Result<Answer> result);
 
   Service& service_;
-  const Call call_;
+  Call call_;
   const Deadline timeout_;
   const Deadline appear_by_;
   Reply<Answer> reply_;

@@ -24,8 +24,10 @@ struct Create {
   std::int64_t size = 0;  ///< A group's limit (0 for none), a barrier's parties or a semaphore's slots.
   std::vector<std::string> members{};
   std::chrono::nanoseconds linger{};
+  std::chrono::nanoseconds replace_within{};  ///< 0 for none.
   bool exist_ok = false;
-  std::exception_ptr refusal{};  ///< If set, it is thrown where an object would be made.
+  std::chrono::nanoseconds process_age = forever;  ///< The caller's. Tells whether a barrier is over.
+  std::exception_ptr refusal{};                    ///< If set, it is thrown where an object would be made.
 };
 
 struct Add {
@@ -42,6 +44,8 @@ struct Begin {
   bool claim = false;  ///< Takes over an added unit, or a party of a barrier, instead of adding one.
   /// Its timeout is zero. If there is no room, its wait takes no place in the queue and stands behind all.
   bool only_tries = false;
+  /// The lease that holds its label has been seen renewed, so it does not wait for that to run out.
+  bool holder_lives = false;
   std::string label{};
   std::string address{};
   std::chrono::nanoseconds ttl{};
@@ -102,6 +106,8 @@ struct Answer {
   std::chrono::nanoseconds ttl{};   ///< Begin.
   std::int64_t slot = 0;            ///< Begin, for a permit.
   std::uint64_t token = 0;          ///< Begin, for a permit.
+  std::int64_t phase = 0;           ///< Begin, for a barrier's member.
+  std::int64_t replacements = 0;    ///< The same, and Arrive.
   std::vector<Failure> failures{};  ///< ClearFailures.
   /// Set in place of all these if the operation has to wait: Begin, Wait or Arrive.
   std::shared_ptr<PendingWait> wait{};

@@ -3,6 +3,7 @@
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/semaphore.hpp"
 #include "shm/kinds/table.hpp"
+#include "shm/owner/processes.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -24,19 +25,39 @@ bool confirm(shm::Tasks& tasks, shm::Lease lease, bool was_live) {
   return was_live;
 }
 
-// A Begin's answer in its receipt is the lease. For a permit, a NUL and its slot follow.
+// Where a barrier's member begins.
+struct FirstPhase {
+  std::int64_t phase;
+  std::int64_t replacements;
+};
+
+// A Begin's answer in its receipt is the lease. A NUL may follow, and then a permit's slot or a replacement's
+// FirstPhase.
 std::string pack_lease(const shm::Tasks& tasks, const shm::Effect& effect) {
   const std::string lease = LeaseToken{tasks.identity().id, effect.lease(), tasks.name()}.text();
+  if (const auto* barrier = dynamic_cast<const shm::Barrier*>(&tasks);
+      barrier != nullptr && barrier->phases() != 0) {
+    const shm::u64 phase = barrier->phases();
+    return lease + '\0' +
+           pack(FirstPhase{static_cast<std::int64_t>(phase), barrier->replacements_before(phase)});
+  }
   return tasks.kind() == Kind::semaphore ? lease + '\0' + pack(shm::Semaphore::number_of(effect)) : lease;
 }
 
-Answer unpack_lease(std::string_view stored, std::chrono::nanoseconds ttl) {
+// A permit needs its `object`.
+Answer unpack_lease(std::string_view stored, const op::Begin& begin, shm::Object* object) {
+  const std::chrono::nanoseconds ttl = begin.ttl;
   const std::string_view lease = stored.substr(0, stored.find('\0'));
   if (lease == stored) return {.lease = std::string(lease), .ttl = ttl};
+  if (begin.kind == Kind::barrier) {
+    const auto first = unpack<FirstPhase>(stored.substr(lease.size() + 1));
+    return {
+        .lease = std::string(lease), .ttl = ttl, .phase = first.phase, .replacements = first.replacements};
+  }
   return {.lease = std::string(lease),
           .ttl = ttl,
           .slot = unpack<shm::u32>(stored.substr(lease.size() + 1)),
-          .token = LeaseToken::parse(lease).lease.version};
+          .token = shm::as<shm::Semaphore>(*object).token_at(LeaseToken::parse(lease).lease.version)};
 }
 
 }  // namespace
@@ -126,10 +147,12 @@ Answer SegmentOperations::apply(const Call& call, const op::Wait& /*wait*/) {
 Answer SegmentOperations::apply(const Call& call, const op::Begin& begin) {
   const std::shared_ptr<shm::Object> object = objects_.find(call.name);
   if (std::optional<Answer> begun = try_begin(call, object, 0)) return std::move(*begun);
-  return waits_.wait_for_room(begin, object,
-                              [this, call](const std::shared_ptr<shm::Object>& tasks, std::uint64_t place) {
-                                return try_begin(call, tasks, place);
-                              });
+  Call in_line = call;
+  std::get<op::Begin>(in_line.operation).holder_lives = true;  // That has been checked.
+  return waits_.wait_for_room(
+      begin, object, [this, in_line](const std::shared_ptr<shm::Object>& tasks, std::uint64_t place) {
+        return try_begin(in_line, tasks, place);
+      });
 }
 
 std::optional<Answer> SegmentOperations::try_begin(const Call& call,
@@ -138,16 +161,18 @@ std::optional<Answer> SegmentOperations::try_begin(const Call& call,
   const auto& begin = std::get<op::Begin>(call.operation);
   const Attempt attempt(*this, call, object);
   if (const auto first = attempt.repeat()) {
-    Answer answer = unpack_lease(*first, begin.ttl);
     if (begin.kind == Kind::semaphore) {
-      const LeaseToken token = LeaseToken::parse(answer.lease);
+      const LeaseToken token = LeaseToken::parse(first->substr(0, first->find('\0')));
       if (id_of(object) != token.object || !renew(*object, token.lease))
         std::rethrow_exception(permit_has_ended(call.name));
     }
-    return answer;
+    return unpack_lease(*first, begin, object.get());
   }
   shm::check_shape(call.name, object->shape(), {begin.kind});
   shm::Tasks& tasks = *shm::Tasks::of(*object);
+  if (!begin.holder_lives && tasks.predecessors_renewed(begin.label) != detail::never) {
+    return waits_.wait_for_predecessor(object, begin.label);
+  }
   const shm::NewTask task{.source = begin.claim ? shm::Source::claim : shm::Source::start,
                           .label = begin.label,
                           .lease = {{begin.address, begin.ttl}}};
@@ -156,7 +181,7 @@ std::optional<Answer> SegmentOperations::try_begin(const Call& call,
   if (!begun) return std::nullopt;
   attempt.commit();
   monitor_.visit_soon(call.name);
-  return unpack_lease(answer_to(*begun), begin.ttl);
+  return unpack_lease(answer_to(*begun), begin, object.get());
 }
 
 Answer SegmentOperations::apply(const Call& call, const op::Finish& finish) {
@@ -181,7 +206,7 @@ Answer SegmentOperations::apply(const Call& call, const op::Arrive& arrive) {
   shm::Barrier& barrier = shm::as<shm::Barrier>(*object);
   const auto phase = static_cast<std::uint64_t>(arrive.phase);
   const bool is_member = confirm(barrier, token.lease, barrier.arrive(token.lease, phase));
-  Answer answer = waits_.wait_for_phase(object, phase);
+  Answer answer = waits_.wait_for_phase(object, token.lease, phase);
   if (answer.wait && !is_member) std::rethrow_exception(lease_expired(call.name));
   return answer;
 }
@@ -201,6 +226,7 @@ bool SegmentOperations::renew(shm::Object& object, shm::Lease lease) {
 Answer SegmentOperations::apply(const Call& call, const op::Create& create) {
   const ReceiptKey key(call);
   shm::Blueprint blueprint = blueprint_of(call.name, create);
+  blueprint.replace_within = create.replace_within;
   blueprint.identity.id = shm::random_number() | 1;
   // Again only if others keep making and ending the object between our two looks.
   for (int tries = 0; tries < 100; ++tries) {
@@ -208,6 +234,7 @@ Answer SegmentOperations::apply(const Call& call, const op::Create& create) {
     if (const auto first = deduplicator_.first_attempt(call, key, id_of(existing))) {
       return {.name = std::string(first->answer)};
     }
+    if (existing && create.kind == Kind::barrier && end_if_over(call.name, create)) continue;
     if (existing && create.exist_ok) {
       shm::check_shape(call.name, existing->shape(), shm::shape_of(blueprint));
       deduplicator_.note(key, id_of(existing), call.name);
@@ -218,6 +245,16 @@ Answer SegmentOperations::apply(const Call& call, const op::Create& create) {
     if (!create.exist_ok) break;
   }
   shm::throw_already_exists(directory_, call.name);
+}
+
+bool SegmentOperations::end_if_over(const std::string& name, const op::Create& create) {
+  using Intent = shm::Opener::Intent;
+  const shm::Opener opener{create.exist_ok ? Intent::open_or_create : Intent::create,
+                           shm::Moment::ago(create.process_age)};
+  if (shm::try_open(directory_, name, shm::Object::Role::visitor, opener)) return false;
+  objects_.forget(name);
+  monitor_.note_removal(name);
+  return true;
 }
 
 bool SegmentOperations::try_make(const Call& call, const ReceiptKey& key, const shm::Blueprint& blueprint,

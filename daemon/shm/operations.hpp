@@ -40,6 +40,8 @@ class SegmentOperations {
  private:
   class Attempt;
 
+  // Ends a barrier that an earlier run has left. Returns whether the name is free.
+  bool end_if_over(const std::string& name, const op::Create& create);
   bool try_make(const Call& call, const ReceiptKey& key, const shm::Blueprint& blueprint,
                 std::chrono::nanoseconds linger);
   std::optional<Answer> try_begin(const Call& call, const std::shared_ptr<shm::Object>& object,

@@ -10,6 +10,7 @@ namespace {
 
 // For an object that has no slot to spare for a watcher.
 constexpr std::chrono::milliseconds unwatched_poll_interval{50};
+constexpr std::chrono::milliseconds renewal_check_interval{100};
 
 Answer answer_or_wait(std::shared_ptr<PendingWait> wait) {
   return wait->poll().answer.value_or(Answer{.wait = wait});
@@ -99,7 +100,7 @@ class SegmentWaits::Base : public PendingWait {
 
   // A truncated file reads as a count of zero.
   [[nodiscard]] bool is_over(shm::Wait& wait) const {
-    const bool over = wait.poll();
+    const bool over = time_is_up ? wait.poll_a_last_time() : wait.poll();
     object().check_intact();
     if (!over && wait.ends_at_first_death()) object().want_early_notice();
     return over;
@@ -176,14 +177,23 @@ class SegmentWaits::ForZero final : public Base {
 // The member's lease keeps the barrier alive.
 class SegmentWaits::ForPhase final : public Base {
  public:
-  ForPhase(const std::shared_ptr<Shared>& shared, std::uint64_t phase)
+  ForPhase(const std::shared_ptr<Shared>& shared, shm::Lease member, std::uint64_t phase)
       : Base({{shared->object->identity().id}, {phase}}, shared),
-        wait_(shm::as<shm::Barrier>(object()), phase) {}
+        barrier_(shm::as<shm::Barrier>(object())),
+        member_(member),
+        phase_(phase),
+        wait_(barrier_, phase) {}
 
  private:
   Progress step() override {
-    if (!is_over(wait_)) return {};
-    if (!wait_.failed()) return {Answer{}};
+    const bool over = is_over(wait_);
+    if (!over || !wait_.failed()) {
+      // A member that may have been replaced must not take its replacement's arrival for its own.
+      if (barrier_.shape().replace_within.count() != 0 && !barrier_.arrive(member_, phase_)) {
+        std::rethrow_exception(lease_expired(barrier_.name()));
+      }
+      return over ? Progress{Answer{.replacements = barrier_.replacements_before(phase_ + 1)}} : Progress{};
+    }
     std::exception_ptr& error = shared_->report.error;
     if (!error) error = std::make_exception_ptr(wait_.report());
     std::rethrow_exception(error);
@@ -191,7 +201,29 @@ class SegmentWaits::ForPhase final : public Base {
 
   void park() override { join_watcher(); }
 
+  shm::Barrier& barrier_;
+  const shm::Lease member_;
+  const std::uint64_t phase_;
   shm::BarrierWait wait_;
+};
+
+// Each stands in a line of its own. The lease keeps the object alive, and the daemon itself sees it end.
+class SegmentWaits::ForPredecessor final : public Base {
+ public:
+  ForPredecessor(const std::shared_ptr<Shared>& shared, std::string label)
+      : Base({{shm::random_number()}}, shared), label_(std::move(label)) {}
+
+ private:
+  Progress step() override {
+    const Deadline renewed = shm::Tasks::of(object())->predecessors_renewed(label_);
+    if (renewed <= began_) return {.poll_again = Clock::now() + renewal_check_interval};
+    return {.again = renewed == detail::never ? Again::as_it_was : Again::holder_lives};
+  }
+
+  void park() override {}
+
+  const std::string label_;
+  const Deadline began_ = Clock::now();
 };
 
 // Each has a slot of its own, which is its place among the local waiters.
@@ -237,8 +269,14 @@ Answer SegmentWaits::wait_for_zero(const Call& call, const std::shared_ptr<shm::
       std::make_shared<ForZero>(call, shared_for(group), ticket, std::get<op::Wait>(call.operation)));
 }
 
-Answer SegmentWaits::wait_for_phase(const std::shared_ptr<shm::Object>& barrier, std::uint64_t phase) {
-  return answer_or_wait(std::make_shared<ForPhase>(shared_for(barrier), phase));
+Answer SegmentWaits::wait_for_phase(const std::shared_ptr<shm::Object>& barrier, shm::Lease member,
+                                    std::uint64_t phase) {
+  return answer_or_wait(std::make_shared<ForPhase>(shared_for(barrier), member, phase));
+}
+
+Answer SegmentWaits::wait_for_predecessor(const std::shared_ptr<shm::Object>& tasks,
+                                          const std::string& label) {
+  return {.wait = std::make_shared<ForPredecessor>(shared_for(tasks), label)};
 }
 
 Answer SegmentWaits::wait_for_room(const op::Begin& begin, const std::shared_ptr<shm::Object>& tasks,

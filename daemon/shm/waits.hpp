@@ -27,7 +27,10 @@ class SegmentWaits {
   /// `earlier` is the receipt of the first attempt, if this is a repeat. Only then may `group` be null.
   Answer wait_for_zero(const Call& call, const std::shared_ptr<shm::Object>& group,
                        const std::optional<Receipt>& earlier);
-  Answer wait_for_phase(const std::shared_ptr<shm::Object>& barrier, std::uint64_t phase);
+  Answer wait_for_phase(const std::shared_ptr<shm::Object>& barrier, shm::Lease member, std::uint64_t phase);
+  /// Has the call applied again once no lease may hold the place of `label`, or all that may have been
+  /// renewed.
+  Answer wait_for_predecessor(const std::shared_ptr<shm::Object>& tasks, const std::string& label);
   Answer wait_for_room(const op::Begin& begin, const std::shared_ptr<shm::Object>& tasks, TryBegin try_begin);
 
   /// Notices if the file of an object with waits was deleted or damaged. Returns whether its waits will now
@@ -43,6 +46,7 @@ class SegmentWaits {
   class Base;
   class ForZero;
   class ForPhase;
+  class ForPredecessor;
   class ForRoom;
 
   std::shared_ptr<Shared> shared_for(const std::shared_ptr<shm::Object>& object);

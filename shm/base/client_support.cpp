@@ -37,8 +37,11 @@ void check_members(std::string_view name, std::span<const std::string> members) 
   shm::check_members(name, members);
 }
 
-void check_shape(const Status& found, Kind kind, std::int64_t size) {
-  shm::check_shape(found.name, {found.kind, found.size}, {kind, size});
+void check_shape(const Status& found, Kind kind, std::int64_t size, std::chrono::nanoseconds replace_within) {
+  shm::check_replace_within(found.name, kind, replace_within);
+  shm::check_shape(found.name,
+                   {.kind = found.kind, .size = found.size, .replace_within = found.replace_within},
+                   {.kind = kind, .size = size, .replace_within = replace_within});
 }
 
 std::filesystem::path default_directory() { return shm::locate_directory({}).path; }

@@ -22,7 +22,11 @@ CONVENE_API std::string cut(std::string_view text, std::size_t limit);
 /// As in shm/base/kinds.hpp.
 CONVENE_API void check_size(std::string_view name, Kind kind, std::int64_t size);
 CONVENE_API void check_members(std::string_view name, std::span<const std::string> members);
-CONVENE_API void check_shape(const Status& found, Kind kind, std::int64_t size);
+CONVENE_API void check_shape(const Status& found, Kind kind, std::int64_t size,
+                             std::chrono::nanoseconds replace_within);
+
+/// How long ago this process started, rounded up. `forever` if /proc does not say.
+CONVENE_API std::chrono::nanoseconds process_age();
 
 /// $CONVENE_DIR, else the user's default. Throws if it may not be used.
 CONVENE_API std::filesystem::path default_directory();

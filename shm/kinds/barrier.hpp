@@ -21,6 +21,8 @@ class Barrier final : public Tasks {
 
   [[nodiscard]] std::optional<Effect> try_begin(const NewTask& task, const BeforeSwap& before_swap = {},
                                                 u64 place = 0) override;
+  /// How many have completed.
+  [[nodiscard]] u64 phases() const { return progress().phases; }
   /// The first phase of the member that has just joined in that slot.
   [[nodiscard]] u64 first_phase(u32 number) const { return slot(number).links.value(); }
   /// How many vacancies had been filled when the phase before this one completed. Right until this one

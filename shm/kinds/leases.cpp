@@ -71,16 +71,25 @@ LeaseSummary Tasks::leases() const {
   return summary;
 }
 
-Deadline Tasks::predecessor_lease_end(std::string_view label) const {
-  if (!replaces()) return {};
-  if (const u32 held = find_member(*this, label).held; held != 0)
-    return cell(held).use == Use::leased ? end_of_term(slot(held)) : Deadline{};
-  Deadline last{};
-  for (u32 number = 1; size_means_ == Size::parties && number <= capacity(); ++number) {
-    if (cell(number).use == Use::leased && !is_named_member(slot(number)))
-      last = std::max(last, end_of_term(slot(number)));
+Deadline Tasks::predecessors_renewed(std::string_view label) const {
+  const u64 state = Word::State::get(header().word.value());
+  if (!replaces() || !records_failure(state)) return never;
+  const auto renewed = [&](u32 number) {
+    return cell(number).use == Use::leased ? end_of_term(slot(number)) - Clock::duration(slot(number).ttl)
+                                           : never;
+  };
+  const MemberSlots named = find_member(*this, label);
+  if (named.open != 0) return never;
+  if (named.held != 0) return renewed(named.held);
+  const bool no_other_place = counts_of(state).unclaimed == 0;
+  if (size_means_ != Size::parties || unnamed_vacancy(label, no_other_place) != 0) return never;
+  Deadline earliest = never;
+  for (u32 number = 1; number <= capacity(); ++number) {
+    if (cell(number).use != Use::leased || is_named_member(slot(number))) continue;
+    if (no_other_place || (!label.empty() && slot(number).label.load() == label))
+      earliest = std::min(earliest, renewed(number));
   }
-  return last;
+  return earliest;
 }
 
 }  // namespace convene::shm

@@ -105,9 +105,9 @@ class Tasks : public Object {
   /// Counts the lease off if it has run out. Do so before its holder hears that, or a restart could extend
   /// it.
   Recoveries recover_lease(Lease lease);
-  /// For a claim that was refused: by when the leases that may hold its place will have run out, unless they
-  /// are renewed. The past if there are none.
-  [[nodiscard]] Deadline predecessor_lease_end(std::string_view label) const;
+  /// For a caller whose place may be held by the lease of a dead owner: a time since which all such leases
+  /// have been granted or renewed. `never` if there are none.
+  [[nodiscard]] Deadline predecessors_renewed(std::string_view label) const;
   [[nodiscard]] LeaseSummary leases() const override;
   void extend_leases() override;
 

@@ -11,6 +11,7 @@
 #include <sstream>
 #include <vector>
 
+#include "shm/base/client_support.hpp"
 #include "shm/owner/fork.hpp"
 #include "shm/segment/file.hpp"
 
@@ -144,3 +145,11 @@ u64 Moment::start_of_this_process() {
 }
 
 }  // namespace convene::shm
+
+std::chrono::nanoseconds convene::detail::process_age() {
+  using shm::Moment, shm::MomentTick;
+  const shm::u64 start = Moment::start_of_this_process();
+  if (start == 0) return forever;
+  const auto ticks = static_cast<shm::i64>(MomentTick::get(Moment::ago({})) + 1 - MomentTick::get(start));
+  return std::chrono::nanoseconds(std::chrono::seconds(1)) / sysconf(_SC_CLK_TCK) * ticks;
+}

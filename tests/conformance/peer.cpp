@@ -25,6 +25,10 @@ void make_call(const std::string& call, const std::string& name, const std::stri
     if (call == "arrive") static_cast<void>(member.arrive_and_wait_for(std::chrono::seconds(0)));
     hold(member);
   }
+  if (call == "once")
+    hold(once(
+        name, [] { hold(0); }, options));
+  if (call == "rerun") hold(Barrier::open_or_create(name, {"a", "b"}, options).join(label));
   if (call == "wait") return WaitGroup::open(name, options).wait();
   throw std::invalid_argument("no such call: " + call);
 }

@@ -219,7 +219,7 @@ TEST_F(EtcdCalls, TheFirstFormatIsReadAndOthersAreRefusedAndLeftAlone) {
   cluster.put(
       "/convene/groups/old",
       "\x08\x01\x11\x07\0\0\0\0\0\0\0\x20\x03\x30\x05\x40\x01\x52\x0a\x08\x01\x12\x01\x61\x1a\x01\x62\x20\x01"s);
-  cluster.put("/convene/groups/new", "\x08\x03");
+  cluster.put("/convene/groups/new", "\x08\x04");
   cluster.put("/convene/groups/foreign", "not ours");
   EXPECT_EQ(a.done("name: 'old'")->count(), 4);
   EXPECT_EQ(a.clear("name: 'old'")->failures().at(0).ShortDebugString(),

@@ -14,7 +14,7 @@ IsBuiltByOneCommand() {
   dpkg-deb --fsys-tarfile "$PACKAGE_DIR"/*.deb | tar -t >contents
   for file in usr/bin/convene{,d} usr/lib/libconvene{.a,.so,_remote.a} usr/include/convene/convene.h \
     usr/include/convene/{convene,remote}.hpp \
-    usr/include/convene/v1/wait_group.proto usr/lib/pkgconfig/convene.pc etc/convene/convened.conf \
+    usr/include/convene/{v1/wait_group,error_info}.proto usr/lib/pkgconfig/convene.pc etc/convene/convened.conf \
     "$unit" usr/lib/systemd/user/convened.service \
     usr/share/man/man{1/convene.1,8/convened.8}.gz usr/share/bash-completion/completions/convene; do
     grep -qxF "./$file" contents || fail "the package lacks $file"

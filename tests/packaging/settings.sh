@@ -19,6 +19,10 @@ log_has 'with metrics' '\xef\xbb\xbf# Windows\r\nmetrics = "127.0.0.1:0"\r\nlog-
 log_has serving 'max-waits = 100_000\nmax-objects = "5"'
 log_has 'at unix:one, unix:two, under /team#1/' "etcd = [\n  'unix:one', # near\n  'unix:two',\n]\netcd-prefix = \"/team#1/\""
 log_has 'at unix:one, unix:two, under /a,b/' 'etcd = "unix:one,unix:two"\netcd-prefix = "/a,b/"'
+log_has 'at unix:one, unix:two, under' 'etcd = " unix:one, unix:two "'
+log_has 'in digits' 'max-waits = "+010"'
+log_has 'is a section' "$(printf 'a.%.0s' {1..4096})a = 1"
+log_has 'over 4096 dots' "$(printf 'a.%.0s' {1..40000})a = 1"
 log_has 'line 2: "lisen" is not a setting' '\nlisen = "127.0.0.1:0"'
 log_has '"help" is not a setting' 'help = true'
 log_has 'line 1: this is not TOML' 'max-waits: 5'

@@ -10,6 +10,7 @@ namespace convene::test::conformance {
 
 using remote::Barrier;
 using remote::Member;
+using remote::once;
 using remote::Options;
 using remote::Permit;
 using remote::remove;

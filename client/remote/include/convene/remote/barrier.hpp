@@ -50,15 +50,20 @@ class CONVENE_API Member : public Leaseholder {
   /// Leaves, and breaks the barrier with a reason for the others. Later calls do nothing.
   void fail(std::string_view reason) { finish_failed(reason); }
 
-  /// The number of the phase that the next wait is for.
+  /// The number of the phase that the next wait is for. A replacement begins with the first that has not
+  /// completed.
   [[nodiscard]] std::uint64_t phase() const { return phase_; }
+  /// How many places had been taken again when the phase before that one completed. All members see the same.
+  [[nodiscard]] std::int64_t replacements() const { return replacements_; }
 
  private:
   friend class Barrier;
-  explicit Member(std::shared_ptr<Lease> lease) : Leaseholder(std::move(lease)) {}
+  Member(std::shared_ptr<Lease> lease, std::uint64_t phase, std::int64_t replacements)
+      : Leaseholder(std::move(lease)), phase_(phase), replacements_(replacements) {}
   [[nodiscard]] bool arrive_and_wait_by(detail::Deadline deadline, const std::stop_token& stop);
 
   std::uint64_t phase_ = 0;
+  std::int64_t replacements_ = 0;
   bool may_have_arrived_ = false;
 };
 
@@ -69,7 +74,7 @@ class CONVENE_API Member : public Leaseholder {
 ///   for (int i = 0; i < n; ++i) { work(i); me.arrive_and_wait(); }
 ///   me.arrive_and_drop();
 ///
-/// A barrier that is made here lingers, broken or not, so give each run a name of its own.
+/// A barrier that an earlier run has left, with no living member, is made afresh.
 class CONVENE_API Barrier : public Handle {
  public:
   /// `parties` is from 1 to `max_size`. Opening a barrier that was made with another number is `wrong_kind`.
@@ -83,8 +88,9 @@ class CONVENE_API Barrier : public Handle {
   static Barrier open(std::string_view name, const Options& options = {});
 
   /// Takes the place that `label` names, else one without a name. If there is none, it throws
-  /// `nothing_to_claim`.
-  [[nodiscard]] Member join(std::string_view label = {}) const;
+  /// `nothing_to_claim`. With `replace_within` it also takes a place that awaits a replacement, and waits
+  /// while that may be held by the lease of a member that has died.
+  [[nodiscard]] Member join(std::string_view label = {}, const std::stop_token& stop = {}) const;
 
   /// As it was made.
   [[nodiscard]] std::int64_t parties() const { return parties_; }

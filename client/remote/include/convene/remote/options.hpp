@@ -39,6 +39,10 @@ struct Options {
   /// For a group: how many tasks may run at once, from 1 to `max_size`. Opening a group that has another
   /// limit, or none, is `wrong_kind`. Unset makes a group without a limit, and opens any.
   std::optional<std::int64_t> limit{};
+  /// For a group or a Barrier: how long the place of a member that failed or died stays open, while waits go
+  /// on. Opening an object that has another time, or none, is `wrong_kind`. Unset or zero makes none, and
+  /// opens any.
+  std::optional<std::chrono::nanoseconds> replace_within{};
 };
 
 }  // namespace convene::remote

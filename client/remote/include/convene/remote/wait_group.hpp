@@ -161,4 +161,9 @@ class CONVENE_API WaitGroup : public Handle {
   [[nodiscard]] bool wait_by(detail::Deadline deadline, const WaitOptions& how) const;
 };
 
+/// convene::once. Local and remote callers share the same name. `fn` runs under a lease, so the next caller
+/// runs it if this process is cut off for longer than `Options::ttl`; this call then throws `lease_expired`.
+CONVENE_API bool once(std::string_view name, const std::function<void()>& fn, const Options& options = {},
+                      const RoomOptions& room = {});
+
 }  // namespace convene::remote
