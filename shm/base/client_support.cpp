@@ -12,17 +12,20 @@ namespace {
 
 // A destructor cannot ask which exception is passing. So the thread remembers the last report that it threw,
 // for as long as that exception exists.
-thread_local std::weak_ptr<const std::string> reason_in_flight;
+thread_local std::string last_reason;
+thread_local std::weak_ptr<void> last_report;
 
 struct ThrownReport : TaskFailed {
-  explicit ThrownReport(const TaskFailed& report) : TaskFailed(report) { reason_in_flight = told; }
+  explicit ThrownReport(const TaskFailed& report) : TaskFailed(report) {
+    last_reason = reason();
+    last_report = exists;
+  }
 
-  std::shared_ptr<const std::string> told = std::make_shared<const std::string>(reason());
+  std::shared_ptr<void> exists = std::make_shared<char>();
 };
 
 const char* reason_for_exception(const char* otherwise) {
-  const auto told = reason_in_flight.lock();
-  return told ? told->c_str() : otherwise;
+  return last_report.expired() ? otherwise : last_reason.c_str();
 }
 
 }  // namespace

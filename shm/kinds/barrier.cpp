@@ -1,5 +1,6 @@
 #include "shm/kinds/barrier.hpp"
 
+#include "shm/kinds/members.hpp"
 #include "shm/owner/processes.hpp"
 
 namespace convene::shm {
@@ -24,7 +25,14 @@ bool Barrier::is_join(Op op) {
 
 std::optional<Effect> Barrier::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
   // Only those who have yet to open the barrier need this, and it must be there before the member can die.
-  if (counts_of(header().word.value()).unclaimed + expected() > 1) header().last_join = Moment::now();
+  const u64 state = header().word.value();
+  const i64 unclaimed = counts_of(state).unclaimed;
+  if (Broken::get(state) == 0 && unclaimed + expected() > 1 &&
+      (unclaimed > 0 || find_member(*this, task.label).open != 0)) {
+    const u64 now = Moment::now();
+    for (u64 last = header().last_join; last < now && !header().last_join.compare_exchange_weak(last, now);) {
+    }
+  }
   return Tasks::try_begin(task, before_swap, place);
 }
 

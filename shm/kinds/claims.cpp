@@ -34,11 +34,12 @@ Tasks::Target Tasks::find_target_past_the_dead(const NewTask& task) {
   if (!replaces() && (task.label.empty() || header().expected.stamp() == 0)) return {};
   const i64 unclaimed = counts_of(snapshot().word.state).unclaimed;
   const Target target = find_target(task, unclaimed);
-  if (target.member != 0) {
+  if (target.member != 0 && slot(target.member).label.load() == task.label) {
     const Cell found = cell(target.member);
     if (!found.is_vacancy() || Clock::now() < end_of_vacancy(found)) return target;
-  } else if (!target.held && (size_means_ != Size::parties || unclaimed != 0)) {
-    return target;
+  } else if (!target.held && (size_means_ != Size::parties || unclaimed > 1)) {
+    return target;  // No phase completes before the last place is taken, and whoever takes that looks for
+                    // all.
   }
   recover(Search::blockers);
   recover_suspects();
@@ -71,7 +72,7 @@ std::optional<Effect> Tasks::try_begin(const NewTask& task, const BeforeSwap& be
     target = find_target(task, unclaimed);
     const bool claims_unit = target.member == 0 && task.source == Source::claim;
     // A task that runs may yet leave its place to this caller. `once` is built on that.
-    if (claims_unit && ((replaces() && room_in(word) <= 0) || (target.held && dying_slot() != 0)))
+    if ((claims_unit && replaces() && room_in(word) <= 0) || (target.held && dying_slot() != 0))
       return std::nullopt;
     if (claims_unit && unclaimed == 0) {
       // The cells may have moved on since the word was read, and then the refusal would be groundless.

@@ -32,10 +32,10 @@ struct Totals {
   }
   static bool keeps_last(u64 totals, u64 cleared) { return Records::get(totals - cleared) <= max_records; }
   /// Takes one failure back. After the last one since the clear, the totals are again those of the clear.
-  static u64 withdraw(u64 totals, u64 cleared) {
+  static u64 withdraw(u64 totals, u64 cleared, bool had_record) {
     const u64 tasks = Tasks::get(totals - cleared) - 1;
     const u64 records = Records::get(totals - cleared);
-    const u64 left = records == 0 || records > max_records ? records : records - 1;
+    const u64 left = !had_record || records == 0 || records > max_records ? records : records - 1;
     return cleared + tasks + Records::put(std::min(left, tasks));
   }
 };

@@ -40,6 +40,18 @@ std::optional<Word> Tasks::lose_if(u32 number, const std::function<bool(Cell)>& 
   return word;
 }
 
+// A member may fail because another has died, as when their connection breaks. After the break, that death
+// would not be recorded.
+void Tasks::recover_before_break() {
+  if (size_means_ != Size::parties || replaces() || !records_failure(header().word.value())) return;
+  try {
+    recover(Search::blockers);
+    recover_suspects();
+  } catch (const Error&) {
+    return;  // Its own failure must count even so.
+  }
+}
+
 // Returns whom that concerns. Nobody is replaced at a broken Barrier, so there the first lapse ends all
 // vacancies.
 u64 Tasks::lapse_vacancies(Deadline now) {
@@ -100,18 +112,22 @@ void Tasks::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
 // A Barrier's member holds nothing but its place, so it is lost at once. A group's task stays counted until
 // its seat is gone, since whoever redoes it needs its memory and ports; so does a permit, whose waiters have
 // nothing to hear.
-void Tasks::note_dying(u32 number, u64 seat, int status, Recoveries& done) {
+bool Tasks::note_dying(u32 number, u64 seat, int status, Recoveries& done) {
   const auto is_held = [&](Cell found) { return found.use == Use::running && found.seat == seat; };
   settle();  // Its last change may have ended the task.
-  if (!records_failures_ || !is_held(cell(number))) return;
+  if (!records_failures_ || !is_held(cell(number))) return false;
   // A status that we may not see reads as 0.
   if (status != 0) note_child_exit(*this, number, seat, holder_of(number).pid, status);
   if (kind() == Kind::barrier) {
-    if (const auto word = lose_if(number, is_held, done)) announce(concerned_by(*word), true);
-    return;
+    Probe probe(*this);
+    const u64 state = header().word.value();
+    recover_held(probe, Search::blockers, done);  // Those who are gone already died first.
+    if (const auto word = lose_if(number, is_held, done, state)) announce(concerned_by(*word), true);
+    return !replaces();
   }
   const u64 dying = DyingSeat::put(seat) | DyingSlot::put(number);
   if (header().dying.exchange(dying) != dying) ring_all(*this);
+  return !leaves_vacancy(slot(number));
 }
 
 u32 Tasks::dying_task() const {

@@ -82,8 +82,9 @@ void Tasks::settle_member(const Word& word) {
       cells.vacancies.advance(word.version, one_fewer);
       cells.retaken.advance(word.version, one_more);
     } else if (replaced.is_record()) {
-      cells.failures.advance(word.version,
-                             [&](u64 totals) { return Totals::withdraw(totals, cells.cleared.value()); });
+      cells.failures.advance(word.version, [&](u64 totals) {
+        return Totals::withdraw(totals, cells.cleared.value(), !is_second_hand(slot(member)));
+      });
     } else {
       cells.expected.advance(word.version, one_fewer);
     }

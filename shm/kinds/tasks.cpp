@@ -70,6 +70,7 @@ void Tasks::done(u32 number) {
 void Tasks::fail(u32 number, std::string_view reason) {
   if (number != kept_.get()) {
     slot(number).reason.store(reason);
+    recover_before_break();
     commit([&](const Word& word) { return failure_of(number, Op::fail, word.state); });
     return;
   }

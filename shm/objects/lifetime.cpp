@@ -35,8 +35,8 @@ bool is_within_linger(const Object& object, u64 life) {
 }
 
 // What `life` should become. `file` must not be a user's own description, whose lock it would not see.
-u64 next_life(Object& object, const File& file, u64 life, const Opener& opener = {}) {
-  if (life == life_ended || (is_within_linger(object, life) && !is_over_for(object, opener))) return life;
+u64 next_life(Object& object, const File& file, u64 life) {
+  if (life == life_ended || is_within_linger(object, life)) return life;
   if (Life::Phase::get(life) != Life::in_use && Life::Phase::get(life) != Life::lingering)
     object.throw_corrupt("its life is in no known phase");
   if (file.is_locked(open_byte) || object.leases().last_end > Clock::now()) {
@@ -45,17 +45,28 @@ u64 next_life(Object& object, const File& file, u64 life, const Opener& opener =
                ? life
                : Life::in_use | Life::Detail::put(static_cast<u64>(now_ns())) | u64{1} << 63;
   }
-  const bool lingers =
-      Life::Phase::get(life) == Life::in_use && linger_ns_of(object) > 0 && !is_over_for(object, opener);
-  return lingers ? lingering_from_now() : life_ended;
+  return Life::Phase::get(life) == Life::in_use && linger_ns_of(object) > 0 ? lingering_from_now()
+                                                                            : life_ended;
 }
 
 // Brings `life` up to date, and returns whether the object lives.
-bool update_lifetime(Object& object, const File& file, const Opener& opener = {}) {
+bool update_lifetime(Object& object, const File& file) {
   for (u64 life = object.header().life;;) {
-    const u64 next = next_life(object, file, life, opener);
+    const u64 next = next_life(object, file, life);
     if (next == life || object.header().life.compare_exchange_strong(life, next)) return next != life_ended;
   }
+}
+
+// The same for one who asks for the name. What an earlier run has left is missing to it, and ends if it would
+// make another.
+bool lives_for(Object& object, const File& file, const Opener& opener) {
+  while (update_lifetime(object, file)) {
+    u64 life = object.header().life;
+    if (Life::Phase::get(life) != Life::lingering || !is_over_for(object, opener)) return true;
+    if (opener.intent == Opener::Intent::open) return false;
+    object.header().life.compare_exchange_strong(life, life_ended);
+  }
+  return false;
 }
 
 // Linux cannot unlink a name only if it leads to a given file, so unlinkers exclude each other by a lock on
@@ -142,6 +153,7 @@ std::shared_ptr<Object> build_and_join(const Directory& directory, const std::st
   lock_open_byte(built);
   std::unique_ptr<Object> object = map_object(built, Role::user);
   if (!Directory::link(built)) return nullptr;
+  object->note_made_here();
   File named = object->remap_by_name();
   object->keep(std::move(named ? named : built));
   return share(std::move(object), Role::user);
@@ -156,7 +168,7 @@ bool frees_up(const std::string& path, int attempt, Patience patience, const Ope
     File file = File::open(path, O_RDWR);
     if (!file) return true;
     const std::unique_ptr<Object> object = map_object(file, Role::visitor);
-    if (update_lifetime(*object, file, opener)) {
+    if (lives_for(*object, file, opener)) {
       if (object->identity().linger_ns > 0 || attempt >= lock_release_attempts) return false;
     } else if (try_unlink(file)) {
       return true;
@@ -222,7 +234,7 @@ std::shared_ptr<Object> try_open(const Directory& directory, std::string_view na
   }
   std::unique_ptr<Object> object = map_object(file, role);
   // Before our own lock, which would make an expired object look alive to the next opener.
-  if (update_lifetime(*object, file, opener)) {
+  if (lives_for(*object, file, opener)) {
     if (role != Role::user) return share(std::move(object), role);
     lock_open_byte(file);
     if (try_mark_in_use(*object)) {
@@ -230,7 +242,7 @@ std::shared_ptr<Object> try_open(const Directory& directory, std::string_view na
       return share(std::move(object), role);
     }
   }
-  discard(file);
+  if (object->is_removed()) discard(file);
   return nullptr;
 }
 

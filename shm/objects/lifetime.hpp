@@ -27,8 +27,8 @@ enum class Patience {
                                                  Patience patience = Patience::full,
                                                  const Opener& opener = {});
 
-/// Null if there is no living object of this name. `role` is `user` or `visitor`. Both calls end a Barrier
-/// that is over for the `opener`.
+/// Null if there is no living object of this name. `role` is `user` or `visitor`. For both calls, a Barrier
+/// that is over for the `opener` is not living.
 [[nodiscard]] std::shared_ptr<Object> try_open(const Directory& directory, std::string_view name,
                                                Object::Role role, const Opener& opener = {});
 

@@ -40,7 +40,7 @@ bool is_over_for(const Object& object, const Opener& opener) {
 }
 
 void note_leaving(const Object& object) {
-  if (!awaits_parties(object)) return;
+  if (!object.has_taken_part() || !awaits_parties(object)) return;
   std::shift_right(runs_left.begin(), runs_left.end(), 1);
   runs_left.front() = object.identity().id;
 }

@@ -76,6 +76,9 @@ class Object : public SeatedSegment {
   void leave();
 
   [[nodiscard]] Loan& loan() { return loan_; }
+  void note_made_here() { made_here_ = true; }
+  /// Whether this process has made the object, held something of it or waited on it.
+  [[nodiscard]] bool has_taken_part() const { return made_here_ || is_seated(); }
 
   // Slots, in object.cpp.
 
@@ -151,7 +154,8 @@ class Object : public SeatedSegment {
 
   /// For a kind that can use an early notice: the process of this slot and seat will never run again, and has
   /// this `status`. It still has its memory, files and ports, so nothing that it holds may be handed on yet.
-  virtual void note_dying(u32 /*number*/, u64 /*seat*/, int /*status*/, Recoveries& /*done*/) {}
+  /// Returns whether that ends the waits, so that no others need be looked for.
+  virtual bool note_dying(u32 /*number*/, u64 /*seat*/, int /*status*/, Recoveries& /*done*/) { return true; }
 
   void describe_waiter(u32 number, Status& status) const;
 
@@ -168,6 +172,7 @@ class Object : public SeatedSegment {
 
   KeptSlot spare_;
   Loan loan_;
+  bool made_here_ = false;
   std::atomic<Deadline> suspects_due_{};  // When `recover_suspects` has rested enough,
   std::atomic<Deadline> alarm_ends_{};    // and until when it asks for further calls.
   std::atomic<u32> last_dump_check_{0};   // The slot at which `check_for_core_dumps` left off.

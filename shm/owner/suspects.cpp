@@ -79,8 +79,8 @@ void Object::check_for_core_dumps(Recoveries& done) {
     ++checks;
     // The seat shows that the pid is still the holder's.
     if (const std::optional<int> ending = core_dump_under_way(holder);
-        ending && !Probe(*this).is_dead(held.seat))
-      return note_dying(number, held.seat, *ending, done);
+        ending && !Probe(*this).is_dead(held.seat) && note_dying(number, held.seat, *ending, done))
+      return;
   }
   last_dump_check_ = number;
 }
@@ -103,8 +103,7 @@ bool Object::check_suspects(Suspects& found) {
     if (probe.is_dead(held.seat)) {
       found_dead = true;
     } else if (const std::optional<int> ending = found_dying ? std::nullopt : exit_under_way(holder)) {
-      found_dying = true;  // One is enough to end a wait.
-      note_dying(number, held.seat, *ending, found.recovered);
+      found_dying = note_dying(number, held.seat, *ending, found.recovered);
     } else {
       sure = found.saw_all = false;
     }

@@ -125,6 +125,18 @@ TEST_F(Replacements, APlaceWithoutANameGoesToItsLabelFirstAndElseToAnybody) {
   }
 }
 
+TEST_F(Replacements, OneThatComesDuringTheStartDoesNotStandInForAnotherParty) {
+  const auto step = Barrier::create("step", 2, {.replace_within = 1h});
+  keeping([&] {
+    Member first = step.join("w0");
+    EXPECT_FALSE(first.arrive_and_wait_for(0s));
+    return first;
+  }).kill();
+  Member again = step.join("w0");
+  EXPECT_FALSE(again.arrive_and_wait_for(0s));
+  EXPECT_EQ(step.join("w1").arrive_and_wait(), 0U);
+}
+
 TEST_F(Replacements, AMemberThatReadsLateCountsTheSameReplacementsAsTheOthers) {
   const auto step = Barrier::create("step", Members{"slow", "other"}, {.replace_within = 1h});
   Member slow = step.join("slow");

@@ -48,6 +48,15 @@ TEST_F(Reports, WhoeverDiesAfterTheBreakIsNotListedButAllWhoDiedBeforeItAre) {
   EXPECT_EQ(step.status().count, 0);
 }
 
+TEST_F(Reports, AMemberThatFailsOverADeathThatNobodyHasNoticedDoesNotHideIt) {
+  const auto step = Barrier::create("step", 2);
+  Member me = step.join("me");
+  Child peer = keeping([&] { return step.join("peer"); });
+  peer.kill();
+  me.fail("the connection was reset");
+  EXPECT_THAT(step.status().failures, ElementsAre(lost(peer.pid(), "peer")));
+}
+
 TEST_F(Reports, ATaskThatAReportDestroysNamesTheCauseAndNothingNests) {
   const auto first = WaitGroup::create("first");
   const auto second = WaitGroup::create("second");

@@ -31,12 +31,14 @@ void run_cleanly(int parties) {
 TEST_F(Reruns, EachPartyThatWasAlreadyRunningIsToldThatTheFirstMemberDied) {
   const std::array<Handshake, 2> go;
   const auto be_told = [] {
+    Barrier::open("step");  // Only looking is not taking part.
     Member me = join_step("late", 3);
     EXPECT_THAT(failures_of([&] { me.arrive_and_wait(); }), ElementsAre(lost(_, "first")));
   };
   Child second = starting(go[0], be_told);
   Child third = starting(go[1], be_told);
   keeping([] { return join_step("first", 3); }).kill();
+  in_child([] { EXPECT_ERRC(not_found, Barrier::open("step")) << "it started later"; });
   go[0].post();
   EXPECT_EQ(second.wait(), 0);
   go[1].post();
@@ -58,8 +60,6 @@ TEST_F(Reruns, ARunThatStartsLaterBeginsClean) {
     keeping([] { return join_step("first"); }).kill();
     run_cleanly(2);
   }
-  keeping([] { return join_step("first"); }).kill();
-  in_child([] { EXPECT_ERRC(not_found, Barrier::open("step")); });
   EXPECT_THAT(dir().files(), IsEmpty());
 }
 
