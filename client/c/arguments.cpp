@@ -34,15 +34,6 @@ Struct complete(const Struct* given, Struct options, std::size_t first_size, con
   return options;
 }
 
-// Some interfaces take -1 for "never", and others for "too late". Neither guess would be safe.
-std::chrono::nanoseconds duration(std::int64_t nanoseconds, const char* field) {
-  if (nanoseconds < 0) {
-    throw Error(Errc::invalid_argument, std::string(field) + " is " + std::to_string(nanoseconds) +
-                                            "; give 0 or more, or CONVENE_FOREVER");
-  }
-  return std::chrono::nanoseconds(nanoseconds);
-}
-
 constinit const convene_wait_options default_wait_options = CONVENE_WAIT_OPTIONS_INIT;
 const std::stop_token no_stop;
 
@@ -57,6 +48,15 @@ std::function<bool()> as_predicate(convene_cancelled* cancelled, std::uintptr_t 
 
 }  // namespace
 
+// Some interfaces take -1 for "never", and others for "too late". Neither guess would be safe.
+std::chrono::nanoseconds duration(std::int64_t nanoseconds, const char* field) {
+  if (nanoseconds < 0) {
+    throw Error(Errc::invalid_argument, std::string(field) + " is " + std::to_string(nanoseconds) +
+                                            "; give 0 or more, or CONVENE_FOREVER");
+  }
+  return std::chrono::nanoseconds(nanoseconds);
+}
+
 std::vector<std::string> strings(const char* const* list, const char* argument) {
   std::vector<std::string> all;
   for (const char* const* item = &required(list, argument); *item != nullptr; ++item) all.emplace_back(*item);
@@ -69,6 +69,8 @@ Options read_options(const convene_options* given) {
                   .appear_timeout = duration(all.appear_timeout_ns, "appear_timeout_ns")};
   if (all.linger_ns != CONVENE_DEFAULT_LINGER) options.linger = duration(all.linger_ns, "linger_ns");
   if (all.limit != 0) options.limit = all.limit;
+  if (all.replace_within_ns != 0)
+    options.replace_within = duration(all.replace_within_ns, "replace_within_ns");
   return options;
 }
 
@@ -80,7 +82,9 @@ ExecOptions read_options(const convene_exec_options* given) {
                       .working_directory = text(all.working_directory),
                       .stop = token_of(all.stop),
                       .timeout = duration(all.timeout_ns, "timeout_ns"),
-                      .cancelled = as_predicate(all.cancelled, all.cancelled_argument)};
+                      .cancelled = as_predicate(all.cancelled, all.cancelled_argument),
+                      .restarts = all.restarts,
+                      .then = std::string(text(all.then))};
   if (all.max_open_files != 0) options.max_open_files = all.max_open_files;
   if (all.environment == nullptr) return options;
   for (const std::string& variable : strings(all.environment, "the environment")) {

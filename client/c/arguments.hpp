@@ -15,6 +15,9 @@ namespace convene::c {
 /// A null pointer is an empty string.
 inline std::string_view text(const char* given) { return given != nullptr ? given : std::string_view(); }
 
+/// Throws for a negative one.
+std::chrono::nanoseconds duration(std::int64_t nanoseconds, const char* field);
+
 std::vector<std::string> strings(const char* const* list, const char* argument);
 
 Options read_options(const convene_options* given);

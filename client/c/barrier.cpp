@@ -81,6 +81,10 @@ int convene_member_phase(convene_member* member, uint64_t* phase) {
   return read_into(phase, [&] { return idle_membership(member).member.phase(); });
 }
 
+int convene_member_replacements(convene_member* member, int64_t* replacements) {
+  return read_into(replacements, [&] { return idle_membership(member).member.replacements(); });
+}
+
 int convene_member_arrive_and_drop(convene_member* member) {
   return leave(member, [](Member& leaving) { leaving.arrive_and_drop(); });
 }

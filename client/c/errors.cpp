@@ -27,19 +27,29 @@ RecordedError convert(const std::exception& error) {
     result.unclaimed = failed->unclaimed();
     result.missing = convert(failed->missing(), storage);
     result.missing_length = failed->missing().size();
-    result.reason = failed->reason();
+    result.report = *failed;
   }
   return result;
 }
 
-// Null before the first error, and after one that there was no memory for.
-RecordedError* last_recorded() {
-  return this_thread.last_error == this_thread.error_to_free ? this_thread.error_to_free : nullptr;
+// Null unless the thread's last error was one.
+const TaskFailed* last_report() {
+  const RecordedError* last = this_thread.error_to_free;
+  return last != nullptr && last == this_thread.last_error && last->report ? &*last->report : nullptr;
+}
+
+// A crowd of waits gets copies of one report, which share its list. Converting each would take quadratic
+// time.
+bool is_last_report(const std::exception& error) {
+  const TaskFailed* last = last_report();
+  const auto* failed = last != nullptr ? dynamic_cast<const TaskFailed*>(&error) : nullptr;
+  return failed != nullptr && &failed->failures() == &last->failures();
 }
 
 }  // namespace
 
 int record(const std::exception& error) noexcept {
+  if (is_last_report(error)) return CONVENE_E_TASK_FAILED;
   this_thread.last_error = &out_of_memory;
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return out_of_memory.code;
   try {
@@ -53,20 +63,10 @@ int record(const std::exception& error) noexcept {
   }
 }
 
-int record(const std::exception_ptr& error) {
-  if (const RecordedError* last = last_recorded(); last != nullptr && last->source == error)
-    return last->code;
-  const int code = guarded([&] { std::rethrow_exception(error); });
-  if (RecordedError* last = last_recorded()) last->source = error;
-  return code;
-}
-
-std::string_view reason_of(const char* given) {
+std::string reason_of(const char* given) {
   if (given == nullptr) return {};
-  const RecordedError* last = last_recorded();
-  const bool was_told =
-      last != nullptr && last->code == CONVENE_E_TASK_FAILED && std::strcmp(given, last->message) == 0;
-  return was_told ? std::string_view(last->reason) : given;
+  const TaskFailed* report = last_report();
+  return report != nullptr && std::strcmp(given, report->what()) == 0 ? report->reason() : given;
 }
 
 void throw_null(const char* argument) {

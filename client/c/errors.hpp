@@ -6,18 +6,16 @@
 
 #include <convene/error.hpp>
 #include <exception>
-#include <string_view>
+#include <string>
 #include <type_traits>
 
 namespace convene::c {
 
 /// Makes `error` this thread's last, and returns its code.
 int record(const std::exception& error) noexcept;
-/// The same. A poller reports one error to a crowd of waits, and this converts it only for the first.
-int record(const std::exception_ptr& error);
 
 /// The reason to record for a task that gives this one, which may be the message of the thread's last error.
-std::string_view reason_of(const char* given);
+std::string reason_of(const char* given);
 
 /// Runs `call`, which returns nothing or a code. A thread's cancellation is no `std::exception`, and so
 /// unwinds through.

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <stdexcept>
 
 #include "client/c/arguments.hpp"
@@ -7,9 +9,13 @@ using namespace convene::c;
 
 namespace {
 
+struct WorkFailed : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
 auto as_task(convene_work* work, void* context) {
   return [&work = required(work, "the work"), context] {
-    if (const char* reason = work(context)) throw std::runtime_error(std::string(reason_of(reason)));
+    if (const char* reason = work(context)) throw WorkFailed(reason_of(reason));
   };
 }
 
@@ -62,6 +68,10 @@ int convene_group_done(convene_group* group) {
 
 int convene_group_expect(convene_group* group, const char* member) {
   return guarded([&] { value_of(group).expect(text(member)); });
+}
+
+int convene_group_resize(convene_group* group, int64_t limit) {
+  return guarded([&] { value_of(group).resize(limit); });
 }
 
 int convene_group_start(convene_group* group, const char* label, convene_task** task) {
@@ -122,6 +132,30 @@ int convene_group_exec(convene_group* group, const char* const* command, const c
 
 int convene_notify_ready(int* heard) {
   return guarded([&] { give(heard, notify_ready()); });
+}
+
+int convene_group_terminate(convene_group* group, int64_t grace_ns, const convene_wait_options* how) {
+  return guarded([&] {
+    const HowToWait wait = read_options(how);
+    const WaitGroup gone = value_of(group).begin_terminate(duration(grace_ns, "grace_ns"));
+    return gone.wait_for(wait.timeout, {.stop = wait.stop}) ? 0 : record_timeout(group->value, wait);
+  });
+}
+
+int convene_group_begin_terminate(convene_group* group, int64_t grace_ns, convene_group** gone) {
+  return hand_out(gone, [&] { return value_of(group).begin_terminate(duration(grace_ns, "grace_ns")); });
+}
+
+int convene_once(const char* name, convene_work* work, void* context, const convene_options* options,
+                 const convene_wait_options* how, int* ran) {
+  return guarded([&] {
+    give(ran, 0);
+    try {
+      give(ran, once(text(name), as_task(work, context), read_options(options), room_options(how)));
+    } catch (const WorkFailed& failed) {
+      throw TaskFailed(text(name), {{.pid = getpid(), .label = "once", .reason = failed.what()}}, 1);
+    }
+  });
 }
 
 int convene_group_wait(convene_group* group, const convene_wait_options* how) {

@@ -17,7 +17,10 @@ struct Completion {
   void complete(const std::exception_ptr& error, Fill fill) const {
     convene_result result{};
     result.pending = number;
-    result.code = error ? record(error) : guarded([&] { fill(result); });
+    result.code = guarded([&] {
+      if (error) std::rethrow_exception(error);
+      fill(result);
+    });
     const auto forgotten = waits.pending.extract(number);
     callback(context, &result);
   }
@@ -106,8 +109,14 @@ int convene_poller_claim(convene_poller* poller, convene_group* group, const cha
 int convene_poller_acquire(convene_poller* poller, convene_semaphore* semaphore, const char* label,
                            const convene_wait_options* how, convene_callback* callback, void* context,
                            convene_pending* pending) {
+  return convene_poller_acquire_slots(poller, semaphore, 1, label, how, callback, context, pending);
+}
+
+int convene_poller_acquire_slots(convene_poller* poller, convene_semaphore* semaphore, int64_t slots,
+                                 const char* label, const convene_wait_options* how,
+                                 convene_callback* callback, void* context, convene_pending* pending) {
   return begin_wait(poller, how, callback, context, pending, [&](Poller& own, auto done, auto& poll, auto) {
-    return own.acquire(value_of(semaphore), text(label), done, poll);
+    return own.acquire(value_of(semaphore), slots, text(label), done, poll);
   });
 }
 

@@ -1,6 +1,29 @@
 #include "client/c/results.hpp"
 
+#include "client/c/handles.hpp"
+
 namespace convene::c {
+namespace {
+
+struct FailureExtra {
+  std::int64_t time_ns;
+};
+
+struct HolderExtra {
+  const std::int64_t* slots;
+  std::size_t length;
+};
+
+struct StatusExtra {
+  std::int64_t replace_within_ns;
+  convene_failures vacancies;
+};
+
+StatusExtra extra_of(const convene_status* status) {
+  return Storage::extra_of<StatusExtra>(required(status, "the status").name);
+}
+
+}  // namespace
 
 static_assert(CONVENE_KIND_GROUP == static_cast<int>(Kind::wait_group));
 static_assert(CONVENE_KIND_SEMAPHORE == static_cast<int>(Kind::semaphore));
@@ -11,22 +34,25 @@ const char* const* convert(const std::vector<std::string>& names, Storage& stora
 
 convene_failures convert(const std::vector<Failure>& failures, std::int64_t count, Storage& storage) {
   const auto convert_one = [&](const Failure& failure) {
+    const FailureExtra extra{std::chrono::nanoseconds(failure.time.time_since_epoch()).count()};
     return convene_failure{.pid = failure.pid,
                            .lost = failure.lost,
                            .label = storage.keep(failure.label),
                            .reason = storage.keep(failure.reason),
                            .address = storage.keep(failure.address),
-                           .text = storage.keep(to_string(failure))};
+                           .text = storage.keep_with(to_string(failure), extra)};
   };
   return {.items = storage.keep(failures, convert_one), .length = failures.size(), .count = count};
 }
 
 convene_status convert(const Status& status, Storage& storage) {
   const auto convert_holder = [&](const Holder& holder) {
+    const HolderExtra extra{storage.keep(holder.slots, [](std::int64_t slot) { return slot; }),
+                            holder.slots.size()};
     return convene_holder{.pid = holder.pid,
                           .label = storage.keep(holder.label),
                           .address = storage.keep(holder.address),
-                          .text = storage.keep(to_string(holder)),
+                          .text = storage.keep_with(to_string(holder), extra),
                           .tasks = holder.tasks,
                           .since = holder.since.time_since_epoch().count(),
                           .slot = holder.slot,
@@ -38,7 +64,9 @@ convene_status convert(const Status& status, Storage& storage) {
                           .since = waiter.since.time_since_epoch().count(),
                           .fingerprint = waiter.fingerprint};
   };
-  return {.name = storage.keep(status.name),
+  const StatusExtra extra{.replace_within_ns = status.replace_within.count(),
+                          .vacancies = convert(status.vacancies, std::ssize(status.vacancies), storage)};
+  return {.name = storage.keep_with(status.name, extra),
           .kind = static_cast<int>(status.kind),
           .count = status.count,
           .unclaimed = status.unclaimed,
@@ -56,3 +84,29 @@ convene_status convert(const Status& status, Storage& storage) {
 }
 
 }  // namespace convene::c
+
+using namespace convene;
+using namespace convene::c;
+
+int convene_failure_time(const convene_failure* failure, int64_t* time_ns) {
+  return read_into(time_ns, [&] {
+    return Storage::extra_of<FailureExtra>(required(failure, "the failure").text).time_ns;
+  });
+}
+
+int convene_holder_slots(const convene_holder* holder, const int64_t** slots, size_t* length) {
+  return read_into(slots, [&] {
+    std::size_t& count = output(length);
+    const auto extra = Storage::extra_of<HolderExtra>(required(holder, "the holder").text);
+    count = extra.length;
+    return extra.slots;
+  });
+}
+
+int convene_status_replace_within(const convene_status* status, int64_t* replace_within_ns) {
+  return read_into(replace_within_ns, [&] { return extra_of(status).replace_within_ns; });
+}
+
+int convene_status_vacancies(const convene_status* status, convene_failures* vacancies) {
+  return read_into(vacancies, [&] { return extra_of(status).vacancies; });
+}

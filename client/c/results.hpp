@@ -5,10 +5,13 @@
 #include <convene/convene.h>
 
 #include <convene/objects.hpp>
+#include <cstring>
 #include <forward_list>
 #include <memory>
 #include <string>
 #include <vector>
+
+#include "client/c/errors.hpp"
 
 namespace convene::c {
 
@@ -16,6 +19,20 @@ namespace convene::c {
 class Storage {
  public:
   const char* keep(std::string text) { return texts_.emplace_front(std::move(text)).c_str(); }
+
+  /// The same, with `extra` just before the string, where `extra_of` finds it. That lets a struct gain fields
+  /// although C programs index arrays of it.
+  template <class Extra>
+  const char* keep_with(const std::string& text, const Extra& extra) {
+    static_assert(std::is_trivially_copyable_v<Extra>);
+    return keep(std::string(reinterpret_cast<const char*>(&extra), sizeof extra) + text) + sizeof extra;
+  }
+  template <class Extra>
+  static Extra extra_of(const char* text) {
+    Extra extra{};
+    std::memcpy(&extra, &required(text, "the struct's text") - sizeof extra, sizeof extra);
+    return extra;
+  }
 
   /// An array of what `convert` makes of each item. One zeroed element follows, which ends a list of strings.
   template <class Item, class Convert>

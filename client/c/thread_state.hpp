@@ -3,9 +3,8 @@
 #include <convene/convene.h>
 
 #include <cstddef>
-#include <exception>
 #include <new>
-#include <string>
+#include <optional>
 #include <utility>
 
 #include "client/c/results.hpp"
@@ -13,8 +12,7 @@
 namespace convene::c {
 
 struct RecordedError : Owned<convene_error> {
-  std::string reason{};         // For a task that stops because of it.
-  std::exception_ptr source{};  // Set if a poller reported it.
+  std::optional<TaskFailed> report{};  // What it was made from, if that was one.
 };
 
 /// Has no destructor, since a C program may call from an `atexit` handler, which runs after those of

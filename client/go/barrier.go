@@ -58,18 +58,21 @@ func OpenBarrier(ctx context.Context, name string, options ...Option) (*Barrier,
 	})
 }
 
-// Join takes the place that label names, else one without a name. If there is none, it returns ErrNothingToClaim.
+// Join takes the place that label names, else one without a name, also if it awaits a replacement. If there is none,
+// it returns ErrNothingToClaim.
 func (b *Barrier) Join(label string) (*Member, error) {
 	var member *C.convene_member
 	err := b.call(func() C.int { return C.convene_barrier_join((*C.convene_barrier)(b.pointer), textToC(label), &member) })
 	if err != nil {
 		return nil, err
 	}
-	return &Member{barrier: b.name, c: member}, nil
+	m := &Member{barrier: b.name, c: member}
+	m.beginPhase()
+	return m, nil
 }
 
-// A Member is one party of a Barrier. If its process dies, exits or execs, the barrier is broken. One goroutine at a
-// time may use it.
+// A Member is one party of a Barrier. If its process dies, exits or execs, the barrier is broken, unless another
+// joins in its place in the time that ReplaceWithin gives. One goroutine at a time may use it.
 //
 // Only the first call of ArriveAndDrop or Fail counts, so a deferred Fail covers every early return.
 type Member struct {
@@ -77,9 +80,26 @@ type Member struct {
 	busy    sync.Mutex
 	c       *C.convene_member // Nil once it has left.
 	// A phase may complete just as its wait is cancelled. Then the next wait returns it.
-	unreported bool
-	last       uint64 // The phase that completed last.
+	unreported   bool
+	phase        C.uint64_t
+	replacements C.int64_t
 }
+
+func (m *Member) beginPhase() {
+	var phase C.uint64_t
+	var replacements C.int64_t
+	C.convene_member_phase(m.c, &phase)
+	C.convene_member_replacements(m.c, &replacements)
+	m.phase, m.replacements, m.unreported = phase, replacements, false
+}
+
+// Phase is the number of the phase that the next wait is for. A replacement begins with the first that has not
+// completed.
+func (m *Member) Phase() uint64 { return uint64(m.phase) }
+
+// Replacements is how many places had been taken again when the phase before that one completed. All members see the
+// same.
+func (m *Member) Replacements() uint64 { return uint64(m.replacements) }
 
 func (m *Member) alone(use func() error) error {
 	if !m.busy.TryLock() {
@@ -103,34 +123,33 @@ func (m *Member) ArriveAndWait(ctx context.Context) (phase uint64, err error) {
 			return err
 		}
 		if !m.unreported {
-			passed := m.pass(ctx)
-			if passed.err != nil {
-				return passed.err
+			if err := m.pass(ctx); err != nil {
+				return err
 			}
-			m.last, m.unreported = passed.phase, true
+			m.unreported = true
 		}
 		if err := common.Cancelled(ctx, m.barrier); err != nil {
 			return err
 		}
-		phase, m.unreported = m.last, false
+		phase = m.Phase()
+		m.beginPhase()
 		return nil
 	})
 	return phase, err
 }
 
-func (m *Member) pass(ctx context.Context) outcome {
-	var phase C.uint64_t
+func (m *Member) pass(ctx context.Context) error {
 	err := call(func() C.int {
 		return waitBriefly(func(how *C.convene_wait_options) C.int {
-			return C.convene_member_arrive_and_wait(m.c, how, &phase)
+			return C.convene_member_arrive_and_wait(m.c, how, nil)
 		})
 	})
 	if !errors.Is(err, ErrTimedOut) {
-		return outcome{phase: uint64(phase), err: err}
+		return err
 	}
 	return await(ctx, m.barrier, func(w *wait) C.int {
 		return C.convene_poller_arrive_and_wait(w.poller, m.c, w.how, w.callback, nil, w.number)
-	})
+	}).err
 }
 
 // ArriveAndDrop arrives, and leaves without breaking the barrier. Later phases have one party fewer. It does not

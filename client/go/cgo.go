@@ -8,6 +8,7 @@ import "C"
 import (
 	"runtime"
 	"strings"
+	"time"
 	"unsafe"
 
 	"convene/internal/common"
@@ -89,12 +90,26 @@ func stringsFromC(list **C.char, length C.size_t) []string {
 
 func failuresFromC(failures *C.convene_failures) []Failure {
 	return common.Map(unsafe.Slice(failures.items, failures.length), func(f C.convene_failure) Failure {
+		var nanoseconds C.int64_t
+		C.convene_failure_time(&f, &nanoseconds)
 		return Failure{
 			PID:     int(f.pid),
 			Label:   C.GoString(f.label),
 			Reason:  C.GoString(f.reason),
 			Lost:    f.lost != 0,
 			Address: C.GoString(f.address),
+			Time:    timeFromC(nanoseconds),
 		}
 	})
+}
+
+func timeFromC(nanoseconds C.int64_t) time.Time {
+	if nanoseconds == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, int64(nanoseconds))
+}
+
+func slotsFromC(slots []C.int64_t) []int {
+	return common.Map(slots, func(slot C.int64_t) int { return int(slot) })
 }

@@ -6,6 +6,7 @@ import "C"
 import (
 	"context"
 	"errors"
+	"time"
 	"unsafe"
 
 	"convene/internal/common"
@@ -20,6 +21,12 @@ type Command struct {
 	// With UntilReady the task succeeds when the program says that it is ready, and the program runs on. Ending
 	// first, even with 0, is a failure. It says so with NotifyReady, or systemd's READY=1.
 	UntilReady bool
+	// Restarts is how often the program is started again after it has failed, as the same task and after a growing
+	// pause. $CONVENE_ATTEMPT counts from 1.
+	Restarts int
+	// Then, with UntilReady, names a second group in the same directory. The program is a task of that group from the
+	// moment it is ready, so its end is reported there.
+	Then string
 }
 
 // Exec runs a program as a task, and returns its pid. Exit code 0 is success. A program that cannot start is an
@@ -51,6 +58,8 @@ func (g *WaitGroup) Exec(ctx context.Context, command Command) (int, error) {
 		until_ready:       C.int64_t(boolToC(command.UntilReady)),
 		timeout_ns:        C.CONVENE_FOREVER,
 		max_open_files:    C.uint64_t(fileLimitForPrograms()),
+		restarts:          C.int64_t(command.Restarts),
+		then:              memory.string(command.Then),
 	}
 	var forget func()
 	options.cancelled, options.cancelled_argument, forget = askContext(ctx)
@@ -67,6 +76,26 @@ func (g *WaitGroup) Exec(ctx context.Context, command Command) (int, error) {
 		err = common.ContextError(ctx, g.name)
 	}
 	return int(pid), err
+}
+
+// Terminate sends SIGTERM to the programs that this process has started in the group, and SIGKILL to those left after
+// grace. It returns when all are gone. If ctx ends first, they are stopped all the same.
+func (g *WaitGroup) Terminate(ctx context.Context, grace time.Duration) error {
+	if err := common.RequireContext(ctx, g.name); err != nil {
+		return err
+	}
+	if err := g.enter(); err != nil {
+		return err
+	}
+	defer g.leave()
+	gone, err := openGroup("", nil, func(_ *request, place **C.convene_group) C.int {
+		return C.convene_group_begin_terminate(g.c(), C.int64_t(grace), place)
+	})
+	if err != nil {
+		return err
+	}
+	defer gone.Close()
+	return gone.Wait(ctx)
 }
 
 // NotifyReady tells whoever started this program with UntilReady, or systemd, that it is ready. It returns false if

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -234,5 +235,25 @@ func TestAProgramGetsTheLimitOnFilesThatItWouldFromOsExec(t *testing.T) {
 	Equal(t, limit("convene-own"), "400\n")
 	if runtime.Version() >= "go1.21" { // Earlier ones pass on the raised limit.
 		Equal(t, limit("exec-first")+limit("exec-own"), "300\n400\n")
+	}
+}
+
+func TestACrowdSharesOneReportOfABreak(t *testing.T) {
+	const crowd = 1000
+	ctx := Setup(t)
+	barrier := Must(convene.CreateBarrier("step", crowd+1))
+	var results []<-chan error
+	for i := 0; i < crowd; i++ {
+		member := Must(barrier.Join(fmt.Sprint("rank", i)))
+		results = append(results, Async(func() error { return ErrorOf(member.ArriveAndWait(ctx)) }))
+	}
+	Eventually(t, func() bool { time.Sleep(20 * time.Millisecond); return Must(barrier.Status()).Waiters == crowd })
+	Check(Must(barrier.Join("culprit")).Fail("no GPU"))
+	reports := map[*convene.TaskFailedError]bool{}
+	for _, result := range results {
+		reports[Report(t, <-result)] = true
+	}
+	if len(reports) > 10 {
+		t.Fatalf("%d reports were made", len(reports))
 	}
 }

@@ -35,6 +35,11 @@ func TestMain(m *testing.M) {
 			}
 			os.Exit(0)
 		},
+		"once": func() {
+			running := make(chan error)
+			go convene.Once(ctx, "migrate", func(context.Context) error { running <- nil; return <-make(chan error) })
+			<-running
+		},
 		"notify": func() { Must(convene.NotifyReady()) },
 		"panic": func() {
 			Check(Must(convene.OpenWaitGroup(ctx, "group")).Go(ctx, "bug", func(context.Context) error { panic("oops") }))

@@ -52,6 +52,10 @@ func callByName(name string, options []Option, function func(r *request) C.int) 
 }
 
 func statusFromC(s C.convene_status) Status {
+	var replaceWithin C.int64_t
+	var vacancies C.convene_failures
+	C.convene_status_replace_within(&s, &replaceWithin)
+	C.convene_status_vacancies(&s, &vacancies)
 	return Status{
 		Name:         C.GoString(s.name),
 		Kind:         Kind(s.kind),
@@ -66,10 +70,16 @@ func statusFromC(s C.convene_status) Status {
 		Missing:      stringsFromC(s.missing, s.missing_length),
 		Size:         int(s.size),
 		Phase:        uint64(s.phase),
+
+		ReplaceWithin: time.Duration(replaceWithin),
+		Vacancies:     failuresFromC(&vacancies),
 	}
 }
 
 func holderFromC(h C.convene_holder) Holder {
+	var slots *C.int64_t
+	var length C.size_t
+	C.convene_holder_slots(&h, &slots, &length)
 	return Holder{
 		PID:     int(h.pid),
 		Label:   C.GoString(h.label),
@@ -77,6 +87,7 @@ func holderFromC(h C.convene_holder) Holder {
 		Address: C.GoString(h.address),
 		Since:   common.Time(int64(h.since)),
 		Slot:    int(h.slot),
+		Slots:   slotsFromC(unsafe.Slice(slots, length)),
 	}
 }
 

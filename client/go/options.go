@@ -34,6 +34,10 @@ func Linger(d time.Duration) Option { return func(s *common.Settings) { s.Linger
 // AppearTimeout says how long Open waits for a missing name.
 func AppearTimeout(d time.Duration) Option { return func(s *common.Settings) { s.AppearTimeout = d } }
 
+// ReplaceWithin keeps the place of a member of a group or barrier open for that long after it fails or dies, while
+// waits go on. Opening an object that has another time is ErrWrongKind.
+func ReplaceWithin(d time.Duration) Option { return func(s *common.Settings) { s.ReplaceWithin = &d } }
+
 // A WaitOption changes how a wait on a group treats failures.
 type WaitOption = common.WaitOption
 
@@ -67,6 +71,9 @@ func withRequest(name string, kind Kind, options []Option, use func(r *request) 
 	}}
 	if settings.Linger != nil {
 		r.options.linger_ns = C.int64_t(*settings.Linger)
+	}
+	if settings.ReplaceWithin != nil {
+		r.options.replace_within_ns = C.int64_t(*settings.ReplaceWithin)
 	}
 	if len(settings.Members) > 0 {
 		r.members = memory.strings(settings.Members)

@@ -23,7 +23,7 @@ var poller struct {
 	c          *C.convene_poller
 	waits      map[C.convene_pending]*wait
 
-	// One error may end thousands of waits in a dispatch. It keeps its address, and is converted once.
+	// One report may end thousands of waits in a dispatch. It keeps its address, and is converted once.
 	lastInC   *C.convene_error
 	lastError error
 }
@@ -31,7 +31,6 @@ var poller struct {
 // An outcome is how a wait ended, with what it won.
 type outcome struct {
 	err    error
-	phase  uint64
 	task   *C.convene_task
 	permit *C.convene_permit
 	value  unsafe.Pointer
@@ -73,7 +72,7 @@ var onlyTry = quietWaitOptions(0)
 
 //export conveneGoComplete
 func conveneGoComplete(_ unsafe.Pointer, result *C.convene_result) {
-	ended := outcome{phase: uint64(result.phase), task: result.task, permit: result.permit, value: result.value}
+	ended := outcome{task: result.task, permit: result.permit, value: result.value}
 	if result.code != 0 {
 		if last := C.convene_error_last(); last != poller.lastInC {
 			poller.lastInC, poller.lastError = last, lastError()

@@ -30,7 +30,8 @@ func CreateSemaphore(name string, slots int, options ...Option) (*Semaphore, err
 	})
 }
 
-// OpenOrCreateSemaphore makes a semaphore unless it exists. One with another number of slots is ErrWrongKind.
+// OpenOrCreateSemaphore makes a semaphore unless it exists. One that neither has that number of slots nor was made with
+// it is ErrWrongKind.
 func OpenOrCreateSemaphore(name string, slots int, options ...Option) (*Semaphore, error) {
 	return openSemaphore(name, options, func(r *request, place **C.convene_semaphore) C.int {
 		return C.convene_semaphore_open_or_create(r.name, C.int64_t(slots), r.options, place)
@@ -46,55 +47,75 @@ func OpenSemaphore(ctx context.Context, name string, options ...Option) (*Semaph
 	})
 }
 
+// Resize changes the number of slots. No holder is disturbed: after shrinking, nobody enters until there is room.
+func (s *Semaphore) Resize(slots int) error {
+	return s.call(func() C.int { return C.convene_semaphore_resize((*C.convene_semaphore)(s.pointer), C.int64_t(slots)) })
+}
+
 // Acquire waits for a slot, in order of arrival. The label names the holder in statuses.
 func (s *Semaphore) Acquire(ctx context.Context, label string) (*Permit, error) {
-	return permitOf(s.take(ctx, s.acquiring(label)))
+	return s.AcquireN(ctx, 1, label)
+}
+
+// AcquireN takes that many slots, together or not at all. More than the semaphore has is ErrInvalidArgument.
+func (s *Semaphore) AcquireN(ctx context.Context, slots int, label string) (*Permit, error) {
+	return permitOf(s.take(ctx, s.acquiring(slots, label)), slots)
 }
 
 // TryAcquire takes a slot only if one is free that no earlier waiter is owed.
 func (s *Semaphore) TryAcquire(label string) (permit *Permit, ok bool, err error) {
-	permit, err = permitOf(s.tryTake(s.acquiring(label)))
+	return s.TryAcquireN(1, label)
+}
+
+// TryAcquireN is the same for that many slots.
+func (s *Semaphore) TryAcquireN(slots int, label string) (permit *Permit, ok bool, err error) {
+	permit, err = permitOf(s.tryTake(s.acquiring(slots, label)), slots)
 	ok, err = common.Tried(err)
 	return permit, ok, err
 }
 
-func (s *Semaphore) acquiring(label string) taking {
+func (s *Semaphore) acquiring(slots int, label string) taking {
 	semaphore := (*C.convene_semaphore)(s.pointer)
 	return taking{
 		try: func() (outcome, C.int) {
 			var permit *C.convene_permit
-			code := C.convene_semaphore_acquire(semaphore, textToC(label), onlyTry, &permit)
+			code := C.convene_semaphore_acquire_slots(semaphore, C.int64_t(slots), textToC(label), onlyTry, &permit)
 			return outcome{permit: permit}, code
 		},
 		giveBack: func(taken outcome) { C.convene_permit_release(taken.permit) },
 		begin: func(w *wait) C.int {
-			return C.convene_poller_acquire(w.poller, semaphore, textToC(label), w.how, w.callback, nil, w.number)
+			return C.convene_poller_acquire_slots(w.poller, semaphore, C.int64_t(slots), textToC(label),
+				w.how, w.callback, nil, w.number)
 		},
 	}
 }
 
-// A Permit is one slot of a Semaphore. It is given back by Release, or when its process dies, exits or execs.
+// A Permit is one or more slots of a Semaphore. They are given back by Release, or when its process dies, exits or
+// execs.
 type Permit struct {
-	slot  C.int64_t
+	slots []C.int64_t
 	token C.uint64_t
 	mutex sync.Mutex
 	c     *C.convene_permit // Nil once it has been released.
 }
 
-func permitOf(taken outcome) (*Permit, error) {
+func permitOf(taken outcome, slots int) (*Permit, error) {
 	if taken.err != nil {
 		return nil, taken.err
 	}
-	p := &Permit{c: taken.permit}
-	C.convene_permit_slot(p.c, &p.slot)
+	p := &Permit{c: taken.permit, slots: make([]C.int64_t, slots)}
+	C.convene_permit_slots(p.c, &p.slots[0], C.size_t(slots))
 	C.convene_permit_token(p.c, &p.token)
 	return p, nil
 }
 
-// Slot is from 0 to one less than the semaphore's slots. No two holders have the same.
-func (p *Permit) Slot() int { return int(p.slot) }
+// Slots are in rising order, from 0 to one less than the semaphore's slots. No two holders have the same.
+func (p *Permit) Slots() []int { return slotsFromC(p.slots) }
 
-// Token is greater than that of every earlier permit of this semaphore, for fencing.
+// Slot is the first of those.
+func (p *Permit) Slot() int { return int(p.slots[0]) }
+
+// Token is greater than that of every earlier permit under this name, for fencing.
 func (p *Permit) Token() uint64 { return uint64(p.token) }
 
 // Check returns ErrRemoved if the semaphore has been, since the permit then keeps nobody out.
@@ -107,7 +128,7 @@ func (p *Permit) Check() error {
 	return call(func() C.int { return C.convene_permit_check(p.c) })
 }
 
-// Release gives the slot back. Later calls do nothing.
+// Release gives the slots back. Later calls do nothing.
 func (p *Permit) Release() error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

@@ -98,13 +98,18 @@ func (g *WaitGroup) Expect(member string) error {
 	return g.call(func() C.int { return C.convene_group_expect(g.c(), name) })
 }
 
+// Resize changes the limit of a group that was made with one. After shrinking, no task begins until there is room.
+func (g *WaitGroup) Resize(limit int) error {
+	return g.call(func() C.int { return C.convene_group_resize(g.c(), C.int64_t(limit)) })
+}
+
 // Start adds one unit, as a task of this process. The label names it in reports.
 func (g *WaitGroup) Start(ctx context.Context, label string) (*Task, error) {
 	return taskOf(g.take(ctx, g.starting(label)))
 }
 
 // Claim takes over the member of that name, or else one added unit, as a task of this process. If there is neither,
-// it returns ErrNothingToClaim.
+// it returns ErrNothingToClaim. If that member has failed or died, this is a retry, and withdraws its failure.
 func (g *WaitGroup) Claim(ctx context.Context, label string) (*Task, error) {
 	return taskOf(g.take(ctx, g.claiming(label)))
 }

@@ -32,7 +32,7 @@ func TestAWaitSaysWhoWasKilledAndWhoNeverCame(t *testing.T) {
 	Kill(worker)
 	failed := Report(t, <-waited)
 	Await(t, watched.Done())
-	lost := convene.Failure{PID: worker.Process.Pid, Label: "db", Lost: true, Reason: failed.Failures[0].Reason}
+	lost := convene.Failure{PID: worker.Process.Pid, Label: "db", Lost: true, Reason: failed.Failures[0].Reason, Time: failed.Failures[0].Time}
 	Equal(t, *failed, convene.TaskFailedError{
 		Message: failed.Message, Failures: []convene.Failure{lost}, FailureCount: 1, Unclaimed: 1, Missing: []string{"cache"},
 	})
@@ -118,7 +118,8 @@ func TestAPanicFailsItsTaskAndEndsTheProcess(t *testing.T) {
 	worker.Env = append(os.Environ(), "CONVENE_TEST_ROLE=panic")
 	Start(t, worker)
 	Equal(t, fmt.Sprint(worker.Wait()), "exit status 2")
-	Equal(t, Report(t, group.Wait(ctx)).Failures, []convene.Failure{{PID: worker.Process.Pid, Label: "bug", Reason: "panic: oops"}})
+	failures := Report(t, group.Wait(ctx)).Failures
+	Equal(t, failures, []convene.Failure{{PID: worker.Process.Pid, Label: "bug", Reason: "panic: oops", Time: failures[0].Time}})
 }
 
 func TestExecRunsProgramsAsTasks(t *testing.T) {

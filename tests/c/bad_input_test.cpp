@@ -48,6 +48,9 @@ TEST_F(CBadInput, EveryCallRefusesANullHandleAndOneOfAnotherType) {
                   convene_member_phase, convene_member_arrive_and_drop, convene_member_fail,
                   convene_semaphore_slots, convene_semaphore_acquire, convene_permit_release,
                   convene_permit_slot, convene_permit_token, convene_permit_check);
+  expect_refusals(convene_group_resize, convene_group_terminate, convene_group_begin_terminate,
+                  convene_member_replacements, convene_semaphore_resize, convene_semaphore_acquire_slots,
+                  convene_permit_slots, convene_poller_acquire_slots);
   expect_refusals(convene_mutex_lock, convene_mutex_unlock, convene_mutex_repair, convene_shared_lock,
                   convene_shared_commit, convene_shared_rollback, convene_cond_signal, convene_cond_broadcast,
                   convene_cond_waiters);

@@ -163,6 +163,33 @@ TEST_P(UpgradeFromTwo, EachGetsTheSlotOfTheOthersDeadHolder) {
   EXPECT_EQ(behind.wait(), 0);
 }
 
+TEST_P(Upgrade, WhatCarriesOnOrWasResizedIsIncompatibleToTheOldProgramWhichLeavesItAlone) {
+  const auto replaceable = WaitGroup::create("replaceable", {"db"}, {.replace_within = 1h});
+  const auto barrier = Barrier::create("barrier", 2, {.replace_within = 1h});
+  once("once", [] {});
+  const auto retried = WaitGroup::create("retried", {"db"});
+  retried.claim("db").fail("no disk");
+  const Task retry = retried.claim("db");
+  const auto several = Semaphore::create("several", 2);
+  const Permit both = several.acquire(2);
+  const auto resized = Semaphore::create("resized", 2);
+  resized.resize(3);
+  const auto pool = WaitGroup::create("pool", 0, {.limit = 2});
+  pool.resize(1);
+  expect_all_incompatible_and_left_alone();
+}
+
+TEST_P(UpgradeFromTwo, AnOldWaiterThatWasAlreadyThereGetsNoSlotThatIsHeld) {
+  const auto gpus = Semaphore::create("gpus", 2);
+  Permit first = gpus.acquire();
+  Permit second = gpus.acquire();
+  Program other(peer({"acquire", "gpus", "stay"}));
+  ASSERT_TRUE(eventually([&] { return gpus.status().waiters == 1; }));
+  gpus.resize(1);
+  second.release();
+  EXPECT_FALSE(eventually([&] { return other.out().ends_with("ok\n"); }, a_while)) << other.out();
+}
+
 TEST_P(UpgradeFromOne, WhatIsNewIsIncompatibleToTheOldProgramWhichLeavesItAlone) {
   const auto members = WaitGroup::create("members", {"db", "web"});
   const auto limited = WaitGroup::create("limited", 0, {.limit = 2});

@@ -37,9 +37,10 @@ type Failure struct {
 	PID     int // As the process saw itself. 0 for a remote worker.
 	Label   string
 	Reason  string
-	Lost    bool   // The worker died or its lease ran out; it did not call Fail.
-	Address string // Where a remote worker called from.
-	Err     error  // What the function returned, if Go ran it on the handle that reports this. Else nil.
+	Lost    bool      // The worker died or its lease ran out; it did not call Fail.
+	Address string    // Where a remote worker called from.
+	Time    time.Time // When it was recorded. Zero where unknown.
+	Err     error     // What the function returned, if Go ran it on the handle that reports this. Else nil.
 }
 
 // String returns one line that is safe for a terminal, such as `"gzip" (pid 41) was lost: killed by SIGKILL`.
@@ -62,7 +63,8 @@ type Holder struct {
 	Tasks   int
 	Address string
 	Since   time.Time // Zero where unknown.
-	Slot    int       // A permit's slot. -1 for every other holder.
+	Slot    int       // A permit's first slot. -1 for every other holder.
+	Slots   []int     // All of a permit's slots, in rising order.
 }
 
 // String returns one line that is safe for a terminal, such as `"gzip" (pid 41)`.
@@ -73,6 +75,7 @@ type Waiter struct {
 	PID    int
 	Since  time.Time // Zero where unknown.
 	Daemon bool      // The process is a daemon, which waits for one or more remote callers.
+	Label  string    // Of the task, permit or member that it waits for or as.
 }
 
 // A Status is one look at an object of any kind. The lists may lag the counts while others are at work.
@@ -90,6 +93,9 @@ type Status struct {
 	Missing      []string // Expected members that have not come, and those that a barrier's phase waits for.
 	Size         int      // A group's limit, a semaphore's slots or a barrier's first parties. Else 0.
 	Phase        uint64   // How many phases of a barrier have completed.
+
+	ReplaceWithin time.Duration // How long the place of a member that failed or died stays open.
+	Vacancies     []Failure     // The failures whose places are open. They are not yet on record.
 }
 
 func describeWorker(label string, pid int, address string) string {

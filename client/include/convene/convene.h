@@ -133,9 +133,12 @@ typedef struct convene_options {
   /// For a group: how many tasks may run at once, up to 16,384. Opening a group that has another limit is
   /// CONVENE_E_WRONG_KIND. 0 makes a group without a limit, and opens any.
   int64_t limit;
+  /// For a group or a barrier: how long the place of a member that failed or died stays open, while waits go
+  /// on. Opening an object that has another time is CONVENE_E_WRONG_KIND. 0 makes none, and opens any.
+  int64_t replace_within_ns;
 } convene_options;
 #define CONVENE_OPTIONS_INIT \
-  { sizeof(convene_options), NULL, CONVENE_DEFAULT_LINGER, 0, 0 }
+  { sizeof(convene_options), NULL, CONVENE_DEFAULT_LINGER, 0, 0, 0 }
 
 /// For a language whose cancellation cannot request a stop at the moment that it happens. It is asked just
 /// before a wait would succeed. If it returns other than 0, the wait takes nothing and is
@@ -188,9 +191,15 @@ typedef struct convene_exec_options {
   uintptr_t cancelled_argument;
   /// The program's soft limit on open files. 0 passes on this process's.
   uint64_t max_open_files;
+  /// How often the program is started again after it has failed, as the same task and after a growing pause.
+  /// $CONVENE_ATTEMPT counts from 1.
+  int64_t restarts;
+  /// With `until_ready`, the name of a second group in the same directory. The program is a task of that
+  /// group from the moment it is ready, so its end is reported there.
+  const char* then;
 } convene_exec_options;
 #define CONVENE_EXEC_OPTIONS_INIT \
-  { sizeof(convene_exec_options), NULL, NULL, NULL, NULL, 0, CONVENE_FOREVER, NULL, 0, 0 }
+  { sizeof(convene_exec_options), NULL, NULL, NULL, NULL, 0, CONVENE_FOREVER, NULL, 0, 0, 0, NULL }
 
 /// Lets one thread end the waits of others. Free it with `convene_stop_close`.
 int convene_stop_create(convene_stop** stop);
@@ -217,7 +226,7 @@ typedef struct convene_holder {
   const char* text;  ///< Who it is on one line, safe for a terminal or log.
   int64_t tasks;
   int64_t since;  ///< In seconds since 1970. 0 where unknown.
-  int64_t slot;   ///< A permit's slot. -1 for every other holder.
+  int64_t slot;   ///< A permit's first slot. -1 for every other holder.
   /// Tells whether `pid` means this holder where you are: its /proc/PID/maps, or for `exec` its parent's, has
   /// a mapping with this file offset. 0 for a remote worker.
   uint64_t fingerprint;
@@ -264,6 +273,18 @@ typedef struct convene_listing {
   size_t unusable_length;
 } convene_listing;
 
+/// These read what the structs above have no room for. Each takes a struct that this library handed out, or a
+/// copy of it, and its result lasts as long as that struct's strings.
+///
+/// When it was noticed, in nanoseconds since 1970. 0 where unknown.
+int convene_failure_time(const convene_failure* failure, int64_t* time_ns);
+/// All of a permit's slots, in rising order.
+int convene_holder_slots(const convene_holder* holder, const int64_t** slots, size_t* length);
+/// As in the options, or 0.
+int convene_status_replace_within(const convene_status* status, int64_t* replace_within_ns);
+/// The members that failed or died and may still be replaced. They do not count as failures yet.
+int convene_status_vacancies(const convene_status* status, convene_failures* vacancies);
+
 /// `object` is a group, barrier, semaphore, mutex, shared value or cond. The name lasts until it is closed.
 int convene_object_name(const void* object, const char** name);
 /// Free the result of either with `convene_status_free`. Looking does not prolong an object's life.
@@ -307,12 +328,15 @@ int convene_group_add(convene_group* group, int64_t delta);
 int convene_group_done(convene_group* group);
 /// Adds one member.
 int convene_group_expect(convene_group* group, const char* member);
+/// Changes the limit of a group that was made with one. After shrinking, no task begins until there is room.
+int convene_group_resize(convene_group* group, int64_t limit);
 
 /// A task is one unit that this process owns. If the process dies, exits or execs first, the task is lost:
 /// counted off and recorded as a failure. Free it with `convene_task_done` or `convene_task_fail`.
 ///
-/// `start` adds the unit. `claim` takes over the member of that name or else one added unit. On a group with
-/// a limit both first wait for room, in order of arrival, and the `_with` forms can bound that wait.
+/// `start` adds the unit. `claim` takes over the member of that name or else one added unit. If that member
+/// has failed or died, this is a retry, and withdraws its failure. On a group with a limit both first wait
+/// for room, in order of arrival, and the `_with` forms can bound that wait.
 int convene_group_start(convene_group* group, const char* label, convene_task** task);
 int convene_group_claim(convene_group* group, const char* label, convene_task** task);
 int convene_group_start_with(convene_group* group, const char* label, const convene_wait_options* how,
@@ -351,6 +375,20 @@ int convene_group_exec(convene_group* group, const char* const* command, const c
 /// Tells whoever started this program with `until_ready`, or systemd, that it is ready. `heard` may be NULL,
 /// and is 0 if nobody listens.
 int convene_notify_ready(int* heard);
+/// Sends SIGTERM to the programs and children that this process has started in the group, and SIGKILL to
+/// those left after `grace_ns`. Returns when all are gone. If the wait ends first, they are stopped all the
+/// same.
+int convene_group_terminate(convene_group* group, int64_t grace_ns, const convene_wait_options* how);
+/// The same without the wait. `gone` gets a new group whose count is zero when all are gone, for a poller.
+/// Free it with `convene_group_close`.
+int convene_group_begin_terminate(convene_group* group, int64_t grace_ns, convene_group** gone);
+
+/// Returns when `work` has succeeded once under this name, in any process. Other callers wait meanwhile. If
+/// it fails, this caller gets CONVENE_E_TASK_FAILED with the reason. After that or a death, the next caller
+/// runs it. The success is kept until the name is removed. `ran` may be NULL, and gets whether it succeeded
+/// in this call.
+int convene_once(const char* name, convene_work* work, void* context, const convene_options* options,
+                 const convene_wait_options* how, int* ran);
 
 /// Blocks until the count is zero, even if the group is reused at once. With a failure on record it is
 /// CONVENE_E_TASK_FAILED then; or sooner, if only unclaimed units are left and no task has run for 2 s.
@@ -380,8 +418,9 @@ int convene_barrier_close(convene_barrier* barrier);
 int convene_barrier_parties(convene_barrier* barrier, int64_t* parties);
 
 /// Takes the place that `label` names, else one without a name. If this process dies, exits or execs while it
-/// is a member, the barrier is broken. One thread at a time may use the member. Free it with
-/// `convene_member_arrive_and_drop` or `convene_member_fail`.
+/// is a member, the barrier is broken, unless another joins in its place within `replace_within_ns`. One
+/// thread at a time may use the member. Free it with `convene_member_arrive_and_drop` or
+/// `convene_member_fail`.
 int convene_barrier_join(convene_barrier* barrier, const char* label, convene_member** member);
 
 /// Blocks until every party has joined and arrived. All that members wrote before arriving is then visible.
@@ -389,8 +428,11 @@ int convene_barrier_join(convene_barrier* barrier, const char* label, convene_me
 /// phase that completed is a success for all. After a timeout or a stop request the arrival stands, and
 /// calling again waits for the same phase.
 int convene_member_arrive_and_wait(convene_member* member, const convene_wait_options* how, uint64_t* phase);
-/// The number of the phase that the next wait is for.
+/// The number of the phase that the next wait is for. A replacement begins with the first that has not
+/// completed.
 int convene_member_phase(convene_member* member, uint64_t* phase);
+/// How many places had been taken again when the phase before that one completed. All members see the same.
+int convene_member_replacements(convene_member* member, int64_t* replacements);
 /// Both leave without blocking, and free the member even if they return an error. The first arrives, and
 /// later phases have one party fewer. The second breaks the barrier.
 int convene_member_arrive_and_drop(convene_member* member);
@@ -398,8 +440,8 @@ int convene_member_fail(convene_member* member, const char* reason);
 
 // ---- Semaphore ----
 
-/// `slots` is from 1 to 16,384, and opening a semaphore with another number is CONVENE_E_WRONG_KIND. Free the
-/// handle with `convene_semaphore_close`.
+/// `slots` is from 1 to 16,384, and opening a semaphore is CONVENE_E_WRONG_KIND unless it has that number, or
+/// was made with it. Free the handle with `convene_semaphore_close`.
 int convene_semaphore_create(const char* name, int64_t slots, const convene_options* options,
                              convene_semaphore** semaphore);
 int convene_semaphore_open_or_create(const char* name, int64_t slots, const convene_options* options,
@@ -408,15 +450,24 @@ int convene_semaphore_open(const char* name, const convene_options* options, con
 /// Its permits go on.
 int convene_semaphore_close(convene_semaphore* semaphore);
 int convene_semaphore_slots(convene_semaphore* semaphore, int64_t* slots);
+/// Changes that number. No holder is disturbed: after shrinking, nobody enters until there is room.
+int convene_semaphore_resize(convene_semaphore* semaphore, int64_t slots);
 
 /// Waits for a slot, in order of arrival. It is given back when this process dies, exits or execs, or by
 /// `convene_permit_release`, which frees the permit.
 int convene_semaphore_acquire(convene_semaphore* semaphore, const char* label,
                               const convene_wait_options* how, convene_permit** permit);
+/// The same for several slots, together or not at all. More than the semaphore has is
+/// CONVENE_E_INVALID_ARGUMENT.
+int convene_semaphore_acquire_slots(convene_semaphore* semaphore, int64_t slots, const char* label,
+                                    const convene_wait_options* how, convene_permit** permit);
 int convene_permit_release(convene_permit* permit);
 /// From 0 to one less than the semaphore's slots. No two holders have the same.
 int convene_permit_slot(convene_permit* permit, int64_t* slot);
-/// Greater than that of every earlier permit of this semaphore, for fencing.
+/// Copies all its slots, in rising order, of which that is the first. `length` must be the number that was
+/// acquired.
+int convene_permit_slots(convene_permit* permit, int64_t* slots, size_t length);
+/// Greater than that of every earlier permit under this name, for fencing.
 int convene_permit_token(convene_permit* permit, uint64_t* token);
 /// CONVENE_E_REMOVED if the semaphore has been, since the permit then keeps nobody out.
 int convene_permit_check(convene_permit* permit);
@@ -550,6 +601,9 @@ int convene_poller_claim(convene_poller* poller, convene_group* group, const cha
 int convene_poller_acquire(convene_poller* poller, convene_semaphore* semaphore, const char* label,
                            const convene_wait_options* how, convene_callback* callback, void* context,
                            convene_pending* pending);
+int convene_poller_acquire_slots(convene_poller* poller, convene_semaphore* semaphore, int64_t slots,
+                                 const char* label, const convene_wait_options* how,
+                                 convene_callback* callback, void* context, convene_pending* pending);
 /// Arrives at once, and the arrival stands whatever becomes of the wait. Until the wait is over, other calls
 /// on the member are CONVENE_E_INVALID_ARGUMENT, and do not free it.
 int convene_poller_arrive_and_wait(convene_poller* poller, convene_member* member,

@@ -14,6 +14,7 @@ type Settings struct {
 	Limit         *int
 	Linger        *time.Duration
 	AppearTimeout time.Duration
+	ReplaceWithin *time.Duration
 }
 
 // An Option changes the Settings.
@@ -29,9 +30,11 @@ func Apply(name string, kind report.Kind, options []Option) (Settings, error) {
 		problem = "only a WaitGroup has a count or a limit; leave that option out"
 	case kind != report.KindWaitGroup && kind != report.KindBarrier && len(s.Members) > 0:
 		problem = "only a WaitGroup or a Barrier has members; leave that option out"
+	case kind != report.KindWaitGroup && kind != report.KindBarrier && s.ReplaceWithin != nil:
+		problem = "only a WaitGroup or a Barrier has members to replace; leave that option out"
 	case s.Limit != nil && *s.Limit < 1:
 		problem = "the limit is less than 1; leave that option out for no limit"
-	case s.AppearTimeout < 0 || s.Linger != nil && *s.Linger < 0:
+	case s.AppearTimeout < 0 || s.Linger != nil && *s.Linger < 0 || s.ReplaceWithin != nil && *s.ReplaceWithin < 0:
 		problem = "a duration is negative; give zero or more, or Forever"
 	default:
 		return s, nil
@@ -54,6 +57,19 @@ func (s Settings) CheckParties(name string, parties int) error {
 	}
 	return Errorf(report.ErrInvalidArgument, name, "%d parties cannot have %d names; name all of them, or none",
 		parties, len(s.Members))
+}
+
+// OnceMember is the only member of the group behind Once. Whoever claims it runs the function.
+const OnceMember = "once"
+
+// OnceOptions returns the options of that group, which is the same in every language. The caller's may change its
+// directory and linger.
+func OnceOptions(given []Option) []Option {
+	limit, forever := 1, report.Forever
+	options := append([]Option{func(s *Settings) { s.Linger = &forever }}, given...)
+	return append(options, func(s *Settings) {
+		s.Count, s.Members, s.Limit, s.ReplaceWithin = 0, []string{OnceMember}, &limit, &forever
+	})
 }
 
 // WaitSettings is what the options of a wait on a group come to.
