@@ -184,6 +184,15 @@ def objects() -> Iterator[Scenario]:
             api.WaitGroup.open("none", appear_timeout=1e-4)
         api.remove("brief")
 
+    def run_once() -> None:
+        api.once("setup", int)
+        api.remove("setup")
+
+    def is_free() -> bool:
+        api.once("setup", int, timeout=0 if api is convene else PATIENCE)
+        return bool(api.status("setup").count == 0)
+
+    yield "once", run_once, is_free
     yield "opening", use, lambda: api.WaitGroup.open_or_create("brief").wait_for(0)
 
 

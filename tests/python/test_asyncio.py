@@ -3,6 +3,8 @@
 import asyncio
 import ctypes
 import os
+import random
+import tracemalloc
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -123,20 +125,20 @@ def test_a_cancellation_that_crosses_a_grant_loses_nothing(turns: int) -> None:
 @pytest.mark.parametrize("turns", range(5))
 @pytest.mark.parametrize("by_timeout", [False, True])
 def test_such_a_cancellation_is_neither_lost_nor_repeated(turns: int, by_timeout: bool) -> None:
-    gpus = convene.Semaphore.create()
+    wg = convene.WaitGroup.create(limit=1)
     timeouts: list[asyncio.Timeout] = []
 
     async def take() -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as timeout:
                 timeouts.append(timeout)
-                (await gpus.acquire_async()).release()
+                (await wg.start_async()).done()
         await asyncio.sleep(0.01 if by_timeout else PATIENCE)
 
     async def test() -> None:
-        with gpus.acquire():
+        with wg.start():
             taker = asyncio.create_task(take())
-            await eventually_async(lambda: gpus.status().waiters)
+            await eventually_async(lambda: wg.status().waiters)
         for _ in range(turns):
             await asyncio.sleep(0)
         if by_timeout:
@@ -147,7 +149,64 @@ def test_such_a_cancellation_is_neither_lost_nor_repeated(turns: int, by_timeout
             await cancel(taker)
 
     run(test())
-    assert gpus.status().count == 0
+    wg.wait(0)
+
+
+@pytest.mark.parametrize("turns", range(5))
+@pytest.mark.parametrize("library", ["asyncio", "convene"])
+def test_a_task_that_only_acquires_takes_nothing_if_it_is_cancelled(turns: int, library: str) -> None:
+    async def test() -> None:
+        semaphore: Any = asyncio.Semaphore() if library == "asyncio" else convene.Semaphore.create()
+        lock: Any = asyncio.Lock() if library == "asyncio" else convene.Mutex.create()
+        calls = ("acquire", "acquire") if library == "asyncio" else ("acquire_async", "lock_async")
+        for held, call in zip((semaphore, lock), calls, strict=True):
+            async with held:
+                taker = asyncio.create_task(getattr(held, call)())
+                await asyncio.sleep(0.01)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            if taker.cancel():
+                await asyncio.wait([taker])
+                async with held:
+                    assert taker.cancelled()
+
+    run(test())
+
+
+def test_a_storm_of_cancellations(api: Any) -> None:
+    gpus, wg = api.Semaphore.create(slots=3), api.WaitGroup.create(limit=2)
+    mutex, cond, pair = (
+        convene.Mutex.create(),
+        convene.Cond.create(),
+        convene.Shared.create("", ctypes.c_int * 2),
+    )
+    moments = random.Random(1)
+
+    async def work() -> None:
+        async with await gpus.acquire_async(slots=moments.randint(1, 2)), await wg.start_async():
+            async with mutex:
+                with suppress(TimeoutError):
+                    await cond.wait_async(mutex, timeout=0.001)
+            async with await pair.lock_async() as guard:
+                guard.value[0] += 1
+                cond.signal()
+                await asyncio.sleep(0)
+                guard.value[1] += 1
+
+    async def test() -> None:
+        for _ in range(40):
+            workers = [asyncio.create_task(work()) for _ in range(6)]
+            for worker in moments.choices(workers, k=5):
+                for _ in range(moments.randrange(8)):
+                    await asyncio.sleep(moments.choice([0, 0, 0, 0.001]))
+                worker.cancel()
+            for outcome in await asyncio.gather(*workers, return_exceptions=True):
+                assert outcome is None or isinstance(outcome, asyncio.CancelledError)
+            await eventually_async(lambda: gpus.status().count == wg.status().count == 0)
+            async with mutex, await pair.lock_async(0) as guard:
+                assert (guard.value[0], cond.waiters()) == (guard.value[1], 0)
+
+    run(test())
 
 
 @pytest.mark.parametrize("semaphore", ["asyncio.Semaphore(1)", "api.Semaphore.create()"])
@@ -168,6 +227,25 @@ def test_a_task_may_run_a_nested_loop(launch: Launch, semaphore: str) -> None:
         asyncio.run(three(slot, lambda: asyncio.run(three(inner, lambda: print(end="x")))))
     """
     assert launch(code).finish() == "x" * 9
+
+
+def test_the_waits_of_a_crowd_share_one_report() -> None:
+    async def memory_to_report(parties: int) -> int:
+        step = convene.Barrier.create(members=[f"rank{i}" for i in range(parties)])
+        culprit, *others = (step.join(f"rank{i}") for i in range(parties // 2))
+        waits = asyncio.gather(*(me.arrive_and_wait_async() for me in others), return_exceptions=True)
+        await asyncio.sleep(0)
+        tracemalloc.start()
+        culprit.fail("why")
+        reports: list[Any] = await waits
+        memory = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        reports[0].missing.clear()
+        assert "rank0" not in reports[1].missing
+        assert f"rank{parties - 1}" in reports[1].missing
+        return memory
+
+    assert asyncio.run(memory_to_report(2000)) < 15 * asyncio.run(memory_to_report(200))
 
 
 @pytest.mark.parametrize("in_own_task", [False, True])

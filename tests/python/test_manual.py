@@ -1,6 +1,7 @@
 """The manual's examples run, and the package describes itself."""
 
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 import pytest
 
 import convene
-from support import PATIENCE
+from support import PATIENCE, Daemon
 
 # Blocks fenced as py are only shown.
 EXAMPLES = re.findall(
@@ -20,9 +21,22 @@ EXAMPLES = re.findall(
 )
 
 
+def run_twice(example: str, place: Path) -> None:
+    """Run it as a cell of a notebook is run again, with the variables of the first run alive."""
+    (place / "example.py").write_text(2 * example)
+    (place / "server.py").write_text("import convene, time; convene.notify_ready(); time.sleep(600)")
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run([sys.executable, "example.py"], cwd=place, env=environment, check=True, timeout=PATIENCE)
+
+
 @pytest.mark.parametrize("number", range(len(EXAMPLES)))
 def test_an_example_runs(number: int, tmp_path: Path) -> None:
-    (tmp_path / "example.py").write_text(EXAMPLES[number])
+    run_twice(EXAMPLES[number], tmp_path)
+
+
+def test_the_pool_example_runs_with_a_remote_group(daemon: Daemon, tmp_path: Path) -> None:
+    [example] = (each for each in EXAMPLES if "Pool(" in each)
+    (tmp_path / "example.py").write_text(example.replace("convene.WaitGroup", "convene.remote.WaitGroup"))
     subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True, timeout=PATIENCE)
 
 

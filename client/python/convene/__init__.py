@@ -50,6 +50,7 @@ from convene._errors import (
 from convene._local import collect_garbage, notify_ready, remove, status
 from convene._local import list_objects as _list_objects
 from convene._mutex import Mutex
+from convene._once import once, once_async
 from convene._semaphore import Permit, Semaphore
 from convene._shared import Guard, Shared
 from convene._status import Failure, Holder, Kind, Status, Waiter
@@ -98,6 +99,8 @@ __all__ = [
     "WrongKind",
     "collect_garbage",
     "notify_ready",
+    "once",
+    "once_async",
     "remove",
     "status",
 ]

@@ -28,13 +28,14 @@ def _poller_of(loop: asyncio.AbstractEventLoop) -> _core.Poller:
 class AsyncioWait(PendingWait):
     """A wait of the running loop's Poller."""
 
-    _wakeup: _Wakeup | None = None
+    _wakeup: asyncio.Future[None] | None = None
 
     async def pause(self, seconds: float | None = None) -> None:
         if self.over:
             return
-        self._wakeup = _Wakeup(self)
-        timer = None if seconds is None else self._wakeup.get_loop().call_later(seconds, self._wake)
+        loop = asyncio.get_running_loop()
+        self._wakeup = _Wakeup(self) if self.irreversible else loop.create_future()
+        timer = None if seconds is None else loop.call_later(seconds, self._wake)
         try:
             await self._wakeup
         finally:
@@ -51,10 +52,10 @@ class AsyncioWait(PendingWait):
 
 
 class _Wakeup(asyncio.Future[None]):
-    """Wakes its task one turn of the loop after the wait is over.
+    """Wakes its waiter one turn of the loop after the wait is over.
 
-    A cancellation in between would lose the lock, permit or task that the wait has taken. So it is put off
-    until the task has run, as if it had come a moment later.
+    A cancellation in between would lose the task that the wait has taken. So it is put off
+    until the waiter has run, as if it had come a moment later.
     """
 
     def __init__(self, wait: PendingWait) -> None:

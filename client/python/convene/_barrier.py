@@ -18,6 +18,10 @@ class Member(_api.Member):
     _handle: Barrier
     _held: _core.Member
 
+    @property
+    def replacements(self) -> int:
+        return self._held.replacements
+
     def _arrive(self, timeout: Duration | None, quiet: bool) -> bool:
         return self._held.arrive_and_wait(self._handle, self._phase, timeout, quiet)
 
@@ -46,11 +50,16 @@ class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
         parties: int | Iterable[str] = 0,
         *,
         members: Iterable[str] = (),
+        replace_within: Duration | None = None,
         linger: Duration | None = None,
         directory: Path | None = None,
     ) -> Self:
-        """Make a barrier for a number of `parties`, or for `members` by name."""
-        return cls._make(CREATE, name, directory, *parties_and_members(name, parties, members), linger=linger)
+        """Make a barrier for a number of `parties`, or for `members` by name.
+
+        With `replace_within`, the place of a member that fails or dies stays open for so long.
+        """
+        first = parties_and_members(name, parties, members)
+        return cls._make(CREATE, name, directory, *first, linger=linger, replace_within=replace_within)
 
     @classmethod
     def open_or_create(
@@ -59,19 +68,26 @@ class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
         parties: int | Iterable[str] = 0,
         *,
         members: Iterable[str] = (),
+        replace_within: Duration | None = None,
         linger: Duration | None = None,
         directory: Path | None = None,
     ) -> Self:
         """Open the barrier, or make it as `create` does. One of another size is WrongKind."""
         first = parties_and_members(name, parties, members)
-        return cls._make(OPEN_OR_CREATE, name, directory, *first, linger=linger)
+        return cls._make(
+            OPEN_OR_CREATE, name, directory, *first, linger=linger, replace_within=replace_within
+        )
 
     @classmethod
     def open(cls, name: str, *, appear_timeout: Duration | None = 0, directory: Path | None = None) -> Self:
         """Open a barrier of any size, or raise NotFound after `appear_timeout`."""
         return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0, []))
 
-    def join(self, label: str = "") -> Member:
+    def join(self, label: str = "", *, timeout: Duration | None = None) -> Member:
+        seconds(timeout)
         member = _core.wrap(Member, self, label, self._take_place(label))
         member._phase = member._held.phase  # With no call, no signal handler can run before the return.
         return member
+
+    async def join_async(self, label: str = "", *, timeout: Duration | None = None) -> Member:
+        return self.join(label, timeout=timeout)

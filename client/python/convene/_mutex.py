@@ -12,7 +12,7 @@ from convene._api import Duration
 from convene._blocking import is_under_gevent
 from convene._core import Poller, seconds
 from convene._errors import OwnerDied
-from convene._polling import PendingWait, poll
+from convene._polling import PendingWait, asyncio_wait
 
 
 async def lock_async(
@@ -20,8 +20,16 @@ async def lock_async(
 ) -> None:
     """Take either kind of lock in an event loop."""
     patience = seconds(timeout)
-    if not lock._acquire(0):
-        await poll(Poller.lock, lock, patience, kind=kind)
+    if lock._acquire(0):
+        return
+    with (kind or asyncio_wait())(Poller.lock, lock, patience) as wait:
+        try:
+            await wait.pause()
+        except BaseException:
+            if wait.has_succeeded():
+                lock.unlock()
+            raise
+        wait.result()
 
 
 class Mutex(_core.Mutex, _local.PlainHandle):

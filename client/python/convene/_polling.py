@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Self
 
 from convene import _core
@@ -12,6 +13,8 @@ from convene import _core
 class PendingWait:
     """Is begun with a method of Poller. The end of its `with` block cancels it."""
 
+    irreversible = False
+    """What it takes cannot be given back, so a cancellation must not overtake its success."""
     over = False
     error: BaseException | None = None
     _result: Any = None
@@ -55,6 +58,7 @@ class PendingWait:
     def _wake(self) -> None: ...
 
 
+@cache
 def asyncio_wait() -> type[PendingWait]:
     """Give the class for asyncio, which takes longer to import than all the rest."""
     from convene._asyncio import AsyncioWait
@@ -62,10 +66,9 @@ def asyncio_wait() -> type[PendingWait]:
     return AsyncioWait
 
 
-async def poll(
-    begin: Callable[..., _core.Pending], *args: object, kind: type[PendingWait] | None = None
-) -> Any:
-    """Begin a wait, under asyncio by default, and await its result."""
-    with (kind or asyncio_wait())(begin, *args) as wait:
+async def poll(begin: Callable[..., _core.Pending], *args: object, irreversible: bool = False) -> Any:
+    """Begin a wait under asyncio, and await its result. A cancellation drops a result that it overtakes."""
+    with asyncio_wait()(begin, *args) as wait:
+        wait.irreversible = irreversible
         await wait.pause()
         return wait.result()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 from convene import _api, _core, _local
@@ -44,6 +44,12 @@ class Semaphore(_core.Semaphore, _local.Handle, _api.Semaphore[Permit]):
         """Open a semaphore of any size, or raise NotFound after `appear_timeout`."""
         return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0))
 
-    async def _acquire_async(self, label: str, timeout: Duration | None) -> _core.Permit:
+    @cached_property
+    def _identity(self) -> int:
+        return self._address()  # All handles of a process share the object.
+
+    async def _acquire_async(self, slots: int, label: str, timeout: Duration | None) -> _core.Permit:
         patience = seconds(timeout)
-        return self._acquire(label, 0, True) or await poll(Poller.take_slot, self, label, patience)
+        return self._acquire(slots, label, 0, True) or await poll(
+            Poller.take_slots, self, slots, label, patience
+        )

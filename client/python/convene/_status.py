@@ -37,7 +37,10 @@ class Failure(NamedTuple):
 
 
 class Holder(NamedTuple):
-    """A task, all unlabelled tasks of one process, a member, a permit with its `slot`, or a lock's holder."""
+    """A task, all unlabelled tasks of one process, a member, a permit, or a lock's holder.
+
+    A permit has `slots`, of which `slot` is the first.
+    """
 
     pid: int
     label: str
@@ -45,6 +48,7 @@ class Holder(NamedTuple):
     address: str
     since: datetime | None
     slot: int | None
+    slots: list[int]
 
 
 class Waiter(NamedTuple):
@@ -100,8 +104,8 @@ def status_of(fields: tuple[Any, ...]) -> Status:
     return Status(*fields)._replace(
         kind=list(Kind)[plain.kind - 1],
         holders=[
-            Holder(pid, label, tasks, address, _time_of(since), slot if slot >= 0 else None)
-            for pid, label, tasks, address, since, slot in plain.holders
+            Holder(pid, label, tasks, address, _time_of(since), slot if slot >= 0 else None, slots)
+            for pid, label, tasks, address, since, slot, slots in plain.holders
         ],
         failures=[failure_of(failure) for failure in plain.failures],
         vacancies=[failure_of(vacancy) for vacancy in plain.vacancies],

@@ -83,7 +83,7 @@ nb::object to_python(const Failure& failure) {
 
 nb::object to_python(const Holder& holder) {
   return nb::make_tuple(holder.pid, to_python(holder.label), holder.tasks, to_python(holder.address),
-                        to_timestamp(holder.since), holder.slot);
+                        to_timestamp(holder.since), holder.slot, to_python(holder.slots));
 }
 
 nb::object to_python(const Waiter& waiter) {

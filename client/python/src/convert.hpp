@@ -22,6 +22,7 @@ std::int64_t integer_of(nb::handle number);
 Duration duration_of(nb::handle duration);
 
 nb::object to_python(std::string_view text);
+inline nb::object to_python(std::int64_t number) { return nb::int_(number); }
 /// Plain tuples, of which convene/_status.py makes its classes.
 nb::object to_python(const Failure& failure);
 nb::object to_python(const Holder& holder);

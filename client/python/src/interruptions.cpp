@@ -191,9 +191,8 @@ nb::object run_steps(nb::handle steps, nb::handle wait) {
 
 }  // namespace
 
-void call_to_the_end(nb::handle function, nb::handle argument) {
-  PyObject* const pointer = argument.ptr();
-  checked(repeat_if_interrupted(function.ptr(), &pointer, 1, nullptr));
+void call_to_the_end(nb::handle function, std::span<PyObject* const> arguments) {
+  checked(repeat_if_interrupted(function.ptr(), arguments.data(), arguments.size(), nullptr));
 }
 
 DeferredSignals::DeferredSignals() : defers_(deferral == nullptr && is_main_thread()) {

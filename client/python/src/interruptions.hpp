@@ -4,13 +4,15 @@
 // native one. It runs none between a native `__enter__` and its block, nor before a native `__exit__`. These
 // are the means by which such an exception leaves nothing held.
 
+#include <span>
+
 #include "client/python/src/interpreter.hpp"
 
 namespace convene::python {
 
 /// Calls a function that may be repeated, and does so again if it is interrupted. Then throws the
 /// interruption.
-void call_to_the_end(nb::handle function, nb::handle argument);
+void call_to_the_end(nb::handle function, std::span<PyObject* const> arguments);
 
 /// Holds back the program's signal handlers, for Python code that would swallow or not survive what they
 /// raise. It does nothing while another one does that, or on a thread that runs no handlers.

@@ -99,7 +99,8 @@ nb::object remove_permit(nb::handle semaphore) {
 
 nb::object make_permit(nb::handle semaphore, nb::handle label, nb::object grant) {
   if (grant.is_none()) return grant;
-  const nb::object entry = nb::inst_alloc(nb::type<PermitEntry>());
+  static const nb::handle entry_type = nb::type<PermitEntry>();
+  const nb::object entry = nb::inst_alloc(entry_type);
   new (nb::inst_ptr<PermitEntry>(entry)) PermitEntry(semaphore, std::move(grant));
   nb::inst_mark_ready(entry);
   return wrap(nb::getattr(semaphore, interned<"_permit_type">()), semaphore, label, entry);
@@ -113,7 +114,9 @@ nb::object remove_own(nb::handle permit) { return entry_of(permit).remove(); }
 
 template <nb::object (*remove)(nb::handle)>
 void release(nb::handle self) {
-  call_to_the_end(nb::getattr(remove(self), interned<"_end">()), nb::none());
+  const nb::object grant = remove(self);
+  const std::array arguments{grant.ptr(), Py_None};
+  call_to_the_end(nb::getattr(grant.type(), interned<"_end">()), arguments);
 }
 
 template <nb::object (*remove)(nb::handle)>
@@ -149,7 +152,7 @@ void bind_permits(nb::module_& module) {
   module.attr("exit_permit") = exit_method<remove_own>();
   module.attr("exit_semaphore") = exit_method<remove_permit>();
   module.attr("release_permit") = nb::cpp_function(&release<remove_own>, nb::is_method(), nb::name("release"),
-                                                   "Give the slot back. Later calls do nothing.");
+                                                   "Give the slots back. Later calls do nothing.");
   module.attr("release_semaphore") = nb::cpp_function(
       &release<remove_permit>, nb::is_method(), nb::name("release"),
       "Give back a permit of this process, or raise NotOwner.\n\n"

@@ -63,10 +63,10 @@ Pending take_unit(Poller& poller, const WaitGroup& group, bool claim, nb::handle
                : poller.start(group, text, std::move(then), within(timeout));
 }
 
-Pending take_slot(Poller& poller, const Semaphore& semaphore, nb::handle label, double timeout,
-                  nb::object callback) {
-  return poller.acquire(semaphore, text_of(label, "a label"), with_result<Permit>(std::move(callback)),
-                        within(timeout));
+Pending take_slots(Poller& poller, const Semaphore& semaphore, nb::handle slots, nb::handle label,
+                   double timeout, nb::object callback) {
+  return poller.acquire(semaphore, integer_of(slots), text_of(label, "a label"),
+                        with_result<Permit>(std::move(callback)), within(timeout));
 }
 
 // The member is in use until the wait is cancelled, or just before its callback, which may wait again.
@@ -117,7 +117,7 @@ void bind_poller(nb::module_& module) {
       .def("wait_on_group", &wait_on_group)
       .def("wait_on_cond", &wait_on_cond, "cond"_a, "peers"_a.none(), "timeout"_a, "callback"_a)
       .def("take_unit", &take_unit)
-      .def("take_slot", &take_slot)
+      .def("take_slots", &take_slots)
       .def("arrive_and_wait", &arrive_and_wait)
       .def("lock", &lock);
 }

@@ -35,14 +35,17 @@ nb::object take(const detail::Handle& handle, nb::handle timeout, bool quiet, Tr
 }
 
 pid_t exec(const WaitGroup& group, const nb::list& command, nb::handle label, bool until_ready,
-           const nb::dict& environment, const nb::bytes& working_directory, nb::handle timeout) {
+           const nb::dict& environment, const nb::bytes& working_directory, nb::handle restarts,
+           nb::handle then, nb::handle timeout) {
   const auto bytes = [](nb::handle item) { return bytes_of(nb::cast<nb::bytes>(item)); };
   std::vector<std::string> words;
   for (const nb::handle word : command) words.push_back(bytes(word));
   ExecOptions options{.label = text_of(label, "a label"),
                       .until_ready = until_ready,
                       .working_directory = bytes_of(working_directory),
-                      .timeout = duration_of(timeout)};
+                      .timeout = duration_of(timeout),
+                      .restarts = integer_of(restarts),
+                      .then = text_of(then, "a name")};
   for (const auto [name, value] : environment) options.environment[bytes(name)] = bytes(value);
   return without_gil([&] { return group.exec(words, options); });
 }
@@ -73,6 +76,7 @@ void bind_wait_group(nb::module_& module) {
       .def("_add", [](const WaitGroup& group, nb::handle delta) { group.add(integer_of(delta)); })
       .def("_expect",
            [](const WaitGroup& group, nb::handle member) { group.expect(text_of(member, "a member")); })
+      .def("_resize", [](const WaitGroup& group, nb::handle limit) { group.resize(integer_of(limit)); })
       .def("_failed", &WaitGroup::failed)
       .def("_clear_failures",
            [](const WaitGroup& group) {
@@ -91,7 +95,13 @@ void bind_wait_group(nb::module_& module) {
       .def("_wait", &wait_for_zero, "timeout"_a.none(), "fail_fast"_a, "keep_going"_a, "quiet"_a)
       .def("_spawn", &spawn, "child"_a, "label"_a.none(), "timeout"_a.none())
       .def("_exec", &exec, "command"_a, "label"_a.none(), "until_ready"_a, "environment"_a, "cwd"_a,
-           "timeout"_a.none());
+           "restarts"_a.none(), "then"_a, "timeout"_a.none())
+      .def(
+          "_begin_terminate",
+          [](const WaitGroup& group, nb::handle grace) {
+            return without_gil([&, time = duration_of(grace)] { return group.begin_terminate(time); });
+          },
+          nb::arg().none());
 }
 
 bool wait_for_phase(nb::pointer_and_handle<GuardedMember> member, const Barrier& barrier, std::uint64_t phase,
@@ -108,6 +118,7 @@ void bind_barrier(nb::module_& module) {
   using Use = GuardedMember::Use;
   nb::class_<GuardedMember>(module, "Member")
       .def_prop_ro("phase", &GuardedMember::phase)
+      .def_prop_ro("replacements", &GuardedMember::replacements)
       .def(
           "_end",
           [](GuardedMember& self, nb::handle failure) {
@@ -133,6 +144,7 @@ void bind_barrier(nb::module_& module) {
 void bind_semaphore(nb::module_& module) {
   nb::class_<Permit>(module, "Permit")
       .def_prop_ro("slot", &Permit::slot)
+      .def_prop_ro("slots", [](const Permit& permit) { return to_python(permit.slots()); })
       .def_prop_ro("token", &Permit::token)
       .def("check", &Permit::check)
       .def(
@@ -144,20 +156,23 @@ void bind_semaphore(nb::module_& module) {
              new (self) Semaphore(opening.open<Semaphore>(integer_of(slots)));
            })
       .def("_size", &Semaphore::slots)
-      // All handles of a process share the object.
-      .def_prop_ro("_identity",
-                   [](const Semaphore& semaphore) {
-                     return reinterpret_cast<std::intptr_t>(detail::Access::object(semaphore).get());
-                   })
+      .def("_resize",
+           [](const Semaphore& semaphore, nb::handle slots) { semaphore.resize(integer_of(slots)); })
+      .def("_address",
+           [](const Semaphore& semaphore) {
+             return reinterpret_cast<std::intptr_t>(detail::Access::object(semaphore).get());
+           })
       .def(
           "_acquire",
-          [](nb::pointer_and_handle<Semaphore> semaphore, nb::handle label, nb::handle timeout, bool quiet) {
-            const auto try_for = [&, text = text_of(label, "a label")](Duration patience) {
-              return semaphore.p->try_acquire_for(patience, text);
+          [](nb::pointer_and_handle<Semaphore> semaphore, nb::handle slots, nb::handle label,
+             nb::handle timeout, bool quiet) {
+            const auto try_for = [&, count = integer_of(slots),
+                                  text = text_of(label, "a label")](Duration patience) {
+              return semaphore.p->try_acquire_for(patience, count, text);
             };
-            return take(*semaphore.p, timeout, quiet, try_for, "take_slot", semaphore.h, label);
+            return take(*semaphore.p, timeout, quiet, try_for, "take_slots", semaphore.h, slots, label);
           },
-          "label"_a.none(), "timeout"_a.none(), "quiet"_a);
+          "slots"_a.none(), "label"_a.none(), "timeout"_a.none(), "quiet"_a);
 }
 
 }  // namespace
@@ -179,6 +194,7 @@ GuardedMember::Use::Use(GuardedMember& owner) : owner_(owner) {
 
 GuardedMember::Use::~Use() {
   owner_.phase_ = owner_.member_.phase();
+  owner_.replacements_ = owner_.member_.replacements();
   owner_.in_use_ = false;
 }
 

@@ -11,7 +11,8 @@ namespace convene::python {
 /// A Member, which only one thread or asyncio task may use at a time.
 class GuardedMember {
  public:
-  explicit GuardedMember(Member member) : member_(std::move(member)), phase_(member_.phase()) {}
+  explicit GuardedMember(Member member)
+      : member_(std::move(member)), phase_(member_.phase()), replacements_(member_.replacements()) {}
 
   /// The right to use the member. Make and destroy it with the GIL.
   class Use {
@@ -28,10 +29,13 @@ class GuardedMember {
   };
 
   [[nodiscard]] std::uint64_t phase() const { return phase_; }
+  [[nodiscard]] std::int64_t replacements() const { return replacements_; }
 
  private:
   Member member_;
-  std::uint64_t phase_;  // A copy, which others may read during a wait.
+  // Copies, which others may read during a wait.
+  std::uint64_t phase_;
+  std::int64_t replacements_;
   bool in_use_ = false;
 };
 

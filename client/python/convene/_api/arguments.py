@@ -57,7 +57,11 @@ def check_callable(function: object) -> None:
 
 def run_to_end(function: Callable[..., object], /, *args: object) -> None:
     """Call `function`, and raise TypeError if it hands back its work instead of doing it."""
-    result = function(*args)
+    check_finished(function(*args))
+
+
+def check_finished(result: object) -> None:
+    """Refuse a function's result that is its work, not yet done."""
     if result is not None and isinstance(result, Awaitable | Generator | AsyncGenerator):
         if isinstance(result, Coroutine):
             result.close()  # Or Python would also warn that it was never awaited.

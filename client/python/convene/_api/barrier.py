@@ -22,8 +22,13 @@ class Member(Holding):
 
     @property
     def phase(self) -> int:
-        """The number of the phase that the next wait is for."""
+        """The number of the phase that the next wait is for. A replacement's is the first not completed."""
         return self._phase
+
+    @property
+    @abstractmethod
+    def replacements(self) -> int:
+        """How many places had been taken again when the last phase completed. All members see the same."""
 
     def arrive_and_wait(self, timeout: Duration | None = None) -> int:
         """Wait until every party has joined and arrived, and return the phase's number, from 0.
@@ -76,8 +81,16 @@ class Barrier(Handle, Generic[MemberT]):
         return self._size()
 
     @abstractmethod
-    def join(self, label: str = "") -> MemberT:
-        """Take the place that `label` names, else one without a name, or raise NothingToClaim."""
+    def join(self, label: str = "", *, timeout: Duration | None = None) -> MemberT:
+        """Take the place that `label` names, else one without a name, or raise NothingToClaim.
+
+        The place may be one that awaits a replacement. Only a remote join waits, to see whether the lease of
+        its predecessor ends.
+        """
+
+    @abstractmethod
+    async def join_async(self, label: str = "", *, timeout: Duration | None = None) -> MemberT:
+        """Do as `join`, under asyncio."""
 
     @abstractmethod
     def _size(self) -> int: ...

@@ -22,6 +22,10 @@ class Grant(Protocol):
         """As in Permit."""
 
     @property
+    def slots(self) -> list[int]:
+        """As in Permit."""
+
+    @property
     def token(self) -> int:
         """As in Permit."""
 
@@ -32,7 +36,7 @@ class Grant(Protocol):
 
 
 class Permit(Holding):
-    """One slot of a semaphore. A `with` block, `release` or its holder's death gives it back.
+    """One or more slots of a semaphore. A `with` block, `release` or its holder's death gives them back.
 
     One that is dropped stays held, for `Semaphore.release`.
     """
@@ -43,7 +47,7 @@ class Permit(Holding):
     if TYPE_CHECKING:
 
         def release(self) -> None:
-            """Give the slot back. Later calls do nothing."""
+            """Give the slots back. Later calls do nothing."""
 
     else:
         release = _core.release_permit
@@ -55,8 +59,13 @@ class Permit(Holding):
 
     @property
     def slot(self) -> int:
-        """From 0 to one less than the semaphore's slots. No two holders have the same."""
+        """The first of its `slots`."""
         return self._held.grant.slot
+
+    @property
+    def slots(self) -> list[int]:
+        """In rising order, from 0 to one less than the semaphore's slots. No two holders have the same."""
+        return self._held.grant.slots
 
     @property
     def token(self) -> int:
@@ -68,7 +77,7 @@ class Permit(Holding):
         self._held.grant.check()
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, slot {self.slot}>"
+        return f"{super().__repr__()[:-1]}, slot {','.join(map(str, self.slots))}>"
 
     def _end(self, failure: str | None) -> None:
         self._held.remove()._end(failure)
@@ -90,28 +99,34 @@ class Semaphore(Handle, Generic[PermitT]):
 
     @property
     def slots(self) -> int:
-        """How many holders it lets in."""
+        """How many it has now."""
         return self._size()
 
-    def acquire(self, label: str = "", *, timeout: Duration | None = None) -> PermitT:
-        """Wait for a slot, or raise TimedOut. `label` names the holder in statuses."""
-        return _core.make_permit(self, label, self._acquire(label, timeout, False))
+    def resize(self, slots: int) -> None:
+        """Change that number. No holder is disturbed: after shrinking, nobody enters until there is room."""
+        self._resize(slots)
 
-    def try_acquire(self, label: str = "") -> PermitT | None:
-        """Take a slot only if one is free that no earlier waiter is owed."""
-        return _core.make_permit(self, label, self._acquire(label, 0, True))
+    def acquire(self, label: str = "", *, slots: int = 1, timeout: Duration | None = None) -> PermitT:
+        """Wait for that many slots together, or raise TimedOut. `label` names the holder in statuses."""
+        return _core.make_permit(self, label, self._acquire(slots, label, timeout, False))
 
-    def try_acquire_for(self, timeout: Duration, label: str = "") -> PermitT | None:
+    def try_acquire(self, label: str = "", *, slots: int = 1) -> PermitT | None:
+        """Take the slots only if they are free, and no earlier waiter is owed them."""
+        return _core.make_permit(self, label, self._acquire(slots, label, 0, True))
+
+    def try_acquire_for(self, timeout: Duration, label: str = "", *, slots: int = 1) -> PermitT | None:
         """Do as `acquire`, but return None at the timeout."""
-        return _core.make_permit(self, label, self._acquire(label, timeout, True))
+        return _core.make_permit(self, label, self._acquire(slots, label, timeout, True))
 
-    async def acquire_async(self, label: str = "", *, timeout: Duration | None = None) -> PermitT:
+    async def acquire_async(
+        self, label: str = "", *, slots: int = 1, timeout: Duration | None = None
+    ) -> PermitT:
         """Do as `acquire`, under asyncio."""
-        return _core.make_permit(self, label, await self._acquire_async(label, timeout))
+        return _core.make_permit(self, label, await self._acquire_async(slots, label, timeout))
 
     def __enter__(self) -> None:
         # Python runs no signal handler between the end of this statement and the block.
-        _core.make_permit(self, "", self._acquire("", None, False))
+        _core.make_permit(self, "", self._acquire(1, "", None, False))
 
     if TYPE_CHECKING:
 
@@ -145,7 +160,10 @@ class Semaphore(Handle, Generic[PermitT]):
     def _size(self) -> int: ...
 
     @abstractmethod
-    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Grant | None: ...
+    def _acquire(self, slots: int, label: str, timeout: Duration | None, quiet: bool) -> Grant | None: ...
 
     @abstractmethod
-    async def _acquire_async(self, label: str, timeout: Duration | None) -> Grant: ...
+    async def _acquire_async(self, slots: int, label: str, timeout: Duration | None) -> Grant: ...
+
+    @abstractmethod
+    def _resize(self, slots: int, /) -> None: ...

@@ -74,7 +74,8 @@ class WaitGroup(Handle, Generic[TaskT]):
     def claim(self, label: str = "", *, timeout: Duration | None = None) -> TaskT:
         """Take over the member of that name, or else one added unit, or raise NothingToClaim.
 
-        On a group with a limit, first wait for room.
+        If that member has failed or died, this is a retry, and withdraws its failure. On a group with a
+        limit, first wait for room.
         """
         return self._begin(True, label, timeout, False)  # type: ignore[return-value]
 
@@ -150,6 +151,10 @@ class WaitGroup(Handle, Generic[TaskT]):
         """Do as `wait`, under asyncio."""
         await self._wait_async(timeout, bool(fail_fast), bool(keep_going))
 
+    def resize(self, limit: int) -> None:
+        """Change the limit of a group that was made with one. No running task is disturbed."""
+        self._resize(limit)
+
     def failed(self) -> bool:
         """Tell whether a failure is on record."""
         return self._failed()
@@ -181,3 +186,6 @@ class WaitGroup(Handle, Generic[TaskT]):
 
     @abstractmethod
     def _clear_failures(self) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def _resize(self, limit: int, /) -> None: ...

@@ -21,6 +21,7 @@ except ModuleNotFoundError as missing:
 
 from convene.remote._objects import list_objects as _list_objects
 from convene.remote._objects import remove, status
+from convene.remote._once import once, once_async
 from convene.remote._options import Options, Tls
 from convene.remote._tasks import Barrier, Member, Permit, Semaphore, Task, WaitGroup
 
@@ -36,6 +37,8 @@ __all__ = [
     "Task",
     "Tls",
     "WaitGroup",
+    "once",
+    "once_async",
     "remove",
     "status",
 ]

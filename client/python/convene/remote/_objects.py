@@ -7,8 +7,8 @@ from typing import Any, Self, Unpack
 
 from convene import _api
 from convene._api import Duration
-from convene._errors import NotFound, Removed, Unavailable, WrongKind, message_about
-from convene._status import Status, status_of
+from convene._errors import Incompatible, NotFound, Removed, Unavailable, WrongKind, message_about
+from convene._status import Kind, Status, status_of
 from convene.remote import _wire
 from convene.remote._options import Options, Settings, settings_of
 from convene.remote._session import Session, session_for
@@ -44,7 +44,14 @@ class Handle(_api.Handle):
 
     @classmethod
     def _make(
-        cls, request: Any, name: str, exist_ok: bool, linger: Duration | None, size: int, options: Options
+        cls,
+        request: Any,
+        name: str,
+        exist_ok: bool,
+        linger: Duration | None,
+        size: int,
+        options: Options,
+        replace_within: Duration | None = None,
     ) -> Self:
         """Fill in what all requests to create have, and send it. Only `create` may leave the name out."""
         settings = settings_of(options)
@@ -53,7 +60,13 @@ class Handle(_api.Handle):
         request.request_id = _wire.new_request_id()
         if linger is not None:
             request.linger.CopyFrom(_wire.duration_of(linger))
-        return cls(settings, run(session_for(settings, name).call(request, name)).name, size)
+        if replace_within is not None:
+            request.replace_within.CopyFrom(_wire.duration_of(replace_within))
+        made = run(session_for(settings, name).call(request, name))
+        if replace_within and not made.HasField("replace_within"):
+            cause = "the daemon is too old for replace_within, and has ignored it; upgrade convened"
+            raise Incompatible(message_about(made.name, cause))
+        return cls(settings, made.name, size)
 
     @classmethod
     def _find(cls, settings: Settings, name: str) -> Steps[Self]:
@@ -78,6 +91,10 @@ class Handle(_api.Handle):
 
     def _name(self) -> str:
         return self._object
+
+    def _resize(self, size: int) -> None:
+        kind = object_pb2.KIND_SEMAPHORE if self._kind() == Kind.SEMAPHORE else object_pb2.KIND_WAIT_GROUP
+        self._call(object_pb2.ResizeRequest(size=_wire.integer_of(size), kind=kind))
 
     def _size(self) -> int:
         return self._known_size

@@ -48,7 +48,7 @@ class Task(Holding, _api.Task):
 
 
 class WaitGroup(Handle, _api.WaitGroup[Task]):
-    """A WaitGroup through a daemon. It has the calls of the local one, except `spawn` and `exec`."""
+    """A WaitGroup through a daemon. It has the calls of the local one, but starts no processes."""
 
     @classmethod
     def create(
@@ -58,14 +58,17 @@ class WaitGroup(Handle, _api.WaitGroup[Task]):
         *,
         members: Iterable[str] = (),
         limit: int | None = None,
+        replace_within: Duration | None = None,
         linger: Duration | None = None,
         **options: Unpack[Options],
     ) -> Self:
         """Make a group with `count` unclaimed units, and one for each of the `members`.
 
         At most `limit` tasks run at once. By default the group outlives its last use by 24 h.
+        With `replace_within`, the place of a member that fails or dies stays open for so long.
         """
-        return cls._make(_creation(name, count, members, limit, options), name, False, linger, 0, options)
+        request = _creation(name, count, members, limit, options)
+        return cls._make(request, name, False, linger, 0, options, replace_within)
 
     @classmethod
     def open_or_create(
@@ -75,11 +78,13 @@ class WaitGroup(Handle, _api.WaitGroup[Task]):
         *,
         members: Iterable[str] = (),
         limit: int | None = None,
+        replace_within: Duration | None = None,
         linger: Duration | None = None,
         **options: Unpack[Options],
     ) -> Self:
         """Open the group, or make it as `create` does."""
-        return cls._make(_creation(name, count, members, limit, options), name, True, linger, 0, options)
+        request = _creation(name, count, members, limit, options)
+        return cls._make(request, name, True, linger, 0, options, replace_within)
 
     @staticmethod
     def _kind() -> str:
@@ -157,9 +162,17 @@ class Member(Holding, _api.Member):
     """
 
     _noun = "member"
-    _consequence = "which breaks the barrier"
-    _phase = 0
+    _consequence = "so it has left the barrier"
     _may_have_arrived = False
+
+    def __init__(self, handle: Handle, label: str, granted: Any, confirmed: float) -> None:
+        super().__init__(handle, label, granted, confirmed)
+        self._phase = granted.phase
+        self._replacements: int = granted.replacements
+
+    @property
+    def replacements(self) -> int:
+        return self._replacements
 
     def _arrive_steps(self, timeout: Duration | None) -> Steps[bool]:
         deadline = boot_time() + seconds(timeout)
@@ -173,7 +186,7 @@ class Member(Holding, _api.Member):
         self._may_have_arrived = True
         request = barrier_pb2.ArriveRequest(lease=self._lease.token, phase=self._phase)
         try:
-            yield from session.block(request, name, deadline)
+            self._replacements = (yield from session.block(request, name, deadline)).replacements
         except (Error, GeneratorExit):
             raise
         except BaseException:
@@ -205,11 +218,16 @@ class Barrier(Handle, _api.Barrier[Member]):
         parties: int | Iterable[str] = 0,
         *,
         members: Iterable[str] = (),
+        replace_within: Duration | None = None,
         linger: Duration | None = None,
         **options: Unpack[Options],
     ) -> Self:
-        """Make a barrier for a number of `parties`, or for `members` by name."""
-        return cls._make_barrier(name, *parties_and_members(name, parties, members), False, linger, options)
+        """Make a barrier for a number of `parties`, or for `members` by name.
+
+        With `replace_within`, the place of a member that fails or dies stays open for so long.
+        """
+        request = _barrier_creation(name, parties, members)
+        return cls._make(request, name, False, linger, request.parties, options, replace_within)
 
     @classmethod
     def open_or_create(
@@ -218,33 +236,30 @@ class Barrier(Handle, _api.Barrier[Member]):
         parties: int | Iterable[str] = 0,
         *,
         members: Iterable[str] = (),
+        replace_within: Duration | None = None,
         linger: Duration | None = None,
         **options: Unpack[Options],
     ) -> Self:
         """Open the barrier, or make it as `create` does. One of another size is WrongKind."""
-        return cls._make_barrier(name, *parties_and_members(name, parties, members), True, linger, options)
+        request = _barrier_creation(name, parties, members)
+        return cls._make(request, name, True, linger, request.parties, options, replace_within)
 
-    def join(self, label: str = "") -> Member:
-        return run(Member._take(self, barrier_pb2.JoinRequest(), label, None))
+    def join(self, label: str = "", *, timeout: Duration | None = None) -> Member:
+        return run(Member._take(self, barrier_pb2.JoinRequest(), label, timeout))
 
-    @classmethod
-    def _make_barrier(
-        cls,
-        name: str,
-        parties: int,
-        names: list[str],
-        exist_ok: bool,
-        linger: Duration | None,
-        options: Options,
-    ) -> Self:
-        request = barrier_pb2.CreateBarrierRequest(
-            parties=_wire.integer_of(parties), members=_members_of(names)
-        )
-        return cls._make(request, name, exist_ok, linger, request.parties, options)
+    async def join_async(self, label: str = "", *, timeout: Duration | None = None) -> Member:
+        return await run_async(Member._take(self, barrier_pb2.JoinRequest(), label, timeout))
 
     @staticmethod
     def _kind() -> str:
         return Kind.BARRIER
+
+
+def _barrier_creation(
+    name: str, first: int | Iterable[str], members: Iterable[str]
+) -> barrier_pb2.CreateBarrierRequest:
+    parties, names = parties_and_members(name, first, members)
+    return barrier_pb2.CreateBarrierRequest(parties=_wire.integer_of(parties), members=_members_of(names))
 
 
 class Grant(Holding):
@@ -258,6 +273,10 @@ class Grant(Holding):
         return int(self._granted.slot)
 
     @property
+    def slots(self) -> list[int]:
+        return list(self._granted.slots or [self.slot])
+
+    @property
     def token(self) -> int:
         return int(self._granted.token)
 
@@ -266,7 +285,7 @@ class Grant(Holding):
 
 
 class Permit(_api.Permit):
-    """One slot of a semaphore, held under a lease. One that is dropped stays held, for `Semaphore.release`.
+    """Slots of a semaphore, held under a lease. A permit that is dropped stays held, for `Semaphore.release`.
 
     A `with` block, `release` or the lease's end gives it back. Giving back a permit that was lost raises
     LeaseExpired, since another may have had its slot meanwhile.
@@ -310,8 +329,24 @@ class Semaphore(Handle, _api.Semaphore[Permit]):
     async def _give_back_async(self, grant: Grant) -> None:
         await grant._end_async(None)
 
-    def _acquire(self, label: str, timeout: Duration | None, quiet: bool) -> Grant | None:
-        return _run_timed(Grant._take(self, semaphore_pb2.AcquireRequest(), label, timeout), quiet)
+    def _size(self) -> int:
+        return self.status().size
 
-    async def _acquire_async(self, label: str, timeout: Duration | None) -> Grant:
-        return await run_async(Grant._take(self, semaphore_pb2.AcquireRequest(), label, timeout))
+    def _acquire_steps(self, slots: int, label: str, timeout: Duration | None) -> Steps[Grant]:
+        if _wire.integer_of(slots) < 1:  # On the wire, 0 means one.
+            raise InvalidArgument(
+                message_about(self.name, f"a permit cannot have {slots} slots; ask for 1 or more")
+            )
+        grant = yield from Grant._take(self, semaphore_pb2.AcquireRequest(slots=slots), label, timeout)
+        if len(grant.slots) != slots:
+            yield from grant._end_steps(None)
+            raise Incompatible(
+                message_about(self.name, "the daemon is too old for several slots; upgrade convened")
+            )
+        return grant
+
+    def _acquire(self, slots: int, label: str, timeout: Duration | None, quiet: bool) -> Grant | None:
+        return _run_timed(self._acquire_steps(slots, label, timeout), quiet)
+
+    async def _acquire_async(self, slots: int, label: str, timeout: Duration | None) -> Grant:
+        return await run_async(self._acquire_steps(slots, label, timeout))

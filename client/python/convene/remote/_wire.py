@@ -120,6 +120,7 @@ def fields_of(found: object_pb2.Object) -> tuple[Any, ...]:
                 each.address,
                 each.start_time.seconds,
                 each.slot if has_slots else -1,
+                list(each.slots or [each.slot]) if has_slots else [],
             )
             for each in found.holders
         ],
