@@ -1,7 +1,6 @@
 // An engine starts four workers, waits until each has loaded its part of a model, and then runs them in lock
-// step. One worker dies while it loads, and another in the middle of the run. Neither hangs anybody.
-
-#include <sys/wait.h>
+// step. One worker dies while it loads, and another in the middle of the run. Each is replaced, and the
+// others go on.
 
 #include <convene/convene.hpp>
 #include <csignal>
@@ -12,75 +11,62 @@
 
 namespace {
 
-constexpr int steps = 1000;
+using namespace std::chrono_literals;
+
+constexpr std::uint64_t batches = 1000;
 
 void load_model(const std::string& rank, bool first_try) {
   if (rank == "rank2" && first_try) std::_Exit(3);  // Stands in for a failed import.
 }
 
-void compute(const std::string& rank, int step) {
-  if (rank == "rank1" && step == 100)
+void compute(const std::string& rank, std::uint64_t batch, bool first_try) {
+  if (rank == "rank1" && batch == 100 && first_try)
     static_cast<void>(std::raise(SIGKILL));  // Stands in for the OOM killer.
 }
 
-// False if somebody has died. All survivors then stop at the same step.
-bool run_steps(convene::Member& me, const std::string& name) {
-  for (int step = 0; step < steps; ++step) {
-    compute(name, step);
-    try {
-      me.arrive_and_wait();
-    } catch (const convene::TaskFailed& error) {
-      std::cout << name + " stops at step " + std::to_string(step) + ": " +
-                       to_string(error.failures().front()) + '\n'
-                << std::flush;
-      return false;
-    }
-  }
-  return true;
-}
-
-int worker(const std::string& barrier, const std::string& rank, bool first_try) {
+// The same code serves a first start and a replacement.
+void worker(const std::string& barrier, const std::string& rank) {
+  const bool first_try = std::string(std::getenv("CONVENE_ATTEMPT")) == "1";
   load_model(rank, first_try);
-  // Joins before it says that it is ready, so that at any moment either the group or the barrier reports its
-  // death.
   convene::Member me = convene::Barrier::open(barrier).join(rank);
   convene::notify_ready();
-  return run_steps(me, rank) ? 0 : 1;
+  while (me.phase() < batches) {
+    compute(rank, me.phase(), first_try);
+    me.arrive_and_wait();
+  }
+  me.arrive_and_drop();
 }
 
-int engine(const std::string& program) {
-  const auto boot = convene::WaitGroup::create("", {"rank0", "rank1", "rank2", "rank3"});
-  const auto barrier = convene::Barrier::create("", {"engine", "rank0", "rank1", "rank2", "rank3"});
-  convene::Member me = barrier.join("engine");  // If the engine dies, the workers hear of it too.
-
-  std::vector<pid_t> workers;
-  const auto launch = [&](const std::string& rank, const std::string& attempt) {
-    workers.push_back(
-        boot.exec({program, barrier.name(), rank, attempt}, {.label = rank, .until_ready = true}));
-  };
-  for (const std::string& rank : boot.status().missing) launch(rank, "first");
-  try {
-    boot.wait();
-  } catch (const convene::TaskFailed&) {
-    for (const convene::Failure& failure : boot.clear_failures()) {
-      std::cout << "restarting: " << to_string(failure) << '\n' << std::flush;
-      launch(failure.label, "second");
-    }
-    boot.wait();
+void engine(const std::string& program) {
+  const auto boot = convene::WaitGroup::create();
+  const auto workers = convene::WaitGroup::create();
+  const auto step =
+      convene::Barrier::create("", {"engine", "rank0", "rank1", "rank2", "rank3"}, {.replace_within = 60s});
+  convene::Member me = step.join("engine");
+  for (const std::string rank : {"rank0", "rank1", "rank2", "rank3"}) {
+    boot.exec({program, step.name(), rank},
+              {.label = rank, .until_ready = true, .restarts = 3, .then = workers.name()});
   }
-  std::cout << "all are ready\n" << std::flush;
+  boot.wait();
+  std::cout << "all are ready\n";
 
-  const bool finished = run_steps(me, "engine");
-  for (const pid_t pid : workers) waitpid(pid, nullptr, 0);
-  return finished ? 0 : 1;
+  for (std::int64_t replaced = 0; me.phase() < batches; replaced = me.replacements()) {
+    const std::uint64_t batch = me.arrive_and_wait();
+    // Every member sees the change after the same batch, so this is where they would connect to each other
+    // again.
+    if (me.replacements() != replaced) std::cout << "a worker was replaced in batch " << batch << '\n';
+  }
+  me.arrive_and_drop();
+  workers.wait();
+  std::cout << "served " << batches << " batches\n";
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv, argv + argc);
-  return argc == 4 ? worker(words[1], words[2], words[3] == "first") : engine(words[0]);
+  argc == 3 ? worker(words[1], words[2]) : engine(words[0]);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
-  return 2;
+  return 1;
 }

@@ -1,9 +1,12 @@
 // Runs the programs of client/examples.
 
 #include <iterator>
+#include <map>
 #include <optional>
+#include <random>
 
 #include "client/examples/job_queue.hpp"
+#include "client/examples/lock_step.hpp"
 #include "tests/library/fixture.hpp"
 
 namespace convene::test {
@@ -37,17 +40,58 @@ TEST_F(Examples, ThePoolReplacesItsKilledWorkerAndCountsEachJobOnce) {
   EXPECT_THAT(dir().files(), IsEmpty());
 }
 
-TEST_F(Examples, TheInferenceServerNamesBothDeathsAndAllStopAtTheSameStep) {
-  using testing::MatchesRegex;
-  const auto stops = [](const std::string& name) {
-    return MatchesRegex(name + R"( stops at step 100: "rank1" \(pid [0-9]+\) was lost.*)");
-  };
+TEST_F(Examples, TheInferenceServerSurvivesAWorkerThatDiesLoadingAndOneThatIsKilled) {
   const Outcome outcome = run({example("inference_server")});
-  EXPECT_EQ(outcome.status, 1) << outcome.err;
-  EXPECT_THAT(
-      whole_lines(outcome.out),
-      UnorderedElementsAre(MatchesRegex(R"(restarting: "rank2" .*exited with status 3 before it was ready)"),
-                           "all are ready", stops("engine"), stops("rank0"), stops("rank2"), stops("rank3")));
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(whole_lines(outcome.out),
+              ElementsAre("all are ready", "a worker was replaced in batch 100", "served 1000 batches"));
+  EXPECT_THAT(dir().files(), IsEmpty());
+}
+
+// The test is a fifth member, so that the ranks cannot finish before it has made its kills.
+TEST_F(Examples, FourRanksReachTheSameResultThroughThirtyKills) {
+  const Outcome undisturbed = run({example("lock_step")});
+  ASSERT_EQ(undisturbed.status, 0) << undisturbed.err;
+
+  const auto step = Barrier::create("", {"0", "1", "2", "3", "test"}, {.replace_within = 1h});
+  const auto values = Shared<lock_step::Values>::create();
+  const auto workers = WaitGroup::create();
+  std::map<std::string, pid_t> pids;
+  for (const std::string rank : {"0", "1", "2", "3"}) {
+    pids[rank] = workers.exec({example("lock_step"), step.name(), values.name(), rank},
+                              {.label = rank, .restarts = 30});
+  }
+  const auto pid_of = [&](const std::string& rank) {
+    const std::vector<Holder> holders = workers.status().holders;
+    const auto found = std::ranges::find(holders, rank, &Holder::label);
+    return found != holders.end() ? found->pid : pids[rank];
+  };
+  std::mt19937 random(1);
+  int kills = 0;
+  // Returns once their replacements have started, so the next kill may find those starting up.
+  const auto kill_ranks = [&](const std::vector<std::string>& ranks) {
+    for (const std::string& rank : ranks) {
+      if (random() % 2 == 0) std::this_thread::sleep_for(std::chrono::microseconds(random() % 2000));
+      EXPECT_EQ(pid_of(rank), pids[rank]) << "a survivor was restarted";
+      must(kill(pids[rank], SIGKILL));
+      ++kills;
+    }
+    for (const std::string& rank : ranks) {
+      EXPECT_TRUE(eventually([&] { return pid_of(rank) != pids[rank]; }));
+      pids[rank] = pid_of(rank);
+    }
+  };
+  Member me = step.join("test");
+  for (; me.phase() < lock_step::steps; me.arrive_and_wait()) {
+    if (me.phase() % 500 != 0) continue;
+    const auto rank = [&](std::uint64_t offset) { return std::to_string((me.phase() / 500 + offset) % 4); };
+    kill_ranks({rank(0), rank(1)});
+    kill_ranks({rank(1)});
+  }
+  me.arrive_and_drop();
+  EXPECT_TRUE(workers.wait_for(patience));
+  EXPECT_EQ(kills, 30);
+  EXPECT_EQ(std::to_string(values.lock()->result()) + '\n', undisturbed.out);
 }
 
 TEST_F(Examples, TheJobQueueCarriesOnWhenEitherSideIsKilled) {
