@@ -17,7 +17,8 @@ inline bool is_second_hand(const Failure& failure) { return failure.reason.start
 
 /// Moves the second-hand failures to the end.
 inline void lead_with_cause(std::vector<Failure>& failures) {
-  std::ranges::stable_partition(failures, [](const Failure& failure) { return !is_second_hand(failure); });
+  std::stable_partition(failures.begin(), failures.end(),
+                        [](const Failure& failure) { return !is_second_hand(failure); });
 }
 
 /// How many failures at the start of such a list a message names. It only counts the rest.

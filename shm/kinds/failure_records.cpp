@@ -77,8 +77,8 @@ i64 count_failures(const FailureSpan& span) {
 
 std::vector<Failure> read_failures(const Object& object, const FailureSpan& span) {
   std::vector<Record> records = records_between(object, span.after.stamp, span.through.stamp);
-  std::ranges::stable_partition(
-      records, [&](const Record& record) { return !is_second_hand(object.slot(record.slot)); });
+  std::stable_partition(records.begin(), records.end(),
+                        [&](const Record& record) { return !is_second_hand(object.slot(record.slot)); });
   records.resize(std::min<std::size_t>(records.size(), max_records));
   std::size_t spare = max_records - records.size();
   std::vector<Failure> failures;
