@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -15,6 +15,9 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from convene import _api, _core
+
+# The native half of `signal`, whose enums would cost each child half a millisecond.
+_signal = importlib.import_module("_signal")
 
 
 def _flush_streams() -> None:
@@ -36,7 +39,7 @@ def prepare(
     """Do the parent's part, and give what the child is to call."""
     with suppress(OSError):
         _flush_streams()
-    parent, blocked = os.getpid(), signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    parent, blocked = os.getpid(), _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
     parent_end, own_end = _lifeline(parent)
 
     def begin() -> str | None:
@@ -49,12 +52,12 @@ def prepare(
 
 def _leave_parent() -> None:
     """Undo what would act for the parent."""
-    signal.set_wakeup_fd(-1)
-    for number in range(1, signal.NSIG):
-        if number != signal.SIGINT and callable(signal.getsignal(number)):
-            signal.signal(number, signal.SIG_DFL)
-    if _serves_event_loop(signal.getsignal(signal.SIGINT)):
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    _signal.set_wakeup_fd(-1)
+    for number in range(1, _signal.NSIG):
+        if number != _signal.SIGINT and callable(_signal.getsignal(number)):
+            _signal.signal(number, _signal.SIG_DFL)
+    if _serves_event_loop(_signal.getsignal(_signal.SIGINT)):
+        _signal.signal(_signal.SIGINT, _signal.default_int_handler)
     _lifeline.cache_clear()
     atexit._clear()
     # Before Python 3.12.8, the child of an executor's thread would try to join itself at its end.
@@ -92,7 +95,7 @@ class _Child(BaseProcess):
     def run(self) -> None:
         lost_changes = _core.lost_changes()
         try:
-            signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, self._blocked)
             self._work()
         except SystemExit as leaving:
             traceback.clear_frames(leaving.__traceback__)  # Drops the guards that have no `with` block.

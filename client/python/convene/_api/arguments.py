@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from functools import partial
-from types import CodeType
+from types import AsyncGeneratorType, CodeType, CoroutineType, GeneratorType
 from typing import cast
 
 from convene._errors import InvalidArgument, message_about
@@ -62,7 +62,7 @@ def run_to_end(function: Callable[..., object], /, *args: object) -> None:
 
 def check_finished(result: object) -> None:
     """Refuse a function's result that is its work, not yet done."""
-    if result is not None and isinstance(result, Awaitable | Generator | AsyncGenerator):
-        if isinstance(result, Coroutine):
+    if hasattr(type(result), "__await__") or isinstance(result, (GeneratorType, AsyncGeneratorType)):
+        if isinstance(result, CoroutineType):
             result.close()  # Or Python would also warn that it was never awaited.
         raise TypeError(f"it returned a {type(result).__name__!r} object, which nothing runs; {_LAZY_CURE}")
