@@ -68,7 +68,8 @@ void Member::arrive_and_drop() {
 
 void Member::fail(std::string_view reason) {
   const std::shared_ptr<shm::Object> barrier = std::move(barrier_);
-  if (barrier && process_ == shm::this_process()) static_cast<shm::Barrier&>(*barrier).fail(slot_, reason);
+  if (barrier && process_ == shm::this_process())
+    static_cast<shm::Barrier&>(*barrier).fail(slot_, detail::reason_to_record(reason));
 }
 
 void Member::abandon() noexcept {

@@ -88,7 +88,7 @@ Task& Task::operator=(Task&& other) noexcept {
 }
 
 void Task::fail(std::string_view reason) {
-  end_slowly(group_, process_, [&](Group& group) { group.fail(slot_, reason); });
+  end_slowly(group_, process_, [&](Group& group) { group.fail(slot_, detail::reason_to_record(reason)); });
 }
 
 void Task::abandon() noexcept { end_quietly(*this, detail::abandon_reason()); }

@@ -94,7 +94,7 @@ void Leaseholder::finish(const std::string& error) {
 }
 
 void Leaseholder::finish_failed(std::string_view reason) {
-  finish(reason.empty() ? "no reason was given" : detail::cut(reason, max_reason_bytes));
+  finish(detail::cut(detail::reason_to_record(reason), max_reason_bytes));
 }
 
 void Leaseholder::abandon() noexcept {

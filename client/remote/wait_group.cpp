@@ -131,7 +131,8 @@ void WaitGroup::go_erased(std::function<void(const std::stop_token&)> fn, std::s
 bool WaitGroup::wait_by(Deadline deadline, const WaitOptions& how) const {
   Session& daemons = session();
   auto request = once_for<v1::WaitRequest>(name());
-  request.set_fail_fast(how.fail_fast);
+  request.set_fail_fast(how.fail_fast || how.until_failure);
+  request.set_until_failure(how.until_failure);
   request.set_keep_going(how.keep_going);
   v1::WaitResponse response;
   return ended_in_time(block(daemons, &GroupStub::AsyncWait, request, response, name(), deadline, how.stop),

@@ -146,7 +146,7 @@ stored::Ticket enter(const stored::Group& group) {
 }
 
 Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait how) {
-  if (const stored::Mark* zero = zero_since(group, ticket)) {
+  if (const stored::Mark* zero = zero_since(group, ticket); zero != nullptr && !how.until_failure) {
     return zero->failed() > ticket.cleared() ? Verdict::failed : Verdict::done;
   }
   if (group.failed() <= ticket.cleared()) return Verdict::pending;
@@ -158,6 +158,8 @@ Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait
 void record_verdict(stored::Receipt& receipt, const stored::Group& group, Verdict verdict) {
   if (verdict == Verdict::done) return receipt.set_released(true);
   const stored::Mark* zero = zero_since(group, receipt.ticket());
+  if (zero != nullptr && zero->failed() <= receipt.ticket().cleared())
+    zero = nullptr;  // A wait `until_failure`.
   receipt.set_failed_through(zero != nullptr ? zero->failed() : group.failed());
   receipt.set_unclaimed(zero != nullptr ? 0 : group.unclaimed());
   const Failures failures = failures_between(group, receipt.ticket().cleared(), receipt.failed_through());

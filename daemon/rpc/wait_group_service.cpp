@@ -22,9 +22,11 @@ void handle_expect(Service& service, UnaryCall<v1::ExpectRequest, v1::ExpectResp
 }
 
 void handle_wait(Service& service, UnaryCall<v1::WaitRequest, v1::WaitResponse>& rpc) {
-  const op::Wait wait{rpc.request.fail_fast(), rpc.request.keep_going()};
-  const std::string arguments =
-      std::string(wait.fail_fast ? "fail_fast" : "") + (wait.keep_going ? " keep_going" : "");
+  const op::Wait wait{rpc.request.fail_fast() || rpc.request.until_failure(), rpc.request.keep_going(),
+                      rpc.request.until_failure()};
+  const std::string arguments = std::string(wait.fail_fast ? "fail_fast" : "") +
+                                (wait.keep_going ? " keep_going" : "") +
+                                (wait.until_failure ? " until_failure" : "");
   apply_blocking(service, rpc, make_call(rpc, rpc.request.name(), rpc.request.request_id(), arguments, wait));
 }
 

@@ -88,7 +88,8 @@ class PendingWait {
 /// ticket and the same options can end before it.
 inline PendingWait::Place place_of_wait(op::Wait how, std::uint64_t object, std::uint64_t version,
                                         std::uint64_t cleared) {
-  return {{object, (how.fail_fast ? 1U : 0U) + (how.keep_going ? 2U : 0U)}, {version, cleared}};
+  return {{object, (how.fail_fast ? 1U : 0U) + (how.keep_going ? 2U : 0U) + (how.until_failure ? 16U : 0U)},
+          {version, cleared}};
 }
 
 /// The place of a Begin that waits for room on `object`. They are served in order of arrival.

@@ -69,6 +69,7 @@ struct Finish {
 struct Wait {
   bool fail_fast = false;
   bool keep_going = false;
+  bool until_failure = false;  ///< Only with `fail_fast`.
 };
 
 /// Needs no receipt, since a member arrives in one phase only once.

@@ -118,7 +118,8 @@ class SegmentWaits::ForZero final : public Base {
   ForZero(const Call& call, const std::shared_ptr<Shared>& shared, shm::Ticket ticket, op::Wait how)
       : Base(place_of_wait(how, shared->object->identity().id, ticket.version, ticket.cleared.stamp), shared),
         key_(call),
-        wait_(shm::as<shm::Group>(object()), {.fail_fast = how.fail_fast, .keep_going = how.keep_going},
+        wait_(shm::as<shm::Group>(object()),
+              {.fail_fast = how.fail_fast, .keep_going = how.keep_going, .until_failure = how.until_failure},
               ticket) {}
 
   void refresh_receipt() override { try_file(stored_ticket()); }

@@ -37,6 +37,11 @@ CONVENE_API std::optional<std::string> run_task(const std::function<void()>& fn)
 /// Throws a wait's report. A task that this exception destroys fails with the report's `reason`.
 [[noreturn]] CONVENE_API void throw_report(const TaskFailed& report);
 
+/// What `fail` records. Over gRPC, an empty reason would mean success.
+inline std::string_view reason_to_record(std::string_view given) {
+  return given.empty() ? "no reason was given" : given;
+}
+
 /// Why a task that is being destroyed has failed.
 CONVENE_API const char* abandon_reason() noexcept;
 /// The same for a member of a Barrier.

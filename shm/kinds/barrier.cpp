@@ -80,6 +80,7 @@ u64 Barrier::completed_if_all_came(u64 state) {
 void Barrier::arrive(u32 number, u64 phase) {
   if (replaces()) return commit_arrival(number, phase, [] { return true; });
   check_file_lately();
+  if (Broken::get(header().word.value()) != 0) return;  // It stays among the missing.
   note_phase(phase);
   slot(number).links.replace_value(phase, phase + 1);
   for (;;) {

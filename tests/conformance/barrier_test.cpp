@@ -42,6 +42,31 @@ TEST_P(Barriers, MembersStayInStepAndCountThePhasesFromZero) {
   EXPECT_EQ(step.status().failure_count, 0);
 }
 
+TEST_P(Barriers, AnEmptyReasonIsRecordedAsNone) {
+  const auto group = WaitGroup::create("group", 0, options);
+  group.start("a").fail("");
+  const auto step = create(1);
+  step.join("a").fail("");
+  for (const Status& status : {group.status(), step.status()}) {
+    EXPECT_THAT(status.failures, ElementsAre(Field(&Failure::reason, "no reason was given")));
+  }
+}
+
+TEST_P(Barriers, AfterABreakReportsNameWhoHasNotJoinedAndNoArrivalCounts) {
+  const auto step = Barrier::create("step", {"d", "c", "b", "a", "e"}, options);
+  Member b = step.join("b");
+  auto first = arriving(step, b);
+  step.join("a").fail("why");
+  EXPECT_THAT(report_of([&] { first.get(); }).missing(), ElementsAre("d", "c", "e"));
+  const auto missing_for = [](Member& member) {
+    return report_of([&] { member.arrive_and_wait(); }).missing();
+  };
+  Member c = step.join("c");
+  EXPECT_THAT(missing_for(c), ElementsAre("d", "e"));
+  EXPECT_THAT(missing_for(b), ElementsAre("d", "e"));
+  EXPECT_THAT(step.status().missing, UnorderedElementsAre("c", "d", "e"));
+}
+
 TEST_P(Barriers, OneOfASinglePartyNeverBlocks) {
   Member me = create(1).join();
   EXPECT_EQ(me.arrive_and_wait(), 0U);

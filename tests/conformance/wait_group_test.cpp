@@ -19,6 +19,17 @@ TEST_P(Groups, OnlyCreatingMakesAGroupAndOnlyOnce) {
   EXPECT_EQ(WaitGroup::open_or_create("other", 9, options).status().count, 9);
 }
 
+TEST_P(Groups, AWaitUntilAFailureOutlastsEveryZero) {
+  const auto group = create(0);
+  auto watcher = blocked(group, [&] { return group.wait_for(patience, {.until_failure = true}); });
+  group.start("good").done();
+  EXPECT_TRUE(group.wait_for(0s));
+  EXPECT_TRUE(is_blocked(watcher));
+  const Task running = group.start("running");
+  group.start("bad").fail("why");
+  EXPECT_THAT(failures_of([&] { watcher.get(); }), ElementsAre(Field(&Failure::label, "bad")));
+}
+
 TEST_P(Groups, CreateWithoutANamePicksAUniqueOne) {
   const auto first = WaitGroup::create("", 1, options);
   const auto second = WaitGroup::create("", 2, options);

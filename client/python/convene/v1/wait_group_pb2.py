@@ -15,7 +15,7 @@ from convene.v1 import object_pb2 as convene_dot_v1_dot_object__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63onvene/v1/wait_group.proto\x12\nconvene.v1\x1a\x17\x63onvene/v1/object.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd0\x01\n\rCreateRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12)\n\x06linger\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07members\x18\x06 \x03(\t\x12\r\n\x05limit\x18\x07 \x01(\x03\x12\x31\n\x0ereplace_within\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\"Q\n\x0e\x43reateResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\x0ereplace_within\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"=\n\nAddRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x03\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x1c\n\x0b\x41\x64\x64Response\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"/\n\x0b\x44oneRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\x1d\n\x0c\x44oneResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"@\n\rExpectRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x1f\n\x0e\x45xpectResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"\xb5\x01\n\x0bWaitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tfail_fast\x18\x02 \x01(\x08\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x12\n\nkeep_going\x18\x06 \x01(\x08\"\x0e\n\x0cWaitResponse\"\xc6\x01\n\x0cStartRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12*\n\x07timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"F\n\rStartResponse\x12\r\n\x05lease\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc6\x01\n\x0c\x43laimRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12*\n\x07timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"F\n\rClaimResponse\x12\r\n\x05lease\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x1e\n\x0cRenewRequest\x12\x0e\n\x06leases\x18\x01 \x03(\t\" \n\rRenewResponse\x12\x0f\n\x07\x65xpired\x18\x01 \x03(\t\"-\n\rFinishRequest\x12\r\n\x05lease\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\"\x10\n\x0e\x46inishResponse\"8\n\x14\x43learFailuresRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\">\n\x15\x43learFailuresResponse\x12%\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x13.convene.v1.Failure\"\x90\x01\n\x0cTaskFailures\x12%\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x13.convene.v1.Failure\x12\x15\n\rfailure_count\x18\x02 \x01(\x03\x12\x11\n\tunclaimed\x18\x03 \x01(\x03\x12\x0f\n\x07missing\x18\x04 \x03(\t\x12\x1e\n\x04kind\x18\x05 \x01(\x0e\x32\x10.convene.v1.Kind\"\xbb\x01\n\x0bOutstanding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x11\n\tunclaimed\x18\x03 \x01(\x03\x12#\n\x07holders\x18\x04 \x03(\x0b\x32\x12.convene.v1.Holder\x12\x0f\n\x07missing\x18\x05 \x03(\t\x12\x1e\n\x04kind\x18\x06 \x01(\x0e\x32\x10.convene.v1.Kind\x12&\n\tvacancies\x18\x07 \x03(\x0b\x32\x13.convene.v1.Failure2\x9d\x05\n\x10WaitGroupService\x12?\n\x06\x43reate\x12\x19.convene.v1.CreateRequest\x1a\x1a.convene.v1.CreateResponse\x12\x36\n\x03\x41\x64\x64\x12\x16.convene.v1.AddRequest\x1a\x17.convene.v1.AddResponse\x12\x39\n\x04\x44one\x12\x17.convene.v1.DoneRequest\x1a\x18.convene.v1.DoneResponse\x12?\n\x06\x45xpect\x12\x19.convene.v1.ExpectRequest\x1a\x1a.convene.v1.ExpectResponse\x12\x39\n\x04Wait\x12\x17.convene.v1.WaitRequest\x1a\x18.convene.v1.WaitResponse\x12<\n\x05Start\x12\x18.convene.v1.StartRequest\x1a\x19.convene.v1.StartResponse\x12<\n\x05\x43laim\x12\x18.convene.v1.ClaimRequest\x1a\x19.convene.v1.ClaimResponse\x12\x41\n\x05Renew\x12\x18.convene.v1.RenewRequest\x1a\x19.convene.v1.RenewResponse\"\x03\x90\x02\x02\x12\x44\n\x06\x46inish\x12\x19.convene.v1.FinishRequest\x1a\x1a.convene.v1.FinishResponse\"\x03\x90\x02\x02\x12T\n\rClearFailures\x12 .convene.v1.ClearFailuresRequest\x1a!.convene.v1.ClearFailuresResponseB7\n\rio.convene.v1B\x0eWaitGroupProtoP\x01Z\x14\x63onvene/v1;convenev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63onvene/v1/wait_group.proto\x12\nconvene.v1\x1a\x17\x63onvene/v1/object.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd0\x01\n\rCreateRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12)\n\x06linger\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x0f\n\x07members\x18\x06 \x03(\t\x12\r\n\x05limit\x18\x07 \x01(\x03\x12\x31\n\x0ereplace_within\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\"Q\n\x0e\x43reateResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\x0ereplace_within\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"=\n\nAddRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x03\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x1c\n\x0b\x41\x64\x64Response\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"/\n\x0b\x44oneRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\x1d\n\x0c\x44oneResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"@\n\rExpectRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x1f\n\x0e\x45xpectResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\"\xcc\x01\n\x0bWaitRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tfail_fast\x18\x02 \x01(\x08\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x12\n\nkeep_going\x18\x06 \x01(\x08\x12\x15\n\runtil_failure\x18\x07 \x01(\x08\"\x0e\n\x0cWaitResponse\"\xc6\x01\n\x0cStartRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12*\n\x07timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"F\n\rStartResponse\x12\r\n\x05lease\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xc6\x01\n\x0c\x43laimRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12*\n\x07timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"F\n\rClaimResponse\x12\r\n\x05lease\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x1e\n\x0cRenewRequest\x12\x0e\n\x06leases\x18\x01 \x03(\t\" \n\rRenewResponse\x12\x0f\n\x07\x65xpired\x18\x01 \x03(\t\"-\n\rFinishRequest\x12\r\n\x05lease\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\"\x10\n\x0e\x46inishResponse\"8\n\x14\x43learFailuresRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\">\n\x15\x43learFailuresResponse\x12%\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x13.convene.v1.Failure\"\x90\x01\n\x0cTaskFailures\x12%\n\x08\x66\x61ilures\x18\x01 \x03(\x0b\x32\x13.convene.v1.Failure\x12\x15\n\rfailure_count\x18\x02 \x01(\x03\x12\x11\n\tunclaimed\x18\x03 \x01(\x03\x12\x0f\n\x07missing\x18\x04 \x03(\t\x12\x1e\n\x04kind\x18\x05 \x01(\x0e\x32\x10.convene.v1.Kind\"\xbb\x01\n\x0bOutstanding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x11\n\tunclaimed\x18\x03 \x01(\x03\x12#\n\x07holders\x18\x04 \x03(\x0b\x32\x12.convene.v1.Holder\x12\x0f\n\x07missing\x18\x05 \x03(\t\x12\x1e\n\x04kind\x18\x06 \x01(\x0e\x32\x10.convene.v1.Kind\x12&\n\tvacancies\x18\x07 \x03(\x0b\x32\x13.convene.v1.Failure2\x9d\x05\n\x10WaitGroupService\x12?\n\x06\x43reate\x12\x19.convene.v1.CreateRequest\x1a\x1a.convene.v1.CreateResponse\x12\x36\n\x03\x41\x64\x64\x12\x16.convene.v1.AddRequest\x1a\x17.convene.v1.AddResponse\x12\x39\n\x04\x44one\x12\x17.convene.v1.DoneRequest\x1a\x18.convene.v1.DoneResponse\x12?\n\x06\x45xpect\x12\x19.convene.v1.ExpectRequest\x1a\x1a.convene.v1.ExpectResponse\x12\x39\n\x04Wait\x12\x17.convene.v1.WaitRequest\x1a\x18.convene.v1.WaitResponse\x12<\n\x05Start\x12\x18.convene.v1.StartRequest\x1a\x19.convene.v1.StartResponse\x12<\n\x05\x43laim\x12\x18.convene.v1.ClaimRequest\x1a\x19.convene.v1.ClaimResponse\x12\x41\n\x05Renew\x12\x18.convene.v1.RenewRequest\x1a\x19.convene.v1.RenewResponse\"\x03\x90\x02\x02\x12\x44\n\x06\x46inish\x12\x19.convene.v1.FinishRequest\x1a\x1a.convene.v1.FinishResponse\"\x03\x90\x02\x02\x12T\n\rClearFailures\x12 .convene.v1.ClearFailuresRequest\x1a!.convene.v1.ClearFailuresResponseB7\n\rio.convene.v1B\x0eWaitGroupProtoP\x01Z\x14\x63onvene/v1;convenev1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'convene.v1.wait_group_pb2', globals())
@@ -44,33 +44,33 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _EXPECTRESPONSE._serialized_start=633
   _EXPECTRESPONSE._serialized_end=664
   _WAITREQUEST._serialized_start=667
-  _WAITREQUEST._serialized_end=848
-  _WAITRESPONSE._serialized_start=850
-  _WAITRESPONSE._serialized_end=864
-  _STARTREQUEST._serialized_start=867
-  _STARTREQUEST._serialized_end=1065
-  _STARTRESPONSE._serialized_start=1067
-  _STARTRESPONSE._serialized_end=1137
-  _CLAIMREQUEST._serialized_start=1140
-  _CLAIMREQUEST._serialized_end=1338
-  _CLAIMRESPONSE._serialized_start=1340
-  _CLAIMRESPONSE._serialized_end=1410
-  _RENEWREQUEST._serialized_start=1412
-  _RENEWREQUEST._serialized_end=1442
-  _RENEWRESPONSE._serialized_start=1444
-  _RENEWRESPONSE._serialized_end=1476
-  _FINISHREQUEST._serialized_start=1478
-  _FINISHREQUEST._serialized_end=1523
-  _FINISHRESPONSE._serialized_start=1525
-  _FINISHRESPONSE._serialized_end=1541
-  _CLEARFAILURESREQUEST._serialized_start=1543
-  _CLEARFAILURESREQUEST._serialized_end=1599
-  _CLEARFAILURESRESPONSE._serialized_start=1601
-  _CLEARFAILURESRESPONSE._serialized_end=1663
-  _TASKFAILURES._serialized_start=1666
-  _TASKFAILURES._serialized_end=1810
-  _OUTSTANDING._serialized_start=1813
-  _OUTSTANDING._serialized_end=2000
-  _WAITGROUPSERVICE._serialized_start=2003
-  _WAITGROUPSERVICE._serialized_end=2672
+  _WAITREQUEST._serialized_end=871
+  _WAITRESPONSE._serialized_start=873
+  _WAITRESPONSE._serialized_end=887
+  _STARTREQUEST._serialized_start=890
+  _STARTREQUEST._serialized_end=1088
+  _STARTRESPONSE._serialized_start=1090
+  _STARTRESPONSE._serialized_end=1160
+  _CLAIMREQUEST._serialized_start=1163
+  _CLAIMREQUEST._serialized_end=1361
+  _CLAIMRESPONSE._serialized_start=1363
+  _CLAIMRESPONSE._serialized_end=1433
+  _RENEWREQUEST._serialized_start=1435
+  _RENEWREQUEST._serialized_end=1465
+  _RENEWRESPONSE._serialized_start=1467
+  _RENEWRESPONSE._serialized_end=1499
+  _FINISHREQUEST._serialized_start=1501
+  _FINISHREQUEST._serialized_end=1546
+  _FINISHRESPONSE._serialized_start=1548
+  _FINISHRESPONSE._serialized_end=1564
+  _CLEARFAILURESREQUEST._serialized_start=1566
+  _CLEARFAILURESREQUEST._serialized_end=1622
+  _CLEARFAILURESRESPONSE._serialized_start=1624
+  _CLEARFAILURESRESPONSE._serialized_end=1686
+  _TASKFAILURES._serialized_start=1689
+  _TASKFAILURES._serialized_end=1833
+  _OUTSTANDING._serialized_start=1836
+  _OUTSTANDING._serialized_end=2023
+  _WAITGROUPSERVICE._serialized_start=2026
+  _WAITGROUPSERVICE._serialized_end=2695
 # @@protoc_insertion_point(module_scope)

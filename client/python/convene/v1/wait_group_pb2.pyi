@@ -200,20 +200,22 @@ class TaskFailures(_message.Message):
     def __init__(self, failures: _Optional[_Iterable[_Union[_object_pb2.Failure, _Mapping]]] = ..., failure_count: _Optional[int] = ..., unclaimed: _Optional[int] = ..., missing: _Optional[_Iterable[str]] = ..., kind: _Optional[_Union[_object_pb2.Kind, str]] = ...) -> None: ...
 
 class WaitRequest(_message.Message):
-    __slots__ = ["appear_timeout", "fail_fast", "keep_going", "name", "request_id", "timeout"]
+    __slots__ = ["appear_timeout", "fail_fast", "keep_going", "name", "request_id", "timeout", "until_failure"]
     APPEAR_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     FAIL_FAST_FIELD_NUMBER: _ClassVar[int]
     KEEP_GOING_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FAILURE_FIELD_NUMBER: _ClassVar[int]
     appear_timeout: _duration_pb2.Duration
     fail_fast: bool
     keep_going: bool
     name: str
     request_id: str
     timeout: _duration_pb2.Duration
-    def __init__(self, name: _Optional[str] = ..., fail_fast: bool = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., appear_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., request_id: _Optional[str] = ..., keep_going: bool = ...) -> None: ...
+    until_failure: bool
+    def __init__(self, name: _Optional[str] = ..., fail_fast: bool = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., appear_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., request_id: _Optional[str] = ..., keep_going: bool = ..., until_failure: bool = ...) -> None: ...
 
 class WaitResponse(_message.Message):
     __slots__ = []
