@@ -1,5 +1,6 @@
 """What only convene.remote does: leases, repeats, addresses and TLS."""
 
+import asyncio
 import multiprocessing
 import os
 import signal
@@ -280,3 +281,55 @@ def test_ctrl_c_at_any_moment_ends_the_wait_and_leaves_the_line(daemon: Daemon, 
         waiter.write()
         waiter.finish()
     assert gpus.try_acquire()
+
+
+def test_a_lease_ends_at_an_exec_though_a_forked_child_lives(daemon: Daemon, launch: Launch) -> None:
+    wg = convene.WaitGroup.create("wg", 1)
+    code = """
+        task = api.WaitGroup.open("wg", ttl=2).claim("replaced")
+        print()
+        if ctypes.CDLL(None).fork() == 0:
+            ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)
+            os._exit(0)
+        os.execvp("cat", ["cat"])
+    """
+    launch(code, "convene.remote").read()
+    with pytest.raises(convene.TaskFailed, match="replaced"):
+        wg.wait(PATIENCE)
+
+
+def test_a_task_that_is_cancelled_again_and_again_as_it_ends_still_ends(daemon: Daemon, remote: Any) -> None:
+    wg = remote.WaitGroup.create("wg", ttl=3600)
+
+    async def job() -> None:
+        async with await wg.start_async():
+            daemon.kill()
+            ending.set()
+
+    async def main() -> None:
+        task = asyncio.create_task(job())
+        await ending.wait()
+        for _ in range(10):
+            task.cancel()
+            await asyncio.sleep(0)
+        assert task.cancelled()
+
+    ending = asyncio.Event()
+    asyncio.run(main())
+    daemon.start()
+    wg.wait(PATIENCE)
+
+
+def test_leases_and_timeouts_hold_while_a_test_has_frozen_time(daemon: Daemon, launch: Launch) -> None:
+    code = f"""
+        import freezegun
+        with freezegun.freeze_time("2020-01-01"):
+            gpus = api.Semaphore.create("gpus", ttl={TTL})
+            with gpus.acquire() as permit:
+                try:
+                    gpus.acquire(timeout={TTL} + 1)
+                except convene.TimedOut:
+                    permit.check()
+                    print("held")
+    """
+    assert launch(code, "convene.remote").finish() == "held\n"
