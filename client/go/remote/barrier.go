@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -38,16 +39,23 @@ func (c *Client) makeBarrier(ctx context.Context, name string, parties int, mayE
 	if err == nil {
 		err = settings.CheckParties(name, parties)
 	}
+	if err == nil {
+		err = c.requireReplacements(ctx, name, settings)
+	}
 	if err != nil {
 		return nil, err
 	}
 	reply, err := c.barriers.CreateBarrier(ctx, &pb.CreateBarrierRequest{
-		Name:    name,
-		ExistOk: mayExist,
-		Parties: int64(parties),
-		Members: settings.Members,
-		Linger:  lingerToWire(settings),
+		Name:          name,
+		ExistOk:       mayExist,
+		Parties:       int64(parties),
+		Members:       settings.Members,
+		Linger:        durationToWire(settings.Linger),
+		ReplaceWithin: durationToWire(settings.ReplaceWithin),
 	})
+	if err == nil {
+		err = checkEcho(name, settings, reply.ReplaceWithin)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -55,14 +63,19 @@ func (c *Client) makeBarrier(ctx context.Context, name string, parties int, mayE
 }
 
 // Join takes the place that label names, else one without a name. If there is none, it returns ErrNothingToClaim.
+// With ReplaceWithin it also takes an open place, and may first wait for its predecessor's lease to run out.
 func (b *Barrier) Join(ctx context.Context, label string) (*Member, error) {
-	l, _, err := take(ctx, b.handle, label, true, func(label string, ttl *durationpb.Duration, how policy) (grant, error) {
+	ask := func(label string, ttl *durationpb.Duration, how policy) (*pb.JoinResponse, error) {
 		return b.client.barriers.Join(ctx, &pb.JoinRequest{Name: b.name, Label: label, Ttl: ttl}, how)
-	})
+	}
+	l, joined, err := take(ctx, b.handle, label, true, ask)
 	if err != nil {
 		return nil, err
 	}
-	return &Member{lease: l}, nil
+	m := &Member{lease: l}
+	m.phase.Store(joined.Phase)
+	m.replacements.Store(joined.Replacements)
+	return m, nil
 }
 
 // A Member is one party of a Barrier, held under a lease. If that is lost, the barrier is broken. One goroutine at a
@@ -72,9 +85,18 @@ func (b *Barrier) Join(ctx context.Context, label string) (*Member, error) {
 type Member struct {
 	*lease
 	waiting        sync.Mutex
-	phase          int64
+	phase          atomic.Int64
+	replacements   atomic.Int64
 	mayHaveArrived bool
+	leaving        sync.Once
 }
+
+// Phase is the first phase that this member has not seen complete. A replacement resumes its work there.
+func (m *Member) Phase() uint64 { return uint64(m.phase.Load()) }
+
+// Replacements tells how many places had been retaken when this member's last phase completed. It is the same for all
+// members, so they can reconnect together.
+func (m *Member) Replacements() uint64 { return uint64(m.replacements.Load()) }
 
 // ArriveAndWait blocks until every party has joined and arrived, and returns the phase's number, from 0. If the
 // barrier breaks first, it returns a *TaskFailedError. A phase that completed is a success for all.
@@ -95,17 +117,19 @@ func (m *Member) ArriveAndWait(ctx context.Context) (phase uint64, err error) {
 	}
 	m.mayHaveArrived = true
 	how := policy{subject: m.object, blocks: true, settles: true}
-	if _, err := m.client.barriers.Arrive(ctx, &pb.ArriveRequest{Lease: m.id, Phase: m.phase}, how); err != nil {
+	reply, err := m.client.barriers.Arrive(ctx, &pb.ArriveRequest{Lease: m.id, Phase: m.phase.Load()}, how)
+	if err != nil {
 		return 0, err
 	}
 	m.mayHaveArrived = false
-	m.phase++
-	return uint64(m.phase - 1), nil
+	m.replacements.Store(reply.Replacements)
+	return uint64(m.phase.Add(1) - 1), nil
 }
 
 // ArriveAndDrop arrives, and leaves without breaking the barrier. Later phases have one party fewer. It does not wait
 // for the others.
 func (m *Member) ArriveAndDrop() error {
+	defer m.noteLeaving()
 	return m.end(func(ctx context.Context, how policy) error {
 		_, err := m.client.barriers.ArriveAndDrop(ctx, &pb.ArriveAndDropRequest{Lease: m.id}, how)
 		return err
@@ -113,4 +137,9 @@ func (m *Member) ArriveAndDrop() error {
 }
 
 // Fail leaves, and breaks the barrier with a reason for the others.
-func (m *Member) Fail(reason string) error { return m.fail(reason) }
+func (m *Member) Fail(reason string) error {
+	defer m.noteLeaving()
+	return m.fail(reason)
+}
+
+func (m *Member) noteLeaving() { m.leaving.Do(func() { noteLeaving(m.object) }) }

@@ -133,14 +133,19 @@ func (h handle) Name() string { return h.name }
 // Status tells who holds and who waits.
 func (h handle) Status(ctx context.Context) (Status, error) { return h.client.StatusOf(ctx, h.name) }
 
-// open waits for the name, and checks the object's kind and any limit that was asked for.
+func (h handle) resize(ctx context.Context, kind Kind, size int) error {
+	_, err := h.client.objects.Resize(ctx, &pb.ResizeRequest{Name: h.name, Kind: pb.Kind(kind), Size: int64(size)})
+	return err
+}
+
+// open waits for the name, and checks the object's kind and the options that were given.
 func (c *Client) open(ctx context.Context, name string, kind Kind, options []Option) (handle, error) {
 	settings, err := apply(name, kind, options)
 	if err != nil {
 		return handle{}, err
 	}
 	return handle{c, name}, common.AwaitName(ctx, name, settings.AppearTimeout, func() error {
-		if kind == KindWaitGroup && settings.Limit == nil {
+		if kind == KindWaitGroup && settings.Limit == nil && settings.ReplaceWithin == nil {
 			// Adding nothing checks the kind, counts as a use, and is cheaper than a status.
 			_, err := c.groups.Add(ctx, &pb.AddRequest{Name: name})
 			return err
@@ -154,6 +159,9 @@ func (c *Client) open(ctx context.Context, name string, kind Kind, options []Opt
 			return common.Errorf(ErrWrongKind, name, "it is a %v, not a %v; %s", found.Kind, kind, cure)
 		case settings.Limit != nil && found.Size != *settings.Limit:
 			return common.Errorf(ErrWrongKind, name, "its limit is %d, not %d; %s", found.Size, *settings.Limit, cure)
+		case settings.ReplaceWithin != nil && found.ReplaceWithin != *settings.ReplaceWithin:
+			return common.Errorf(ErrWrongKind, name, "it replaces within %v, not %v; %s",
+				found.ReplaceWithin, *settings.ReplaceWithin, cure)
 		}
 		return nil
 	})

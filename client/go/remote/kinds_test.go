@@ -30,7 +30,7 @@ func TestAKilledWorkerLosesItsLeasesWhileTheLivingKeepTheirs(t *testing.T) {
 	Check(task.Done())
 	Check(permit.Release())
 	failures := Report(t, group.Wait(ctx)).Failures
-	Equal(t, failures, []remote.Failure{{Label: "victim", Lost: true, Reason: failures[0].Reason, Address: failures[0].Address}})
+	Equal(t, failures, []remote.Failure{{Label: "victim", Lost: true, Reason: failures[0].Reason, Address: failures[0].Address, Time: failures[0].Time}})
 	Check(task.Check())
 }
 
@@ -165,4 +165,26 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 			t.Errorf("case %d: %v", index, err)
 		}
 	}
+}
+
+func TestAContextWatchesAnIdleGroupWithOneWait(t *testing.T) {
+	ctx, client, _ := setup(t)
+	group := Must(client.CreateWaitGroup(ctx, "group"))
+	watched, cancel := group.WithContext(ctx)
+	defer cancel()
+	awaitWaiters(t, client, "group", 1)
+	other := Must(client.OpenWaitGroup(ctx, "group"))
+	Check(Must(other.Start(ctx, "good")).Done())
+	Equal(t, Must(group.Status(ctx)).Waiters, 1)
+	Check(Must(other.Start(ctx, "bad")).Fail("why"))
+	Await(t, watched.Done())
+}
+
+func TestALargeReportArrivesWhole(t *testing.T) {
+	ctx, client, _ := setup(t)
+	group := Must(client.CreateWaitGroup(ctx, "group"))
+	for i := 0; i < 64; i++ {
+		Check(Must(group.Start(ctx, strings.Repeat("l", 128))).Fail(strings.Repeat("r", 320)))
+	}
+	Equal(t, len(Report(t, group.Wait(ctx)).Failures), 64)
 }

@@ -76,6 +76,19 @@ func take[G grant](ctx context.Context, h handle, label string, blocks bool, ask
 // process's own clock. The holder should then stop working. It is never closed for a lease that was ended in time.
 func (l *lease) Lost() <-chan struct{} { return l.lost }
 
+// untilLost returns a context that also ends when the lease is lost.
+func (l *lease) untilLost(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	go func() {
+		select {
+		case <-l.lost:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
 // Check returns ErrLeaseExpired once the lease is lost. It does not call the daemon.
 func (l *lease) Check() error {
 	l.mutex.Lock()

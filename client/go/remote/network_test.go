@@ -146,3 +146,29 @@ func TestTLSChecksBothSides(t *testing.T) {
 	}
 	Is(t, ErrorOf(remote.LoadTLS(certificate, key, key)), remote.ErrInvalidArgument, "no certificate")
 }
+
+func TestAHolderWhoseHostWasSuspendedKnowsThatItsLeaseIsLost(t *testing.T) {
+	ctx, _, daemon := setup(t)
+	gpus := Must(newClient(t, remote.Config{TTL: time.Hour}).CreateSemaphore(ctx, "gpus", 2))
+	checked, watched := Must(gpus.Acquire(ctx, "")), Must(gpus.Acquire(ctx, ""))
+	Kill(daemon.Cmd)
+	remote.Suspend(2 * time.Hour)
+	defer remote.Suspend(-2 * time.Hour)
+	Is(t, checked.Check(), remote.ErrLeaseExpired)
+	Await(t, watched.Lost())
+}
+
+func TestATimedWaitKeepsTheValuesOfItsContext(t *testing.T) {
+	type key struct{}
+	later, cancel := remote.WithGrace(context.WithValue(Within(t, time.Hour), key{}, "trace"))
+	defer cancel()
+	Equal(t, later.Value(key{}), any("trace"))
+}
+
+var started = time.Now()
+
+func TestTheProcessIsALittleOlderThanItsVariables(t *testing.T) {
+	since := time.Since(started)
+	age := Must(remote.AgeFor("never joined"))
+	Equal(t, age >= since && age < since+Patience, true)
+}

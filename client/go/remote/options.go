@@ -1,11 +1,13 @@
 package remote
 
 import (
+	"context"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"convene/internal/common"
+	pb "convene/v1"
 )
 
 // An Option says how a new object is made, or how long to wait for one.
@@ -23,6 +25,10 @@ func Limit(tasks int) Option { return func(s *common.Settings) { s.Limit = &task
 // Linger says how long a new object outlives its last call, blocked wait, lease or local handle. The default is 24
 // hours.
 func Linger(d time.Duration) Option { return func(s *common.Settings) { s.Linger = &d } }
+
+// ReplaceWithin keeps the place of a member of a group or barrier open for that long after it fails or dies. Waits go
+// on meanwhile, and a Claim or Join under its name takes the place. If none comes, the failure counts.
+func ReplaceWithin(d time.Duration) Option { return func(s *common.Settings) { s.ReplaceWithin = &d } }
 
 // AppearTimeout says how long Open waits for a missing name, and for a daemon that is not up yet.
 func AppearTimeout(d time.Duration) Option { return func(s *common.Settings) { s.AppearTimeout = d } }
@@ -52,9 +58,26 @@ func applyToNew(name string, kind Kind, mayExist bool, options []Option) (common
 	return apply(name, kind, options)
 }
 
-func lingerToWire(settings common.Settings) *durationpb.Duration {
-	if settings.Linger == nil {
+func durationToWire(d *time.Duration) *durationpb.Duration {
+	if d == nil {
 		return nil
 	}
-	return durationpb.New(*settings.Linger)
+	return durationpb.New(*d)
+}
+
+// requireReplacements refuses a daemon that would make the object without its ReplaceWithin. One that old does not
+// know GetStore either.
+func (c *Client) requireReplacements(ctx context.Context, name string, settings common.Settings) (err error) {
+	if settings.ReplaceWithin != nil && *settings.ReplaceWithin != 0 {
+		_, err = c.objects.GetStore(ctx, &pb.GetStoreRequest{}, policy{subject: name})
+	}
+	return err
+}
+
+// checkEcho is for a list in which only some daemons are that old. The others send ReplaceWithin back.
+func checkEcho(name string, settings common.Settings, echo *durationpb.Duration) error {
+	if settings.ReplaceWithin != nil && *settings.ReplaceWithin != 0 && echo == nil {
+		return common.Errorf(ErrIncompatible, name, "the daemon is too old for ReplaceWithin; upgrade convened")
+	}
+	return nil
 }

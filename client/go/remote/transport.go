@@ -138,7 +138,7 @@ type result struct {
 
 func (t *transport) attempt(ctx context.Context, c *call) result {
 	if c.field("process_age") != nil {
-		if age, err := processAge(); err == nil {
+		if age, err := ageFor(c.subject); err == nil {
 			c.setDuration("process_age", age)
 		}
 	}

@@ -41,6 +41,9 @@ func (c *Client) OpenWaitGroup(ctx context.Context, name string, options ...Opti
 
 func (c *Client) makeGroup(ctx context.Context, name string, mayExist bool, options []Option) (*WaitGroup, error) {
 	settings, err := applyToNew(name, KindWaitGroup, mayExist, options)
+	if err == nil {
+		err = c.requireReplacements(ctx, name, settings)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -52,13 +55,17 @@ func (c *Client) makeGroup(ctx context.Context, name string, mayExist bool, opti
 		}
 	}
 	reply, err := c.groups.Create(ctx, &pb.CreateRequest{
-		Name:    name,
-		ExistOk: mayExist,
-		Count:   int64(settings.Count),
-		Members: settings.Members,
-		Limit:   settings.LimitOrZero(),
-		Linger:  lingerToWire(settings),
+		Name:          name,
+		ExistOk:       mayExist,
+		Count:         int64(settings.Count),
+		Members:       settings.Members,
+		Limit:         settings.LimitOrZero(),
+		Linger:        durationToWire(settings.Linger),
+		ReplaceWithin: durationToWire(settings.ReplaceWithin),
 	})
+	if err == nil {
+		err = checkEcho(name, settings, reply.ReplaceWithin)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -80,12 +87,18 @@ func (g *WaitGroup) Expect(ctx context.Context, member string) error {
 	return err
 }
 
+// Resize changes the group's Limit. No task is disturbed: after shrinking, none begins until there is room.
+func (g *WaitGroup) Resize(ctx context.Context, limit int) error {
+	return g.resize(ctx, KindWaitGroup, limit)
+}
+
 // Start adds one unit, as a task under a lease. The label names it in reports.
 func (g *WaitGroup) Start(ctx context.Context, label string) (*Task, error) {
 	return g.start(ctx, label, true)
 }
 
-// Claim takes over the member of that name, or else one added unit, or returns ErrNothingToClaim.
+// Claim takes over the member of that name, or else one added unit, or returns ErrNothingToClaim. A member that
+// has failed or died is taken again, and its failure is withdrawn.
 func (g *WaitGroup) Claim(ctx context.Context, label string) (*Task, error) {
 	return g.claim(ctx, label, true)
 }
@@ -143,14 +156,7 @@ func (g *WaitGroup) launch(ctx context.Context, label string, blocks bool, work 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-task.Lost():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	ctx, cancel := task.untilLost(ctx)
 	go func() {
 		defer cancel()
 		g.jobs.Run(ctx, g, task, label, work)
@@ -163,7 +169,7 @@ func (g *WaitGroup) launch(ctx context.Context, label string, blocks bool, work 
 // seconds.
 func (g *WaitGroup) Wait(ctx context.Context, options ...WaitOption) error {
 	settings := common.ApplyWait(options)
-	request := &pb.WaitRequest{Name: g.name, FailFast: settings.FailFast, KeepGoing: settings.KeepGoing}
+	request := &pb.WaitRequest{Name: g.name, FailFast: settings.FailFast, KeepGoing: settings.KeepGoing, UntilFailure: settings.UntilFailure}
 	return g.jobs.Wait(func() error {
 		_, err := g.client.groups.Wait(ctx, request, policy{blocks: true})
 		return err

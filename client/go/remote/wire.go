@@ -92,32 +92,49 @@ func printable(text string) string {
 }
 
 func failureFromWire(f *pb.Failure) Failure {
-	return Failure{PID: int(f.Pid), Label: f.Label, Reason: f.Reason, Lost: f.Lost, Address: f.Address}
+	failure := Failure{PID: int(f.Pid), Label: f.Label, Reason: f.Reason, Lost: f.Lost, Address: f.Address}
+	if f.Time != nil {
+		failure.Time = f.Time.AsTime().Local()
+	}
+	return failure
+}
+
+// slotsFromWire allows for a daemon that knows only permits of one slot.
+func slotsFromWire(first int64, all []int64) []int {
+	if len(all) == 0 {
+		return []int{int(first)}
+	}
+	return common.Map(all, func(slot int64) int { return int(slot) })
+}
+
+func holderFromWire(h *pb.Holder) Holder {
+	since := common.Time(h.StartTime.GetSeconds())
+	holder := Holder{PID: int(h.Pid), Label: h.Label, Tasks: int(h.Tasks), Address: h.Address, Since: since, Slot: -1}
+	if h.Permit != nil {
+		holder.Slot, holder.Slots = int(h.GetSlot()), slotsFromWire(h.GetSlot(), h.Slots)
+	}
+	return holder
 }
 
 func statusFromWire(o *pb.Object) Status {
 	return Status{
-		Name:      o.Name,
-		Kind:      Kind(o.Kind),
-		Count:     int(o.Count),
-		Unclaimed: int(o.Unclaimed),
-		Waiters:   int(o.Waiters),
-		Holders: common.Map(o.Holders, func(h *pb.Holder) Holder {
-			slot := -1
-			if o.Kind == pb.Kind_KIND_SEMAPHORE {
-				slot = int(h.GetSlot())
-			}
-			since := common.Time(h.StartTime.GetSeconds())
-			return Holder{PID: int(h.Pid), Label: h.Label, Tasks: int(h.Tasks), Address: h.Address, Since: since, Slot: slot}
-		}),
+		Name:         o.Name,
+		Kind:         Kind(o.Kind),
+		Count:        int(o.Count),
+		Unclaimed:    int(o.Unclaimed),
+		Waiters:      int(o.Waiters),
+		Holders:      common.Map(o.Holders, holderFromWire),
 		Failures:     common.Map(o.Failures, failureFromWire),
 		FailureCount: int(o.FailureCount),
 		Waiting: common.Map(o.Waiting, func(w *pb.Waiter) Waiter {
-			return Waiter{PID: int(w.Pid), Since: common.Time(w.StartTime.GetSeconds()), Daemon: w.Daemon}
+			return Waiter{PID: int(w.Pid), Since: common.Time(w.StartTime.GetSeconds()), Daemon: w.Daemon, Label: w.Label}
 		}),
 		Linger:  o.Linger.AsDuration(),
 		Missing: o.Missing,
 		Size:    int(o.Size),
 		Phase:   uint64(o.Phase),
+
+		ReplaceWithin: o.ReplaceWithin.AsDuration(),
+		Vacancies:     common.Map(o.Vacancies, failureFromWire),
 	}
 }
