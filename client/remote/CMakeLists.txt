@@ -1,7 +1,7 @@
 find_package(Boost 1.74 REQUIRED)
 
 add_library(convene_remote
-  address.cpp barrier.cpp calls.cpp connection.cpp lease_calls.cpp leases.cpp objects.cpp resolver.cpp
+  address.cpp age.cpp barrier.cpp calls.cpp connection.cpp lease_calls.cpp leases.cpp objects.cpp resolver.cpp
   semaphore.cpp session.cpp stores.cpp wait_group.cpp)
 add_library(convene::remote ALIAS convene_remote)
 target_include_directories(convene_remote PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -4,6 +4,7 @@
 
 #include <convene/remote/objects.hpp>
 
+#include "client/remote/age.hpp"
 #include "client/remote/errors.hpp"
 #include "client/remote/session.hpp"
 #include "proto/wire.hpp"
@@ -87,7 +88,7 @@ std::string create_with_members(Session& session, Method<Stub, Request, Response
   const grpc::Status status =
       session.repeat(name, session.retry_for(), [&](Stubs& stubs, grpc::ClientContext& context) {
         if constexpr (std::is_same_v<Request, v1::CreateBarrierRequest>)
-          *request.mutable_process_age() = wire::to_message(detail::process_age());
+          *request.mutable_process_age() = wire::to_message(age_for(name));
         return create(stubs, context);
       });
   if (!status.ok()) wire::throw_status(status, name);

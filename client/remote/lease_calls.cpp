@@ -21,6 +21,7 @@ void throw_lease_lost(const Lease& lease) {
 
 void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc) {
   if (in_forked_child()) return;
+  if (lease->kind == Kind::barrier) note_leaving(lease->object);
   // A holder that was told to stop may have cut its work short, so it may not succeed even if the daemon
   // still has its lease.
   if (lease->lost.stop_requested()) throw_lease_lost(*lease);

@@ -18,5 +18,6 @@ inline constexpr std::chrono::milliseconds timeout_grace{v1::TIMEOUT_GRACE_MS};
 inline constexpr std::chrono::milliseconds settled_connection{v1::SETTLED_CONNECTION_MS};
 inline constexpr std::chrono::milliseconds store_grace{v1::STORE_GRACE_MS};
 inline constexpr std::chrono::milliseconds renew_pause{v1::RENEW_PAUSE_MS};
+inline constexpr std::chrono::milliseconds age_resolution{v1::AGE_RESOLUTION_MS};
 
 }  // namespace convene::remote

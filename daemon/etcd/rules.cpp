@@ -158,8 +158,8 @@ Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait
 void record_verdict(stored::Receipt& receipt, const stored::Group& group, Verdict verdict) {
   if (verdict == Verdict::done) return receipt.set_released(true);
   const stored::Mark* zero = zero_since(group, receipt.ticket());
-  if (zero != nullptr && zero->failed() <= receipt.ticket().cleared())
-    zero = nullptr;  // A wait `until_failure`.
+  // A wait `until_failure` has passed over a good zero.
+  if (zero != nullptr && zero->failed() <= receipt.ticket().cleared()) zero = nullptr;
   receipt.set_failed_through(zero != nullptr ? zero->failed() : group.failed());
   receipt.set_unclaimed(zero != nullptr ? 0 : group.unclaimed());
   const Failures failures = failures_between(group, receipt.ticket().cleared(), receipt.failed_through());

@@ -249,8 +249,9 @@ Answer SegmentOperations::apply(const Call& call, const op::Create& create) {
 
 bool SegmentOperations::end_if_over(const std::string& name, const op::Create& create) {
   using Intent = shm::Opener::Intent;
-  const shm::Opener opener{create.exist_ok ? Intent::open_or_create : Intent::create,
-                           shm::Moment::ago(create.process_age)};
+  const shm::Opener opener{
+      create.exist_ok ? Intent::open_or_create : Intent::create,
+      create.process_age.count() == 0 ? UINT64_MAX : shm::Moment::ago(create.process_age)};
   if (shm::try_open(directory_, name, shm::Object::Role::visitor, opener)) return false;
   objects_.forget(name);
   monitor_.note_removal(name);

@@ -43,6 +43,12 @@ TEST_P(Reruns, AFirstMembersDeathIsToldToItsOwnRunAndNotToTheNext) {
   EXPECT_THAT(status("step", options).holders, ElementsAre(Field(&Holder::label, "a")));
 }
 
+TEST_P(Reruns, AProcessThatGaveUpOnARunBeginsTheNextClean) {
+  const auto open = [&] { return Barrier::open_or_create("abandoned", {"a", "b"}, options); };
+  open().join("a").fail("b never came");
+  EXPECT_EQ(open().status().failure_count, 0);
+}
+
 TEST_P(Reruns, ThoseWhoLeaveABrokenBarrierHaveNotFailedIt) {
   const auto step = Barrier::create("step", 3, options);
   Member told = step.join("told");

@@ -333,3 +333,8 @@ def test_leases_and_timeouts_hold_while_a_test_has_frozen_time(daemon: Daemon, l
                     print("held")
     """
     assert launch(code, "convene.remote").finish() == "held\n"
+
+
+def test_a_process_that_gave_up_on_a_barrier_begins_its_next_run_clean(daemon: Daemon, remote: Any) -> None:
+    remote.Barrier.open_or_create("abandoned", 2).join().fail("the other never came")
+    assert remote.Barrier.open_or_create("abandoned", 2).status().failure_count == 0

@@ -31,7 +31,10 @@ func ageFor(barrier string) (time.Duration, error) {
 	defer left.Unlock()
 	for _, each := range left.barriers {
 		if each.name == barrier && barrier != "" {
-			return bootTime().Sub(each.at), nil
+			if age := bootTime().Sub(each.at) - ageResolution; age > 0 {
+				return age, nil
+			}
+			return 0, nil
 		}
 	}
 	stat, err := os.ReadFile("/proc/self/stat")

@@ -28,6 +28,18 @@ func TestMain(m *testing.M) {
 			Must(Must(client.OpenBarrier(ctx, "step")).Join(ctx, "victim"))
 			Must(Must(client.OpenSemaphore(ctx, "gpus")).Acquire(ctx, "victim"))
 		},
+		"complete a phase": func() {
+			client := Must(remote.NewClient(remote.Config{TTL: shortTTL}))
+			Must(Must(Must(client.OpenBarrier(ctx, "step")).Join(ctx, "victim")).ArriveAndWait(ctx))
+		},
+		"run once": func() {
+			running := make(chan struct{})
+			go Must(remote.NewClient(remote.Config{TTL: shortTTL})).Once(ctx, "migrate", func(context.Context) error {
+				close(running)
+				select {}
+			})
+			<-running
+		},
 	})
 }
 

@@ -20,6 +20,7 @@ const (
 	settledConnection = time.Duration(pb.ClientRule_SETTLED_CONNECTION_MS) * time.Millisecond
 	storeGrace        = time.Duration(pb.ClientRule_STORE_GRACE_MS) * time.Millisecond
 	renewPause        = time.Duration(pb.ClientRule_RENEW_PAUSE_MS) * time.Millisecond
+	ageResolution     = time.Duration(pb.ClientRule_AGE_RESOLUTION_MS) * time.Millisecond
 	maxLeasesPerRenew = int(pb.ClientRule_MAX_LEASES_PER_RENEW)
 	statusBytes       = uint32(pb.ClientRule_STATUS_BYTES)
 	maxMessageBytes   = int(pb.ClientRule_MAX_MESSAGE_BYTES)

@@ -41,8 +41,9 @@ type CreateBarrierRequest struct {
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The names of some or all of its parties. They are unique, and 1 to 128 bytes long.
 	Members []string `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
-	// How long ago the caller's process started; see `exist_ok`. Unset means before every join. A repeat may
-	// differ in it.
+	// How long ago the caller's process started; see `exist_ok`. Unset means before every join, and zero
+	// after. A repeat may differ in it. A caller that has left this barrier is no late party of that run, so it
+	// counts from AGE_RESOLUTION_MS after it left.
 	ProcessAge *durationpb.Duration `protobuf:"bytes,7,opt,name=process_age,json=processAge,proto3" json:"process_age,omitempty"`
 	// When a member fails or dies, its place is a vacancy for this long, and waits go on. Its arrival in the
 	// unfinished phase is withdrawn. If no Join takes the place, the barrier breaks. Unset or zero means that it

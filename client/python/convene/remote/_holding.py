@@ -41,7 +41,7 @@ class Holding(_api.Holding):
 
     @classmethod
     def _take(cls, handle: Handle, request: Any, label: str, timeout: Duration | None) -> Steps[Self]:
-        """Ask for a lease. Wait for room until the timeout, if the request is one that can wait."""
+        """Ask for a lease. Wait for room until the timeout."""
         session, name = handle._session(), handle.name
         request.name = name
         request.label = _wire.text_of(label, "a label")
@@ -122,8 +122,6 @@ class Holding(_api.Holding):
 
 
 def _await_grant(session: Session, request: Any, deadline: float) -> Steps[Any]:
-    if not _wire.has_field(request, "timeout"):
-        return (yield from session.call(request, request.name))
     # A plain call serves a try. It also serves an endless wait that finds room, as most do, and is quicker
     # to give up on a silent daemon.
     _wire.set_timeout(request, 0)

@@ -3,11 +3,13 @@
 import math
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 from convene import _core
 from convene._errors import Error, TimedOut, Unavailable, message_about
 from convene.remote import _wire
+from convene.remote._age import age_for
 from convene.remote._call import Call, Failed
 from convene.remote._connection import Connection
 from convene.remote._options import Settings
@@ -97,7 +99,8 @@ def _send(
 ) -> Steps[Any]:
     """Give the response, or a Failed."""
     if _wire.has_field(request, "process_age"):
-        _wire.set_process_age(request)
+        with suppress(OSError):  # Without an age, it counts as a party of the last run.
+            request.process_age.CopyFrom(_wire.duration_of(age_for(request.name)))
     call = Call()
     try:
         connection.send(call, request, deadline)

@@ -12,6 +12,7 @@ from convene._core import seconds
 from convene._errors import Error, Incompatible, InvalidArgument, NotOwner, TimedOut, message_about
 from convene._status import Kind
 from convene.remote import _wire
+from convene.remote._age import note_leaving
 from convene.remote._holding import Holding
 from convene.remote._objects import Handle
 from convene.remote._options import Options, Settings, settings_of
@@ -201,6 +202,11 @@ class Member(Holding, _api.Member):
 
     async def _arrive_async(self, timeout: Duration | None) -> None:
         await run_async(self._arrive_steps(timeout))
+
+    def _end_steps(self, failure: str | None) -> Steps[None]:
+        if not self._ended.locked():
+            note_leaving(self._handle.name)
+        return super()._end_steps(failure)
 
     def _request_to_end(self, failure: str | None) -> Any:
         if failure is None:

@@ -2,10 +2,8 @@
 
 import math
 import operator
-import os
 import uuid
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -16,7 +14,6 @@ from convene import _core
 from convene._api import Duration
 from convene._errors import Cancelled, Error, InvalidArgument, Unavailable, error_of, message_about
 from convene.remote._call import Failed
-from convene.remote._rules import boot_time
 from convene.v1 import barrier_pb2, object_pb2, semaphore_pb2, wait_group_pb2
 from convene.wire import error_details_pb2
 
@@ -81,13 +78,6 @@ def set_timeout(request: Any, seconds: float) -> None:
     if seconds != math.inf:
         request.timeout.SetInParent()
         request.timeout.CopyFrom(duration_of(max(seconds, 0)))
-
-
-def set_process_age(request: Any) -> None:
-    """Say how long ago this process started, by which a daemon tells a barrier's next run from its last."""
-    with suppress(OSError), open("/proc/self/stat", "rb") as stat:
-        started = int(stat.read().rpartition(b")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
-        request.process_age.CopyFrom(duration_of(max(boot_time() - started, 0)))
 
 
 def seconds_of(duration: DurationMessage) -> float:

@@ -6,6 +6,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
+AGE_RESOLUTION_MS: ClientRule
 ATTEMPT_MS: ClientRule
 CLIENT_RULE_UNSPECIFIED: ClientRule
 DEFAULT_RETRY_MS: ClientRule
