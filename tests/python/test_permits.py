@@ -58,7 +58,7 @@ def test_release_takes_no_slot_that_another_is_using(api: Any) -> None:
 def test_a_permit_that_an_exception_discards_is_given_back(api: Any) -> None:
     gpus = api.Semaphore.create(slots=2)
     with pytest.raises(TimeoutError):
-        [gpus.acquire(timeout=0) for _ in range(3)]
+        print(gpus.acquire(), gpus.acquire(), gpus.acquire(timeout=0))
     eventually(lambda: gpus.status().count == 0)
 
 

@@ -74,7 +74,8 @@ ALIKE = {
         def job():
             parent = multiprocessing.parent_process()
             print(parent.pid == os.getppid(), parent.is_alive(), repr(sys.stdin.read()))
-            multiprocessing.Process(target=lambda: (time.sleep(0.05), print("grandchild"))).start()
+            fork = multiprocessing.get_context("fork")
+            fork.Process(target=lambda: (time.sleep(0.05), print("grandchild"))).start()
         run(job)
         print("parent")
         """,

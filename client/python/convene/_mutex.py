@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -41,6 +42,12 @@ class Mutex(_core.Mutex, _local.PlainHandle):
         with convene.Mutex.open_or_create("log"):
             append_to_log()
     """
+
+    if sys.version_info >= (3, 14):
+
+        def __enter__(self) -> None:
+            # Signal handlers now run after the call of a native `__enter__` too, but not after unpacking.
+            [_] = map(_core.Mutex.__enter__, [self])
 
     def try_lock(self) -> bool:
         """Take the lock only if it is free."""

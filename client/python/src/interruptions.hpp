@@ -1,7 +1,7 @@
 #pragma once
 
 // Python runs a signal handler, which may raise, at the start of any Python function and after any call of a
-// native one. It runs none between a native `__enter__` and its block, nor before a native `__exit__`. These
+// native one. It runs none before a native `__exit__`, nor, up to 3.13, after a native `__enter__`. These
 // are the means by which such an exception leaves nothing held.
 
 #include <span>
