@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +82,8 @@ def test_a_time_to_replace_must_make_sense(api: Any, bad: object) -> None:
 def test_once_runs_again_only_after_a_failure(api: Any, under_asyncio: bool) -> None:
     def once(function: Callable[..., object], *args: object) -> object:
         if under_asyncio:
-            return asyncio.run(api.once_async("setup", function, *args))
-        return api.once("setup", function, *args)
+            return asyncio.run(api.once_async("setup", partial(function, *args)))
+        return api.once("setup", partial(function, *args))
 
     runs: list[str] = []
     with pytest.raises(ZeroDivisionError):
@@ -109,11 +110,11 @@ def test_others_wait_for_once_and_take_over_after_a_cancellation(api: Any) -> No
         await asyncio.sleep(PATIENCE if number == 0 else 0)
 
     async def test() -> None:
-        first = asyncio.create_task(api.once_async("migrate", migrate, 0))
+        first = asyncio.create_task(api.once_async("migrate", partial(migrate, 0)))
         await eventually_async(lambda: runs)
         with pytest.raises(TimeoutError):
             api.once("migrate", int, timeout=0.01)
-        others = asyncio.gather(*(api.once_async("migrate", migrate, 1) for _ in range(5)))
+        others = asyncio.gather(*(api.once_async("migrate", partial(migrate, 1)) for _ in range(5)))
         await eventually_async(lambda: api.status("migrate").waiters == 5)
         first.cancel()
         assert sorted(await others) == [False] * 4 + [True]
@@ -144,7 +145,7 @@ def test_once_under_a_storm_of_kills(launch: Launch, tmp_path: Path) -> None:
 
         def caller(name, life):
             signal.setitimer(signal.ITIMER_REAL, life)  # Its signal kills, at any instruction.
-            note(name, "ran" if api.once(name, work, name) else "returned")
+            note(name, "ran" if api.once(name, lambda: work(name)) else "returned")
 
         for name in map(str, range(15)):
             callers = api.WaitGroup.create()

@@ -45,10 +45,10 @@ nb::object call(nb::handle function, const Handles&... arguments) {
 
 template <std::size_t size>
 struct Literal {
-  constexpr Literal(const char (&given)[size]) {
-    std::copy_n(given, size, text);
-  }                   // NOLINT: a string literal.
-  char text[size]{};  // NOLINT
+  // NOLINTBEGIN(google-explicit-constructor,modernize-avoid-c-arrays): it takes a string literal.
+  constexpr Literal(const char (&given)[size]) { std::copy_n(given, size, text); }
+  char text[size]{};
+  // NOLINTEND(google-explicit-constructor,modernize-avoid-c-arrays)
 };
 
 /// A name as a str that is made only once.

@@ -20,7 +20,7 @@ struct PermitKey {
   Caller taker;
   std::int64_t age;  // Newest first.
 
-  auto operator<=>(const PermitKey&) const = default;
+  auto operator<=>(const PermitKey&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 };
 
 // The values are Grants of convene/_api/semaphore.py. Never destroyed, since the interpreter is gone by then.
