@@ -28,11 +28,13 @@ constexpr shm::WaitSet::Lane room_lane = 8;
 template <class Begin, class Conclude, class Deliver>
 Job job_for(ObjectPtr object, const PollOptions& how, Begin begin, Conclude conclude, Deliver deliver) {
   using OfKind = typename std::invoke_result_t<Begin>::element_type;
-  auto finish = [conclude, deliver = std::move(deliver)](std::unique_ptr<shm::Wait> wait,
-                                                         std::exception_ptr error) {
+  auto finish = [conclude, deliver = std::move(deliver)](
+                    std::unique_ptr<shm::Wait> wait, std::exception_ptr error, shm::SharedFailure& shared) {
     std::invoke_result_t<Conclude, OfKind&> result{};
     try {
       if (wait) result = conclude(static_cast<OfKind&>(*wait));
+    } catch (const TaskFailed& report) {
+      error = shared.exception_for(report);
     } catch (const Error&) {
       error = std::current_exception();
     }

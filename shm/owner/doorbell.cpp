@@ -133,16 +133,20 @@ void help_ring(const SeatedSegment& segment, u64 version) {
   ring_from(segment, segment.header().last_woken, version, share);
 }
 
+// A Poller may have thousands of watchers here, and one touch serves them all. The search for a sleeper among
+// them is therefore cut short, and the next ring carries it on.
 void ring_next(const SeatedSegment& segment) {
+  constexpr u32 most_watchers = 64;
   Header& header = segment.header();
   const u32 capacity = segment.capacity();
   u32 slot = header.last_woken;
-  bool touched = false;
-  for (u32 tried = 0; tried < capacity && header.sleepers.load() != 0; ++tried) {
+  u32 watchers = 0;
+  for (u32 tried = 0; tried < capacity && watchers < most_watchers && header.sleepers.load() != 0; ++tried) {
     slot = slot < capacity ? slot + 1 : 1;
     const u64 armed = segment.slot(slot).asleep;
-    if (armed == 0 || (wants_touch(segment, armed) && std::exchange(touched, true))) continue;
+    if (armed == 0) continue;
     header.last_woken = slot;
+    if (wants_touch(segment, armed) && watchers++ > 0) continue;
     if (ring(segment, slot)) return;
   }
 }

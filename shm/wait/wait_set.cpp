@@ -20,6 +20,10 @@ constexpr std::array<Clock::duration, 5> probe_pauses{100us, 500us, 2ms, 10ms, 5
 constexpr auto tick_interval = 100ms;
 constexpr std::size_t objects_per_tick = 50;
 
+// The message of a timeout is made from every slot of the object. So the timeouts in a crowd share one, for
+// this long for each slot, which is some fifty times what making it takes.
+constexpr auto timeout_error_life = 2us;
+
 // Ends a dispatch in a child that a callback has forked. What the dispatch was working on is gone there.
 struct InForkedChild : std::exception {};
 
@@ -288,13 +292,15 @@ bool WaitSet::try_finish(u64 id, const std::exception_ptr& trouble, Turn& turn) 
 
 void WaitSet::time_out(u64 id, Turn& turn) {
   Wait& wait = *entries_.at(id)->wait;
-  std::exception_ptr& report = turn.timeout_errors[&wait.object()];  // Made once, since it reads every slot.
+  Watched& watched = watched_.at(&wait.object());
   bool over = false;
   const std::exception_ptr error = error_from([&] {
     over = wait.poll_a_last_time();
-    if (!over && !report) report = std::make_exception_ptr(timeout_error(wait.object().status()));
+    if (over || turn.now < watched.timeout_error_until) return;
+    watched.timeout_error = std::make_exception_ptr(timeout_error(wait.object().status()));
+    watched.timeout_error_until = turn.now + wait.object().capacity() * timeout_error_life;
   });
-  finish(id, over || error ? error : report, turn);
+  finish(id, over || error ? error : watched.timeout_error, turn);
 }
 
 void WaitSet::finish(u64 id, std::exception_ptr error, Turn& turn) {
@@ -303,7 +309,7 @@ void WaitSet::finish(u64 id, std::exception_ptr error, Turn& turn) {
   if (!error && !entry->job.takes) error = error_from([&] { check_not_cancelled(entry->job); });
   if (error) entry->wait.reset();
   ++turn.finished;
-  entry->job.finish(std::move(entry->wait), std::move(error));
+  entry->job.finish(std::move(entry->wait), std::move(error), turn.failure);
   if (entry->process != this_process()) throw InForkedChild();
 }
 

@@ -3,6 +3,7 @@
 // The driver for an event loop. Its waits are watchers, so whoever would ring them touches the object's file,
 // and inotify reports that. inotify also reports that a file was closed, which may be a death.
 
+#include <convene/error.hpp>
 #include <exception>
 #include <functional>
 #include <map>
@@ -17,6 +18,20 @@
 #include "shm/wait/wait.hpp"
 
 namespace convene::shm {
+
+/// Gives the waits that one failure ends the same exception, which a binding then converts only once.
+class SharedFailure {
+ public:
+  [[nodiscard]] std::exception_ptr exception_for(const TaskFailed& report) {
+    if (failures_ != &report.failures()) exception_ = std::make_exception_ptr(report);
+    failures_ = &report.failures();
+    return exception_;
+  }
+
+ private:
+  const std::vector<Failure>* failures_ = nullptr;  // Copies of a report share them.
+  std::exception_ptr exception_;
+};
 
 class WaitSet {
  public:
@@ -33,7 +48,7 @@ class WaitSet {
     std::stop_token stop{};
     std::function<bool()> cancelled{};  // Asked before a poll that takes, and after one that does not.
     /// Gets the wait that is over, or null and an error.
-    std::function<void(std::unique_ptr<Wait>, std::exception_ptr)> finish;
+    std::function<void(std::unique_ptr<Wait>, std::exception_ptr, SharedFailure&)> finish;
   };
 
   [[nodiscard]] int descriptor();
@@ -62,9 +77,11 @@ class WaitSet {
     std::shared_ptr<Object> object;
     int watch = -1;
     std::map<Lane, std::set<u64>> lanes{};
-    Deadline due = never;           // When to poll the oldest of each lane,
-    Deadline probe_at = never;      // and when to look for the dead before that.
-    std::size_t probes = SIZE_MAX;  // How many times it has since the file was last closed.
+    Deadline due = never;                // When to poll the oldest of each lane,
+    Deadline probe_at = never;           // and when to look for the dead before that.
+    std::size_t probes = SIZE_MAX;       // How many times it has since the file was last closed.
+    std::exception_ptr timeout_error{};  // What a wait that times out is told,
+    Deadline timeout_error_until{};      // unless that is later than this.
   };
 
   // What lasts for one dispatch.
@@ -72,7 +89,7 @@ class WaitSet {
     Deadline now;
     u64 first_new_id;  // Waits that callbacks begin are left for the next turn, so that this one ends.
     std::size_t finished = 0;
-    std::map<const Object*, std::exception_ptr> timeout_errors{};
+    SharedFailure failure{};
   };
 
   void renew_after_fork();

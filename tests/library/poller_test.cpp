@@ -410,6 +410,27 @@ TEST_F(Polling, AWaitUntilFailureOutlastsZerosAndIsToldAtOnce) {
   EXPECT_ERRC(task_failed, group.wait({.until_failure = true}));
 }
 
+TEST_F(Polling, TheWaitsThatOneFailureEndsShareItsException) {
+  const auto group = WaitGroup::create();
+  Task task = group.start();
+  const Pending one = poller_.wait(group, first_.callback());
+  const Pending other = poller_.wait(group, second_.callback());
+  task.fail("the reason");
+  ASSERT_TRUE(ends(first_) && ends(second_));
+  EXPECT_ERRC(task_failed, first_.rethrow());
+  EXPECT_EQ(first_.error, second_.error);
+}
+
+TEST_F(Polling, ALockerThatSleepsIsNotLostInACrowdThatIsNotDispatched) {
+  const auto mutex = Mutex::create();
+  mutex.lock();
+  std::vector<Pending> crowd(300);
+  for (Pending& pending : crowd) pending = poller_.lock(mutex, first_.callback());
+  Child sleeper = blocked(mutex, [&] { const std::scoped_lock locked(mutex); });
+  mutex.unlock();
+  EXPECT_EQ(sleeper.wait(), 0);
+}
+
 TEST_F(Polling, AWaitThatSaysItWasCancelledTakesNothing) {
   const auto group = WaitGroup::create("", 1, {.limit = 1});
   const auto cond = Cond::create();
