@@ -209,14 +209,17 @@ v1::Holder to_message(const Holder& holder) {
   message.set_address(holder.address);
   set_start_time(message, holder.since);
   if (holder.slot >= 0) message.set_slot(holder.slot);
+  message.mutable_slots()->Add(holder.slots.begin(), holder.slots.end());
   message.set_fingerprint(holder.fingerprint);
   return message;
 }
 
 Holder from_message(const v1::Holder& holder) {
-  return {holder.pid(),        holder.label(),        holder.tasks(),
-          holder.address(),    start_time_of(holder), holder.has_slot() ? holder.slot() : -1,
-          holder.fingerprint()};
+  std::vector<std::int64_t> slots(holder.slots().begin(), holder.slots().end());
+  if (slots.empty() && holder.has_slot()) slots = {holder.slot()};  // From a daemon before version 0.3.
+  return {holder.pid(),         holder.label(),        holder.tasks(),
+          holder.address(),     start_time_of(holder), holder.has_slot() ? holder.slot() : -1,
+          holder.fingerprint(), std::move(slots)};
 }
 
 v1::Object to_message(const Status& status) {

@@ -35,6 +35,13 @@ Status status_of(Session& session, std::string_view name) {
       call(session, &ObjectStub::GetObject, request_for<v1::GetObjectRequest>(name), name));
 }
 
+void resize_object(Session& session, std::string_view name, Kind kind, std::int64_t size) {
+  auto request = once_for<v1::ResizeRequest>(name);
+  request.set_size(size);
+  request.set_kind(static_cast<v1::Kind>(kind));
+  call(session, &ObjectStub::Resize, request, name);
+}
+
 void await_name(const Options& options, const std::function<void()>& probe) {
   using namespace std::chrono_literals;
   const Deadline deadline = detail::deadline_after(options.appear_timeout);

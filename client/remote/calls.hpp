@@ -131,6 +131,8 @@ bool try_without_waiting(Session& session, Method<Stub, Request, Response> metho
 
 Status status_of(Session& session, std::string_view name);
 
+void resize_object(Session& session, std::string_view name, Kind kind, std::int64_t size);
+
 /// Repeats `probe` for `Options::appear_timeout` while it finds no such name, or no daemon.
 void await_name(const Options& options, const std::function<void()>& probe);
 

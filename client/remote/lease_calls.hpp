@@ -20,8 +20,14 @@ void end_lease(const std::shared_ptr<Lease>& lease, const Rpc& rpc);
 /// One caller's request for a lease on an object.
 class LeaseRequest {
  public:
-  LeaseRequest(Session& session, const std::string& object, Kind kind, std::string_view label)
-      : session_(session), object_(object), kind_(kind), label_(label), renewal_(session.renewer(), object) {}
+  LeaseRequest(Session& session, const std::string& object, Kind kind, std::string_view label,
+               std::int64_t slots = 1)
+      : session_(session),
+        object_(object),
+        kind_(kind),
+        label_(label),
+        slots_(slots),
+        renewal_(session.renewer(), object) {}
 
   /// Asks with a call that waits for room. Null at the deadline. `granted` receives the answer.
   template <class Stub, class Request, class Response>
@@ -72,6 +78,7 @@ class LeaseRequest {
     auto request = once_for<Request>(object_);
     request.set_label(detail::cut(label_, max_label_bytes));
     *request.mutable_ttl() = wire::to_message(session_.ttl());
+    if constexpr (requires { request.slots(); }) request.set_slots(slots_);
     return request;
   }
 
@@ -87,6 +94,7 @@ class LeaseRequest {
   const std::string& object_;
   Kind kind_;
   std::string_view label_;
+  std::int64_t slots_;
   LeaseRenewer::Reservation renewal_;
   BootTime sent_ = BootClock::now();
 };

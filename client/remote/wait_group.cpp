@@ -73,6 +73,10 @@ WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
   return {session, std::string(name)};
 }
 
+void WaitGroup::resize(std::int64_t limit) const {
+  resize_object(session(), name(), Kind::wait_group, limit);
+}
+
 void WaitGroup::expect(std::string_view member) const {
   Session& daemons = session();
   auto request = once_for<v1::ExpectRequest>(name());

@@ -16,21 +16,26 @@ constexpr std::chrono::seconds longest_unused_turn{1};
 struct Turn {
   std::uint64_t group = 0;
   i64 ticket = 0;
-  i64 overdue = 0;  // The ticket of another daemon that is to be passed over.
+  i64 overdue =
+      0;  // The ticket of another daemon that is to be passed over. -1 while the first does not fit.
 };
 
 // The calls in other daemons that may be before a ticket.
 struct Ahead {
-  i64 count = 0;
-  i64 first = 0;  // The lowest of their tickets.
+  i64 wanted = 0;            // Their room together.
+  i64 first = 0;             // The lowest of their tickets,
+  std::uint64_t daemon = 0;  // the daemon that has that call,
+  bool fits = true;          // and whether there is room for it.
 };
 
 Ahead ahead_elsewhere(const stored::Group& group, const Keys& keys, i64 ticket) {
   Ahead ahead{.first = ticket};
   for (const stored::DaemonQueue& line : group.lines()) {
     if (line.daemon() == keys.daemon() || line.first() >= ticket) continue;
-    ahead.count += line.count();
-    ahead.first = std::min(ahead.first, line.first());
+    ahead.wanted += line.count();
+    if (line.first() < ahead.first)
+      ahead = {ahead.wanted, line.first(), line.daemon(),
+               line.first_slots() <= std::max<i64>(room_in(group), 0)};
   }
   return ahead;
 }
@@ -44,18 +49,21 @@ CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, con
 class RoomWait final : public ObjectWait {
  public:
   RoomWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, Call call, i64 ticket)
-      : ObjectWait({{snapshot.group.value().id(), WaitLine::room}, {static_cast<std::uint64_t>(ticket), 0}},
-                   std::move(object), snapshot),
+      : ObjectWait(
+            {{snapshot.group.value().id(), line_for(std::get<op::Begin>(call.operation), WaitLine::room)},
+             {static_cast<std::uint64_t>(ticket), 0}},
+            std::move(object), snapshot),
         call_(std::move(call)),
+        slots_(std::get<op::Begin>(call_.operation).slots),
         turn_{group().id(), ticket} {
     call_.deadline = detail::never;  // A repeat with a later deadline may take this wait over.
-    object_->tickets[turn_.group].insert(ticket);
+    object_->tickets[turn_.group].add(ticket, slots_);
   }
 
   ~RoomWait() override {
-    std::set<i64>& tickets = object_->tickets.at(turn_.group);
+    RoomTickets& tickets = object_->tickets.at(turn_.group);
     tickets.erase(turn_.ticket);
-    if (tickets.empty()) object_->tickets.erase(turn_.group);
+    if (tickets.slots.empty()) object_->tickets.erase(turn_.group);
     // This takes its job out of the queue. Should it have committed already, a repeat finds the receipt.
     if (attempt_) attempt_->fail(Errc::unavailable, "the caller has gone");
     object_->announce_waits_soon();
@@ -69,17 +77,26 @@ class RoomWait final : public ObjectWait {
     if (!answer.lease.empty()) return {answer};
     throw_if_cut_off();
 
-    const i64 room = room_in(group());
-    if (room <= 0 || *object_->tickets.at(turn_.group).begin() != turn_.ticket) {
+    if (slots_ > 1) {
+      shm::check_slots(call_.name, slots_, group().size());
+      // It may have been passed over, and would then wait in vain for room that others keep taking.
+      if (std::ranges::count(group().lines(), object_->store.keys.daemon(), &stored::DaemonQueue::daemon) ==
+          0)
+        object_->announce_waits_soon();
+    }
+    const i64 spare = room_in(group()) - slots_;
+    if (spare < 0 || object_->tickets.at(turn_.group).slots.begin()->first != turn_.ticket) {
       turn_.overdue = 0;
       return {};
     }
-    // There is room, so the call does not time out until it knows whether that goes to somebody else.
     if (const Ahead ahead = ahead_elsewhere(group(), object_->store.keys, turn_.ticket);
-        room <= ahead.count) {
+        spare < ahead.wanted) {
       const Deadline now = object_->store.loop.now();
-      if (std::exchange(turn_.overdue, ahead.first) != ahead.first) pass_at_ = now + longest_unused_turn;
-      if (now < pass_at_) return {.poll_again = pass_at_, .committing = true};
+      const i64 overdue = ahead.fits ? ahead.first : -1;
+      if (std::exchange(turn_.overdue, overdue) != overdue) pass_at_ = now + longest_unused_turn;
+      // If the first fits, the call does not time out until it knows whether the room goes to that one.
+      if (now < pass_at_) return {.poll_again = pass_at_, .committing = ahead.fits};
+      pass_at_ = now + longest_unused_turn;
     } else {
       turn_.overdue = 0;
     }
@@ -106,6 +123,7 @@ class RoomWait final : public ObjectWait {
 
  private:
   Call call_;
+  const i64 slots_;
   Turn turn_;
   Deadline pass_at_{};  // When `turn_.overdue` has had its time.
   CallPtr attempt_;
@@ -133,8 +151,14 @@ Effect begin_task(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& fil
   receipt.set_lease(lease.id());
   receipt.set_ttl_s(lease.ttl());
   if (begin.kind == Kind::semaphore) {
-    receipt.set_token(grant_permit(group, task));
+    receipt.set_token(grant_permit(group, task, begin.slots));
     receipt.set_slot(task.slot());
+    *receipt.mutable_more_slots() = task.more_slots();
+  }
+  if (begin.slots > 1) {
+    use_format(group, 3);
+    use_format(task, 3);
+    use_format(receipt, 3);
   }
   if (begin.kind == Kind::barrier) {
     group.set_last_join_ns(unix_time_ns());
@@ -160,12 +184,14 @@ Effect join_line(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, con
   use_format(receipt, 2);
   receipt.set_in_line(ticket);
   filed.file(receipt);
-  if (std::get<op::Begin>(caller->call.operation).only_tries && room_in(txn.group()) <= 0) {
+  const auto& begin = std::get<op::Begin>(caller->call.operation);
+  if (begin.only_tries && room_in(txn.group()) < begin.slots) {
     return [caller, group = receipt.group()](const Snapshot&) {
       caller->give(Answer{.wait = std::make_shared<NoRoom>(group)});
     };
   }
-  txn.new_tickets.push_back(ticket);
+  if (begin.slots > 1) use_format(txn.group(), 3);
+  txn.new_tickets.add(ticket, begin.slots);
   ++txn.new_waiters;
   object->announce_waits(txn);
   return [object, caller, ticket](const Snapshot& snapshot) {
@@ -173,11 +199,23 @@ Effect join_line(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, con
   };
 }
 
-bool may_begin(TxnBuilder& txn, const OpenObject& object, const Turn& turn) {
+// Takes another daemon's calls out of the line if the first of them has left its turn unused. One that has
+// too little room cannot show that it is awake, so it stays for as long as its daemon's lease does.
+void pass_over_the_absent(TxnBuilder& txn, const Turn& turn) {
+  stored::Group& group = txn.group();
+  const Ahead ahead = ahead_elsewhere(group, txn.keys(), turn.ticket != 0 ? turn.ticket : group.version());
+  const bool gone = !ahead.fits && txn.get(txn.keys().waiting_in(ahead.daemon, txn.name())) == nullptr;
+  auto& lines = *group.mutable_lines();
+  const auto absent =
+      std::ranges::find(lines, gone ? ahead.first : turn.overdue, &stored::DaemonQueue::first);
+  if (absent != lines.end()) lines.erase(absent);
+}
+
+// What the calls before this one want.
+i64 wanted_before(TxnBuilder& txn, const OpenObject& object, const Turn& turn) {
   const stored::Group& group = txn.group();
-  if (turn.ticket != 0) return room_in(group) > ahead_elsewhere(group, txn.keys(), turn.ticket).count;
-  const i64 elsewhere = ahead_elsewhere(group, txn.keys(), group.version()).count;
-  return room_in(group) > elsewhere + object.own_line(txn).count();
+  if (turn.ticket != 0) return ahead_elsewhere(group, txn.keys(), turn.ticket).wanted;
+  return ahead_elsewhere(group, txn.keys(), group.version()).wanted + object.own_line(txn).count();
 }
 
 Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
@@ -200,6 +238,7 @@ Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, c
 
   stored::Group& group = txn.group();
   require_kind(group, txn.name(), begin.kind);
+  if (begin.slots != 1) shm::check_slots(txn.name(), begin.slots, group.size());
   std::optional<Place> place = place_of_label(txn, begin);
   const bool may_have_predecessor = !place && !begin.holder_lives && turn.ticket == 0;
   if (!place) place = any_place(txn, begin);
@@ -218,10 +257,9 @@ Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, c
         });
   }
 
-  auto& lines = *group.mutable_lines();
-  const auto overdue = std::ranges::find(lines, turn.overdue, &stored::DaemonQueue::first);
-  if (overdue != lines.end()) lines.erase(overdue);
-  if (place && may_begin(txn, *object, turn)) return begin_task(txn, caller, filed, *place, lease);
+  pass_over_the_absent(txn, turn);
+  if (place && room_in(group) - begin.slots >= wanted_before(txn, *object, turn))
+    return begin_task(txn, caller, filed, *place, lease);
   if (turn.ticket == 0) return join_line(txn, object, caller, filed);
   object->announce_waits(txn);  // Others may have passed this daemon over.
   return [caller](const Snapshot&) { caller->give(Answer{}); };

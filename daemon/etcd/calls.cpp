@@ -93,7 +93,7 @@ Effect answer_from(const stored::Receipt& receipt, const CallPtr& caller) {
                       .count = receipt.count(),
                       .lease = Token{receipt.lease(), caller->call.name}.text(),
                       .ttl = std::chrono::seconds(receipt.ttl_s()),
-                      .slot = receipt.slot(),
+                      .slots = slots_of(receipt),
                       .token = receipt.token(),
                       .phase = receipt.phase(),
                       .replacements = receipt.replacements(),
@@ -147,6 +147,11 @@ Job make_job(const CallPtr& caller, const op::ClearFailures& /*clear*/) {
     *receipt.mutable_failures() = clear_failures(wait_group(txn));
     txn.erase_under(txn.keys().unlisted(txn.name()));
   });
+}
+
+Job make_job(const CallPtr& caller, const op::Resize& how) {
+  return receipted(caller, 0,
+                   [how](TxnBuilder& txn, stored::Receipt&) { resize(txn.group(), txn.name(), how); });
 }
 
 Job make_job(const CallPtr& caller, const op::Remove& /*remove*/) {

@@ -10,6 +10,7 @@ namespace convene::daemon::etcd {
 Job make_job(const CallPtr& caller, const op::Add& add);
 Job make_job(const CallPtr& caller, const op::Expect& expect);
 Job make_job(const CallPtr& caller, const op::ClearFailures& clear);
+Job make_job(const CallPtr& caller, const op::Resize& how);
 Job make_job(const CallPtr& caller, const op::Remove& remove);
 Job finish_job(Store& store, const CallPtr& caller);
 

@@ -1,8 +1,8 @@
 #include "daemon/etcd/kinds.hpp"
 
 #include <algorithm>
-#include <bit>
 
+#include "daemon/etcd/layout.hpp"
 #include "shm/base/limits.hpp"
 
 namespace convene::daemon::etcd {
@@ -17,11 +17,24 @@ void complete_if_all_arrived(stored::Group& barrier) {
   barrier.set_phase_replacements(barrier.replacements());
 }
 
-void free_slot(stored::Group& semaphore, std::int64_t slot) {
+void free_slots(stored::Group& semaphore, const stored::Task& permit) {
   std::string& taken = *semaphore.mutable_slots_taken();
-  const auto index = static_cast<std::size_t>(slot / 8);
-  if (index < taken.size()) taken[index] = static_cast<char>(taken[index] & ~(1 << slot % 8));
+  for (const std::int64_t slot : slots_of(permit)) {
+    const auto index = static_cast<std::size_t>(slot / 8);
+    if (index < taken.size()) taken[index] = static_cast<char>(taken[index] & ~(1 << slot % 8));
+  }
   taken.erase(taken.find_last_not_of('\0') + 1);
+}
+
+// Takes the lowest free slot that is not below `slot`.
+std::int64_t take_slot_from(stored::Group& semaphore, std::int64_t slot) {
+  std::string& taken = *semaphore.mutable_slots_taken();
+  for (;; ++slot) {
+    const auto index = static_cast<std::size_t>(slot / 8);
+    if (index == taken.size()) taken.push_back('\0');
+    const char before = std::exchange(taken[index], static_cast<char>(taken[index] | 1 << slot % 8));
+    if (before != taken[index]) return slot;
+  }
 }
 
 }  // namespace
@@ -34,7 +47,8 @@ shm::Shape shape_of(const stored::Group& group) {
   return {.kind = kind_of(group),
           .size = group.size(),
           .members = group.ever_expected() == 0 ? shm::digest_of({}) : group.members_digest(),
-          .replace_within = std::chrono::nanoseconds(group.replace_within_ns())};
+          .replace_within = std::chrono::nanoseconds(group.replace_within_ns()),
+          .first_size = group.first_size()};
 }
 
 void require_kind(const stored::Group& group, const std::string& name, Kind kind) {
@@ -46,13 +60,20 @@ std::int64_t room_in(const stored::Group& group) {
   return limited ? group.size() - group.running() : shm::max_running;
 }
 
-std::uint64_t grant_permit(stored::Group& semaphore, stored::Task& task) {
-  std::string& taken = *semaphore.mutable_slots_taken();
-  const std::size_t index = std::min(taken.find_first_not_of('\xff'), taken.size());
-  if (index == taken.size()) taken.push_back('\0');
-  const int bit = std::countr_one(static_cast<unsigned char>(taken[index]));
-  taken[index] = static_cast<char>(taken[index] | 1 << bit);
-  task.set_slot(static_cast<std::int64_t>(index) * 8 + bit);
+void resize(stored::Group& group, const std::string& name, const op::Resize& how) {
+  if (how.kind) require_kind(group, name, *how.kind);
+  shm::check_resize(name, shape_of(group), how.size);
+  if (how.size == group.size()) return;
+  use_format(group, 3);
+  if (group.first_size() == 0) group.set_first_size(group.size());
+  group.set_size(how.size);
+}
+
+std::uint64_t grant_permit(stored::Group& semaphore, stored::Task& task, std::int64_t slots) {
+  std::int64_t slot = take_slot_from(semaphore, 0);
+  task.set_slot(slot);
+  while (task.more_slots_size() < slots - 1) task.add_more_slots(slot = take_slot_from(semaphore, slot));
+  semaphore.set_running(semaphore.running() + task.more_slots_size());
   // Tokens follow the wall clock, so they also grow in a new cluster, or one that was restored from a backup.
   semaphore.set_last_token(std::max(semaphore.last_token() + 1, static_cast<std::uint64_t>(unix_time_ns())));
   return semaphore.last_token();
@@ -60,8 +81,8 @@ std::uint64_t grant_permit(stored::Group& semaphore, stored::Task& task) {
 
 void end_task(stored::Group& group, const stored::Task& task) {
   const Kind kind = kind_of(group);
-  group.set_running(group.running() - 1);
-  if (kind == Kind::semaphore) free_slot(group, task.slot());
+  group.set_running(group.running() - 1 - task.more_slots_size());
+  if (kind == Kind::semaphore) free_slots(group, task);
   if (kind == Kind::barrier) {
     // Its arrival must not stand in for another's, or for its replacement's.
     if (has_arrived(group, task)) group.set_arrived(group.arrived() - 1);

@@ -72,7 +72,9 @@ std::string Keys::unlisted(const std::string& name, const stored::Group& group) 
   return unlisted(name) + hex(group.id()) + '/' + hex(group.cleared()) + '/';
 }
 
-std::string Keys::waiting_here(const std::string& name) const { return waiting(name) + hex(daemon_); }
+std::string Keys::waiting_in(std::uint64_t daemon, const std::string& name) const {
+  return waiting(name) + hex(daemon);
+}
 
 std::string Keys::finished(const Token& token) const {
   return prefix_ + "finished/" + token.name + '/' + hex(token.lease);

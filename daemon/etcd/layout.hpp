@@ -82,7 +82,8 @@ class Keys {
   [[nodiscard]] std::string waiting(const std::string& name) const {
     return prefix_ + "waiting/" + name + '/';
   }
-  [[nodiscard]] std::string waiting_here(const std::string& name) const;
+  [[nodiscard]] std::string waiting_in(std::uint64_t daemon, const std::string& name) const;
+  [[nodiscard]] std::string waiting_here(const std::string& name) const { return waiting_in(daemon_, name); }
 
   [[nodiscard]] std::string receipt(const std::string& name, const std::string& request_id) const {
     return prefix_ + "receipts/" + name + '/' + request_id;

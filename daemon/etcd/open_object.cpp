@@ -110,12 +110,16 @@ void OpenObject::fail_waits(const EtcdError& error) {
 stored::DaemonQueue OpenObject::own_line(TxnBuilder& txn) const {
   stored::DaemonQueue line;
   line.set_daemon(txn.keys().daemon());
-  line.set_count(std::ssize(txn.new_tickets));
-  if (!txn.new_tickets.empty()) line.set_first(txn.new_tickets.front());
-  if (const auto earlier = tickets.find(txn.group().id()); earlier != tickets.end()) {
-    line.set_count(line.count() + std::ssize(earlier->second));
-    line.set_first(*earlier->second.begin());
-  }
+  const auto put_in_front = [&](const RoomTickets& calls) {
+    if (calls.slots.empty()) return;
+    const auto [ticket, slots] = *calls.slots.begin();
+    line.set_count(line.count() + calls.wanted);
+    line.set_first(ticket);
+    line.set_first_slots(slots > 1 ? slots : 0);
+  };
+  put_in_front(txn.new_tickets);
+  if (const auto earlier = tickets.find(txn.group().id()); earlier != tickets.end())
+    put_in_front(earlier->second);
   return line;
 }
 

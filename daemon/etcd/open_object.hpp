@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 #include <unordered_map>
 
 #include "daemon/etcd/txn_batcher.hpp"
@@ -77,9 +77,9 @@ class OpenObject {
   TxnBatcher batcher;
   bool used = true;  ///< Since the back end last looked for objects to close.
   i64 blocked = 0;
-  i64 blocked_since = 0;                           ///< Unix time.
-  std::unordered_map<std::string, int> attempts;   ///< The blocked waits, by request id.
-  std::map<std::uint64_t, std::set<i64>> tickets;  ///< Of the calls that wait for room, by group id.
+  i64 blocked_since = 0;                          ///< Unix time.
+  std::unordered_map<std::string, int> attempts;  ///< The blocked waits, by request id.
+  std::map<std::uint64_t, RoomTickets> tickets;   ///< Of the calls that wait for room, by group id.
   LastMissing missing;
   bool reading_missing = false;
 

@@ -43,7 +43,11 @@ Status describe(const Keys& keys, const std::string& name, const Snapshot& snaps
     if (task.group() != group.id()) continue;
     Holder holder{
         .label = task.label(), .tasks = 1, .address = task.address(), .since = unix_time(task.since())};
-    if (status.kind == Kind::semaphore) holder.slot = task.slot();
+    if (status.kind == Kind::semaphore) {
+      holder.slot = task.slot();
+      holder.slots = slots_of(task);
+      holder.tasks = std::ssize(holder.slots);
+    }
     if (status.kind == Kind::barrier && !has_arrived(group, task)) {
       status.missing.push_back(shm::missing_name(holder));
     }

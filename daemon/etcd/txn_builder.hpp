@@ -20,6 +20,15 @@ struct Snapshot {
 /// What earlier attempts at a transaction have read. A key that is not here is guessed to be missing.
 using ReadCache = std::map<std::string, api::KeyValue>;
 
+/// Some calls that wait for room in one group.
+struct RoomTickets {
+  std::map<i64, i64> slots{};  ///< How much each wants, by its ticket.
+  i64 wanted = 0;              ///< The sum of those.
+
+  void add(i64 ticket, i64 its_slots) { wanted += slots[ticket] = its_slots; }
+  void erase(i64 ticket) { wanted -= slots.extract(ticket).mapped(); }
+};
+
 /// One transaction on one group, worked out from a cached group and guesses about the other keys. It commits
 /// only if all that it read was right. Otherwise its failure branch reads the true values, for the next try.
 class TxnBuilder {
@@ -73,7 +82,7 @@ class TxnBuilder {
   /// How many waits will have begun to block, if this commits.
   i64 new_waiters = 0;
   /// The tickets of those among them that wait for room, in rising order.
-  std::vector<i64> new_tickets;
+  RoomTickets new_tickets;
 
  private:
   [[nodiscard]] bool group_changed() const;

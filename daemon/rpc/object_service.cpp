@@ -12,9 +12,9 @@ constexpr std::size_t max_page_bytes = 3 << 20;  // Clients accept 4 MiB by defa
 
 // The answers that may be large travel as plain bytes, which many calls can share.
 using RawCall = UnaryCall<grpc::ByteBuffer, grpc::ByteBuffer>;
-using Objects = v1::ObjectService::WithRawMethod_GetObject<
-    v1::ObjectService::WithRawMethod_ListObjects<v1::ObjectService::WithAsyncMethod_RemoveObject<
-        v1::ObjectService::WithAsyncMethod_GetStore<v1::ObjectService::Service>>>>;
+using Objects = v1::ObjectService::WithRawMethod_GetObject<v1::ObjectService::WithRawMethod_ListObjects<
+    v1::ObjectService::WithAsyncMethod_RemoveObject<v1::ObjectService::WithAsyncMethod_GetStore<
+        v1::ObjectService::WithAsyncMethod_Resize<v1::ObjectService::Service>>>>>;
 
 template <class Request>
 Request parse(RawCall& rpc) {
@@ -75,6 +75,17 @@ void handle_list(Service& service, RawCall& rpc) {
                        rpc.reply<Page>(fill_page));
 }
 
+void handle_resize(Service& service, UnaryCall<v1::ResizeRequest, v1::ResizeResponse>& rpc) {
+  const v1::ResizeRequest& request = rpc.request;
+  if (!v1::Kind_IsValid(request.kind())) {
+    shm::throw_error(Errc::invalid_argument, rpc.method, "the kind is unknown; leave it out");
+  }
+  op::Resize resize{.size = request.size()};
+  if (request.kind() != v1::KIND_UNSPECIFIED) resize.kind = static_cast<Kind>(request.kind());
+  apply(service, rpc,
+        make_call(rpc, request.name(), request.request_id(), std::to_string(resize.size), resize));
+}
+
 }  // namespace
 
 void route_object_service(Router& router, Service& service) {
@@ -90,6 +101,8 @@ void route_object_service(Router& router, Service& service) {
         shm::quote(call.name) + ": it was removed by the caller at " + printable(rpc.address());
     service.backend.apply(call, rpc.template reply<Answer>([line](auto&, const Answer&) { log_info(line); }));
   });
+  router.route(objects, "Resize", &Objects::RequestResize, never,
+               [&](auto& rpc) { handle_resize(service, rpc); });
   router.route(objects, "GetStore", &Objects::RequestGetStore, never, [&](auto& rpc) {
     const auto fill = [](v1::Store& store, const std::string& id) { store.set_id(id); };
     service.backend.store_id(rpc.deadline(), rpc.template reply<std::string>(fill));

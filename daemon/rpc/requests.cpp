@@ -72,7 +72,9 @@ Call make_begin_call(const ServerCall& rpc, const std::string& name, const std::
   if (begin.ttl.count() == 0) begin.ttl = default_ttl;
   begin.label = shm::cut(begin.label, max_label_bytes);
   begin.address = rpc.address();
-  const std::string arguments = std::to_string(begin.ttl.count()) + ' ' + begin.label;
+  if (begin.slots == 0) begin.slots = 1;
+  std::string arguments = std::to_string(begin.ttl.count()) + ' ' + begin.label;
+  if (begin.slots != 1) arguments += '\0' + std::to_string(begin.slots);
   return make_call(rpc, name, request_id, arguments, std::move(begin));
 }
 

@@ -31,7 +31,10 @@ void fill_response(Response& response, const Answer& answer) {
   if constexpr (requires { response.count(); }) response.set_count(answer.count);
   if constexpr (requires { response.lease(); }) response.set_lease(answer.lease);
   if constexpr (requires { response.ttl(); }) *response.mutable_ttl() = wire::to_message(answer.ttl);
-  if constexpr (requires { response.slot(); }) response.set_slot(answer.slot);
+  if constexpr (requires { response.slots(); }) {
+    response.mutable_slots()->Add(answer.slots.begin(), answer.slots.end());
+    if (!answer.slots.empty()) response.set_slot(answer.slots.front());
+  }
   if constexpr (requires { response.token(); }) response.set_token(answer.token);
   if constexpr (requires { response.phase(); }) response.set_phase(answer.phase);
   if constexpr (requires { response.replacements(); }) response.set_replacements(answer.replacements);

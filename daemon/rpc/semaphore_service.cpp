@@ -12,8 +12,9 @@ void route_semaphore_service(Router& router, Service& service) {
                [&](auto& rpc) {
                  handle_create(service, rpc, {.kind = Kind::semaphore, .size = rpc.request.slots()});
                });
-  router.route(semaphores, "Acquire", &Semaphores::RequestAcquire, Blocks::sometimes,
-               [&](auto& rpc) { handle_begin(service, rpc, {.kind = Kind::semaphore}); });
+  router.route(semaphores, "Acquire", &Semaphores::RequestAcquire, Blocks::sometimes, [&](auto& rpc) {
+    handle_begin(service, rpc, {.kind = Kind::semaphore, .slots = rpc.request.slots()});
+  });
 }
 
 }  // namespace convene::daemon

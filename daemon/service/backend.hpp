@@ -92,9 +92,15 @@ inline PendingWait::Place place_of_wait(op::Wait how, std::uint64_t object, std:
           {version, cleared}};
 }
 
-/// The place of a Begin that waits for room on `object`. They are served in order of arrival.
+/// Begins that wait for room are served in order of arrival. But a shrink refuses the larger ones out of
+/// turn, so each size of request has a line of its own, which is `line` for one slot.
+inline std::uint64_t line_for(const op::Begin& begin, std::uint64_t line) {
+  return static_cast<std::uint64_t>(begin.slots - 1) << 32 | line;
+}
+
+/// The place of a Begin that waits for room on `object`.
 inline PendingWait::Place place_in_queue(const op::Begin& begin, std::uint64_t object) {
-  return {{object, begin.only_tries ? 5U : 4U}};
+  return {{object, line_for(begin, begin.only_tries ? 5U : 4U)}};
 }
 
 struct Page {

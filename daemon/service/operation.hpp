@@ -49,6 +49,13 @@ struct Begin {
   std::string label{};
   std::string address{};
   std::chrono::nanoseconds ttl{};
+  std::int64_t slots = 1;  ///< Of a permit. The back end checks it, since that needs the semaphore's size.
+};
+
+/// The back end checks the size too, since the message depends on the kind.
+struct Resize {
+  std::int64_t size = 0;
+  std::optional<Kind> kind{};  ///< What the object must be.
 };
 
 /// Ends a lease. Its receipt is filed under the lease, so a repeat succeeds whatever its `error`.
@@ -84,7 +91,7 @@ struct Remove {};
 }  // namespace op
 
 using Operation = std::variant<op::Create, op::Add, op::Expect, op::Begin, op::Finish, op::Wait, op::Arrive,
-                               op::ClearFailures, op::Remove>;
+                               op::ClearFailures, op::Resize, op::Remove>;
 
 struct Call {
   Operation operation{};
@@ -101,15 +108,15 @@ class PendingWait;
 
 /// What an operation gives. Each sets only its own fields.
 struct Answer {
-  std::string name{};               ///< Create.
-  std::int64_t count = 0;           ///< Add and Expect.
-  std::string lease{};              ///< Begin. Valid UTF-8, and holds the object's name.
-  std::chrono::nanoseconds ttl{};   ///< Begin.
-  std::int64_t slot = 0;            ///< Begin, for a permit.
-  std::uint64_t token = 0;          ///< Begin, for a permit.
-  std::int64_t phase = 0;           ///< Begin, for a barrier's member.
-  std::int64_t replacements = 0;    ///< The same, and Arrive.
-  std::vector<Failure> failures{};  ///< ClearFailures.
+  std::string name{};                 ///< Create.
+  std::int64_t count = 0;             ///< Add and Expect.
+  std::string lease{};                ///< Begin. Valid UTF-8, and holds the object's name.
+  std::chrono::nanoseconds ttl{};     ///< Begin.
+  std::vector<std::int64_t> slots{};  ///< Begin, for a permit.
+  std::uint64_t token = 0;            ///< Begin, for a permit.
+  std::int64_t phase = 0;             ///< Begin, for a barrier's member.
+  std::int64_t replacements = 0;      ///< The same, and Arrive.
+  std::vector<Failure> failures{};    ///< ClearFailures.
   /// Set in place of all these if the operation has to wait: Begin, Wait or Arrive.
   std::shared_ptr<PendingWait> wait{};
 };

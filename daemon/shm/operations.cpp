@@ -31,8 +31,8 @@ struct FirstPhase {
   std::int64_t replacements;
 };
 
-// A Begin's answer in its receipt is the lease. A NUL may follow, and then a permit's slot or a replacement's
-// FirstPhase.
+// A Begin's answer in its receipt is the lease. A NUL may follow, and then a replacement's FirstPhase, or
+// a permit's slot for a daemon of version 0.2.
 std::string pack_lease(const shm::Tasks& tasks, const shm::Effect& effect) {
   const std::string lease = LeaseToken{tasks.identity().id, effect.lease(), tasks.name()}.text();
   if (const auto* barrier = dynamic_cast<const shm::Barrier*>(&tasks);
@@ -44,7 +44,7 @@ std::string pack_lease(const shm::Tasks& tasks, const shm::Effect& effect) {
   return tasks.kind() == Kind::semaphore ? lease + '\0' + pack(shm::Semaphore::number_of(effect)) : lease;
 }
 
-// A permit needs its `object`.
+// A permit needs its `object`, and must not have ended.
 Answer unpack_lease(std::string_view stored, const op::Begin& begin, shm::Object* object) {
   const std::chrono::nanoseconds ttl = begin.ttl;
   const std::string_view lease = stored.substr(0, stored.find('\0'));
@@ -54,10 +54,12 @@ Answer unpack_lease(std::string_view stored, const op::Begin& begin, shm::Object
     return {
         .lease = std::string(lease), .ttl = ttl, .phase = first.phase, .replacements = first.replacements};
   }
+  auto& semaphore = shm::as<shm::Semaphore>(*object);
+  const shm::Lease permit = LeaseToken::parse(lease).lease;
   return {.lease = std::string(lease),
           .ttl = ttl,
-          .slot = unpack<shm::u32>(stored.substr(lease.size() + 1)),
-          .token = shm::as<shm::Semaphore>(*object).token_at(LeaseToken::parse(lease).lease.version)};
+          .slots = semaphore.numbers_in(permit.slot),
+          .token = semaphore.token_at(permit.version)};
 }
 
 }  // namespace
@@ -79,6 +81,7 @@ class SegmentOperations::Attempt {
     return first_ ? std::optional(first_->answer) : std::nullopt;
   }
 
+  [[nodiscard]] shm::Object& object() const { return *object_; }
   [[nodiscard]] shm::Group& group() const { return shm::as<shm::Group>(*object_); }
 
   /// Drafts `answer_to(effect)` before each attempt at the swap.
@@ -118,6 +121,18 @@ Answer SegmentOperations::apply(const Call& call, const op::Expect& expect) {
       expect.label, attempt.receipt([](const shm::Effect& effect) { return pack(effect.count); }));
   attempt.commit();
   return {.count = count};
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Resize& resize) {
+  const Attempt attempt(*this, call, objects_.find(call.name));
+  if (attempt.repeat()) return {};
+  shm::Object& object = attempt.object();
+  if (resize.kind) shm::check_shape(call.name, object.shape(), {*resize.kind});
+  shm::check_resize(call.name, object.shape(), resize.size);
+  shm::Tasks::of(object)->resize(resize.size,
+                                 attempt.receipt([](const shm::Effect&) { return std::string_view(); }));
+  attempt.commit();
+  return {};
 }
 
 Answer SegmentOperations::apply(const Call& call, const op::ClearFailures& /*clear*/) {
@@ -175,7 +190,8 @@ std::optional<Answer> SegmentOperations::try_begin(const Call& call,
   }
   const shm::NewTask task{.source = begin.claim ? shm::Source::claim : shm::Source::start,
                           .label = begin.label,
-                          .lease = {{begin.address, begin.ttl}}};
+                          .lease = {{begin.address, begin.ttl}},
+                          .units = begin.slots};
   const auto answer_to = [&](const shm::Effect& effect) { return pack_lease(tasks, effect); };
   const std::optional<shm::Effect> begun = tasks.try_begin(task, attempt.receipt(answer_to), place);
   if (!begun) return std::nullopt;

@@ -27,6 +27,7 @@ class SegmentOperations {
   Answer apply(const Call& call, const op::Wait& wait);
   Answer apply(const Call& call, const op::Arrive& arrive);
   Answer apply(const Call& call, const op::ClearFailures& clear);
+  Answer apply(const Call& call, const op::Resize& resize);
   Answer apply(const Call& call, const op::Remove& remove);
 
   /// The object that the lease belongs to, or null if that is gone.

@@ -233,9 +233,12 @@ class SegmentWaits::ForRoom final : public Base {
   ForRoom(const op::Begin& begin, const std::shared_ptr<Shared>& shared, TryBegin try_begin)
       : Base(place_in_queue(begin, shared->object->identity().id), shared),
         only_tries_(begin.only_tries),
-        wait_(*shm::Tasks::of(object()), [this, try_begin = std::move(try_begin)](std::uint64_t turn) {
-          return (answer_ = try_begin(shared_->object, turn)).has_value();
-        }) {}
+        wait_(
+            *shm::Tasks::of(object()),
+            [this, try_begin = std::move(try_begin)](std::uint64_t turn) {
+              return (answer_ = try_begin(shared_->object, turn)).has_value();
+            },
+            begin.slots) {}
 
  private:
   Progress step() override {

@@ -6,7 +6,7 @@ function(convene_conformance driver library)
   add_executable(${peer} peer.cpp)
   add_executable(${test}
     barrier_test.cpp limit_test.cpp members_test.cpp once_test.cpp replacement_test.cpp rerun_test.cpp
-    retry_test.cpp semaphore_test.cpp unclaimed_test.cpp wait_group_test.cpp)
+    retry_test.cpp semaphore_test.cpp slots_test.cpp unclaimed_test.cpp wait_group_test.cpp)
   foreach(target ${peer} ${test})
     target_compile_definitions(${target} PRIVATE DRIVER="tests/conformance/drivers/${driver}.hpp")
     target_link_libraries(${target} PRIVATE ${library} convene_test_daemon)

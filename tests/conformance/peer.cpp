@@ -20,6 +20,7 @@ void make_call(const std::string& call, const std::string& name, const std::stri
   if (call == "start") hold(WaitGroup::open(name, options).start(label));
   if (call == "claim") hold(WaitGroup::open(name, options).claim(label));
   if (call == "acquire") hold(Semaphore::open(name, options).acquire(label));
+  if (call == "acquire-two") hold(Semaphore::open(name, options).acquire(2, label));
   if (call == "join" || call == "arrive") {
     Member member = Barrier::open(name, options).join(label);
     if (call == "arrive") static_cast<void>(member.arrive_and_wait_for(std::chrono::seconds(0)));

@@ -160,6 +160,20 @@ TEST_P(Semaphores, RemoveEndsItsWaiters) {
   EXPECT_TRUE(create(1).try_acquire());
 }
 
+TEST_P(Semaphores, TokensGoOnGrowingWhenTheNameIsUsedAgain) {
+  std::uint64_t earlier = 0;
+  for (int round = 0; round < 3; ++round) {
+    const auto gpus = create(1);
+    for (int i = 0; i < 3; ++i) {
+      const std::uint64_t token = gpus.acquire().token();
+      EXPECT_GT(token, earlier);
+      earlier = token;
+    }
+    remove("gpus", options);
+  }
+  EXPECT_LE(earlier, std::uint64_t{INT64_MAX});
+}
+
 TEST_P(Semaphores, ABadOrDifferentSizeOrKindIsRefused) {
   EXPECT_ERRC(invalid_argument, create(0));
   EXPECT_ERRC(invalid_argument, create(-1));

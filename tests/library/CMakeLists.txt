@@ -4,7 +4,7 @@ add_executable(library_test
   cancellation_test.cpp crowd_test.cpp early_notice_test.cpp exec_test.cpp guard_test.cpp peers_test.cpp
   poller_test.cpp replacement_test.cpp reports_test.cpp rerun_test.cpp
   resources_test.cpp stress_test.cpp surroundings_test.cpp task_lifetime_test.cpp threads_test.cpp
-  descendants_test.cpp restart_test.cpp wait_group_test.cpp)
+  descendants_test.cpp restart_test.cpp room_test.cpp wait_group_test.cpp)
 target_compile_definitions(library_test PRIVATE CONVENE_EXAMPLES_DIR="$<TARGET_FILE_DIR:example_counter>"
   CONVENE_READY_PROGRAM="$<TARGET_FILE:ready_program>")
 add_dependencies(library_test example_counter example_job_consumer example_job_producer example_worker_pool

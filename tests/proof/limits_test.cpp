@@ -117,6 +117,36 @@ TEST_F(Limits, LeasesFillTheTable) {
   group_.wait();
 }
 
+// The waits are more than the table holds. `begin(poller, callback)` begins one, for room that there is.
+template <class Result, class Begin>
+void expect_only_the_last_waits_to_be_refused(Begin begin) {
+  constexpr int table = 65'535;
+  Poller poller;
+  std::vector<Pending> pending;
+  int served = 0;
+  int refused = 0;
+  for (int number = 0; number < table + 2; ++number) {
+    pending.push_back(begin(poller, [&, number](const std::exception_ptr& error, Result result) {
+      if constexpr (std::is_same_v<Result, Task>) result.done();
+      EXPECT_EQ(error ? table + refused++ : served++, number);
+    }));
+  }
+  ASSERT_TRUE(test::eventually([&] { return poller.dispatch() == 0 && served + refused == table + 2; }));
+  EXPECT_EQ(served, table);
+}
+
+TEST_F(Limits, WaitersForAPermitFillTheTableAndAreAllServed) {
+  const auto semaphore = Semaphore::create("s", 1);
+  expect_only_the_last_waits_to_be_refused<Permit>(
+      [&](Poller& poller, auto callback) { return poller.acquire(semaphore, "w", callback); });
+}
+
+TEST_F(Limits, WaitersToStartFillTheTableAndAreAllServed) {
+  const auto group = WaitGroup::create("l", 0, {.limit = 1});
+  expect_only_the_last_waits_to_be_refused<Task>(
+      [&](Poller& poller, auto callback) { return poller.start(group, "w", callback); });
+}
+
 TEST_F(Limits, SixteenThousandBlockedWaitersAreAllReleased) {
   pthread_attr_t small_stack;
   pthread_attr_init(&small_stack);

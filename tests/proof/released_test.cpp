@@ -127,5 +127,14 @@ TEST_F(FormatTwo, ASemaphoreKeepsItsLeaseAndFreesTheSlotsOfTheDead) {
   EXPECT_FALSE(semaphore.try_acquire());
 }
 
+TEST_F(FormatTwo, ASemaphoreGrowsAroundItsLease) {
+  const auto semaphore = Semaphore::open("semaphore");
+  semaphore.resize(max_size);
+  const std::vector<std::int64_t> slots =
+      semaphore.try_acquire_for(test::patience, max_size - 1).value().slots();
+  EXPECT_THAT((std::array{slots.front(), slots.at(1), slots.back()}), ElementsAre(0, 2, max_size - 1));
+  EXPECT_THAT(semaphore.status().holders, ElementsAre(testing::Field(&Holder::slots, ElementsAre(1))));
+}
+
 }  // namespace
 }  // namespace convene::proof

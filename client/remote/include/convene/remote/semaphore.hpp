@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <convene/remote/leaseholder.hpp>
 #include <convene/remote/objects.hpp>
 #include <cstdint>
@@ -10,10 +11,12 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace convene::remote {
 
-/// One slot of a Semaphore. It is given back by `release`, by its destructor, or at the end of its lease.
+/// One or more slots of a Semaphore. They are given back by `release`, by its destructor, or at the end of
+/// its lease.
 ///
 /// A holder that was frozen may still be at work when its slot is given to the next. Where that would do
 /// harm, have the resource refuse a `token` lower than the highest that it has seen.
@@ -24,9 +27,11 @@ class CONVENE_API Permit : public Leaseholder {
   /// Later calls do nothing. While no daemon answers, it keeps trying for as long as the lease may last.
   void release() noexcept { abandon(); }
 
-  /// From 0 to one less than the semaphore's slots. No two holders have the same.
-  [[nodiscard]] std::int64_t slot() const { return slot_; }
-  /// Greater than that of every earlier permit of this semaphore, for fencing.
+  /// In rising order, from 0 to one less than the semaphore's slots. No two holders have the same.
+  [[nodiscard]] std::vector<std::int64_t> slots() const { return slots_; }
+  /// The first of those.
+  [[nodiscard]] std::int64_t slot() const { return slots_.empty() ? -1 : slots_.front(); }
+  /// Greater than that of every earlier permit under this name, for fencing.
   [[nodiscard]] std::uint64_t token() const { return token_; }
 
   /// Throws `lease_expired` if the lease is lost, since the permit then keeps nobody out. It makes no call.
@@ -34,10 +39,10 @@ class CONVENE_API Permit : public Leaseholder {
 
  private:
   friend class Semaphore;
-  Permit(std::shared_ptr<Lease> lease, std::int64_t slot, std::uint64_t token)
-      : Leaseholder(std::move(lease)), slot_(slot), token_(token) {}
+  Permit(std::shared_ptr<Lease> lease, std::vector<std::int64_t> slots, std::uint64_t token)
+      : Leaseholder(std::move(lease)), slots_(std::move(slots)), token_(token) {}
 
-  std::int64_t slot_ = -1;
+  std::vector<std::int64_t> slots_;
   std::uint64_t token_ = 0;
 };
 
@@ -48,43 +53,70 @@ class CONVENE_API Permit : public Leaseholder {
 ///   use_gpu(permit.slot(), permit.lost());
 class CONVENE_API Semaphore : public Handle {
  public:
-  /// `slots` is from 1 to `max_size`. Opening a semaphore that was made with another number is `wrong_kind`.
+  /// `slots` is from 1 to `max_size`. Opening a semaphore is `wrong_kind` unless it has that number, or was
+  /// made with it.
   static Semaphore create(std::string_view name, std::int64_t slots, const Options& options = {});
   static Semaphore open_or_create(std::string_view name, std::int64_t slots, const Options& options = {});
   static Semaphore open(std::string_view name, const Options& options = {});
 
-  /// `label` names the holder in statuses. A stop request throws `cancelled`.
-  [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const {
-    return *acquire_by(label, detail::never, stop);
+  /// Takes that many `slots`, together or not at all. More than the semaphore has is `invalid_argument`, also
+  /// if it shrinks during the wait. `label` names the holder in statuses. A stop request throws `cancelled`.
+  [[nodiscard]] Permit acquire(std::integral auto slots, std::string_view label = {},
+                               const std::stop_token& stop = {}) const {
+    return *acquire_by(static_cast<std::int64_t>(slots), label, detail::never, stop);
   }
 
-  /// These return nothing, and take no slot, if none is free at once or in time.
+  /// Takes them only if they are free, and no earlier waiter is owed them.
+  [[nodiscard]] std::optional<Permit> try_acquire(std::integral auto slots,
+                                                  std::string_view label = {}) const {
+    return acquire_by(static_cast<std::int64_t>(slots), label, {}, {});
+  }
+
+  template <class Rep, class Period>
+  [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
+                                                      std::integral auto slots, std::string_view label = {},
+                                                      const std::stop_token& stop = {}) const {
+    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_after(timeout), stop);
+  }
+
+  template <class Clock, class Duration>
+  [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
+                                                        std::integral auto slots, std::string_view label = {},
+                                                        const std::stop_token& stop = {}) const {
+    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_at(time), stop);
+  }
+
+  /// The same for one slot.
+  [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const {
+    return acquire(1, label, stop);
+  }
   [[nodiscard]] std::optional<Permit> try_acquire(std::string_view label = {}) const {
-    return acquire_by(label, {}, {});
+    return try_acquire(1, label);
   }
   template <class Rep, class Period>
   [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
                                                       std::string_view label = {},
                                                       const std::stop_token& stop = {}) const {
-    return acquire_by(label, detail::deadline_after(timeout), stop);
+    return try_acquire_for(timeout, 1, label, stop);
   }
   template <class Clock, class Duration>
   [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
                                                         std::string_view label = {},
                                                         const std::stop_token& stop = {}) const {
-    return acquire_by(label, detail::deadline_at(time), stop);
+    return try_acquire_until(time, 1, label, stop);
   }
 
-  [[nodiscard]] std::int64_t slots() const { return slots_; }
+  /// Asks the daemon, since anybody may have resized it.
+  [[nodiscard]] std::int64_t slots() const { return status().size; }
+  /// No holder is disturbed: after shrinking, nobody enters until there is room.
+  void resize(std::int64_t slots) const;
 
  private:
-  Semaphore(std::shared_ptr<Session> session, std::string name, std::int64_t slots)
-      : Handle(std::move(session), std::move(name)), slots_(slots) {}
+  using Handle::Handle;
   static Semaphore make(std::string_view name, std::int64_t slots, bool exist_ok, const Options& options);
-  [[nodiscard]] std::optional<Permit> acquire_by(std::string_view label, detail::Deadline deadline,
+  [[nodiscard]] std::optional<Permit> acquire_by(std::int64_t slots, std::string_view label,
+                                                 detail::Deadline deadline,
                                                  const std::stop_token& stop) const;
-
-  std::int64_t slots_;
 };
 
 }  // namespace convene::remote

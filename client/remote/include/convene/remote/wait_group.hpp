@@ -113,6 +113,9 @@ class CONVENE_API WaitGroup : public Handle {
     return claim_by(label, detail::deadline_at(time), stop);
   }
 
+  /// Changes the limit of a group that was made with one, or throws `wrong_kind`.
+  void resize(std::int64_t limit) const;
+
   /// Runs `fn` on a new thread as a task. It succeeds by returning and fails by throwing. If it takes a
   /// `std::stop_token`, that is the task's `lost()`.
   template <class Function>
