@@ -123,6 +123,13 @@ TEST_F(DaemonProcess, ReflectionListsTheServices) {
       testing::AllOf(HasSubstr("convene.v1.WaitGroupService"), HasSubstr("convene.v1.ObjectService")));
 }
 
+TEST_F(DaemonProcess, ReflectionDescribesTheDetailThatHoldsAnErrorsReason) {
+  const std::string file_containing_symbol = "\x22\x14google.rpc.ErrorInfo";
+  EXPECT_THAT(call_raw(client, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+                       file_containing_symbol),
+              testing::AllOf(HasSubstr("convene/error_info.proto"), HasSubstr("reason")));
+}
+
 TEST_F(DaemonProcess, MalformedAndOversizedMessagesAreRefused) {
   for (const char* method : {"/convene.v1.WaitGroupService/Wait", "/convene.v1.WaitGroupService/Done"}) {
     EXPECT_EQ(call_raw(client, method, "\x0a\x01\xff"), "gRPC 13");
@@ -140,6 +147,10 @@ TEST(DaemonStart, BadOptionsAreRefusedByName) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"--config", config}, "max-wiats"},
       {{"--config", config + "-missing"}, "conf-missing"},
+      {{"--config", "/dev/zero"}, "over 1 MiB"},
+      {{"--config", ""}, "--config: the path is empty"},
+      {{"--etcd", "unix:none", "--etcd-ca", ""}, "--etcd-ca: the path is empty"},
+      {{"--etcd", "unix:none", "--etcd-ca", "/dev/zero"}, "over 4 MiB"},
       {{"--listen", "127.0.0.1:0"}, "--insecure"},
       {{"--listen", "127.0.0.1:0", "--insecure", "--tls-ca", config}, "contradicts"},
       {{"--listen", "127.0.0.1:0", "--tls-ca", config, "--tls-cert", config, "--tls-key", config}, "no PEM"},

@@ -95,6 +95,66 @@ TEST_F(EtcdKinds, OnlyAnObjectThatUsesSomethingNewLeavesTheFirstFormat) {
   EXPECT_EQ(cluster.under("/convene/held/tasks/plain/").kvs(0).value().substr(0, 2), "\x08\x01");
 }
 
+TEST_F(EtcdKinds, OnlyARetryOrReplacementLeavesTheSecondFormat) {
+  const auto format_of = [&](const std::string& name) {
+    return cluster.under("/convene/groups/").kvs(name == "g" ? 0 : 1).value().at(1);
+  };
+  a.create("name: 'g' members: 'db'");
+  a.finish(field("lease", a.claim("name: 'g' label: 'db'")->lease()) + "error: 'broke'");
+  EXPECT_EQ(format_of("g"), 2);
+  b.claim("name: 'g' label: 'db'" + long_ttl);
+  a.expect("name: 'g' label: 'web'");
+  EXPECT_EQ(format_of("g"), 3);
+  a.create_barrier("name: 'p' parties: 1 replace_within {seconds: 600}");
+  EXPECT_EQ(format_of("p"), 3);
+}
+
+TEST_F(EtcdKinds, TokensGrowInANewClusterAndPastADaemonWhoseClockWasAhead) {
+  a.create_semaphore("name: 's' slots: 1");
+  const std::uint64_t token = a.acquire("name: 's'")->token();
+  const Cluster fresh({.members = {{}}});
+  const EtcdDaemon successor(fresh.endpoints());
+  Client client(successor.daemon.address());
+  client.create_semaphore("name: 's' slots: 1");
+  EXPECT_GT(client.acquire("name: 's'")->token(), token);
+
+  // Format 2, id 7, version 1, a semaphore of one slot whose last token was 2^62.
+  cluster.put("/convene/groups/ahead",
+              std::string("\x08\x02\x11\x07\0\0\0\0\0\0\0\x20\x01\x70\x06\x78\x01\xa0\x01", 19) +
+                  std::string(8, '\x80') + '\x40');
+  EXPECT_VERDICT("OK", a.remove("name: 'ahead'"));
+  b.create_semaphore("name: 'ahead' slots: 1");
+  EXPECT_EQ(b.acquire("name: 'ahead'")->token(), (std::uint64_t{1} << 62) + 1);
+}
+
+TEST_F(EtcdKinds, ACrowdIsReplacedThroughBothDaemonsAndLeavesNoKeys) {
+  constexpr std::size_t size = 80;
+  a.create_barrier("name: 'p' replace_within {seconds: 600} parties: " + std::to_string(size));
+  const auto all_at_once = [&](auto method, const std::vector<std::string>& requests) {
+    std::vector<decltype(a.begin(method, ""))> calls;
+    for (const std::string& request : requests)
+      calls.push_back((calls.size() % 3 == 0 ? a : b).begin(method, request));
+    return calls;
+  };
+  const auto join_all = [&] {
+    std::vector<std::string> leases;
+    for (auto& call : all_at_once(&Client::join, std::vector(size, "name: 'p'" + long_ttl))) {
+      const auto joined = call.get();
+      EXPECT_VERDICT("OK", joined);
+      leases.push_back(field("lease", joined->lease()));
+    }
+    return leases;
+  };
+  for (auto& call : all_at_once(&Client::finish, join_all())) EXPECT_VERDICT("OK", call.get());
+  EXPECT_EQ(b.get("name: 'p'")->missing_size(), size);
+  const std::vector<std::string> leases = join_all();
+  for (auto& call : all_at_once(&Client::arrive, leases)) EXPECT_EQ(call.get()->replacements(), size);
+  a.finish(leases[0]);
+  b.remove("name: 'p'");
+  for (const char* keys : {"/convene/held/", "/convene/holders/", "/convene/former/"})
+    EXPECT_EQ(cluster.under(keys).count(), 0) << keys;
+}
+
 TEST_F(EtcdKinds, WaitersInBothDaemonsAreServedInOrderOfArrival) {
   a.create_semaphore("name: 's' slots: 1");
   auto held = a.acquire("name: 's'" + long_ttl);
