@@ -24,8 +24,8 @@ add_executable(convened
   process/settings.cpp
   rpc/barrier_service.cpp rpc/event_loop.cpp rpc/health_service.cpp rpc/object_service.cpp rpc/requests.cpp
   rpc/semaphore_service.cpp rpc/server_call.cpp rpc/wait_group_service.cpp
-  shm/bus_guard.cpp shm/deduplicator.cpp shm/exit_monitor.cpp shm/operations.cpp shm/shm_backend.cpp
-  shm/waits.cpp)
+  shm/bus_guard.cpp shm/deduplicator.cpp shm/event_log.cpp shm/exit_monitor.cpp shm/operations.cpp
+  shm/shm_backend.cpp shm/waits.cpp)
 target_compile_definitions(convened PRIVATE CONVENE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(convened PRIVATE
   convene_etcd convened_core convene_shm convene_wire convene_health_proto ${CONVENE_GRPC_REFLECTION}

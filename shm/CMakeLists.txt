@@ -5,8 +5,8 @@ add_library(convene_shm OBJECT
   base/cancellation.cpp base/client_support.cpp base/directory_location.cpp base/error.cpp base/kinds.cpp
   base/text.cpp
   segment/directory.cpp segment/file.cpp segment/kept_file.cpp segment/segment.cpp
-  owner/doorbell.cpp owner/exit_alarm.cpp owner/fork.cpp owner/object.cpp owner/processes.cpp
-  owner/recovery.cpp owner/seat.cpp owner/seat_index.cpp owner/suspects.cpp
+  owner/daemon_log.cpp owner/doorbell.cpp owner/exit_alarm.cpp owner/fork.cpp owner/object.cpp
+  owner/processes.cpp owner/recovery.cpp owner/seat.cpp owner/seat_index.cpp owner/suspects.cpp
   wait/event_sources.cpp wait/sleeper.cpp wait/spinner.cpp wait/wait.cpp wait/wait_set.cpp
   wait/yield_ban.cpp
   kinds/barrier.cpp kinds/claims.cpp

@@ -61,13 +61,16 @@ std::string RuntimeDirectory::id() const {
          std::to_string(lock.st_mtim.tv_sec) + '.' + std::to_string(lock.st_mtim.tv_nsec);
 }
 
-int RuntimeDirectory::open_file(const char* name) const {
-  // Without O_CREAT first: fs.protected_regular forbids it on another user's file in a sticky directory.
+int RuntimeDirectory::open_file(const char* name, mode_t type) const {
+  // Without O_CREAT: fs.protected_regular forbids it on another user's file in a sticky directory.
   constexpr int flags = O_RDWR | O_NOFOLLOW | O_CLOEXEC;
   int file = openat(directory_, name, flags);
-  if (file < 0 && errno == ENOENT) file = openat(directory_, name, flags | O_CREAT, S_IRUSR | S_IWUSR);
+  if (file < 0 && errno == ENOENT &&
+      (mknodat(directory_, name, type | S_IRUSR | S_IWUSR, 0) == 0 || errno == EEXIST)) {
+    file = openat(directory_, name, flags);
+  }
   if (file < 0) shm::throw_errno((path_ / name).native(), "open it");
-  if (const struct stat status = stat_of(file); !S_ISREG(status.st_mode) || status.st_nlink != 1) {
+  if (const struct stat status = stat_of(file); (status.st_mode & S_IFMT) != type || status.st_nlink != 1) {
     shm::throw_error(Errc::corrupt, (path_ / name).native(),
                      "this is not a plain file of the daemon's; delete it");
   }

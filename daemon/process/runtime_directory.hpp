@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <string>
 
@@ -18,7 +20,7 @@ class RuntimeDirectory {
   [[nodiscard]] std::string id() const;
 
   /// Opens or makes one of the daemon's files, open to exactly those who may write the directory.
-  [[nodiscard]] int open_file(const char* name) const;
+  [[nodiscard]] int open_file(const char* name, mode_t type = S_IFREG) const;
 
   /// Listens on the directory's socket, with the same access. Returns the descriptor.
   int listen();

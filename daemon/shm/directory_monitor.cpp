@@ -10,6 +10,7 @@
 #include <array>
 
 #include "daemon/process/report.hpp"
+#include "shm/owner/daemon_log.hpp"
 #include "shm/owner/seat_index.hpp"
 
 namespace convene::daemon {
@@ -34,34 +35,6 @@ constexpr auto churn_batch = 500us;
 Clock::duration thread_time() { return Clock::duration(shm::cpu_time_ns()); }
 
 }  // namespace
-
-void report_recoveries(std::string_view object, const shm::Recoveries& recoveries) {
-  for (const auto& [what, who] : recoveries) {
-    const auto report = [&, holder = to_string(who)](Recovery kind, const char* event) {
-      report_recovery(kind, object, holder + event);
-    };
-    switch (what) {
-      case shm::Recovery::What::task:
-        report(Recovery::task, " died; its work is recorded as lost");
-        break;
-      case shm::Recovery::What::lease:
-        report(Recovery::lease, " let its lease run out; its work is recorded as lost");
-        break;
-      case shm::Recovery::What::waiter:
-        report(Recovery::waiter, " died while waiting; its place is given up");
-        break;
-      case shm::Recovery::What::signal:
-        report(Recovery::waiter, " died after it was signalled; the signal is passed on");
-        break;
-      case shm::Recovery::What::permit:
-        report(Recovery::lock, " died or let its lease run out; its permit is given back");
-        break;
-      case shm::Recovery::What::lock:
-        report(Recovery::lock, " died holding the lock; the lock is taken from it");
-        break;
-    }
-  }
-}
 
 DirectoryMonitor::DirectoryMonitor(shm::Directory directory, Hooks hooks)
     : directory_(std::move(directory)),
@@ -192,6 +165,7 @@ bool DirectoryMonitor::read_events() {
       log_warning("inotify dropped events; looking at every object");
       begin_sweep();
     }
+    if (event.len != 0 && std::string_view(event.name) == shm::log_pipe_file) hooks_.logged();
     if (event.len == 0 || event.name[0] == '.' || (event.mask & IN_ISDIR) != 0) continue;
     const std::string name = event.name;
     if ((event.mask & IN_CLOSE_WRITE) == 0 && hooks_.changed(name)) churn_ = 0;
@@ -239,7 +213,6 @@ void DirectoryMonitor::visit(const std::string& name) {
   const Visit done = maintain(name);
   hooks_.visited(name, done.found);
   const bool error_is_new = plan_next_visit(name, done);
-  report_recoveries(name, done.found.recovered);
   if (done.found.deleted) report_recovery(Recovery::object, name, "it expired and is deleted");
   if (error_is_new) log_warning(done.error);
 }

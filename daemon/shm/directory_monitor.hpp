@@ -15,9 +15,6 @@
 
 namespace convene::daemon {
 
-/// One log line for each.
-void report_recoveries(std::string_view object, const shm::Recoveries& recoveries);
-
 /// Maintains every object of a directory, on a thread of its own. One inotify watch tells it the moment that
 /// a process leaves an object or a watched group changes. It also comes back when a lease or a linger runs
 /// out, and sweeps the whole directory slowly, in case an event was lost.
@@ -34,6 +31,8 @@ class DirectoryMonitor {
     std::function<void(const std::string& name)> inherited;
     /// After each visit.
     std::function<void(const std::string& name, const shm::Maintained& found)> visited;
+    /// A process has closed the log's pipe.
+    std::function<void()> logged;
   };
 
   DirectoryMonitor(shm::Directory directory, Hooks hooks);

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/shm/directory_monitor.hpp"
+#include "shm/objects/lifetime.hpp"
 #include "shm/owner/exit_alarm.hpp"
 
 namespace convene::daemon {
@@ -41,7 +41,6 @@ void look_at(shm::Object& object, bool alarmed, Round& round) {
     if (!alarmed && !object.has_sleepers()) return;
     const shm::Suspects found = object.recover_suspects(alarmed);
     round.look_again = std::min(round.look_again, found.look_again);
-    report_recoveries(object.name(), found.recovered);
     // A waiter may see those whom the daemon cannot, as when that runs under a user of its own.
     if (!alarmed || found.saw_all) return;
     object.pass_on_alarm();

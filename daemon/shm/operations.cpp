@@ -21,7 +21,7 @@ shm::Blueprint blueprint_of(const std::string& name, const op::Create& create) {
 // extend it after all.
 bool confirm(shm::Tasks& tasks, shm::Lease lease, bool was_live) {
   tasks.check_intact();
-  if (!was_live) report_recoveries(tasks.name(), tasks.recover_lease(lease));
+  if (!was_live) tasks.recover_lease(lease);
   return was_live;
 }
 
@@ -139,7 +139,7 @@ Answer SegmentOperations::apply(const Call& call, const op::ClearFailures& /*cle
   const Attempt attempt(*this, call, objects_.find(call.name));
   if (const auto first = attempt.repeat()) return {.failures = unpack_failures(call.name, *first).failures()};
   shm::Group& group = attempt.group();
-  if (!is_large(group)) report_recoveries(call.name, group.recover(shm::Search::blockers));
+  if (!is_large(group)) group.recover(shm::Search::blockers);
   if (group.dying_task() != 0) {
     shm::throw_error(Errc::unavailable, call.name,
                      "a dead task is not on record yet, since its process is still being freed; try again");

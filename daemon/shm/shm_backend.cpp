@@ -1,6 +1,7 @@
 #include "daemon/shm/shm_backend.hpp"
 
 #include "daemon/shm/bus_guard.hpp"
+#include "daemon/shm/event_log.hpp"
 #include "daemon/shm/exit_monitor.hpp"
 #include "daemon/shm/operations.hpp"
 #include "daemon/shm/worker_thread.hpp"
@@ -34,6 +35,7 @@ class ShmBackend final : public Backend {
       : scheduler_(scheduler),
         directory_(directory),
         store_id_(runtime.id()),
+        log_(runtime),
         deduplicator_(runtime, directory),
         exits_(directory, runtime) {}
 
@@ -119,7 +121,8 @@ class ShmBackend final : public Backend {
             },
         .inherited = [this](const std::string& name) { before_opening(name); },
         .visited = [this](const std::string& name,
-                          const shm::Maintained& found) { exits_.track(name, found.id_for_early_notice); }};
+                          const shm::Maintained& found) { exits_.track(name, found.id_for_early_notice); },
+        .logged = [this] { log_.drain(); }};
   }
 
   void apply_now(const Call& call, const Reply<Answer>& reply) {
@@ -167,7 +170,7 @@ class ShmBackend final : public Backend {
   Status status_of(const std::string& name) {
     before_opening(name);
     const std::shared_ptr<shm::Object> object = shm::open(directory_, name, shm::Object::Role::visitor);
-    report_recoveries(name, object->recover(shm::Search::everyone));
+    object->recover(shm::Search::everyone);
     Status status = object->status();
     object->check_intact();
     return status;
@@ -195,6 +198,7 @@ class ShmBackend final : public Backend {
   const shm::Directory directory_;
   const std::string store_id_;
   Changed changed_;
+  const EventLog log_;
   Deduplicator deduplicator_;
   ExitMonitor exits_;
   DirectoryMonitor monitor_{directory_, hooks()};

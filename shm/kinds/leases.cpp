@@ -41,6 +41,7 @@ bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const Be
   if (fails) {
     if (!renew(lease)) return false;
     slot(lease.slot).reason.store(*reason);
+    log_failure(lease.slot, *reason);
     recover_before_break();
   }
   const auto plan = [&](const Word& word) -> std::optional<Change> {

@@ -3,6 +3,7 @@
 
 #include "shm/kinds/members.hpp"
 #include "shm/kinds/tasks.hpp"
+#include "shm/owner/daemon_log.hpp"
 #include "shm/owner/doorbell.hpp"
 
 namespace convene::shm {
@@ -54,7 +55,7 @@ void Tasks::recover_before_break() {
 
 // Returns whom that concerns. Nobody is replaced at a broken Barrier, so there the first lapse ends all
 // vacancies.
-u64 Tasks::lapse_vacancies(Deadline now) {
+u64 Tasks::lapse_vacancies(Deadline now, Recoveries& done) {
   u64 concerned = 0;
   for (const Deadline due : {now, never}) {
     if (due == never && records_failure(snapshot().word.state)) break;
@@ -67,7 +68,11 @@ u64 Tasks::lapse_vacancies(Deadline now) {
       const auto plan = [&](const Word&) {
         return is_due() ? std::optional(Change{Op::lose, number, {0, -1}}) : std::nullopt;
       };
-      if (const auto word = commit_silently(plan, {})) concerned = std::max(concerned, concerned_by(*word));
+      Holder who = holder_of(number);
+      const std::optional<Word> word = commit_silently(plan, {});
+      if (!word) continue;
+      concerned = std::max(concerned, concerned_by(*word));
+      done.push_back({Recovery::What::vacancy, std::move(who)});
     }
   }
   return concerned;
@@ -100,7 +105,7 @@ void Tasks::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
     if (const auto word = lose_if(dead.first, is_still_gone, done, state))
       concerned = std::max(concerned.value_or(0), concerned_by(*word));
   }
-  if (const u64 told = replaces() ? lapse_vacancies(Deadline(Clock::duration(now))) : 0; told != 0)
+  if (const u64 told = replaces() ? lapse_vacancies(Deadline(Clock::duration(now)), done) : 0; told != 0)
     concerned = std::max(concerned.value_or(0), told);
   if (concerned) announce(*concerned, true);
   if (Word::from(header().word.load()).version == before.version &&
@@ -119,10 +124,12 @@ bool Tasks::note_dying(u32 number, u64 seat, int status, Recoveries& done) {
   // A status that we may not see reads as 0.
   if (status != 0) note_child_exit(*this, number, seat, holder_of(number).pid, status);
   if (kind() == Kind::barrier) {
+    const std::size_t logged = done.size();
     Probe probe(*this);
     const u64 state = header().word.value();
     recover_held(probe, Search::blockers, done);  // Those who are gone already died first.
     if (const auto word = lose_if(number, is_held, done, state)) announce(concerned_by(*word), true);
+    log_recoveries(*this, std::span(done).subspan(logged));
     return !replaces();
   }
   const u64 dying = DyingSeat::put(seat) | DyingSlot::put(number);
@@ -143,15 +150,15 @@ u32 Tasks::dying_slot() const {
              : 0;
 }
 
-Recoveries Tasks::recover_lease(Lease lease) {
+void Tasks::recover_lease(Lease lease) {
+  if (lease.slot - 1 >= capacity()) return;
   Recoveries done;
-  if (lease.slot - 1 >= capacity()) return done;
   const i64 now = now_ns();
   const auto has_run_out = [&](Cell found) {
     return found.use == Use::leased && slot(lease.slot).deadline <= now;
   };
   if (const auto word = lose_if(lease.slot, has_run_out, done)) announce(concerned_by(*word), true);
-  return done;
+  log_recoveries(*this, done);
 }
 
 }  // namespace convene::shm

@@ -2,6 +2,7 @@
 
 #include "shm/base/reports.hpp"
 #include "shm/kinds/members.hpp"
+#include "shm/owner/daemon_log.hpp"
 #include "shm/owner/doorbell.hpp"
 
 namespace convene::shm {
@@ -67,7 +68,17 @@ void Tasks::done(u32 number) {
   });
 }
 
+// Before the commit, after which the slot may be another's.
+void Tasks::log_failure(u32 number, std::string_view reason) const {
+  if (!records_failure(header().word.value())) return;
+  log_event(*this, [&] {
+    const Holder who = holder_of(number);
+    return to_string(Failure{who.pid, who.label, cut(reason, max_reason_bytes), false, who.address});
+  });
+}
+
 void Tasks::fail(u32 number, std::string_view reason) {
+  log_failure(number, reason);
   if (number != kept_.get()) {
     slot(number).reason.store(reason);
     recover_before_break();
@@ -86,6 +97,7 @@ void Tasks::fail(u32 number, std::string_view reason) {
 }
 
 void Tasks::lose(u32 number) {
+  log_event(*this, [&] { return to_string(coming_loss(*this, number)); });
   commit([&](const Word& word) { return failure_of(number, Op::lose, word.state); });
 }
 

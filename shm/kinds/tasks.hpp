@@ -104,7 +104,7 @@ class Tasks : public Object {
                             const BeforeSwap& before_swap = {});
   /// Counts the lease off if it has run out. Do so before its holder hears that, or a restart could extend
   /// it.
-  Recoveries recover_lease(Lease lease);
+  void recover_lease(Lease lease);
   /// For a caller whose place may be held by the lease of a dead owner: a time since which all such leases
   /// have been granted or renewed. `never` if there are none.
   [[nodiscard]] Deadline predecessors_renewed(std::string_view label) const;
@@ -253,6 +253,7 @@ class Tasks : public Object {
   [[nodiscard]] i64 size_in(const Word& word) const;
   [[nodiscard]] i64 room_in(const Word& word) const;
   i64 expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap);
+  void log_failure(u32 number, std::string_view reason) const;
   void prepare_lease(Slot& slot, const LeaseTerms& terms);
 
   // In claims.cpp.
@@ -275,7 +276,7 @@ class Tasks : public Object {
   std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done,
                               std::optional<u64> as_of_state = {});
   void recover_before_break();
-  [[nodiscard]] u64 lapse_vacancies(Deadline now);
+  [[nodiscard]] u64 lapse_vacancies(Deadline now, Recoveries& done);
   [[nodiscard]] bool leaves_vacancy(const Slot& failed) const;
   [[nodiscard]] Change failure_of(u32 number, Op op, u64 state) const;
 

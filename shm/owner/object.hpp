@@ -24,7 +24,7 @@ class KeptSlot {
 
 /// One thing that this caller, and no other, has recovered.
 struct Recovery {
-  enum class What { task, lease, waiter, signal, lock, permit };
+  enum class What { task, lease, vacancy, waiter, signal, lock, permit };
   What what;
   Holder who;
 };

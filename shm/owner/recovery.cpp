@@ -1,5 +1,6 @@
 // The part of recovery that is the same for every kind.
 
+#include "shm/owner/daemon_log.hpp"
 #include "shm/owner/doorbell.hpp"
 #include "shm/owner/object.hpp"
 
@@ -19,6 +20,7 @@ Recoveries Object::recover(Search search) {
   Probe probe(*this);
   recover_held(probe, search, done);
   if (search == Search::everyone) free_dead_slots(probe, done);
+  log_recoveries(*this, done);
   return done;
 }
 

@@ -64,6 +64,38 @@ TEST_F(DaemonUpkeep, EachRecoveryIsOneLineThatNamesObjectAndProcess) {
   EXPECT_EQ(daemon.log().find(worker_line), daemon.log().rfind(worker_line));
 }
 
+TEST_F(DaemonUpkeep, TheLogNamesWhatOthersRecordedThoughTheObjectHasGoneSince) {
+  daemon.process().stop();
+  {
+    const auto group = WaitGroup::create("g");
+    group.start("failing").fail("line\nbreak");
+    group.exec({"sh", "-c", "kill -9 $$"}, {.label = "program"});
+    hold_task("g", "victim").kill();
+    EXPECT_ERRC(task_failed, group.wait());
+    const auto step = Barrier::create("p", 2, {.replace_within = 1ms});
+    step.join("absent").fail("broke");
+    EXPECT_ERRC(task_failed, step.join().arrive_and_wait());
+    remove("g");
+  }
+  daemon.process().resume();
+  const std::string self = " (pid " + std::to_string(getpid()) + ") ";
+  EXPECT_TRUE(logs(R"("p": "absent")" + self + "was not replaced in time"));
+  EXPECT_THAT(daemon.log(), HasSubstr(R"(warning: "g": "failing")" + self + R"(failed: line\x0abreak)"));
+  EXPECT_THAT(daemon.log(),
+              testing::ContainsRegex(R"("g": "program" .pid [0-9]+. was lost: [a-z ]*SIGKILL)"));
+  EXPECT_THAT(daemon.log(), testing::ContainsRegex(R"("g": "victim" .pid [0-9]+. died)"));
+}
+
+TEST_F(DaemonUpkeep, AFrozenOrDeadDaemonHoldsUpNobodyWhoFails) {
+  const auto group = WaitGroup::create("g");
+  const std::string reason(max_reason_bytes, '\1');
+  daemon.process().stop();
+  for (int i = 0; i < 1000; ++i) group.start("a").fail(reason);  // More than the log's pipe holds.
+  daemon.kill();
+  group.start("a").fail(reason);
+  EXPECT_EQ(group.status().failure_count, 1001);
+}
+
 TEST_F(DaemonUpkeep, AClientStoppedInTheMiddleOfItsCallsHoldsUpNobodyOnThatGroup) {
   const auto group = WaitGroup::create("g");
   const Scratch<std::atomic<long>> rounds;
