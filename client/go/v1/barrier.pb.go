@@ -34,8 +34,9 @@ type CreateBarrierRequest struct {
 	// If the barrier exists, join it instead of ALREADY_EXISTS. One of another size is WRONG_KIND, and so is one
 	// with other `members` or another `replace_within`, if those are given.
 	//
-	// A barrier that is over is made afresh. It is over if it has no living member and no local user, and either
-	// all its parties have joined or the caller's process started after the last join.
+	// A barrier that is over is made afresh. It is over if somebody has joined it, it has no lease, vacancy or
+	// local user any more, and either all its parties have joined or the caller's process started after the last
+	// join. Without `exist_ok`, the last condition does not apply.
 	ExistOk bool `protobuf:"varint,4,opt,name=exist_ok,json=existOk,proto3" json:"exist_ok,omitempty"`
 	// As in CreateRequest.
 	RequestId string `protobuf:"bytes,5,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -370,7 +371,8 @@ type ArriveRequest struct {
 	unknownFields protoimpl.UnknownFields
 
 	// Required. If it has ended and the phase has not completed, the call is ABORTED where the barrier is
-	// broken, and otherwise LEASE_EXPIRED.
+	// broken, and otherwise LEASE_EXPIRED. With `replace_within` that also holds for a phase that has completed,
+	// since a replacement may have done so.
 	Lease string `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
 	// That of the JoinResponse at first, and one more after each Arrive that succeeds.
 	// A phase that has not begun is INVALID_ARGUMENT.

@@ -33,7 +33,7 @@ type BarrierServiceClient interface {
 	// Takes the place that the `label` names, else one without a name. If there is none, it is NOTHING_TO_CLAIM.
 	//
 	// With `replace_within` it also takes a vacancy: the one with this `label`, or if it finds no other place, any
-	// that has no name. While a lease holds the `label`, it waits as Claim does.
+	// that has no name. While a lease holds the `label`, or any place that it could take, it waits as Claim does.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
 	// Arrives in a phase, and blocks until every party has joined and arrived in it. The arrival stands whatever
 	// becomes of the call, and counts once however often it is repeated, so it needs no request id.
@@ -96,7 +96,7 @@ type BarrierServiceServer interface {
 	// Takes the place that the `label` names, else one without a name. If there is none, it is NOTHING_TO_CLAIM.
 	//
 	// With `replace_within` it also takes a vacancy: the one with this `label`, or if it finds no other place, any
-	// that has no name. While a lease holds the `label`, it waits as Claim does.
+	// that has no name. While a lease holds the `label`, or any place that it could take, it waits as Claim does.
 	Join(context.Context, *JoinRequest) (*JoinResponse, error)
 	// Arrives in a phase, and blocks until every party has joined and arrived in it. The arrival stands whatever
 	// becomes of the call, and counts once however often it is repeated, so it needs no request id.

@@ -57,9 +57,9 @@ type WaitGroupServiceClient interface {
 	// Under the name of a member whose failure is on record, it takes that member again and withdraws the failure,
 	// also for the waits under way.
 	//
-	// On a group with `replace_within` it also takes the vacancy that the `label` names, and waits in two cases
-	// where it finds nothing to claim. While a lease holds the `label`, it waits until that runs out, and is refused
-	// once it sees it renewed. While a `limit` leaves no room, it waits for room and is judged then.
+	// On a group with `replace_within` it also takes the vacancy that the `label` names, and so does Start. While a
+	// lease holds that member, both first wait until it ends or is renewed. A Claim that finds nothing to claim is
+	// not refused while a `limit` leaves no room, but waits for room and is judged then.
 	Claim(ctx context.Context, in *ClaimRequest, opts ...grpc.CallOption) (*ClaimResponse, error)
 	// Gives each lease its whole `ttl` again; call it about three times per `ttl`. A lease that runs out is a
 	// death: its task is counted off and recorded as a lost one. A broken connection is not a death, and a daemon
@@ -199,9 +199,9 @@ type WaitGroupServiceServer interface {
 	// Under the name of a member whose failure is on record, it takes that member again and withdraws the failure,
 	// also for the waits under way.
 	//
-	// On a group with `replace_within` it also takes the vacancy that the `label` names, and waits in two cases
-	// where it finds nothing to claim. While a lease holds the `label`, it waits until that runs out, and is refused
-	// once it sees it renewed. While a `limit` leaves no room, it waits for room and is judged then.
+	// On a group with `replace_within` it also takes the vacancy that the `label` names, and so does Start. While a
+	// lease holds that member, both first wait until it ends or is renewed. A Claim that finds nothing to claim is
+	// not refused while a `limit` leaves no room, but waits for room and is judged then.
 	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
 	// Gives each lease its whole `ttl` again; call it about three times per `ttl`. A lease that runs out is a
 	// death: its task is counted off and recorded as a lost one. A broken connection is not a death, and a daemon

@@ -64,7 +64,7 @@ class BarrierServiceServicer(object):
         """Takes the place that the `label` names, else one without a name. If there is none, it is NOTHING_TO_CLAIM.
 
         With `replace_within` it also takes a vacancy: the one with this `label`, or if it finds no other place, any
-        that has no name. While a lease holds the `label`, it waits as Claim does.
+        that has no name. While a lease holds the `label`, or any place that it could take, it waits as Claim does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -197,9 +197,9 @@ class WaitGroupServiceServicer(object):
         Under the name of a member whose failure is on record, it takes that member again and withdraws the failure,
         also for the waits under way.
 
-        On a group with `replace_within` it also takes the vacancy that the `label` names, and waits in two cases
-        where it finds nothing to claim. While a lease holds the `label`, it waits until that runs out, and is refused
-        once it sees it renewed. While a `limit` leaves no room, it waits for room and is judged then.
+        On a group with `replace_within` it also takes the vacancy that the `label` names, and so does Start. While a
+        lease holds that member, both first wait until it ends or is renewed. A Claim that finds nothing to claim is
+        not refused while a `limit` leaves no room, but waits for room and is judged then.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
