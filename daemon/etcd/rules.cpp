@@ -152,7 +152,7 @@ Verdict judge(const stored::Group& group, const stored::Ticket& ticket, op::Wait
   if (group.failed() <= ticket.cleared()) return Verdict::pending;
   if (how.fail_fast)
     return patience_for_cause(group, ticket).count() == 0 ? Verdict::failed : Verdict::awaiting_cause;
-  return group.running() == 0 && !how.keep_going ? Verdict::idle : Verdict::pending;
+  return group.running() + group.vacant() == 0 && !how.keep_going ? Verdict::idle : Verdict::pending;
 }
 
 void record_verdict(stored::Receipt& receipt, const stored::Group& group, Verdict verdict) {

@@ -66,7 +66,8 @@ stored::Ticket enter(const stored::Group& group);
 
 enum class Verdict {
   pending,
-  /// A failure is on record and no task runs. If that lasts, the wait gives up on the unclaimed units.
+  /// A failure is on record, and no task runs or awaits a replacement. If that lasts, the wait gives up on
+  /// the unclaimed units.
   idle,
   /// A `fail_fast` wait has seen only second-hand failures. It ends in them after `patience_for_cause`.
   awaiting_cause,

@@ -100,7 +100,7 @@ class SegmentWaits::Base : public PendingWait {
 
   // A truncated file reads as a count of zero.
   [[nodiscard]] bool is_over(shm::Wait& wait) const {
-    const bool over = time_is_up ? wait.poll_a_last_time() : wait.poll();
+    const bool over = wait.poll();
     object().check_intact();
     if (!over && wait.ends_at_first_death()) object().want_early_notice();
     return over;
@@ -126,7 +126,11 @@ class SegmentWaits::ForZero final : public Base {
 
  private:
   Progress step() override {
-    if (!is_over(wait_)) return {.poll_again = wait_.poll_by()};
+    // At the timeout, a wait that has failures and was only waiting for their cause reports them.
+    const auto ends_at_timeout = [&] {
+      return time_is_up && wait_.poll_by() != detail::never && wait_.poll_a_last_time();
+    };
+    if (!is_over(wait_) && !ends_at_timeout()) return {.poll_again = wait_.poll_by()};
     if (!wait_.failed()) {
       try_file(pack(WaitState::done));
       return {Answer{}};

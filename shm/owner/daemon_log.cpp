@@ -10,7 +10,7 @@
 namespace convene::shm {
 namespace {
 
-constinit void (*diverted_to)(std::string_view, const Recovery&) = nullptr;
+constinit RecoveryReporter diverted_to = nullptr;
 
 const char* outcome_of(Recovery::What what) {
   switch (what) {
@@ -55,7 +55,7 @@ void log_recoveries(const Object& object, std::span<const Recovery> recoveries) 
   }
 }
 
-void divert_recoveries(void (*report)(std::string_view, const Recovery&)) { diverted_to = report; }
+void divert_recoveries(RecoveryReporter report) { diverted_to = report; }
 
 std::string describe(const Recovery& recovery) { return to_string(recovery.who) + outcome_of(recovery.what); }
 

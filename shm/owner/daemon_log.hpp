@@ -20,8 +20,10 @@ void log_event(const Object& object, const std::function<std::string()>& event) 
 
 void log_recoveries(const Object& object, std::span<const Recovery> recoveries) noexcept;
 
+using RecoveryReporter = void (*)(std::string_view name, const Recovery& recovery);
+
 /// For the daemon itself, before it starts a thread. `report` then gets the recoveries of this process.
-void divert_recoveries(void (*report)(std::string_view name, const Recovery& recovery));
+void divert_recoveries(RecoveryReporter report);
 
 /// Who it was, and what became of what it held.
 [[nodiscard]] std::string describe(const Recovery& recovery);

@@ -49,6 +49,15 @@ TEST_P(Replacements, ATaskWithoutANameFailsAtOnce) {
   EXPECT_THAT(reported_by(group), ElementsAre(failure("unit", "broke")));
 }
 
+TEST_P(Replacements, AWaitDoesNotGiveUpOnAVacancyBecauseOfAnotherFailure) {
+  const auto group = WaitGroup::create("group", {"a"}, within(forever));
+  group.claim("a").fail("replaceable");
+  group.start("other").fail("broke");
+  EXPECT_FALSE(group.wait_for(2300ms));
+  group.claim("a").done();
+  EXPECT_THAT(reported_by(group), ElementsAre(failure("other", "broke")));
+}
+
 TEST_P(Replacements, OneThatComesBeforeTheDeathIsKnownTakesItsOwnPlaceAndNoOther) {
   const auto group = WaitGroup::create("group", {"a"}, 1, within(forever));
   peer("claim", "group", "a")->process().kill();

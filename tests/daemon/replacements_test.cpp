@@ -82,7 +82,7 @@ TEST_P(Replacing, AJoinUnderAHeldNameWaitsUntilTheLeaseEndsOrIsRenewed) {
   EXPECT_VERDICT("OK", granted.get());
 }
 
-TEST_P(Replacing, AVacancyLapsesThoughTheDaemonRestartsAndTheLogTellsOfBoth) {
+TEST_P(Replacing, AVacancyIsLoggedAndLapsesThoughTheDaemonRestarts) {
   client.create("name: 'g' members: 'a' replace_within { seconds: 1 }");
   client.finish(field("lease", client.claim("name: 'g' label: 'a'")->lease()) + "error: 'broke'");
   EXPECT_TRUE(logs("\"g\": \"a\" (unix) failed: broke"));
