@@ -192,16 +192,12 @@ class SegmentWaits::ForPhase final : public Base {
  private:
   Progress step() override {
     const bool over = is_over(wait_);
-    if (!over || !wait_.failed()) {
-      // A member that may have been replaced must not take its replacement's arrival for its own.
-      if (barrier_.shape().replace_within.count() != 0 && !barrier_.arrive(member_, phase_)) {
-        std::rethrow_exception(lease_expired(barrier_.name()));
-      }
-      return over ? Progress{Answer{.replacements = barrier_.replacements_before(phase_ + 1)}} : Progress{};
+    if (over && wait_.failed()) throw wait_.report();
+    // A member that may have been replaced must not take its replacement's arrival for its own.
+    if (barrier_.shape().replace_within.count() != 0 && !barrier_.arrive(member_, phase_)) {
+      std::rethrow_exception(lease_expired(barrier_.name()));
     }
-    std::exception_ptr& error = shared_->report.error;
-    if (!error) error = std::make_exception_ptr(wait_.report());
-    std::rethrow_exception(error);
+    return over ? Progress{Answer{.replacements = barrier_.replacements_before(phase_ + 1)}} : Progress{};
   }
 
   void park() override { join_watcher(); }

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/etcd/fixture.hpp"
+#include "tests/support/deployment.hpp"
 #include "tests/support/network.hpp"
 
 namespace convene::test {
@@ -112,8 +113,8 @@ TEST_F(EtcdKinds, OnlyARetryOrReplacementLeavesTheSecondFormat) {
 TEST_F(EtcdKinds, TokensGrowInANewClusterAndPastADaemonWhoseClockWasAhead) {
   a.create_semaphore("name: 's' slots: 1");
   const std::uint64_t token = a.acquire("name: 's'")->token();
-  const Cluster fresh({.members = {{}}});
-  const EtcdDaemon successor(fresh.endpoints());
+  const SingleEtcd fresh;
+  const EtcdDaemon successor(fresh.endpoint());
   Client client(successor.daemon.address());
   client.create_semaphore("name: 's' slots: 1");
   EXPECT_GT(client.acquire("name: 's'")->token(), token);
