@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <array>
 #include <convene/convene.hpp>
 #include <limits>
 #include <thread>
@@ -14,6 +16,14 @@ namespace {
 
 struct ConveneBarrier {
   explicit ConveneBarrier(int parties) : barrier(Barrier::create("", parties)) {}
+  [[nodiscard]] Member join() const { return barrier.join(); }
+
+  Barrier barrier;
+};
+
+struct ReplacingBarrier {
+  explicit ReplacingBarrier(int parties)
+      : barrier(Barrier::create("", parties, {.replace_within = forever})) {}
   [[nodiscard]] Member join() const { return barrier.join(); }
 
   Barrier barrier;
@@ -72,6 +82,31 @@ Cost phases_with_mpi(int members) {
   return {.wall = std::stod(run.out)};
 }
 
+// From the start of a replacement's `join` until the last of three sleeping survivors goes on.
+Clock::duration replacement() {
+  constexpr int survivors = 3;
+  const ReplacingBarrier step(survivors + 1);
+  const test::Scratch<std::array<Clock::time_point, survivors>> went_on;
+  std::vector<test::Child> members;
+  members.reserve(survivors + 1);
+  for (std::size_t index = 0; index <= survivors; ++index) {
+    members.emplace_back([&] {
+      Member me = step.join();
+      if (index == survivors) test::die();
+      me.arrive_and_wait();
+      went_on->at(index) = Clock::now();
+    });
+  }
+  members.back().wait();
+  if (!test::eventually([&] { return step.barrier.status().waiters == survivors; }))
+    throw std::runtime_error("the survivors never waited");
+  const Clock::time_point start = Clock::now();
+  Member me = step.join();
+  me.arrive_and_wait();
+  for (test::Child& member : members) member.wait();
+  return std::ranges::max(*went_on) - start;
+}
+
 void enter_phase(int members, Surroundings surroundings, bool with_mpi) {
   const std::string row = "barrier, " + std::to_string(members) + " members";
   enter(
@@ -92,6 +127,9 @@ void enter_barrier_rows() {
   }
   for (const int members : {512, 4096}) enter_phase(members, Surroundings::idle, false);
   enter_phase(512, Surroundings::busy, false);
+  enter("barrier, 2 members, with replace_within", "convene", [] { return phases<ReplacingBarrier>(2); });
+  enter("barrier, a replacement joins until 3 survivors go on", "convene",
+        [] { return median_of(11, replacement); });
 }
 
 }  // namespace convene::bench
