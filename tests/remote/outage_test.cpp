@@ -168,6 +168,12 @@ TEST_P(RemoteOutage, AWaitIsUnavailableOnceTheDaemonStaysAway) {
   EXPECT_ERRC(unavailable, impatient.done());
 }
 
+// The public header cannot include the generated one.
+TEST(RemoteOptions, HaveTheDefaultsOfEveryClient) {
+  EXPECT_EQ(remote::Options().ttl, std::chrono::milliseconds(v1::DEFAULT_TTL_MS));
+  EXPECT_EQ(remote::Options().retry_for, std::chrono::milliseconds(v1::DEFAULT_RETRY_MS));
+}
+
 TEST(StoppedWaiter, RepeatsItsWaitOnlyWhileADaemonMustRememberIt) {
   // The seconds at which the blocked waiter ran, and at which it wants to repeat the call.
   const auto may_repeat = [](std::initializer_list<int> awake, int repeat) {

@@ -96,3 +96,30 @@ func TestOnceRunsUntilItHasSucceededAndNeverAgain(t *testing.T) {
 	}
 	Equal(t, []int32{runs.Load(), runners.Load()}, []int32{1, 1})
 }
+
+func TestSeveralSlotsAreTakenTogetherAndTheirNumberChanges(t *testing.T) {
+	ctx, client, _ := setup(t)
+	gpus := Must(client.CreateSemaphore(ctx, "gpus", 3))
+	for _, n := range []int{-1, 0, 4} {
+		Is(t, ErrorOf(gpus.AcquireN(ctx, n, "")), remote.ErrInvalidArgument)
+	}
+	pair := Must(gpus.AcquireN(ctx, 2, "pair"))
+	Equal(t, pair.Slots(), []int{0, 1})
+	Equal(t, Must(gpus.Status(ctx)).Holders[0].Slots, pair.Slots())
+	Equal(t, Took(gpus.TryAcquireN(ctx, 2, "")), false)
+	acquired := Async(func() error { return ErrorOf(gpus.AcquireN(ctx, 2, "")) })
+	awaitWaiters(t, client, "gpus", 1)
+	Is(t, gpus.Resize(ctx, 0), remote.ErrInvalidArgument)
+	Check(gpus.Resize(ctx, 4))
+	Check(<-acquired)
+}
+
+func TestAGroupsLimitChanges(t *testing.T) {
+	ctx, client, _ := setup(t)
+	Is(t, Must(client.CreateWaitGroup(ctx, "unlimited")).Resize(ctx, 2), remote.ErrWrongKind)
+	group := Must(client.CreateWaitGroup(ctx, "group", remote.Limit(1)))
+	Must(group.Start(ctx, ""))
+	Equal(t, Took(group.TryStart(ctx, "")), false)
+	Check(group.Resize(ctx, 2))
+	Equal(t, Took(group.TryStart(ctx, "")), true)
+}
