@@ -83,7 +83,11 @@ class GroupAndChildrenWait final : public shm::Wait {
 
   [[nodiscard]] bool ends_at_first_death() const override { return group_wait_.ends_at_first_death(); }
 
-  bool poll_a_last_time() override { return Wait::poll_a_last_time() || over_at_ != detail::never; }
+  bool poll_a_last_time() override {
+    if (over_at_ == detail::never && !group_wait_.poll_a_last_time()) return false;
+    static_cast<void>(detail::try_reap_children(object()));
+    return true;
+  }
 
   NoResult conclude() const { return group_wait_.failed() ? throw group_wait_.report() : NoResult{}; }
 
