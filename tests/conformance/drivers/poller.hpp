@@ -77,7 +77,7 @@ struct WaitGroup : Polled<WaitGroup, convene::WaitGroup> {
     return wait_for(left_at(time), how);
   }
   [[nodiscard]] bool wait_for(auto timeout, const WaitOptions& how = {}) const {
-    const PollOptions polled{how.fail_fast, how.stop, how.keep_going, left_of(timeout)};
+    const PollOptions polled{how.fail_fast, how.stop, how.keep_going, left_of(timeout), how.until_failure};
     return run_wait<bool>([&](Poller& poller, auto callback) { return poller.wait(*this, callback, polled); })
         .has_value();
   }
