@@ -2,7 +2,7 @@ add_library(convene
   local/barrier.cpp local/children.cpp local/cond.cpp local/mutex.cpp local/objects.cpp local/opening.cpp
   local/program.cpp local/semaphore.cpp local/shared.cpp local/spawn.cpp local/streams.cpp local/wait_group.cpp
   local/exec.cpp local/launch.cpp local/poller.cpp
-  local/job.cpp local/keeper.cpp local/procfs.cpp local/terminate.cpp
+  local/job.cpp local/keeper.cpp local/procfs.cpp local/terminate.cpp local/users.cpp
   $<TARGET_OBJECTS:convene_shm>)
 add_library(convene::convene ALIAS convene)
 target_compile_features(convene PUBLIC cxx_std_20)

@@ -237,6 +237,7 @@ v1::Object to_message(const Status& status) {
   for (const Waiter& waiter : std::span(status.waiting.data(), std::min(status.waiting.size(), max_listed))) {
     v1::Waiter& entry = *message.add_waiting();
     entry.set_pid(waiter.pid);
+    entry.set_label(waiter.label);
     entry.set_daemon(waiter.daemon);
     entry.set_fingerprint(waiter.fingerprint);
     set_start_time(entry, waiter.since);
@@ -270,7 +271,8 @@ Status from_message(const v1::Object& object) {
                 .replace_within = from_message(object.replace_within(), "replace_within"),
                 .vacancies = from_messages(object.vacancies())};
   for (const v1::Waiter& waiter : object.waiting()) {
-    status.waiting.push_back({waiter.pid(), start_time_of(waiter), waiter.daemon(), waiter.fingerprint()});
+    status.waiting.push_back(
+        {waiter.pid(), start_time_of(waiter), waiter.daemon(), waiter.fingerprint(), waiter.label()});
   }
   return status;
 }

@@ -27,7 +27,8 @@ class LocalPermit final : public Holding {
 
   void check() override { permit_.check(); }
   void finish(const Result& /*result*/) override { permit_.release(); }
-  [[nodiscard]] std::optional<std::int64_t> slot() const override { return permit_.slot(); }
+  [[nodiscard]] std::vector<std::int64_t> slots() const override { return permit_.slots(); }
+  [[nodiscard]] std::optional<std::uint64_t> token() const override { return permit_.token(); }
 
  private:
   Permit permit_;
@@ -48,10 +49,13 @@ class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
   std::vector<Status> list(std::vector<UnusableFile>& unusable) override {
     return convene::list(options_, &unusable);
   }
+  std::vector<detail::User> users() override {
+    return detail::users_of(request_.name, options_.directory, 1000);
+  }
   std::optional<std::size_t> collect_garbage() override { return convene::collect_garbage(options_); }
 
   std::unique_ptr<Holding> acquire(std::string_view label) override {
-    std::optional<Permit> permit = semaphore_->try_acquire_for(request_.timeout, label);
+    std::optional<Permit> permit = semaphore_->try_acquire_for(request_.timeout, request_.take, label);
     return permit ? std::make_unique<LocalPermit>(std::move(*permit)) : nullptr;
   }
 

@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "client/cli/request.hpp"
+#include "client/local/users.hpp"
+#include "shm/base/once.hpp"
 
 namespace convene::cli {
 
@@ -33,8 +35,9 @@ class Holding {
   virtual void check() = 0;
   /// Gives it up.
   virtual void finish(const Result& result) = 0;
-  /// For $CONVENE_SLOT.
-  [[nodiscard]] virtual std::optional<std::int64_t> slot() const { return std::nullopt; }
+  /// For $CONVENE_SLOT and $CONVENE_TOKEN.
+  [[nodiscard]] virtual std::vector<std::int64_t> slots() const { return {}; }
+  [[nodiscard]] virtual std::optional<std::uint64_t> token() const { return std::nullopt; }
 };
 
 /// For the objects in shared memory.
@@ -56,6 +59,8 @@ class ObjectClient {
   virtual void remove() = 0;
   virtual Status status() = 0;
   virtual std::vector<Status> list(std::vector<UnusableFile>& unusable) = 0;
+  /// Some of the processes that have it open. None through a daemon.
+  virtual std::vector<detail::User> users() { return {}; }
   /// How many files it deleted. Empty where a daemon sees to that.
   virtual std::optional<std::size_t> collect_garbage() = 0;
 
@@ -64,10 +69,15 @@ class ObjectClient {
   /// Null at the timeout.
   virtual std::unique_ptr<Holding> acquire(std::string_view label) = 0;
 
+  /// Changes a semaphore's slots or a group's limit.
+  virtual void resize(Kind kind, std::int64_t size) = 0;
+
   /// Returns the name.
   virtual std::string create_group() = 0;
-  /// Comes before all that follows.
+  /// One of these comes before all that follows. The second opens or makes the group of a `once`.
   virtual void open_group() = 0;
+  virtual void open_once() = 0;
+  virtual bool failed() = 0;
   virtual Status group_status() = 0;
   virtual void add(std::int64_t delta) = 0;
   virtual void expect(std::string_view member) = 0;
@@ -87,6 +97,8 @@ class ClientOver : public ObjectClient {
   void open_semaphore() override {
     Options options = options_;
     options.linger = request_.linger.value_or(forever);
+    // A semaphore that would be too small for `--take` must not be made.
+    if (request_.take > request_.slots.value_or(1)) semaphore_ = Semaphore::open(request_.name, options);
     if (request_.slots) {
       semaphore_ = Semaphore::open_or_create(request_.name, *request_.slots, options);
       return;
@@ -102,10 +114,16 @@ class ClientOver : public ObjectClient {
     }
   }
 
+  void resize(Kind kind, std::int64_t size) override {
+    kind == Kind::wait_group ? WaitGroup::open(request_.name, options_).resize(size)
+                             : Semaphore::open(request_.name, options_).resize(size);
+  }
+
   std::string create_group() override {
     Options options = options_;
     options.linger = request_.linger.value_or(std::chrono::hours(24));
     options.limit = request_.limit;
+    options.replace_within = request_.replace_within;
     const std::string& name = request_.name;
     if (request_.exist_ok && !name.empty())
       return WaitGroup::open_or_create(name, request_.members, request_.count, options).name();
@@ -113,6 +131,12 @@ class ClientOver : public ObjectClient {
   }
 
   void open_group() override { group_ = WaitGroup::open(request_.name, options_); }
+  void open_once() override {
+    Options options = options_;
+    options.linger = request_.linger;
+    group_ = detail::open_once<WaitGroup>(request_.name, options);
+  }
+  bool failed() override { return group_->failed(); }
   Status group_status() override { return group_->status(); }
   void add(std::int64_t delta) override { group_->add(delta); }
   void expect(std::string_view member) override { group_->expect(member); }

@@ -74,7 +74,7 @@ constexpr Option leftovers_option{
     [](Request& request, const std::string& value) { request.leftovers = parse_leftovers(value); }};
 
 constexpr Option linger_option{
-    "linger", "D", "Outlive the last user by this long (a group 24h, a semaphore forever)",
+    "linger", "D", "Outlive the last user by this long (`create` 24h, else forever)",
     [](Request& request, const std::string& value) { request.linger = parse_duration("--linger", value); }};
 
 }  // namespace convene::cli

@@ -18,6 +18,9 @@ std::chrono::nanoseconds parse_duration(std::string_view option, std::string_vie
 /// The two largest units, such as "1h30m". `parse_duration` reads it back.
 std::string format_duration(std::chrono::nanoseconds length);
 
+/// Such as "0,3".
+std::string with_commas(const std::vector<std::int64_t>& numbers);
+
 /// "1 task" or "2 tasks".
 std::string counted(std::int64_t count, std::string_view noun);
 

@@ -34,11 +34,13 @@ class RemoteHolding : public Holding {
   Leaseholder holder_;
 
  private:
-  // A lost task leaves a failure on record, so a group of our name that has none is a new one.
+  // A lost task leaves a failure on record, unless it can be replaced. So a group of our name that has
+  // none is a new one.
   [[nodiscard]] bool was_removed() const {
     try {
       const Status status = remote::status(name_, options_);
-      return status.kind == Kind::wait_group && status.failure_count == 0;
+      return status.kind == Kind::wait_group && status.failure_count == 0 &&
+             status.replace_within.count() == 0;
     } catch (const Error& error) {
       return error.errc() == Errc::not_found || error.errc() == Errc::removed;
     }
@@ -68,7 +70,8 @@ class RemotePermit final : public RemoteHolding<remote::Permit> {
   using RemoteHolding::RemoteHolding;
 
   void finish(const Result& /*result*/) override { holder_.release(); }
-  [[nodiscard]] std::optional<std::int64_t> slot() const override { return holder_.slot(); }
+  [[nodiscard]] std::vector<std::int64_t> slots() const override { return holder_.slots(); }
+  [[nodiscard]] std::optional<std::uint64_t> token() const override { return holder_.token(); }
 };
 
 remote::Options remote_options(const Request& request) {
@@ -115,7 +118,8 @@ class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Semaphor
   }
 
   std::unique_ptr<Holding> acquire(std::string_view label) override {
-    std::optional<remote::Permit> permit = semaphore_->try_acquire_for(request_.timeout, label);
+    std::optional<remote::Permit> permit =
+        semaphore_->try_acquire_for(request_.timeout, request_.take, label);
     return permit ? std::make_unique<RemotePermit>(std::move(*permit), request_.name, options_) : nullptr;
   }
 

@@ -25,8 +25,11 @@ struct Request {
   std::vector<std::string> members;
   std::optional<std::int64_t> limit;
   std::optional<std::int64_t> slots;
+  std::int64_t take = 1;
   std::optional<std::chrono::nanoseconds> linger;
+  std::optional<std::chrono::nanoseconds> replace_within;
   bool exist_ok = false;
+  bool fresh = false;
 
   std::chrono::nanoseconds timeout = forever;
   std::chrono::nanoseconds appear_timeout{};

@@ -1,5 +1,5 @@
-// WaitGroup::exec: a program as a task. The task is this process's. One thread for each program starts it
-// under a keeper, reads its outcome and ends the task. Nobody else can learn that outcome, so if this process
+// WaitGroup::exec: a program as a task. The task is this process's. The program runs under a keeper, and one
+// thread for each program follows it and ends the task. Nobody else can learn the outcome, so if this process
 // dies first, the task is lost.
 
 #include <poll.h>
@@ -10,7 +10,6 @@
 
 #include <convene/wait_group.hpp>
 #include <csignal>
-#include <future>
 #include <thread>
 
 #include "client/local/access.hpp"
@@ -75,19 +74,18 @@ class ProgramTask {
 
   [[nodiscard]] const std::string& label() const { return label_; }
 
-  // The body of the program's thread. `started` gets the first attempt's pid, or why there is none.
-  void run(shm::u32 slot, std::promise<pid_t>& started) {
+  // Begins the first attempt, as the task in that slot. Returns its pid, or throws why there is none.
+  pid_t start(shm::u32 slot) {
     slot_ = slot;
-    const detail::AdoptedProgram adopted(control_);
-    try {
-      start_attempt();
-      if (const int error = keeper_->has_started() ? 0 : keeper_->ending().start_error)
-        detail::throw_cannot_start(launch_.command.front(), error);
-    } catch (const std::exception&) {
-      group_ = then_ = nullptr;
-      return started.set_exception(std::current_exception());
-    }
-    started.set_value(keeper_->command_pid());
+    adopted_.emplace(control_);
+    start_attempt();
+    if (!keeper_->has_started())
+      detail::throw_cannot_start(launch_.command.front(), keeper_->ending().start_error);
+    return keeper_->command_pid();
+  }
+
+  // The body of the program's thread.
+  void follow() {
     try {
       for (follow_attempt(); pause_for_restart(); follow_attempt()) start_attempt();
     } catch (const std::exception& error) {
@@ -104,7 +102,6 @@ class ProgramTask {
     keeper_.emplace(launch_, is_server ? Keeper::Role::for_server : Keeper::Role::for_exec,
                     control_->wakeup());
     leftovers_due_ = detail::never;
-    // Readiness can wait, since the caller of `exec` does not yet know that the task is the program's.
     while (!has_reached(Stage::running)) sleep_until(detail::never);
   }
 
@@ -215,6 +212,7 @@ class ProgramTask {
   shm::u32 slot_ = 0;
   GroupPtr then_;
   std::shared_ptr<detail::ProgramControl> control_;
+  std::optional<detail::AdoptedProgram> adopted_;
   std::optional<Keeper> keeper_;
   Deadline leftovers_due_ = detail::never;  // When this attempt's leftovers are killed.
   std::optional<std::string> own_failure_;  // Overrules how the program ends.
@@ -231,11 +229,9 @@ pid_t WaitGroup::exec(const std::vector<std::string>& command, const ExecOptions
   const shm::NoCancellation no_cancellation;
   try {
     if (options.cancelled && options.cancelled()) shm::throw_cancelled(name());
-    std::promise<pid_t> started;
-    std::future<pid_t> pid = started.get_future();
-    detail::start_thread(name(), [program = std::move(program), slot = begun->slot,
-                                  started = std::move(started)]() mutable { program->run(slot, started); });
-    return pid.get();
+    const pid_t pid = program->start(begun->slot);
+    detail::start_thread(name(), [program = std::move(program)] { program->follow(); });
+    return pid;
   } catch (const std::exception&) {
     group.withdraw(*begun);
     throw;

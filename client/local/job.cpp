@@ -5,16 +5,11 @@
 #include <vector>
 
 namespace convene::detail {
-namespace {
 
-// A program may itself run others under a keeper. Those helpers clean up after their starter, so they are
-// never signalled, and are waited for once it has died.
 bool is_helper(const ProcEntry& process) {
   return process.name() == keeper_name || process.name() == witness_name ||
          process.name() == exec_keeper_name;
 }
-
-}  // namespace
 
 // The program may have made a session too, as under `setsid`. A session's id is its maker's pid.
 bool Job::includes(const ProcEntry& process) const {
@@ -25,6 +20,8 @@ bool Job::was_reached(const ProcEntry& process, Reach reach) const {
   return reach == Reach::everyone || (reach == Reach::process_group && process.group() == group);
 }
 
+// A program may itself run others under a keeper. Those helpers clean up after their starter, so they are
+// never signalled, and are waited for once it has died.
 Job::Children Job::signal_own_children(int signal) const {
   Children found = Children::none;
   const auto visit = [&](ProcId id) {

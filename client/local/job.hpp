@@ -13,6 +13,8 @@ inline constexpr std::string_view keeper_name = "task-keeper";
 inline constexpr std::string_view witness_name = "task-witness";
 inline constexpr std::string_view exec_keeper_name = "exec-keeper";
 
+[[nodiscard]] bool is_helper(const ProcEntry& process);
+
 /// Which of a job's processes have had a signal already, from its sender.
 enum class Reach { nobody, process_group, everyone };
 

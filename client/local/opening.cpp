@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "client/local/users.hpp"
 #include "shm/kinds/table.hpp"
 #include "shm/objects/lifetime.hpp"
 
@@ -14,6 +15,14 @@ using shm::Directory;
 using Intent = shm::Opener::Intent;
 using Opened = std::shared_ptr<shm::Object>;
 
+std::string name_some_users(std::string_view name, const Options& options) {
+  constexpr std::size_t most = 3;
+  std::string text;
+  for (std::size_t count = 0; const User& user : users_of(name, options.directory, most + 1))
+    text += ++count > most ? " and others" : (count > 1 ? ", " : "") + to_string(user);
+  return text;
+}
+
 Opened create(std::string_view name, const shm::Blueprint& blueprint, const Options& options) {
   const Directory directory = Directory::make(options.directory);
   try {
@@ -24,7 +33,7 @@ Opened create(std::string_view name, const shm::Blueprint& blueprint, const Opti
     if (error.errc() != Errc::corrupt && error.errc() != Errc::incompatible) throw;
     throw Error(Errc::already_exists, error.what());
   }
-  shm::throw_already_exists(directory, name);
+  shm::throw_already_exists(directory, name, name_some_users(name, options));
 }
 
 // Polls, since a user has only 128 inotify instances, and the directory may not exist yet either.

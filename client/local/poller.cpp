@@ -124,8 +124,8 @@ Job room_job(const detail::Handle& handle, const shm::NewTask& task,
     return (*begun = tasks.try_begin({.source = source, .label = label, .units = units}, {}, place))
         .has_value();
   };
-  const auto begin = [&tasks, attempt, units = task.units] {
-    return std::make_unique<shm::RoomWait>(tasks, attempt, units);
+  const auto begin = [&tasks, attempt, units = task.units, label = std::string(task.label)] {
+    return std::make_unique<shm::RoomWait>(tasks, attempt, units, label);
   };
   const auto conclude = [object = Access::object(handle), begun, own](shm::RoomWait&) {
     return own(object, **begun);

@@ -62,7 +62,8 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
       if (!begun) guard.reset();  // Others may fork while we wait for room.
       return begun.has_value();
     };
-    if (!block_for_room(group, begin_for_child, detail::deadline_after(room.timeout), room.stop)) {
+    if (!block_for_room(group, begin_for_child, detail::deadline_after(room.timeout), room.stop,
+                        {.label = label})) {
       throw timeout_error(status());
     }
     const shm::u64 number = seat->number;

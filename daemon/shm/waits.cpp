@@ -238,7 +238,7 @@ class SegmentWaits::ForRoom final : public Base {
             [this, try_begin = std::move(try_begin)](std::uint64_t turn) {
               return (answer_ = try_begin(shared_->object, turn)).has_value();
             },
-            begin.slots) {}
+            begin.slots, begin.label) {}
 
  private:
   Progress step() override {

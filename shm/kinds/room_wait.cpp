@@ -2,15 +2,19 @@
 
 namespace convene::shm {
 
-RoomWait::RoomWait(Tasks& tasks, Attempt attempt, i64 units)
-    : Wait(tasks), tasks_(tasks), attempt_(std::move(attempt)), units_(units) {
+RoomWait::RoomWait(Tasks& tasks, Attempt attempt, i64 units, std::string_view label)
+    : Wait(tasks), tasks_(tasks), attempt_(std::move(attempt)), units_(units), label_(label) {
   if (units != 1) check_slots(tasks.name(), units, tasks.size());
 }
 
 RoomWait::~RoomWait() {
   cancel_with([&] {
     if (place_ == 0) return;
-    if (tasks_.slot(slot()).cell.stamp() != stamp_) let_go_of_slot();
+    if (tasks_.slot(slot()).cell.stamp() != stamp_) {
+      let_go_of_slot();
+    } else {
+      tasks_.slot(slot()).label.clear();  // The next waiter may get this slot.
+    }
     const RoomQueue queue(tasks_);
     queue.leave(place_);
     if (tasks_.room() > 0) queue.ring_first();  // Only the first is rung, however much room is made.
@@ -20,6 +24,7 @@ RoomWait::~RoomWait() {
 void RoomWait::park() {
   Wait::park();
   if (place_ != 0) return;
+  tasks_.slot(slot()).label.store(label_);
   stamp_ = tasks_.slot(slot()).cell.stamp();
   place_ = RoomQueue(tasks_).join(slot(), static_cast<u32>(units_));
 }
@@ -50,8 +55,8 @@ bool RoomWait::poll() {
 }
 
 bool queue_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
-                    const std::stop_token& stop, i64 units) {
-  RoomWait wait(tasks, attempt, units);
+                    const std::stop_token& stop, const NewTask& task) {
+  RoomWait wait(tasks, attempt, task.units, task.label);
   if (deadline != Deadline{}) wait.park();  // Before spinning, so that those who come later stand behind.
   return block_or_cancel(wait, deadline, stop);
 }

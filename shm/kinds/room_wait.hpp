@@ -17,8 +17,8 @@ class RoomWait final : public Wait {
   /// Calls `try_begin` with `place`, and returns whether a task began.
   using Attempt = std::function<bool(u64 place)>;
 
-  /// `units` is that of the task.
-  RoomWait(Tasks& tasks, Attempt attempt, i64 units = 1);
+  /// `units` and `label` are those of the task.
+  RoomWait(Tasks& tasks, Attempt attempt, i64 units = 1, std::string_view label = {});
   ~RoomWait() override;
 
   [[nodiscard]] bool glance() override;
@@ -32,6 +32,7 @@ class RoomWait final : public Wait {
   Tasks& tasks_;
   Attempt attempt_;
   i64 units_;
+  std::string label_;
   u64 place_ = 0;
   u64 stamp_ = 0;  // Of the slot's cell. It changes when a task begins there.
   bool polled_ = false;
@@ -40,13 +41,13 @@ class RoomWait final : public Wait {
 
 /// The part of `block_for_room` that follows a first attempt.
 [[nodiscard]] bool queue_for_room(Tasks& tasks, const RoomWait::Attempt& attempt, Deadline deadline,
-                                  const std::stop_token& stop, i64 units);
+                                  const std::stop_token& stop, const NewTask& task);
 
 /// Blocks until `attempt` succeeds. False at the deadline. Throws `cancelled`.
 template <class Attempt>
 [[nodiscard]] bool block_for_room(Tasks& tasks, const Attempt& attempt, Deadline deadline,
-                                  const std::stop_token& stop, i64 units = 1) {
-  return attempt(0) || queue_for_room(tasks, std::cref(attempt), deadline, stop, units);
+                                  const std::stop_token& stop, const NewTask& task) {
+  return attempt(0) || queue_for_room(tasks, std::cref(attempt), deadline, stop, task);
 }
 
 /// The same for a plain task.
@@ -55,7 +56,7 @@ template <class OfKind>
                                                     const std::stop_token& stop) {
   std::optional<Effect> begun;
   const auto attempt = [&](u64 place) { return (begun = tasks.try_begin(task, {}, place)).has_value(); };
-  static_cast<void>(block_for_room(tasks, attempt, deadline, stop, task.units));
+  static_cast<void>(block_for_room(tasks, attempt, deadline, stop, task));
   return begun;
 }
 

@@ -270,10 +270,14 @@ void throw_not_found(const Directory& directory, std::string_view name) {
                   "; check the name and directory, or create it");
 }
 
-void throw_already_exists(const Directory& directory, std::string_view name) {
+void throw_already_exists(const Directory& directory, std::string_view name, std::string_view users) {
   throw_error(Errc::already_exists, name,
-              "it already exists in " + quote(directory.path()) + "; open it, remove it or use another name");
+              "it already exists in " + quote(directory.path()) +
+                  (users.empty() ? "" : ", kept open by " + std::string(users)) +
+                  "; open it, remove it or use another name");
 }
+
+bool has_users(const File& file) { return file.is_locked(open_byte); }
 
 bool touch(Object& visitor, File& probe) {
   std::atomic<u64>& life = visitor.header().life;

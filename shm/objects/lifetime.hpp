@@ -42,7 +42,12 @@ void end_loan(Object* user) noexcept;
 void end_inherited_loan(Object* user) noexcept;
 
 [[noreturn]] void throw_not_found(const Directory& directory, std::string_view name);
-[[noreturn]] void throw_already_exists(const Directory& directory, std::string_view name);
+/// `users` names processes that keep it alive, if any are known.
+[[noreturn]] void throw_already_exists(const Directory& directory, std::string_view name,
+                                       std::string_view users = {});
+
+/// Whether some process has the object of this file open.
+[[nodiscard]] bool has_users(const File& file);
 
 /// For a visitor, counts as opening and closing the object: its linger starts again. False if the object has
 /// ended or expired, or its name is gone.

@@ -137,7 +137,7 @@ void Object::describe_waiter(u32 number, Status& status) const {
   const bool daemon = cell(number).use == Use::watching;
   // On a Semaphore, the count is the number of slots that one caller wants.
   status.waiters += daemon && kind() != Kind::semaphore ? who.tasks : 1;
-  status.waiting.push_back({who.pid, who.since, daemon, who.fingerprint});
+  status.waiting.push_back({who.pid, who.since, daemon, who.fingerprint, who.label});
 }
 
 Status Object::status() {

@@ -129,5 +129,37 @@ TEST_F(Cli, AMutexOrCondIsRefusedThroughADaemonWithTheCure) {
   EXPECT_TRUE(exits(0, {"lock", "m", "--dir", objects().path(), "--", "true"}));
 }
 
+TEST_P(CliEveryRoute, SeveralSlotsAreTakenTogetherAndAResizeLetsAWaiterIn) {
+  Program first(convene(with_gate({"lock", "gpus", "--slots", "3", "--take", "2"})));
+  await_pids("gate.pid");
+  EXPECT_EQ(look("gpus")["holders"][0]["slots"], json({0, 1}));
+  EXPECT_THAT(call({"status", "gpus"}).out, HasSubstr("2 of 3 slots taken\nHeld by:\n  slots 0,1: "));
+  EXPECT_TRUE(exits(2, {"lock", "gpus", "--take", "4", "--", "true"}));
+
+  const Words show{"--", "sh", "-c", "echo $CONVENE_SLOT; echo $CONVENE_TOKEN >>tokens"};
+  Words words = convene({"lock", "gpus", "--take", "2", "--label", "second"});
+  words.insert(words.end(), show.begin(), show.end());
+  Program second(words);
+  await_field("gpus", "waiters", 1);
+  if (GetParam() != Route::etcd) {  // It keeps no list of waiters.
+    EXPECT_THAT(call({"status", "gpus"}).out, HasSubstr("Waiters:\n  \"second\""));
+  }
+  ASSERT_TRUE(exits(0, {"resize", "gpus", "4"}));
+  EXPECT_EQ(second.process().wait(), 0);
+  EXPECT_EQ(second.out(), "2,3\n");
+  EXPECT_EQ(run(words).status, 0);
+  EXPECT_EQ(shell("{ read a; read b; } <tokens; ((0 < a && a < b))").status, 0);
+}
+
+TEST_P(CliEveryRoute, ResizeChangesALimitAndRefusesAGroupWithout) {
+  ASSERT_TRUE(exits(0, {"create", "jobs", "--limit", "4"}));
+  EXPECT_TRUE(exits(0, {"resize", "jobs", "2"}));
+  EXPECT_TRUE(exits(2, {"resize", "jobs", "1000000"}));
+  EXPECT_EQ(look("jobs")["size"], 2);
+  create("g");
+  EXPECT_TRUE(exits(4, {"resize", "g", "2"}, {"limit"}));
+  EXPECT_TRUE(exits(3, {"resize", "missing", "2"}));
+}
+
 }  // namespace
 }  // namespace convene::test

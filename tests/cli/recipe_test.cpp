@@ -26,7 +26,7 @@ TEST(CliRecipes, AllOfThemAreRunBelow) {
   const std::string page = manual();
   int recipes = 0;
   for (std::size_t at = 0; (at = page.find(recipe_fence, at)) != std::string::npos; ++at) ++recipes;
-  EXPECT_EQ(recipes, 5);
+  EXPECT_EQ(recipes, 7);
 }
 
 TEST_P(CliEveryRoute, TheFirstExampleCompressesFiles) {
@@ -56,6 +56,31 @@ TEST_P(CliEveryRoute, TheServicesRecipeEndsWhenBothAreReady) {
   const Outcome outcome = shell(recipe_after("Start services") + "rm migrated; redis-cli -s cache.sock ping");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, HasSubstr("PONG"));
+}
+
+TEST_P(CliOnSharedMemory, TheStartUpScriptStopsItsServicesAndRunsAgainAfterACrash) {
+  write_program("migrate", "true");
+  write_program("serve", "exec 9>port; flock -n 9 || touch overlap; echo $$ >>servers; exec sleep 100");
+  write_program("use-them",
+                "redis-cli -s cache.sock ping; test -e crash && mv crash crashed && kill -KILL $PPID; true");
+  write_file("crash", "");
+  const Words script{"bash", "-ec", recipe_after("A start-up script")};
+  Program crashed(script);
+  EXPECT_EQ(crashed.process().wait(), killed);
+  for (int again = 0; again < 2; ++again) {
+    const Outcome outcome = run(script);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_THAT(outcome.out, HasSubstr("PONG"));
+    EXPECT_TRUE(are_gone(await_pids("servers")));
+    EXPECT_FALSE(std::filesystem::exists("cache.sock"));
+  }
+  EXPECT_FALSE(std::filesystem::exists("overlap"));
+}
+
+TEST_P(CliEveryRoute, TheOnceExampleMigratesOnceAndServesEachTime) {
+  write_program("migrate", "echo migrate");
+  write_program("serve", "echo serve");
+  EXPECT_EQ(shell(recipe_after("Once") + recipe_after("Once")).out, "migrate\nserve\nserve\n");
 }
 
 TEST_P(CliEveryRoute, TheCronRecipeSkipsARunThatWouldOverlap) {

@@ -82,6 +82,18 @@ TEST_F(Cli, BadUsageExitsWith2AndItsCauseAndChangesNothing) {
       {{"go", "g", "--ttl", "0", "--", "true"}, "--ttl"},
       {{"expect", "g"}, "LABEL is missing"},
       {{"lock", "s", "--slots", "two", "--", "true"}, "not a whole number"},
+      {{"lock", "s", "--take", "0", "--", "true"}, "at least 1"},
+      {{"lock", "s", "--take", "2", "--", "true"}, "give more --slots"},
+      {{"lock", "s", "--take", "3", "--slots", "2", "--", "true"}, "with 2 slots"},
+      {{"run", "g", "--restarts", "-1", "--", "true"}, "at least 0"},
+      {{"run", "g", "--restarts", "always", "--", "true"}, "not a whole number"},
+      {{"run", "g", "--until-ready", "--then", "", "--", "true"}, "--then is empty"},
+      {{"create", "h", "--replace-within", "1:30"}, "colon"},
+      {{"create", "g", "--fresh", "--exist-ok"}, "choose one"},
+      {{"resize", "g"}, "N is missing"},
+      {{"resize", "g", "0"}, "at least 1"},
+      {{"resize", "g", "+2"}, "not a change"},
+      {{"once", "m", "./migrate"}, "put -- between"},
       {{"run", "g", "--"}, "CMD is missing"},
       {{"run", "--", "true"}, "NAME is missing"}};
   for (const auto& [arguments, cause] : cases) EXPECT_TRUE(exits(2, arguments, {cause}));
@@ -142,7 +154,7 @@ TEST_F(Cli, BashCompletesCommandsOptionsAndNamesWithoutRunningThem) {
   };
   const auto build = WaitGroup::create("build");
   const auto odd = WaitGroup::create("$(touch ran)");
-  EXPECT_EQ(complete("r"), "run ready repair rm\n");
+  EXPECT_EQ(complete("r"), "run ready repair resize rm\n");
   EXPECT_EQ(complete("wait build --f"), "--fail-fast\n");
   EXPECT_EQ(complete("--server host : 1 wait --timeout = 5 b"), "build\n");
   EXPECT_EQ(complete("wait ''"), "\\$\\(touch\\ ran\\) build\n");

@@ -31,6 +31,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     points/effect.cpp points/groups.cpp points/limited.cpp points/simulation.cpp points/stage.cpp
     points/tracee.cpp)
   target_link_libraries(points_test PRIVATE convene_test_main Zydis::Zydis ${CMAKE_DL_LIBS})
+  target_compile_definitions(points_test PRIVATE CONVENE_READY_PROGRAM="$<TARGET_FILE:ready_program>")
+  add_dependencies(points_test ready_program)
   # Keeps the dynamic linker's instructions out of the traces, and makes each fork cheaper.
   target_link_options(points_test PRIVATE LINKER:-z,now -static-libstdc++ -static-libgcc)
   gtest_discover_tests(points_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

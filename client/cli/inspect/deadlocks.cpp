@@ -67,7 +67,8 @@ bool Survey::is_circular(const Status& status, const Waiter& waiter) const {
 
 bool is_contended(const Status& status) {
   const std::int64_t capacity = capacity_of(status);
-  return capacity > 0 && !status.waiting.empty() && std::ssize(status.holders) >= capacity;
+  const std::int64_t held = status.kind == Kind::semaphore ? status.count : std::ssize(status.holders);
+  return capacity > 0 && !status.waiting.empty() && held >= capacity;
 }
 
 std::set<CircularWait> find_circular_waits(const std::vector<Status>& all, const Processes& processes) {

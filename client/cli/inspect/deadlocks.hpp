@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/cli/inspect/processes.hpp"
+#include "client/local/users.hpp"
 
 namespace convene::cli {
 
@@ -33,6 +34,7 @@ std::set<CircularWait> find_circular_waits(const std::vector<Status>& all, const
 struct Survey {
   Processes processes;
   std::vector<CircularWait> circular_waits;  ///< Sorted.
+  std::vector<detail::User> users;           ///< Of the one object, for `status`.
 
   [[nodiscard]] bool is_circular(const Status& status, const Waiter& waiter) const;
 };

@@ -1,12 +1,9 @@
 #include "client/cli/inspect/processes.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <array>
 #include <charconv>
 
 #include "client/local/job.hpp"
+#include "client/local/users.hpp"
 
 namespace convene::cli {
 namespace {
@@ -15,22 +12,10 @@ using detail::keeper_name;
 using detail::ProcEntry;
 using detail::ProcId;
 
-// Empty unless the process is our user's, or we are root.
-std::string memory_map_of(pid_t pid) {
-  std::string text;
-  const int file = open(("/proc/" + std::to_string(pid) + "/maps").c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return text;
-  std::array<char, 4096> block;
-  for (ssize_t size = 0; (size = read(file, block.data(), block.size())) > 0;)
-    text.append(block.data(), static_cast<std::size_t>(size));
-  close(file);
-  return text;
-}
-
 // A seat's anchor is a shared mapping that permits nothing: "7f00-7f01 ---s OFFSET ...".
 std::set<std::uint64_t> fingerprints_of(pid_t pid) {
   constexpr std::string_view permissions = " ---s ";
-  const std::string map = memory_map_of(pid);
+  const std::string map = detail::memory_map_of(pid);
   std::set<std::uint64_t> offsets;
   for (std::size_t at = 0; (at = map.find(permissions, at)) != std::string::npos;) {
     at += permissions.size();

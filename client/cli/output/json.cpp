@@ -12,6 +12,24 @@ Json unix_time(std::chrono::sys_seconds time) {
   return time == std::chrono::sys_seconds{} ? Json() : Json(time.time_since_epoch().count());
 }
 
+Json seconds_or_null(std::chrono::nanoseconds length) {
+  return length == forever ? Json() : Json(std::chrono::duration<double>(length).count());
+}
+
+Json encode(const std::vector<Failure>& failures) {
+  Json all = Json::array();
+  for (const Failure& failure : failures) {
+    const std::chrono::nanoseconds time = failure.time.time_since_epoch();
+    all.push_back({{"pid", failure.pid},
+                   {"label", failure.label},
+                   {"reason", failure.reason},
+                   {"lost", failure.lost},
+                   {"address", failure.address},
+                   {"time", time.count() == 0 ? Json() : seconds_or_null(time)}});
+  }
+  return all;
+}
+
 // ASCII, so that no label can steer a terminal.
 std::string encode(const Status& status, const Survey& survey) {
   Json holders = Json::array();
@@ -23,38 +41,37 @@ std::string encode(const Status& status, const Survey& survey) {
                        {"address", holder.address},
                        {"since", unix_time(holder.since)},
                        {"slot", holder.slot < 0 ? Json() : Json(holder.slot)},
+                       {"slots", holder.slots},
                        {"command", process.command.empty() ? Json() : Json(process.command)},
                        {"stopped", process.stopped}});
   }
   Json waiting = Json::array();
   for (const Waiter& waiter : status.waiting) {
     waiting.push_back({{"pid", waiter.pid},
+                       {"label", waiter.label},
                        {"since", unix_time(waiter.since)},
                        {"daemon", waiter.daemon},
                        {"deadlocked", survey.is_circular(status, waiter)}});
   }
-  Json failures = Json::array();
-  for (const Failure& failure : status.failures) {
-    failures.push_back({{"pid", failure.pid},
-                        {"label", failure.label},
-                        {"reason", failure.reason},
-                        {"lost", failure.lost},
-                        {"address", failure.address}});
-  }
-  const double linger = std::chrono::duration<double>(status.linger).count();
+  Json users = Json::array();
+  for (const detail::User& user : survey.users)
+    users.push_back({{"pid", user.pid}, {"command", user.command}});
   const Json object{{"name", status.name},
                     {"kind", to_string(status.kind)},
                     {"count", status.count},
                     {"unclaimed", status.unclaimed},
                     {"waiters", status.waiters},
                     {"failure_count", status.failure_count},
-                    {"linger", status.linger == forever ? Json() : Json(linger)},
+                    {"linger", seconds_or_null(status.linger)},
                     {"size", status.size == 0 ? Json() : Json(status.size)},
                     {"phase", status.kind == Kind::barrier ? Json(status.phase) : Json()},
                     {"missing", status.missing},
                     {"holders", std::move(holders)},
                     {"waiting", std::move(waiting)},
-                    {"failures", std::move(failures)}};
+                    {"failures", encode(status.failures)},
+                    {"replace_within", seconds_or_null(status.replace_within)},
+                    {"vacancies", encode(status.vacancies)},
+                    {"users", std::move(users)}};
   return object.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 

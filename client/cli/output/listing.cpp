@@ -30,6 +30,12 @@ std::string likeliest_holder(const Status& status, const Survey& survey, const C
          (others > 0 ? ", " + std::to_string(others) + " more" : "");
 }
 
+std::string describe_vacancies(const std::vector<Failure>& vacancies) {
+  if (vacancies.empty()) return "";
+  return "a replacement, since " + to_string(vacancies.front()) + how_long_ago(vacancies.front()) +
+         (vacancies.size() > 1 ? ", " + std::to_string(vacancies.size() - 1) + " more" : "");
+}
+
 std::string unless_zero(std::int64_t count, const char* words) {
   return count > 0 ? std::to_string(count) + words : "";
 }
@@ -45,16 +51,19 @@ Row row_of(const Status& status, const Survey& survey, const Colours& colours) {
                join_phrases(awaited)};
   };
   const std::string count = std::to_string(status.count);
-  const std::string failed = std::to_string(status.failure_count);
-  const std::string missing = colours.warning(describe_missing(status.missing));
+  const std::string failed = std::to_string(status.failure_count) +
+                             (status.failures.empty() ? "" : how_long_ago(status.failures.front()));
+  const std::string missing = colours.warning(describe_missing(missing_but_vacant(status)));
+  const std::string vacant = colours.warning(describe_vacancies(status.vacancies));
   const std::string holder = likeliest_holder(status, survey, colours);
 
   switch (status.kind) {
     case Kind::wait_group:
-      return row(count, failed, {holder, missing, unless_zero(anonymous_units(status), " unclaimed")});
+      return row(count, failed,
+                 {vacant, holder, missing, unless_zero(anonymous_units(status), " unclaimed")});
     case Kind::barrier:
       if (status.failure_count > 0) return row(count, failed, {colours.error("nobody: it is broken")});
-      return row(count, failed, {missing, unless_zero(anonymous_units(status), " yet to join")});
+      return row(count, failed, {vacant, missing, unless_zero(anonymous_units(status), " yet to join")});
     case Kind::semaphore:
       return row(count + "/" + std::to_string(status.size), "-", {holder});
     case Kind::cond:

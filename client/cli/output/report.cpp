@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <set>
+#include <span>
 
 #include "client/cli/quantities.hpp"
+#include "shm/base/kinds.hpp"
+#include "shm/base/reports.hpp"
 
 // The functions named `..._lines` return lines that each start with a newline.
 
@@ -20,9 +24,14 @@ std::string section(const char* heading, const std::string& lines, const Colours
   return lines.empty() ? "" : '\n' + colours.heading(std::string(heading) + ":") + lines;
 }
 
-std::string failure_lines(const std::vector<Failure>& failures, std::int64_t count, const Colours& colours) {
+// Those that only stopped because they were told of another's failure are counted, and not named.
+std::string failure_lines(const std::vector<Failure>& failures, std::int64_t count,
+                          const std::function<std::string(const Failure&)>& describe) {
+  const std::size_t named = shm::count_worth_naming(failures);
   std::string text;
-  for (const Failure& failure : failures) text += "\n  " + colours.error(to_string(failure));
+  for (const Failure& failure : std::span(failures).first(named)) text += "\n  " + describe(failure);
+  if (named < failures.size())
+    text += "\n  and " + std::to_string(failures.size() - named) + " that stopped after being told";
   const std::int64_t unlisted = count - std::ssize(failures);
   return unlisted > 0 ? text + "\n  and " + std::to_string(unlisted) + " more" : text;
 }
@@ -30,9 +39,18 @@ std::string failure_lines(const std::vector<Failure>& failures, std::int64_t cou
 std::string holder_lines(const Status& status, const Processes& processes, const Colours& colours) {
   std::string text;
   for (const Holder& holder : status.holders) {
-    text += holder.slot >= 0 ? "\n  slot " + std::to_string(holder.slot) + ": " : "\n  ";
+    text += "\n  ";
+    if (!holder.slots.empty())
+      text += (holder.slots.size() > 1 ? "slots " : "slot ") + with_commas(holder.slots) + ": ";
     text += describe_holder(holder, processes, colours);
   }
+  return text;
+}
+
+std::string vacancy_lines(const Status& status, const Colours& colours) {
+  std::string text;
+  for (const Failure& vacancy : status.vacancies)
+    text += "\n  " + colours.warning(to_string(vacancy)) + how_long_ago(vacancy);
   return text;
 }
 
@@ -46,11 +64,24 @@ std::string waiter_lines(const Status& status) {
   std::string text;
   for (const Waiter& waiter : status.waiting) {
     const std::string pid = "pid " + std::to_string(waiter.pid);
-    text += "\n  " +
-            with_age(waiter.daemon ? "a remote caller, through the daemon (" + pid + ")" : pid, waiter.since);
+    std::string who = waiter.label.empty() ? pid : quoted_name(waiter.label) + " (" + pid + ")";
+    if (waiter.daemon)
+      who = (waiter.label.empty() ? "a remote caller" : quoted_name(waiter.label)) +
+            ", through the daemon (" + pid + ")";
+    text += "\n  " + with_age(who, waiter.since);
   }
   const std::int64_t unlisted = status.waiters - std::ssize(status.waiting);
   return unlisted > 0 ? text + "\n  and " + std::to_string(unlisted) + " more through a daemon" : text;
+}
+
+// The processes that keep the object alive, and are not listed as holders or waiters.
+std::string user_lines(const Status& status, const std::vector<detail::User>& users) {
+  std::set<pid_t> listed;
+  for (const Holder& holder : status.holders) listed.insert(holder.pid);
+  for (const Waiter& waiter : status.waiting) listed.insert(waiter.pid);
+  std::string text;
+  for (const detail::User& user : users) text += listed.contains(user.pid) ? "" : "\n  " + to_string(user);
+  return text;
 }
 
 std::string tally(const Status& status) {
@@ -94,10 +125,9 @@ struct Absentees {
 
 Absentees absentees_of(const Status& barrier) {
   std::set<std::string> joined;
-  for (const Holder& holder : barrier.holders)
-    joined.insert(holder.label.empty() ? to_string(holder) : holder.label);
+  for (const Holder& holder : barrier.holders) joined.insert(shm::missing_name(holder));
   Absentees absentees;
-  for (const std::string& name : barrier.missing)
+  for (const std::string& name : missing_but_vacant(barrier))
     (joined.contains(name) ? absentees.not_arrived : absentees.not_joined).push_back(name);
   return absentees;
 }
@@ -116,10 +146,16 @@ std::string outstanding_lines(const Status& status, const Processes& processes, 
                      colours);
   } else {
     if (units > 0) holders += "\n  " + counted(units, "unit") + " that nobody has claimed";
-    absent = section("Missing", missing_lines(status.missing, colours), colours);
+    absent = section("Missing", missing_lines(missing_but_vacant(status), colours), colours);
   }
-  return section(wording_of(status).holders, holders, colours) + absent +
-         section("Failed", failure_lines(status.failures, status.failure_count, colours), colours);
+  const std::string failed = section(
+      "Failed",
+      failure_lines(
+          status.failures, status.failure_count,
+          [&](const Failure& failure) { return colours.error(to_string(failure)) + how_long_ago(failure); }),
+      colours);
+  return failed + section("Awaiting a replacement", vacancy_lines(status, colours), colours) +
+         section(wording_of(status).holders, holders, colours) + absent;
 }
 
 }  // namespace
@@ -130,12 +166,30 @@ std::string with_age(const std::string& who, sys_seconds since) {
          format_duration(std::chrono::floor<seconds>(std::chrono::system_clock::now()) - since);
 }
 
+std::string how_long_ago(const Failure& failure) {
+  if (failure.time == decltype(failure.time){}) return "";
+  return " (" +
+         format_duration(std::chrono::floor<seconds>(std::chrono::system_clock::now() - failure.time)) +
+         " ago)";
+}
+
 std::string describe_holder(const Holder& holder, const Processes& processes, const Colours& colours) {
   std::string text = with_age(to_string(holder), holder.since);
   const ProcessInfo process = processes.describe(holder);
   if (process.command.empty()) return text;
   return text + " [" + printable(process.command) +
          (process.stopped ? ", " + colours.warning("stopped") : "") + "]";
+}
+
+std::vector<std::string> missing_but_vacant(const Status& status) {
+  std::multiset<std::string> vacant;
+  for (const Failure& vacancy : status.vacancies)
+    vacant.insert(
+        shm::missing_name({.pid = vacancy.pid, .label = vacancy.label, .address = vacancy.address}));
+  std::vector<std::string> names;
+  std::ranges::copy_if(status.missing, std::back_inserter(names),
+                       [&](const std::string& name) { return vacant.extract(name).empty(); });
+  return names;
 }
 
 std::string describe_missing(const std::vector<std::string>& names) {
@@ -159,8 +213,9 @@ std::string describe_deadlock(const Survey& survey, const Colours& colours) {
 }
 
 std::int64_t anonymous_units(const Status& status) {
-  const std::int64_t named =
-      status.kind == Kind::barrier ? std::ssize(absentees_of(status).not_joined) : std::ssize(status.missing);
+  const std::int64_t named = status.kind == Kind::barrier
+                                 ? std::ssize(absentees_of(status).not_joined) + std::ssize(status.vacancies)
+                                 : std::ssize(status.missing);
   return std::max<std::int64_t>(0, status.unclaimed - named);
 }
 
@@ -180,13 +235,19 @@ std::string describe_one(const Status& status, const Survey& survey, const Colou
   return colours.heading(printable(status.name)) + ": " + std::string(to_string(status.kind)) + ", " +
          (status.failure_count > 0 ? colours.error(state) : state) +
          outstanding_lines(status, survey.processes, colours) +
-         section("Waiters", waiter_lines(status), colours) + describe_deadlock(survey, colours) +
+         section("Waiters", waiter_lines(status), colours) +
+         section("Kept open by", user_lines(status, survey.users), colours) +
+         describe_deadlock(survey, colours) +
+         (status.replace_within.count() > 0 ? "\nReplace within: " + format_duration(status.replace_within)
+                                            : "") +
          "\nLinger: " + format_duration(status.linger) + "\n";
 }
 
 std::string describe_failure(const Request& request, const TaskFailed& failed) {
   std::string text = quoted_name(request.name) + ": " + counted(failed.failure_count(), "task") +
-                     " did not succeed:" + failure_lines(failed.failures(), failed.failure_count(), {}) +
+                     " did not succeed:" +
+                     failure_lines(failed.failures(), failed.failure_count(),
+                                   [](const Failure& failure) { return to_string(failure); }) +
                      section("Missing", missing_lines(failed.missing(), {}), {});
   if (failed.unclaimed() > 0) {
     text += "\n" + counted(failed.unclaimed(), "unit") + " never ran";

@@ -28,7 +28,11 @@ std::string command_line(const Request& request, const char* verb);
 
 /// Adds " for 3m10s", unless the time is unknown.
 std::string with_age(const std::string& who, std::chrono::sys_seconds since);
+/// Such as " (3m10s ago)". Empty if the time is unknown.
+std::string how_long_ago(const Failure& failure);
 std::string describe_holder(const Holder& holder, const Processes& processes, const Colours& colours);
+/// A status's `missing`, without those that await a replacement.
+std::vector<std::string> missing_but_vacant(const Status& status);
 /// The first few names. Empty if there are none.
 std::string describe_missing(const std::vector<std::string>& names);
 /// Lines that each start with a newline. Empty if there is no circle.

@@ -67,7 +67,9 @@ int Supervisor::run(std::unique_ptr<Holding> holding, Background* background) {
   background_ = background;
   inbox_.emplace();
   hold(std::move(holding));
-  if (const auto slot = holding_->slot()) launch_.set_variable("CONVENE_SLOT", std::to_string(*slot));
+  if (const auto slots = holding_->slots(); !slots.empty())
+    launch_.set_variable("CONVENE_SLOT", with_commas(slots));
+  if (const auto token = holding_->token()) launch_.set_variable("CONVENE_TOKEN", std::to_string(*token));
   do {
     attempt_ = {};
     restarts_.begin_attempt(launch_);

@@ -26,8 +26,30 @@ constexpr Option limit_option{
 constexpr Option exist_ok_option{"exist-ok", nullptr, "Leave an existing group as it is, and succeed",
                                  [](Request& request, const std::string&) { request.exist_ok = true; }};
 
-constexpr std::array create_options{&count_option, &member_option, &limit_option, &linger_option,
-                                    &exist_ok_option};
+constexpr Option fresh_option{"fresh", nullptr, "Remove an existing group first, which stops its commands",
+                              [](Request& request, const std::string&) { request.fresh = true; }};
+
+constexpr Option replace_within_option{"replace-within", "D", "Keep a failed member's place open this long",
+                                       [](Request& request, const std::string& value) {
+                                         request.replace_within = parse_duration("--replace-within", value);
+                                       }};
+
+constexpr std::array create_options{&count_option,  &member_option,   &limit_option, &replace_within_option,
+                                    &linger_option, &exist_ok_option, &fresh_option};
+
+// An old group goes only once the options have proved good. Without `--fresh` it stays, since another run may
+// have yet to wait for its result.
+std::string create_group(const Request& request, ObjectClient& client) {
+  try {
+    return client.create_group();
+  } catch (const Error& error) {
+    if (error.errc() != Errc::already_exists) throw;
+    if (!request.fresh) throw Error(error.errc(), error.what() + std::string(" (--fresh replaces a group)"));
+    if (client.status().kind != Kind::wait_group) throw;
+  }
+  client.remove();
+  return client.create_group();
+}
 
 int create(const Request& request, const SharedClient& client) {
   if (request.linger == std::chrono::nanoseconds::zero()) {
@@ -35,7 +57,10 @@ int create(const Request& request, const SharedClient& client) {
                 "--linger is zero, so the group would end as soon as `create` exits; give it time, as in "
                 "--linger 1m");
   }
-  print(client->create_group() + "\n");
+  if (request.fresh && request.exist_ok)
+    throw Error(Errc::invalid_argument,
+                "--fresh replaces an existing group, and --exist-ok keeps it; choose one");
+  print(create_group(request, *client) + "\n");
   return 0;
 }
 
@@ -74,6 +99,7 @@ constexpr Verb create_verb{.name = "create",
   g=$(convene create)               # a unique name
   convene create boot --count 8     # expects eight `run` or `done`
   convene create boot --member db --member web
+  convene create nightly --fresh    # whatever the last run left
   convene create jobs --limit 4     # `go` and `run` wait for room)",
                            .run = create};
 

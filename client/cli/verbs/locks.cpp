@@ -19,8 +19,12 @@ constexpr Option slots_option{
     "slots", "N", "How many may hold it at once (as it was made, else 1)",
     [](Request& request, const std::string& value) { request.slots = parse_count("--slots", value); }};
 
-constexpr std::array lock_options{&slots_option, &timeout_option, &linger_option,
-                                  &label_option, &grace_option,   &leftovers_option};
+constexpr Option take_option{
+    "take", "N", "Take this many slots together (1)",
+    [](Request& request, const std::string& value) { request.take = parse_at_least("--take", value, 1); }};
+
+constexpr std::array lock_options{&slots_option, &take_option,  &timeout_option,  &linger_option,
+                                  &label_option, &grace_option, &leftovers_option};
 constexpr std::array repair_options{&timeout_option, &grace_option, &leftovers_option};
 
 template <class Handle>
@@ -51,7 +55,7 @@ class LockedMutex final : public BorrowedMutex {
   void finish(const Result& result) override {
     if (!result.was_killed) mutex_.unlock();
   }
-  [[nodiscard]] std::optional<std::int64_t> slot() const override { return 0; }
+  [[nodiscard]] std::vector<std::int64_t> slots() const override { return {0}; }
 };
 
 // Null at the timeout.
@@ -74,7 +78,13 @@ std::unique_ptr<Holding> take_lock(const Request& request, ObjectClient& client,
   try {
     client.open_semaphore();
   } catch (const Error& error) {
-    if (error.errc() != Errc::wrong_kind || request.slots.value_or(1) != 1) throw;
+    if (error.errc() == Errc::not_found && request.take > request.slots.value_or(1)) {
+      throw Error(Errc::invalid_argument, '"' + printable(request.name) + "\": it would be made with " +
+                                              counted(request.slots.value_or(1), "slot") +
+                                              ", too few for --take " + std::to_string(request.take) +
+                                              "; give more --slots");
+    }
+    if (error.errc() != Errc::wrong_kind || request.slots.value_or(1) != 1 || request.take != 1) throw;
     if (client.status().kind != Kind::mutex) throw;
     mutex = open_in_shared_memory<Mutex>(request);
     return lock_mutex(request, *mutex);
@@ -127,12 +137,14 @@ constexpr Verb lock_verb{
     .command = Presence::required,
     .options = lock_options,
     .summary = "Run CMD under a permit of a semaphore, or under a Mutex",
-    .details = R"(A missing NAME is made as a semaphore. CMD finds its slot, from 0, in $CONVENE_SLOT.
+    .details = R"(A missing NAME is made as a semaphore. CMD finds its slots, from 0, in $CONVENE_SLOT,
+as in 0,3, and in $CONVENE_TOKEN a number greater than every earlier holder's.
 Exits as CMD does, or with 124 at the timeout, without running it.
 
 Examples:
   convene lock backup --timeout 0 -- ./backup
-  convene lock gpus --slots 2 -- sh -c 'CUDA_VISIBLE_DEVICES=$CONVENE_SLOT ./train')",
+  convene lock gpus --slots 2 -- sh -c 'CUDA_VISIBLE_DEVICES=$CONVENE_SLOT ./train'
+  convene lock table --slots 8 --take 8 -- ./rewrite   # while readers take one)",
     .run = run_under_lock};
 
 constexpr Verb repair_verb{

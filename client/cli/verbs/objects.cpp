@@ -94,8 +94,19 @@ int show_status(const Request& request, const SharedClient& client) {
     Survey found = is_contended(status) ? survey(client->list(unusable), *client) : Survey();
     if (std::ranges::count(found.circular_waits, status.name, &CircularWait::name) == 0)
       found.circular_waits.clear();
+    found.users = client->users();
     return request.json ? to_json(status, found) : describe_one(status, found, Colours::of_output());
   });
+  return 0;
+}
+
+int resize_object(const Request& request, const SharedClient& client) {
+  // `add` takes a change in this form, so it could be meant as one here.
+  if (request.operand.value().find_first_of("+-") != std::string::npos)
+    throw Error(Errc::invalid_argument, "N is the new size, and not a change; write it without a sign");
+  const std::int64_t size = parse_at_least("N", request.operand.value(), 1);
+  await_name(request, *client);
+  client->resize(client->status().kind, size);
   return 0;
 }
 
@@ -128,6 +139,16 @@ constexpr Verb status_verb{.name = "status",
                            .details = R"(Example:
   convene status boot --watch)",
                            .run = show_status};
+
+constexpr Verb resize_verb{
+    .name = "resize",
+    .operand = {Presence::required, "N"},
+    .summary = "Change a semaphore's slots or a group's limit",
+    .details = R"(No holder is disturbed. After shrinking, nobody enters until there is room.
+
+Example:
+  convene resize gpus 4)",
+    .run = resize_object};
 
 constexpr Verb rm_verb{
     .name = "rm",

@@ -1,11 +1,13 @@
 // The verbs that run CMD as a task, and the one by which CMD says that it is ready.
 
+#include <algorithm>
 #include <array>
 #include <convene/wait_group.hpp>
 #include <cstdlib>
 
 #include "client/cli/exit_codes.hpp"
 #include "client/cli/options.hpp"
+#include "client/cli/output/report.hpp"
 #include "client/cli/quantities.hpp"
 #include "client/cli/supervise/background.hpp"
 #include "client/cli/supervise/supervisor.hpp"
@@ -40,6 +42,8 @@ constexpr std::array go_options{&label_option,    &timeout_option, &until_ready_
 constexpr std::array run_options{&label_option, &timeout_option,  &start_option, &until_ready_option,
                                  &then_option,  &restarts_option, &grace_option, &leftovers_option};
 
+constexpr std::array once_options{&timeout_option, &linger_option, &grace_option, &leftovers_option};
+
 // Null without `--then`. It is opened before CMD starts, so that a wrong name changes nothing.
 std::unique_ptr<ObjectClient> open_second_group(const Request& request, const ObjectClient& client) {
   if (request.then.empty()) return nullptr;
@@ -53,11 +57,29 @@ std::unique_ptr<ObjectClient> open_second_group(const Request& request, const Ob
   return then;
 }
 
+// Whether a claim under this label could retry a member, and could take nothing else.
+bool may_retry(const std::string& label, ObjectClient& client) {
+  if (!client.failed()) return false;
+  const Status status = client.group_status();
+  const bool may_have_failed = status.failure_count > std::ssize(status.failures) ||
+                               std::ranges::count(status.failures, label, &Failure::label) > 0;
+  return may_have_failed && anonymous_units(status) == 0;
+}
+
+// Null at the timeout.
+std::unique_ptr<Holding> retry_or_start(const Request& request, ObjectClient& client) {
+  try {
+    if (request.label && may_retry(*request.label, client)) return client.claim(*request.label);
+  } catch (const Error& error) {
+    if (error.errc() != Errc::nothing_to_claim) throw;  // It was no member.
+  }
+  return client.start(label_of(request));
+}
+
 // Null if it has reported a timeout.
 std::unique_ptr<Holding> begin_task(const Request& request, ObjectClient& client, bool claims) {
   client.open_group();
-  const std::string label = label_of(request);
-  std::unique_ptr<Holding> task = claims ? client.claim(label) : client.start(label);
+  std::unique_ptr<Holding> task = claims ? client.claim(label_of(request)) : retry_or_start(request, client);
   if (!task) report_timeout(request, client);
   return task;
 }
@@ -76,6 +98,19 @@ int run_in_foreground(const Request& request, const SharedClient& client) {
   supervisor.pass_to(open_second_group(request, *client));
   std::unique_ptr<Holding> task = begin_task(request, *client, !request.start);
   return task ? supervisor.run(std::move(task)) : exit_timeout;
+}
+
+int run_once(const Request& request, const SharedClient& client) {
+  Supervisor supervisor(request);
+  client->open_once();
+  std::unique_ptr<Holding> task;
+  try {
+    task = client->claim(detail::once_member);
+  } catch (const Error& error) {
+    if (error.errc() != Errc::nothing_to_claim) throw;
+    return 0;  // It has succeeded.
+  }
+  return task ? supervisor.run(std::move(task)) : report_timeout(request, *client);
 }
 
 int say_ready(const Request& /*request*/, const SharedClient& /*client*/) {
@@ -99,7 +134,8 @@ On a group with a --limit, `go` first waits for room.
 
 Examples:
   convene go "$g" -- gzip a.log
-  convene go "$g" --label b -- sort <b.txt >b.out)",
+  convene go "$g" --label b -- sort <b.txt >b.out
+  convene go boot --until-ready --then services --restarts 3 -- ./serve)",
     .run = run_in_background};
 
 constexpr Verb run_verb{
@@ -108,12 +144,26 @@ constexpr Verb run_verb{
     .options = run_options,
     .summary = "Claim an added unit, and run CMD in the foreground",
     .details = R"(Passes signals on to CMD, and exits as it does. The task fails if CMD does.
-With the --label of an expected member, it claims that member.
+With the --label of an expected member, it claims that member. With that of a member that
+failed, it runs it again and withdraws the failure.
 
 Examples:
   convene run "$g" --start -- make
   convene run boot --label database --appear-timeout 1m -- ./migrate)",
     .run = run_in_foreground};
+
+constexpr Verb once_verb{
+    .name = "once",
+    .command = Presence::required,
+    .options = once_options,
+    .summary = "Run CMD, unless it has succeeded under this name",
+    .details = R"(One caller at a time runs CMD, and exits as it does. The others wait: they exit with 0
+after a success, and the next one runs CMD after a failure or a death. A success is kept
+until `convene rm NAME`.
+
+Example:
+  convene once schema-v7 -- ./migrate && exec ./serve)",
+    .run = run_once};
 
 constexpr Verb ready_verb{
     .name = "ready",

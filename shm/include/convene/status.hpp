@@ -68,6 +68,7 @@ struct Waiter {
   std::chrono::sys_seconds since{};
   bool daemon = false;            ///< The process is a daemon, which waits for one or more remote callers.
   std::uint64_t fingerprint = 0;  ///< As for a Holder.
+  std::string label{};            ///< That of the task or permit that it waits to get.
 };
 
 /// One look at an object of any kind. The lists may lag the counts while others are at work.

@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -189,6 +190,8 @@ time_t time(time_t* result) noexcept {
 
 int nanosleep(const timespec* length, timespec* left) {
   if (world == nullptr) return static_cast<int>(syscall(SYS_nanosleep, length, left));
+  // A thread sleeps only while it waits for a child, which does not live by the simulated clock.
+  if (siginfo_t child{}; threads_are_inline) waitid(P_ALL, 0, &child, WEXITED | WNOWAIT);
   advance(nanoseconds_of(*length));
   return 0;
 }
