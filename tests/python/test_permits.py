@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 import convene
-from support import PATIENCE, Launch, eventually
+from support import PATIENCE, Launch, eventually, eventually_async
 
 
 @pytest.mark.parametrize("library", [threading, multiprocessing, None])
@@ -97,3 +97,42 @@ def test_a_forked_child_releases_only_its_own(launch: Launch) -> None:
             print(gpus.status().count)
     """
     assert launch(code).finish() == "1\n1\n"
+
+
+def test_several_slots_are_taken_together_and_in_order(api: Any) -> None:
+    gpus = api.Semaphore.create("gpus", 3)
+
+    async def test() -> None:
+        with gpus.acquire("pair", slots=2) as pair:
+            assert (pair.slots, pair.slot, gpus.status().holders[0].slots) == ([0, 1], 0, [0, 1])
+            assert gpus.try_acquire(slots=2) is gpus.try_acquire_for(0.01, slots=2) is None
+            writer = asyncio.create_task(gpus.acquire_async(slots=3))
+            await eventually_async(lambda: gpus.status().waiters)
+            assert gpus.try_acquire() is None
+        assert (await writer).slots == [0, 1, 2]
+        gpus.release()
+
+    asyncio.run(test())
+    for slots in 0, -1, 4:
+        with pytest.raises(convene.InvalidArgument):
+            gpus.acquire(slots=slots)
+    with pytest.raises(TypeError):
+        gpus.acquire(slots=1.5)
+    assert gpus.status().count == 0
+
+
+def test_resizing_disturbs_no_holder(api: Any) -> None:
+    gpus, jobs = api.Semaphore.create("gpus", 1), api.WaitGroup.create(limit=1)
+    with gpus.acquire() as first, jobs.start():
+        api.Semaphore.open("gpus").resize(3)
+        jobs.resize(2)
+        with gpus.acquire(slots=2, timeout=0) as second, jobs.start(timeout=0):
+            assert (gpus.slots, first.slots, second.slots, jobs.status().size) == (3, [0], [1, 2], 2)
+            gpus.resize(2)
+            first.release()
+            assert gpus.try_acquire() is None
+    for handle in gpus, jobs:
+        with pytest.raises(convene.InvalidArgument):
+            handle.resize(0)
+    with pytest.raises(convene.WrongKind):
+        api.WaitGroup.create().resize(2)
