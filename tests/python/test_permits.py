@@ -106,8 +106,9 @@ def test_several_slots_are_taken_together_and_in_order(api: Any) -> None:
         with gpus.acquire("pair", slots=2) as pair:
             assert (pair.slots, pair.slot, gpus.status().holders[0].slots) == ([0, 1], 0, [0, 1])
             assert gpus.try_acquire(slots=2) is gpus.try_acquire_for(0.01, slots=2) is None
-            writer = asyncio.create_task(gpus.acquire_async(slots=3))
+            writer = asyncio.create_task(gpus.acquire_async("writer", slots=3))
             await eventually_async(lambda: gpus.status().waiters)
+            assert [each.label for each in gpus.status().waiting] == ["writer"]
             assert gpus.try_acquire() is None
         assert (await writer).slots == [0, 1, 2]
         gpus.release()

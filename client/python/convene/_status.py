@@ -52,11 +52,12 @@ class Holder(NamedTuple):
 
 
 class Waiter(NamedTuple):
-    """A blocked process. A `daemon` waits for one or more remote callers."""
+    """A blocked process, with the `label` that it asks for. A `daemon` waits for remote callers."""
 
     pid: int
     since: datetime | None
     daemon: bool
+    label: str
 
 
 class Status(NamedTuple):
@@ -109,5 +110,5 @@ def status_of(fields: tuple[Any, ...]) -> Status:
         ],
         failures=[failure_of(failure) for failure in plain.failures],
         vacancies=[failure_of(vacancy) for vacancy in plain.vacancies],
-        waiting=[Waiter(pid, _time_of(since), daemon) for pid, since, daemon in plain.waiting],
+        waiting=[Waiter(pid, _time_of(since), daemon, label) for pid, since, daemon, label in plain.waiting],
     )

@@ -87,7 +87,7 @@ nb::object to_python(const Holder& holder) {
 }
 
 nb::object to_python(const Waiter& waiter) {
-  return nb::make_tuple(waiter.pid, to_timestamp(waiter.since), waiter.daemon);
+  return nb::make_tuple(waiter.pid, to_timestamp(waiter.since), waiter.daemon, to_python(waiter.label));
 }
 
 nb::object to_python(const Status& status) {

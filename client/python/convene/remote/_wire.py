@@ -116,7 +116,7 @@ def fields_of(found: object_pb2.Object) -> tuple[Any, ...]:
         ],
         failures_of(found.failures),
         found.failure_count,
-        [(each.pid, each.start_time.seconds, each.daemon) for each in found.waiting],
+        [(each.pid, each.start_time.seconds, each.daemon, each.label) for each in found.waiting],
         seconds_of(found.linger),
         list(found.missing),
         found.size,
