@@ -17,6 +17,7 @@ struct HolderExtra {
 struct StatusExtra {
   std::int64_t replace_within_ns;
   convene_failures vacancies;
+  const char* const* waiter_labels;
 };
 
 StatusExtra extra_of(const convene_status* status) {
@@ -65,7 +66,10 @@ convene_status convert(const Status& status, Storage& storage) {
                           .fingerprint = waiter.fingerprint};
   };
   const StatusExtra extra{.replace_within_ns = status.replace_within.count(),
-                          .vacancies = convert(status.vacancies, std::ssize(status.vacancies), storage)};
+                          .vacancies = convert(status.vacancies, std::ssize(status.vacancies), storage),
+                          .waiter_labels = storage.keep(status.waiting, [&](const Waiter& waiter) {
+                            return storage.keep(waiter.label);
+                          })};
   return {.name = storage.keep_with(status.name, extra),
           .kind = static_cast<int>(status.kind),
           .count = status.count,
@@ -109,4 +113,13 @@ int convene_status_replace_within(const convene_status* status, int64_t* replace
 
 int convene_status_vacancies(const convene_status* status, convene_failures* vacancies) {
   return read_into(vacancies, [&] { return extra_of(status).vacancies; });
+}
+
+int convene_status_waiter_label(const convene_status* status, size_t index, const char** label) {
+  return read_into(label, [&] {
+    const StatusExtra extra = extra_of(status);
+    if (index >= status->waiting_length)
+      throw Error(Errc::invalid_argument, "there is no waiter at that index; stay below waiting_length");
+    return extra.waiter_labels[index];
+  });
 }

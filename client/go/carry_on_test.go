@@ -126,7 +126,8 @@ func TestSeveralSlotsComeTogetherAndResizingMakesRoom(t *testing.T) {
 	var second *convene.Permit
 	acquired := Async(func() (err error) { second, err = gpus.AcquireN(ctx, 2, "evaluate"); return err })
 	awaitWaiters(t, "gpus", 1)
-	Equal(t, Must(gpus.Status()).Holders[0].Slots, []int{0, 1})
+	status := Must(gpus.Status())
+	Equal(t, []any{status.Holders[0].Slots, status.Waiting[0].Label}, []any{[]int{0, 1}, "evaluate"})
 	Is(t, gpus.Resize(0), convene.ErrInvalidArgument)
 	Check(gpus.Resize(4))
 	Check(<-acquired)

@@ -65,7 +65,7 @@ func statusFromC(s C.convene_status) Status {
 		Holders:      common.Map(unsafe.Slice(s.holders, s.holders_length), holderFromC),
 		Failures:     failuresFromC(&s.failures),
 		FailureCount: int(s.failures.count),
-		Waiting:      common.Map(unsafe.Slice(s.waiting, s.waiting_length), waiterFromC),
+		Waiting:      waitersFromC(&s),
 		Linger:       time.Duration(s.linger_ns),
 		Missing:      stringsFromC(s.missing, s.missing_length),
 		Size:         int(s.size),
@@ -91,6 +91,13 @@ func holderFromC(h C.convene_holder) Holder {
 	}
 }
 
-func waiterFromC(w C.convene_waiter) Waiter {
-	return Waiter{PID: int(w.pid), Since: common.Time(int64(w.since)), Daemon: w.daemon != 0}
+func waitersFromC(s *C.convene_status) (waiters []Waiter) {
+	for i, w := range unsafe.Slice(s.waiting, s.waiting_length) {
+		var label *C.char
+		C.convene_status_waiter_label(s, C.size_t(i), &label)
+		waiters = append(waiters, Waiter{
+			PID: int(w.pid), Since: common.Time(int64(w.since)), Daemon: w.daemon != 0, Label: C.GoString(label),
+		})
+	}
+	return waiters
 }

@@ -153,6 +153,10 @@ TEST_F(CCarryOn, SeveralSlotsComeTogetherAndResizingMakesRoom) {
   std::size_t length = 0;
   ASSERT_OK(convene_holder_slots(&status->holders[0], &held, &length));
   EXPECT_THAT(std::vector(held, held + length), ElementsAre(0, 1));
+  const char* label = nullptr;
+  ASSERT_OK(convene_status_waiter_label(status, 0, &label));
+  EXPECT_STREQ(label, "evaluate");
+  EXPECT_CODE(INVALID_ARGUMENT, "index", convene_status_waiter_label(status, 1, &label));
 
   ASSERT_OK(convene_semaphore_resize(gpus, 4));
   ASSERT_TRUE(eventually([&] { return convene_poller_dispatch(poller, nullptr) == 0 && second != nullptr; }));

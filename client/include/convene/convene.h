@@ -284,6 +284,8 @@ int convene_holder_slots(const convene_holder* holder, const int64_t** slots, si
 int convene_status_replace_within(const convene_status* status, int64_t* replace_within_ns);
 /// The members that failed or died and may still be replaced. They do not count as failures yet.
 int convene_status_vacancies(const convene_status* status, convene_failures* vacancies);
+/// The label of `status->waiting[index]`.
+int convene_status_waiter_label(const convene_status* status, size_t index, const char** label);
 
 /// `object` is a group, barrier, semaphore, mutex, shared value or cond. The name lasts until it is closed.
 int convene_object_name(const void* object, const char** name);
