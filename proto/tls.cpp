@@ -32,7 +32,7 @@ class PemFile {
     text_.resize(max_pem_bytes + 1);
     text_.resize(static_cast<std::size_t>(file.read(text_.data(), std::ssize(text_)).gcount()));
     if (text_.size() > max_pem_bytes) refuse("has over 4 MiB" + cure);
-    text_ = std::string(text_.c_str());
+    text_ = text_.substr(0, text_.find('\0'));
     if (text_.find("-----BEGIN ") == std::string::npos) refuse("holds no PEM" + cure);
   }
 

@@ -133,6 +133,7 @@ TEST_F(EtcdKinds, ACrowdIsReplacedThroughBothDaemonsAndLeavesNoKeys) {
   a.create_barrier("name: 'p' replace_within {seconds: 600} parties: " + std::to_string(size));
   const auto all_at_once = [&](auto method, const std::vector<std::string>& requests) {
     std::vector<decltype(a.begin(method, ""))> calls;
+    calls.reserve(requests.size());
     for (const std::string& request : requests)
       calls.push_back((calls.size() % 3 == 0 ? a : b).begin(method, request));
     return calls;
