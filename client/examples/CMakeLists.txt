@@ -1,4 +1,4 @@
-foreach(example counter inference_server job_consumer job_producer lock_step worker_pool)
+foreach(example counter inference_server job_consumer job_producer read_write_lock lock_step worker_pool)
   add_executable(example_${example} ${example}.cpp)
   target_link_libraries(example_${example} PRIVATE convene::convene)
   set_target_properties(example_${example} PROPERTIES

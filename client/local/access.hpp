@@ -19,11 +19,14 @@ struct Access {
   static Task task(std::shared_ptr<shm::Object> group, const shm::Effect& begun) {
     return {std::move(group), begun.slot, shm::this_process()};
   }
+  static Permit permit_of_one(std::shared_ptr<shm::Object> semaphore, const shm::Effect& begun) {
+    const shm::u64 token = static_cast<shm::Semaphore&>(*semaphore).token_at(begun.version);
+    return {std::move(semaphore), begun.slot, shm::Semaphore::number_of(begun), token};
+  }
   static Permit permit(std::shared_ptr<shm::Object> object, const shm::Effect& begun) {
     auto& semaphore = static_cast<shm::Semaphore&>(*object);
-    Permit permit(std::move(object), begun.slot, shm::Semaphore::number_of(begun),
-                  semaphore.token_at(begun.version));
-    if (shm::Semaphore::has_several(begun)) [[unlikely]]
+    Permit permit = permit_of_one(std::move(object), begun);
+    if (shm::Semaphore::has_several(begun))
       permit.numbers_ = std::make_unique<std::vector<std::int64_t>>(semaphore.numbers_in(begun.slot));
     return permit;
   }

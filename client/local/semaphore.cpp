@@ -12,6 +12,19 @@ using detail::object_of;
 using detail::open_object;
 using detail::Opening;
 
+namespace {
+
+// Out of line, so that the fast path stays small.
+[[gnu::noinline]] std::optional<Permit> acquire_slowly(const detail::ObjectPtr& object, std::int64_t slots,
+                                                       std::string_view label, detail::Deadline deadline,
+                                                       const std::stop_token& stop) {
+  const std::optional<shm::Effect> taken = begin_when_room(static_cast<shm::Semaphore&>(*object),
+                                                           {.label = label, .units = slots}, deadline, stop);
+  return taken ? std::optional(detail::Access::permit(object, *taken)) : std::nullopt;
+}
+
+}  // namespace
+
 Permit::Permit(std::shared_ptr<shm::Object> semaphore, std::uint32_t table_slot, std::uint32_t number,
                std::uint64_t token)
     : semaphore_(std::move(semaphore)),
@@ -33,7 +46,7 @@ Permit& Permit::operator=(Permit&& other) noexcept {
   return *this;
 }
 
-void Permit::give_back() noexcept {
+[[gnu::flatten]] void Permit::give_back() noexcept {
   const std::shared_ptr<shm::Object> semaphore = std::move(semaphore_);
   try {
     if (process_ == shm::this_process()) static_cast<shm::Semaphore&>(*semaphore).release(table_slot_);
@@ -64,20 +77,18 @@ Semaphore Semaphore::open(std::string_view name, const Options& options) {
   return Semaphore(open_object(Opening::open, name, {.identity = {.kind = Kind::semaphore}}, options));
 }
 
-Permit Semaphore::acquire(std::string_view label, const std::stop_token& stop) const {
-  if (const auto taken = object_of<shm::Semaphore>(*this).try_reacquire(label)) {
-    return detail::Access::permit(object(), *taken);
-  }
-  return *acquire_by(1, label, detail::never, stop);
+[[gnu::flatten]] Permit Semaphore::acquire(std::string_view label, const std::stop_token& stop) const {
+  if (const auto taken = object_of<shm::Semaphore>(*this).try_reacquire(label))
+    return detail::Access::permit_of_one(object(), *taken);
+  return *acquire_slowly(object(), 1, label, detail::never, stop);
 }
 
-std::optional<Permit> Semaphore::acquire_by(std::int64_t slots, std::string_view label,
-                                            detail::Deadline deadline, const std::stop_token& stop) const {
-  auto& semaphore = object_of<shm::Semaphore>(*this);
-  std::optional<shm::Effect> taken = slots == 1 ? semaphore.try_reacquire(label) : std::nullopt;
-  if (!taken) taken = begin_when_room(semaphore, {.label = label, .units = slots}, deadline, stop);
-  if (!taken) return std::nullopt;
-  return detail::Access::permit(object(), *taken);
+[[gnu::flatten]] std::optional<Permit> Semaphore::acquire_by(std::int64_t slots, std::string_view label,
+                                                             detail::Deadline deadline,
+                                                             const std::stop_token& stop) const {
+  if (const auto taken = slots == 1 ? object_of<shm::Semaphore>(*this).try_reacquire(label) : std::nullopt)
+    return detail::Access::permit_of_one(object(), *taken);
+  return acquire_slowly(object(), slots, label, deadline, stop);
 }
 
 std::int64_t Semaphore::slots() const { return object()->shape().size; }

@@ -81,15 +81,14 @@ void PermitNumbers::note_holder(u32 index, Range range, u32 holder, u64 version)
   }
 }
 
-void PermitNumbers::take(Range range, u32 holder, u64 version) const {
+void PermitNumbers::take_several(Range range, u32 holder, u64 version) const {
   for (u32 index = range.first / numbers_per_block; index <= range.last / numbers_per_block; ++index) {
-    if (range.first != range.last) note_holder(index, range, holder, version);
+    note_holder(index, range, holder, version);
     bitmap(index).advance(version, [&](u64 taken) { return taken | bits_in(index, range); });
   }
 }
 
 u64 PermitNumbers::held_in(u32 index, Range range, u32 holder) const {
-  if (range.first == range.last) return bits_in(index, range);
   u64 held = 0;
   for (u32 bit = 0; const AtomicPair& cell : block(index).holders) {
     for (const u32 entry : std::bit_cast<HolderEntries>(cell.value())) held |= u64{entry == holder} << bit++;
@@ -97,13 +96,23 @@ u64 PermitNumbers::held_in(u32 index, Range range, u32 holder) const {
   return held & bits_in(index, range);
 }
 
-void PermitNumbers::give_back(Range range, u32 holder, u64 version) const {
+void PermitNumbers::give_back_several(Range range, u32 holder, u64 version) const {
   for (u32 index = range.first / numbers_per_block; index <= range.last / numbers_per_block; ++index) {
     bitmap(index).advance(version, [&](u64 taken) { return taken & ~held_in(index, range, holder); });
   }
 }
 
+void PermitNumbers::settle(bool taken, Range range, u32 holder, u64 version) const {
+  if (range.first != range.last)
+    return taken ? take_several(range, holder, version) : give_back_several(range, holder, version);
+  const u64 bit = u64{1} << range.first % numbers_per_block;
+  bitmap(range.first / numbers_per_block).advance(version, [&](u64 bits) {
+    return taken ? bits | bit : bits & ~bit;
+  });
+}
+
 std::vector<i64> PermitNumbers::list(Range range, u32 holder) const {
+  if (range.first == range.last) return {range.first};
   std::vector<i64> numbers;
   for (u32 index = range.first / numbers_per_block; index <= range.last / numbers_per_block; ++index) {
     for (u64 held = held_in(index, range, holder); held != 0; held &= held - 1)

@@ -35,9 +35,9 @@ class PermitNumbers {
   /// newer than the word that showed room, and the commit will fail whatever the result.
   [[nodiscard]] Range lowest_free(u32 count, i64 size) const;
 
-  // These settle the change `version` for the permit in slot `holder`. They may be called twice, or late.
-  void take(Range range, u32 holder, u64 version) const;
-  void give_back(Range range, u32 holder, u64 version) const;
+  /// Settles the change `version`, in which the permit in slot `holder` was `taken` or given back. It may be
+  /// called twice, or late.
+  void settle(bool taken, Range range, u32 holder, u64 version) const;
 
   /// The numbers of a permit that is held and settled, in rising order.
   [[nodiscard]] std::vector<i64> list(Range range, u32 holder) const;
@@ -49,6 +49,8 @@ class PermitNumbers {
   [[nodiscard]] AtomicPair& bitmap(u32 index) const;
   [[nodiscard]] u64 held_in(u32 index, Range range, u32 holder) const;
   void note_holder(u32 index, Range range, u32 holder, u64 version) const;
+  [[gnu::noinline]] void take_several(Range range, u32 holder, u64 version) const;
+  [[gnu::noinline]] void give_back_several(Range range, u32 holder, u64 version) const;
 
   const Object& semaphore_;
 };

@@ -23,22 +23,23 @@ u64 Semaphore::next_state(u64 state, const Change& change) const {
   const u32 count = cell(change.slot).units();
   const u64 rest = state & (ThirdFormat::put(1) | Running::put(Running::max));
   if (change.added.running < 0) return (rest - Running::put(count)) | slot(change.slot).links.value();
+  const i64 limit = size();
   if (count > 1) {
-    numbers.reserve(size());
+    numbers.reserve(limit);
     extend_format(third_format);
   }
-  const auto [first, last] = numbers.lowest_free(count, size());
+  const auto [first, last] = numbers.lowest_free(count, limit);
   return (rest + Running::put(count)) | First::put(first) | Span::put(last - first) |
          ThirdFormat::put(count > 1 ? 1 : 0);
 }
 
-void Semaphore::settle_state(const Word& word) {
+[[gnu::flatten]] void Semaphore::settle_state(const Word& word) {
   if (word.op == u32(Op::nothing) || word.op == u32(Op::resize)) return;
-  const PermitNumbers numbers(*this);
-  if (ends_task(word.op)) return numbers.give_back(range_in(word.state), word.slot, word.version);
-  numbers.take(range_in(word.state), word.slot, word.version);
+  const bool taken = !ends_task(word.op);
+  if (taken && slot(word.slot).links.stamp() >= word.version) return;  // They are settled last.
+  PermitNumbers(*this).settle(taken, range_in(word.state), word.slot, word.version);
   const u64 range = word.state & (First::put(First::max) | Span::put(Span::max));
-  slot(word.slot).links.advance_to({range, word.version});
+  if (taken) slot(word.slot).links.advance_to({range, word.version});
 }
 
 std::vector<i64> Semaphore::numbers_in(u32 number) {

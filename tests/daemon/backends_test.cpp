@@ -49,6 +49,31 @@ TEST_P(EitherBackEnd, AUuidIsRefusedForADifferentCallAfterTheGroupWasMadeAgain) 
   EXPECT_EQ(client.get("name: 'g'")->count(), 0);
 }
 
+TEST_P(EitherBackEnd, ARepeatGetsTheSameSlotsAndDoesNotUndoALaterResize) {
+  client.create_semaphore("name: 's' slots: 1");
+  const std::string grow = "name: 's' size: 4 request_id: 'grow'";
+  EXPECT_VERDICT("OK", client.resize(grow));
+  const std::string acquire = "name: 's' ttl {seconds: 600}" + uuid;
+  const auto granted = client.acquire(acquire + "slots: 3");
+  EXPECT_THAT(granted->slots(), testing::ElementsAre(0, 1, 2));
+  EXPECT_VERDICT("OK", client.resize("name: 's' size: 2"));
+  EXPECT_VERDICT("OK", client.resize(grow));
+  EXPECT_EQ(client.get("name: 's'")->size(), 2);
+  EXPECT_EQ(client.acquire(acquire + "slots: 3")->SerializeAsString(), granted->SerializeAsString());
+  EXPECT_VERDICT("invalid_argument", client.acquire(acquire + "slots: 2"));
+}
+
+TEST_P(EitherBackEnd, OnlyWhatHasSlotsOrALimitIsResized) {
+  client.create_semaphore("name: 's' slots: 1");
+  client.create_barrier("name: 'b' parties: 2");
+  EXPECT_VERDICT("wrong_kind", client.resize("name: 'b' size: 3"));
+  EXPECT_VERDICT("wrong_kind", client.resize("name: 's' size: 3 kind: KIND_WAIT_GROUP"));
+  EXPECT_VERDICT("invalid_argument", client.resize("name: 's' size: 3 kind: 99"));
+  EXPECT_VERDICT("invalid_argument", client.resize("name: 's'"));
+  EXPECT_VERDICT("not_found", client.resize("name: 'missing' size: 3"));
+  EXPECT_EQ(client.get("name: 's'")->size(), 1);
+}
+
 TEST_P(EitherBackEnd, ARepeatOfAWaitThatFailedGetsTheSameReport) {
   client.create("name: 'g' count: 2");
   fail_a_task("first");

@@ -68,6 +68,7 @@ class Client {
   auto acquire(const std::string& text) { return call(*semaphores, &Semaphores::Acquire, text); }
   auto list(const std::string& text) { return call(*objects, &Objects::ListObjects, text); }
   auto get(const std::string& text) { return call(*objects, &Objects::GetObject, text); }
+  auto resize(const std::string& text) { return call(*objects, &Objects::Resize, text); }
   auto remove(const std::string& text) { return call(*objects, &Objects::RemoveObject, text); }
 
   /// A call on another thread, such as `begin(&Client::acquire, text)`.

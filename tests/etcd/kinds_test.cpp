@@ -192,6 +192,44 @@ TEST_F(EtcdKinds, TheWaitersOfAFrozenDaemonArePassedOverAndKeepTheirPlace) {
   EXPECT_VERDICT("OK", frozen.get());
 }
 
+TEST_F(EtcdKinds, ALargeRequestIsNotPassedInAnotherDaemonUntilItsOwnIsGone) {
+  b.create_semaphore("name: 's' slots: 3");
+  const std::string first = b.acquire("name: 's'" + long_ttl)->lease();
+  auto large = a.begin(&Client::acquire, "name: 's' slots: 3" + long_ttl);
+  ASSERT_TRUE(has_waiters("s", 1));
+  EXPECT_VERDICT("timeout", b.acquire("name: 's' timeout {}"));
+  EXPECT_VERDICT("timeout", b.acquire("name: 's' timeout {seconds: 1 nanos: 500000000}"));
+  b.finish(field("lease", first));
+  b.finish(field("lease", large.get()->lease()));
+
+  EXPECT_VERDICT("OK", b.acquire("name: 's'" + long_ttl));
+  ASSERT_TRUE(has_waiters("s", 0));
+  auto doomed = a.begin(&Client::acquire, "name: 's' slots: 3" + long_ttl);
+  ASSERT_TRUE(has_waiters("s", 1));
+  const std::int64_t daemons_lease = cluster.under("/convene/waiting/s/").kvs(0).lease();
+  auto small = b.begin(&Client::acquire, "name: 's' slots: 2" + long_ttl);
+  ASSERT_TRUE(has_waiters("s", 2));
+  one.daemon.kill();
+  cluster.revoke(daemons_lease);
+  EXPECT_THAT(small.get()->slots(), ElementsAre(1, 2));
+}
+
+TEST_F(EtcdKinds, OnlySeveralSlotsOrAnotherSizeGiveASemaphoreTheThirdFormat) {
+  for (const char* name : {"plain", "resized", "several"})
+    a.create_semaphore(field("name", name) + "slots: 2");
+  EXPECT_VERDICT("OK", a.acquire("name: 'plain' slots: 1" + long_ttl));
+  EXPECT_VERDICT("invalid_argument", a.acquire("name: 'plain' slots: 3"));
+  EXPECT_VERDICT("OK", a.resize("name: 'plain' size: 2"));
+  EXPECT_VERDICT("OK", a.resize("name: 'resized' size: 3"));
+  EXPECT_VERDICT("OK", a.acquire("name: 'several' slots: 2" + long_ttl));
+  const etcdserverpb::RangeResponse groups = cluster.under("/convene/groups/");
+  ASSERT_EQ(groups.count(), 3);
+  for (const auto& entry : groups.kvs()) {
+    EXPECT_EQ(entry.value().substr(0, 2), entry.key().ends_with("plain") ? "\x08\x02" : "\x08\x03")
+        << entry.key();
+  }
+}
+
 TEST_F(EtcdKinds, AnAttemptThatWasLeftBehindInAnotherDaemonDoesNotTakeThePermit) {
   a.create_semaphore("name: 's' slots: 1");
   const std::string first = a.acquire("name: 's'" + long_ttl)->lease();

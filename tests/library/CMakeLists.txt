@@ -8,7 +8,7 @@ add_executable(library_test
 target_compile_definitions(library_test PRIVATE CONVENE_EXAMPLES_DIR="$<TARGET_FILE_DIR:example_counter>"
   CONVENE_READY_PROGRAM="$<TARGET_FILE:ready_program>")
 add_dependencies(library_test example_counter example_job_consumer example_job_producer example_worker_pool
-  example_inference_server example_lock_step ready_program)
+  example_inference_server example_read_write_lock example_lock_step ready_program)
 
 add_executable(ready_program ready_program.cpp)
 target_link_libraries(ready_program PRIVATE convene::convene)

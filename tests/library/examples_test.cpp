@@ -32,6 +32,14 @@ TEST_F(Examples, ThreeWatchersSeeTheCounterPassAHundred) {
   EXPECT_THAT(dir().files(), IsEmpty());
 }
 
+TEST_F(Examples, AWriterGetsTheLockOfAKilledReaderAndKeepsReadersOut) {
+  const Outcome outcome = run({example("read_write_lock")});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.out, "the writer holds 64 slots\na reader has to wait\n");
+  EXPECT_THAT(outcome.err, HasSubstr("SIGKILL"));
+  EXPECT_THAT(dir().files(), IsEmpty());
+}
+
 TEST_F(Examples, ThePoolReplacesItsKilledWorkerAndCountsEachJobOnce) {
   const Outcome outcome = run({example("worker_pool")});
   EXPECT_EQ(outcome.status, 0);

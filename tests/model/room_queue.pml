@@ -4,9 +4,9 @@
  *
  * The grace of a halted waiter runs out at a tick. That of a slow one may run out at any step, LAPSES times.
  *
- * Checked: never more than SIZE holders; nobody overtakes a waiter that has not been passed over, unless there is
- * room for both; nobody is left waiting beside unused room; no room stays with the dead; and without a fault, no
- * waiter needs a tick or a timer.
+ * Checked: nobody enters beyond the size; nobody overtakes a waiter that has not been passed over, unless there is
+ * room for both; nobody is left waiting beside room that would do; no room stays with the dead; and without a
+ * fault, no waiter needs a tick or a timer.
  */
 
 #include "common.pml"
@@ -26,16 +26,23 @@
 #ifndef LAPSES
 #define LAPSES 0
 #endif
+#ifndef LARGE
+#define LARGE 0 /* One bit for each user that waits for two units. */
+#endif
+#ifndef RESIZE
+#define RESIZE SIZE /* The size that it gets at some moment. */
+#endif
 #define TICKS 3 /* For a lost ring, to begin a grace, and to end it. */
 
 #define ticket_of(place) ((place) >> 3)
 #define slot_of(place) ((place) & 7)
 #define just_after(place) ((ticket_of(place) + 1) << 3)
 #define is_shown(place) (slot_of(place) != 0 && shown[slot_of(place)] == place)
-#define room (SIZE - running)
+#define room (size - running)
+#define units(user) (1 + (LARGE >> (user) & 1))
 
-byte running = SIZE;
-byte first_place, last_place;
+byte size = SIZE, running = SIZE;
+byte first_place, last_place, last_large;
 bool has_stamp[PROCESSES]; /* It has loaded `first_place`, whose stamp is still the same. */
 byte offer;
 byte shown[USERS + 1], next_place[USERS + 1];
@@ -113,27 +120,32 @@ inline hold() {
   atomic { offer = (first == place -> 0 : offer); first = 0 }
 }
 
+#define tickets_ahead (ticket_of((place != 0 -> place : just_after(last_place))) - ticket_of(first_place))
+
 /*
- * Tasks::try_begin, with `has_room` and `count_ahead`. A caller without a place only takes room if the queue is
+ * Tasks::try_begin, with `has_room` and `wanted_ahead`. A caller without a place only takes room if the queue is
  * empty here; else it joins, which its next attempt makes no different.
  */
 inline attempt() {
   do
-  :: room <= 0 -> break
-  :: d_step { room > 0 -> next = running };
+  :: room < units(me) -> break
+  :: d_step { room >= units(me) -> next = room };
      if
      :: d_step {
-          SIZE - next > ticket_of((place != 0 -> place : just_after(last_place))) - ticket_of(first_place) ||
-          (place == 0 && last_place == 0);
+          tickets_ahead <= 0 || (place == 0 && last_place == 0) ||
+          (next - units(me) >= tickets_ahead && (last_large == 0 || last_large < first_place));
           ahead = 0;
-          for (i : 1 .. USERS) { ahead = ahead + (in_line[i] != 0 && (place == 0 || in_line[i] < place)) };
-          assert(ahead < SIZE - next)
+          for (i : 1 .. USERS) {
+            ahead = ahead + (in_line[i] != 0 && (place == 0 || in_line[i] < place)) * units(i - 1)
+          };
+          assert(ahead <= next - units(me))
         }
      :: else -> next = 0; break
      fi;
      if
-     :: d_step { running == next -> running++; next = 0; holds[me] = true; assert(running <= SIZE) }; break
-     :: d_step { running != next -> next = 0 }
+     :: d_step { room == next -> running = running + units(me); next = 0; holds[me] = true; assert(running <= size) };
+        break
+     :: d_step { room != next -> next = 0 }
      fi
   od
 }
@@ -173,6 +185,9 @@ active [USERS] proctype user() provided (running_freely && (placed >= PLACED || 
   fi;
   /* RoomQueue::join */
   d_step { last = last_place; place = just_after(last) | (me + 1); last_place = place; waiting[me] = true };
+#if LARGE
+  d_step { last_large = (units(me) > 1 && place > last_large -> place : last_large) };
+#endif
   d_step { next_place[slot_of(last)] = (last != 0 -> place : 0); last = 0 };
   hold();
   /* nap, with RoomWait::poll */
@@ -182,8 +197,9 @@ active [USERS] proctype user() provided (running_freely && (placed >= PLACED || 
      :: hold();
         attempt();
         if
-        :: holds[me] -> goto leave
-        :: !holds[me] && room <= 0 -> offer = 0; break
+        :: holds[me] || units(me) > size -> goto leave
+        :: !holds[me] && units(me) <= size && room <= 0 -> offer = 0; break
+        :: !holds[me] && units(me) <= size && room > 0 && room < units(me) -> break
         :: else ->
            hurry_first();
            if
@@ -212,10 +228,23 @@ leave:
   fi;
 release:
   if
-  :: d_step { is_holder(me) -> running--; holds[me] = false; given_back[me] = true }; ring_first()
+  :: d_step { is_holder(me) -> running = running - units(me); holds[me] = false; given_back[me] = true }; ring_first()
   :: else
   fi
 }
+
+#if RESIZE != SIZE
+/* Tasks::resize. Its death before a ring is like that of a holder which has just given its room back. */
+active proctype resizer() {
+  byte sleeper = SIZE;
+  placed >= PLACED;
+  size = RESIZE;
+  do
+  :: sleeper < USERS -> ring(sleeper); sleeper++
+  :: else -> break
+  od
+}
+#endif
 
 active proctype fate() {
   byte victim;
@@ -244,7 +273,7 @@ active proctype tick() {
        od;
        for (i : 0 .. USERS - 1) {
          if
-         :: dead[i] && is_holder(i) -> running--; holds[i] = false; given_back[i] = true
+         :: dead[i] && is_holder(i) -> running = running - units(i); holds[i] = false; given_back[i] = true
          :: else
          fi;
          bell[i] = waiting[i] && !halted[i]
@@ -253,11 +282,11 @@ active proctype tick() {
      }
   od;
   atomic {
+    ahead = 0; /* The most that a waiter wants. */
+    for (i : 0 .. USERS - 1) { ahead = (!halted[i] && waiting[i] && units(i) > ahead -> units(i) : ahead) };
+    assert(ahead == 0 || (room < ahead && ahead <= size));
     ahead = 0;
-    for (i : 0 .. USERS - 1) {
-      assert(halted[i] || !waiting[i] || room == 0);
-      ahead = ahead + (is_holder(i) && halted[i] && !dead[i])
-    };
+    for (i : 0 .. USERS - 1) { ahead = ahead + (is_holder(i) && halted[i] && !dead[i]) * units(i) };
     assert(running == ahead)
   }
 }

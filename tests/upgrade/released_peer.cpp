@@ -58,6 +58,12 @@ const std::map<std::string, std::function<void(Name)>> verbs {
        }},
       {"acquire",
        [](Name name) { std::cout << keep(Semaphore::open_or_create(name, 2).acquire("old")).slot() << ' '; }},
+      {"acquire-often", [](Name name) {
+         const auto semaphore = Semaphore::open(name);
+         semaphore.acquire().release();
+         std::cout << "open" << std::endl;
+         for (int round = 0; round < 60'000; ++round, usleep(1000)) semaphore.acquire().release();
+       }},
 #endif
 };
 

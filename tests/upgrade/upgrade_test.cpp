@@ -111,6 +111,26 @@ TEST_P(UpgradeFromTwo, WhatAKilledProgramLeftBehindOpensAndNamesIt) {
   EXPECT_GT(first.token(), 2U);
 }
 
+TEST_P(UpgradeFromTwo, ItsSemaphoreGrowsAroundItsHolderAndIsThenIncompatible) {
+  Program holder(peer({"acquire", "gpus", "stay"}));
+  ASSERT_TRUE(is_done(holder));
+  const auto gpus = Semaphore::open("gpus");
+  gpus.resize(4);
+  EXPECT_THAT(gpus.acquire(3).slots(), ElementsAre(1, 2, 3));
+  EXPECT_THAT(old("acquire", "gpus"), StartsWith("incompatible"));
+  holder.process().kill();
+  EXPECT_TRUE(gpus.try_acquire_for(patience, 4));
+}
+
+TEST_P(UpgradeFromTwo, AProgramThatHasASemaphoreOpenStopsUsingItAtAShrink) {
+  const auto gpus = Semaphore::create("gpus", 2);
+  Program user(peer({"acquire-often", "gpus"}));
+  ASSERT_TRUE(eventually([&] { return user.out() == "open\n"; }));
+  gpus.resize(1);
+  EXPECT_EQ(user.process().wait(), 1);
+  EXPECT_TRUE(gpus.try_acquire_for(patience));
+}
+
 TEST_P(UpgradeFromTwo, BothWaitInOneLineForRoomInOurGroup) {
   const auto team = WaitGroup::create("team", {"old", "new"}, {.limit = 1});
   ASSERT_EQ(old("create-team", "team"), "ok\n");

@@ -106,6 +106,20 @@ void enter_limit_rows() {
     enter("release" + crowd, "convene", [=] { return hand_over(waiters, false); });
     enter("release to the next holder" + crowd, "convene", [=] { return hand_over(waiters, true); });
   }
+  for (const int slots : {2, 64}) {
+    const std::string row = "acquire + release of " + std::to_string(slots) + " slots together";
+    enter(row, "convene", [=] {
+      const auto semaphore = Semaphore::create("", slots);
+      return run_alone([&] { semaphore.acquire(slots).release(); });
+    });
+    enter(row, "System V", [=] {
+      SystemVSlots peer(slots);
+      return run_alone([&] {
+        peer.semaphore.add(-slots, SEM_UNDO);
+        peer.semaphore.add(slots, SEM_UNDO);
+      });
+    });
+  }
   enter("start + done under a limit", "convene", [] {
     const auto group = WaitGroup::create("", 0, {.limit = 4});
     return run_alone([&] { group.start().done(); });
