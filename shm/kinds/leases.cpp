@@ -31,7 +31,7 @@ bool Tasks::renew(Lease lease) {
   if (!is_live(lease)) return false;
   start_term(slot(lease.slot));
   // The empty change fails the commit of any recoverer that has read the old deadline.
-  return commit([&](const Word&) { return is_live(lease) ? std::optional(Change{}) : std::nullopt; })
+  return commit([&](const Word&) { return is_live(lease) ? std::optional(empty_change()) : std::nullopt; })
       .has_value();
 }
 

@@ -29,15 +29,23 @@ bool Tasks::has_room(const Word& word, u64 place, i64 units) const {
   return spare >= 0 && spare >= RoomQueue(*this).wanted_ahead(place);
 }
 
+// A program of version 0.2 would overlook a Semaphore's `ThirdFormat` after `Op::nothing`.
+Tasks::Change Tasks::empty_change() const {
+  const bool marked = kind() == Kind::semaphore && std::atomic_ref(header().identity.format) == third_format;
+  return marked ? Change{Op::resize, static_cast<u32>(size())} : Change{};
+}
+
 void Tasks::resize(i64 size, const BeforeSwap& before_swap) {
   check_resize(name(), shape(), size);
   const auto plan = [&](const Word& word) {
-    if (size == size_in(word)) return Change{};
+    if (size == size_in(word)) return empty_change();
+    const Change change{Op::resize, static_cast<u32>(size)};
+    static_cast<void>(next_state(word.state, change));  // A refusal must leave the format alone.
     extend_format(third_format);
-    return Change{Op::resize, static_cast<u32>(size)};
+    return change;
   };
-  // Any waiter may now have room, or want more than there is.
-  if (commit(plan, before_swap)->op == u32(Op::resize)) ring_all(*this);
+  commit(plan, before_swap);
+  ring_all(*this);  // Any waiter may now have room, or want more than there is.
 }
 
 }  // namespace convene::shm

@@ -18,6 +18,10 @@ u64 ticket_only(u64 place) { return PlaceTicket::put(PlaceTicket::get(place)); }
 using OfferEnd = Bits<0, 40>;  // Monotonic milliseconds.
 using OfferTicket = Bits<40, 24>;
 
+// The `offer` to the waiter at `place`, without its end.
+u64 offer_to(u64 place) { return OfferTicket::put(PlaceTicket::get(place)); }
+constexpr u64 offer_answered = u64{1} << 63;  // Inverted by a large request that is awake.
+
 // Longer than a busy machine keeps a runnable waiter off its cores. Halved for each lapse in a row, so that a
 // whole stopped job does not cost this for each of its processes.
 constexpr u64 first_grace_ms = 128;
@@ -116,8 +120,11 @@ u64 RoomQueue::join(u32 slot, u32 units) const {
 void RoomQueue::hold(u64 place) const {
   if (object_.slot(slot_of(place)).place != place) show(place);
   if (first() != place) return;
-  stop_hurrying();
   if (header_.lapses != 0) header_.lapses = 0;
+  if (object_.cell(slot_of(place)).units() == 1) return stop_hurrying();
+  // It may not fit. If it cleared the offer, those behind it would make the next and ring it again at once.
+  if (u64 offer = header_.offer; offer - OfferEnd::get(offer) == offer_to(place))
+    header_.offer.compare_exchange_strong(offer, offer ^ offer_answered);
 }
 
 void RoomQueue::hide(u64 place) const {
@@ -127,17 +134,23 @@ void RoomQueue::hide(u64 place) const {
   }
 }
 
-// If another process has let its turn lapse it is probably stopped, so its other waiters go with it.
+// If another process has let its turn lapse it is probably stopped, so its other waiters go too. They go
+// first, since it is the one at `place` that brings them back.
 void RoomQueue::pass_over(u64 place) const {
-  const auto pass = [&](u32 number) {
-    std::atomic<u64>& shown = object_.slot(number).place;
-    u64 seen = number == slot_of(place) ? place : shown.load();
-    // It may have woken, found no room and gone back to sleep.
-    if (seen != ticket_only(seen) && shown.compare_exchange_strong(seen, ticket_only(seen)))
-      ring(object_, number);
+  const auto pass = [&](u32 number, u64 seen) {
+    object_.slot(number).place.compare_exchange_strong(seen, ticket_only(seen));
   };
-  const u64 seat = object_.cell(slot_of(place)).seat;
-  if (is_shown(place)) object_.is_mine(seat) ? pass(slot_of(place)) : for_each_waiter_of(seat, pass);
+  const u32 own = slot_of(place);
+  const u64 seat = object_.cell(own).seat;
+  const bool all = !object_.is_mine(seat) && is_shown(place);
+  if (all)
+    for_each_waiter_of(seat, [&](u32 number) {
+      if (number != own) pass(number, object_.slot(number).place);
+    });
+  pass(own, place);
+  // They may have woken, found no room and gone back to sleep.
+  if (all) return for_each_waiter_of(seat, [&](u32 number) { ring(object_, number); });
+  ring(object_, own);
 }
 
 void RoomQueue::leave(u64 place) const {
@@ -161,16 +174,19 @@ Deadline RoomQueue::hurry_first(i64 room) const {
   const bool fits = waiter.units() <= room;
   if (!fits && object_.is_mine(waiter.seat)) return never;  // This process is not stopped.
   const u64 longest = fits ? first_grace_ms : first_long_grace_ms;
-  const u64 ticket = OfferTicket::put(PlaceTicket::get(place));
   const auto now = static_cast<u64>(now_ns() / 1'000'000);
   u64 offer = header_.offer;
-  if (offer == 0 || offer - OfferEnd::get(offer) != ticket || OfferEnd::get(offer) > now + longest) {
+  const u64 end = OfferEnd::get(offer);
+  const bool unanswered = offer != 0 && offer - end == offer_to(place);
+  const bool answered = !fits && now < end && offer - end == (offer_to(place) ^ offer_answered);
+  if ((!unanswered && !answered) || end > now + longest) {
     const u64 grace = longest >> std::min(header_.lapses.load(), most_halvings);
-    if (!header_.offer.compare_exchange_strong(offer, ticket | OfferEnd::put(now + grace))) return {};
+    if (!header_.offer.compare_exchange_strong(offer, offer_to(place) | OfferEnd::put(now + grace)))
+      return {};
     ring(object_, slot_of(place));  // Whoever made the room may have died before ringing.
     return Deadline(std::chrono::milliseconds(now + grace));
   }
-  if (now < OfferEnd::get(offer)) return Deadline(std::chrono::milliseconds(OfferEnd::get(offer)));
+  if (now < end) return Deadline(std::chrono::milliseconds(end));
   if (header_.offer.compare_exchange_strong(offer, 0)) {
     ++header_.lapses;
     pass_over(place);

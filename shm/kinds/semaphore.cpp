@@ -16,7 +16,7 @@ Semaphore::Semaphore(File& file, const Identity& identity, Role role)
 u64 Semaphore::next_state(u64 state, const Change& change) const {
   const PermitNumbers numbers(*this);
   if (change.op == Op::resize) {
-    numbers.reserve(change.slot);
+    if (change.slot != size()) numbers.reserve(change.slot);
     return state | ThirdFormat::put(1);
   }
   if (change.added.running == 0) return state;

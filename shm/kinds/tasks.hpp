@@ -250,6 +250,7 @@ class Tasks : public Object {
   [[nodiscard]] bool is_resize(const Word& word) const {
     return word.op == u32(Op::resize) && size_means_ == Size::limit;
   }
+  [[nodiscard]] Change empty_change() const;
   [[nodiscard]] i64 size_in(const Word& word) const;
   [[nodiscard]] i64 room_in(const Word& word) const;
   i64 expect_with(u64 seat, std::string_view member, const BeforeSwap& before_swap);

@@ -234,7 +234,7 @@ void Segment::check_intact() const {
 }
 
 // A program of version 0.2 that has the object open never reads the format again. It does notice a changed
-// checksum, and then stops using the object.
+// checksum, but only on a tick, at a timeout or in a status. It then stops using the object.
 void Segment::extend_format(u32 format) const {
   const std::atomic_ref stored(header().identity.format);
   for (u32 seen = stored; seen < format && !stored.compare_exchange_weak(seen, format);) {

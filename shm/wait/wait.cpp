@@ -8,7 +8,8 @@ void Wait::give_back_slot() noexcept {
 
 u32 Wait::let_go_of_slot() {
   if (object_.header().lookout == slot_) object_.header().lookout = 0;
-  disarm(object_, slot_);
+  // A lease that began in the slot may have run out, and another process may be waiting there.
+  if (object_.is_mine(object_.cell(slot_).seat)) disarm(object_, slot_);
   return std::exchange(slot_, 0);
 }
 

@@ -58,6 +58,36 @@ TEST_F(Room, AStoppedRequestThatDoesNotFitIsPassedOverAndGetsItsPlaceBack) {
   EXPECT_EQ(writer.wait(), 0);
 }
 
+TEST_F(Room, EventLoopsRestWhileALargeRequestWaits) {
+  const auto semaphore = Semaphore::create("", 2);
+  const Permit held = semaphore.acquire();
+  Poller large;
+  Poller small;
+  const auto ignore = [](const std::exception_ptr&, Permit) {};
+  const Pending writer = large.acquire(semaphore, 2, "", ignore);
+  const Handshake turn;
+  const Handshake dispatched;
+  constexpr int rounds = 200;
+  Child reader([&] {
+    const Pending pending = small.acquire(semaphore, "", ignore);
+    for (int round = 0; round < rounds; ++round, dispatched.post()) {
+      turn.wait();
+      small.dispatch();
+    }
+  });
+  // The two loops take strict turns, and the writer's counts how often it was woken.
+  int woken = 0;
+  const auto start = steady_clock::now();
+  for (int round = 0; round < rounds; ++round) {
+    turn.post();
+    dispatched.wait();
+    pollfd readable{large.fd(), POLLIN, 0};
+    woken += poll(&readable, 1, 0);
+    large.dispatch();
+  }
+  EXPECT_LT(woken, rounds / 4 + (steady_clock::now() - start) / 50ms);
+}
+
 TEST_F(Room, AWriterIsNotStarvedByReadersThatAlwaysOverlap) {
   const auto lock = Semaphore::create("", 64);
   const Scratch<std::atomic<bool>> written;

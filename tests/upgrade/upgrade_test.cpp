@@ -126,7 +126,10 @@ TEST_P(UpgradeFromTwo, AProgramThatHasASemaphoreOpenStopsUsingItAtAShrink) {
   const auto gpus = Semaphore::create("gpus", 2);
   Program user(peer({"acquire-often", "gpus"}));
   ASSERT_TRUE(eventually([&] { return user.out() == "open\n"; }));
+  user.process().stop();
   gpus.resize(1);
+  gpus.resize(1);  // This changes nothing, as the renewal of a lease does.
+  user.process().resume();
   EXPECT_EQ(user.process().wait(), 1);
   EXPECT_TRUE(gpus.try_acquire_for(patience));
 }
