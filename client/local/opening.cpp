@@ -19,7 +19,7 @@ std::string name_some_users(std::string_view name, const Options& options) {
   constexpr std::size_t most = 3;
   std::string text;
   for (std::size_t count = 0; const User& user : users_of(name, options.directory, most + 1))
-    text += ++count > most ? " and others" : (count > 1 ? ", " : "") + to_string(user);
+    text += ++count > most ? " and others" : (count > 1 ? ", " : "") + user.description;
   return text;
 }
 

@@ -25,10 +25,6 @@ std::string as_mapped(const struct stat& file) {
 
 }  // namespace
 
-std::string to_string(const User& user) {
-  return "pid " + std::to_string(user.pid) + " [" + printable(user.command) + "]";
-}
-
 std::vector<User> users_of(std::string_view name, const std::filesystem::path& directory, std::size_t most) {
   const shm::NoCancellation no_cancellation;
   const shm::File file(
@@ -45,7 +41,7 @@ std::vector<User> users_of(std::string_view name, const std::filesystem::path& d
     // Helpers share their starter's memory, and the daemon maps objects without keeping them alive.
     const ProcEntry process(ProcId{pid});
     if (process && !is_helper(process) && process.name() != "convened")
-      users.push_back({pid, std::string(process.name())});
+      users.push_back({pid, "pid " + std::to_string(pid) + " [" + printable(process.name()) + "]"});
   };
   visit(static_cast<pid_t>(own_proc_id()));
   if (users.empty()) for_each_numbered_entry(AT_FDCWD, "/proc", visit);

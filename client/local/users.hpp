@@ -15,11 +15,8 @@ namespace convene::detail {
 
 struct User {
   pid_t pid = 0;
-  std::string command;
+  std::string description;  ///< Such as `pid 41 [python3]`, already `printable`.
 };
-
-/// Such as `pid 41 [python3]`, already `printable`.
-CONVENE_API std::string to_string(const User& user);
 
 /// At most `most` of the processes that have the object open, or only the caller if it is one. It misses
 /// those that /proc hides, and gives up after a fraction of a second.

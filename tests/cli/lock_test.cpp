@@ -154,7 +154,7 @@ TEST_P(CliEveryRoute, SeveralSlotsAreTakenTogetherAndAResizeLetsAWaiterIn) {
 TEST_P(CliEveryRoute, ResizeChangesALimitAndRefusesAGroupWithout) {
   ASSERT_TRUE(exits(0, {"create", "jobs", "--limit", "4"}));
   EXPECT_TRUE(exits(0, {"resize", "jobs", "2"}));
-  EXPECT_TRUE(exits(2, {"resize", "jobs", "1000000"}));
+  EXPECT_TRUE(exits(4, {"resize", "jobs", "1000000"}, {"16384"}));
   EXPECT_EQ(look("jobs")["size"], 2);
   create("g");
   EXPECT_TRUE(exits(4, {"resize", "g", "2"}, {"limit"}));

@@ -204,7 +204,6 @@ TEST_F(Cli, TheLeftoverThatKeepsANameAliveIsNamed) {
   const std::string who = "pid " + std::to_string(leftover.pid()) + " [cli_test]";
   EXPECT_TRUE(exits(4, {"create", "g"}, {"kept open by " + who + ";"}));
   EXPECT_THAT(call({"status", "g"}).out, HasSubstr("Kept open by:\n  " + who + "\nLinger"));
-  EXPECT_EQ(look("g")["users"][0]["pid"], leftover.pid());
 }
 
 }  // namespace

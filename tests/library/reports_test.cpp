@@ -147,5 +147,23 @@ TEST_F(Reports, TheWaitsOfOneProcessShareOneReportOfABreak) {
   EXPECT_EQ(&reports[0].missing(), &reports[1].missing());
 }
 
+using Waiters = InTempDir;
+
+TEST_F(Waiters, ShowTheLabelOfWhatTheyWaitToGetAndPassItToNoLaterWait) {
+  const auto jobs = WaitGroup::create("jobs", 0, {.limit = 1});
+  const Task task = jobs.start();
+  const auto label_of = [&](const std::function<void()>& wait) {
+    const Child waiter = blocked(jobs, wait);
+    return jobs.status().waiting.at(0).label;
+  };
+  EXPECT_EQ(label_of([&] { jobs.spawn([] {}, "next"); }), "next");
+  Poller poller;
+  Pending pending = poller.start(jobs, "gave up", [](const std::exception_ptr&, Task) {});
+  EXPECT_EQ(jobs.status().waiting.at(0).label, "gave up");
+  pending.cancel();
+  pending = poller.wait(jobs, [](const std::exception_ptr&) {});
+  EXPECT_EQ(jobs.status().waiting.at(0).label, "");
+}
+
 }  // namespace
 }  // namespace convene::test

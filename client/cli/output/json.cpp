@@ -53,9 +53,6 @@ std::string encode(const Status& status, const Survey& survey) {
                        {"daemon", waiter.daemon},
                        {"deadlocked", survey.is_circular(status, waiter)}});
   }
-  Json users = Json::array();
-  for (const detail::User& user : survey.users)
-    users.push_back({{"pid", user.pid}, {"command", user.command}});
   const Json object{{"name", status.name},
                     {"kind", to_string(status.kind)},
                     {"count", status.count},
@@ -70,8 +67,7 @@ std::string encode(const Status& status, const Survey& survey) {
                     {"waiting", std::move(waiting)},
                     {"failures", encode(status.failures)},
                     {"replace_within", seconds_or_null(status.replace_within)},
-                    {"vacancies", encode(status.vacancies)},
-                    {"users", std::move(users)}};
+                    {"vacancies", encode(status.vacancies)}};
   return object.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 

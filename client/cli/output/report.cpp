@@ -80,7 +80,7 @@ std::string user_lines(const Status& status, const std::vector<detail::User>& us
   for (const Holder& holder : status.holders) listed.insert(holder.pid);
   for (const Waiter& waiter : status.waiting) listed.insert(waiter.pid);
   std::string text;
-  for (const detail::User& user : users) text += listed.contains(user.pid) ? "" : "\n  " + to_string(user);
+  for (const detail::User& user : users) text += listed.contains(user.pid) ? "" : "\n  " + user.description;
   return text;
 }
 
@@ -154,8 +154,10 @@ std::string outstanding_lines(const Status& status, const Processes& processes, 
           status.failures, status.failure_count,
           [&](const Failure& failure) { return colours.error(to_string(failure)) + how_long_ago(failure); }),
       colours);
-  return failed + section("Awaiting a replacement", vacancy_lines(status, colours), colours) +
-         section(wording_of(status).holders, holders, colours) + absent;
+  const std::string rest = section("Awaiting a replacement", vacancy_lines(status, colours), colours) +
+                           section(wording_of(status).holders, holders, colours) + absent;
+  // At a barrier, a failure is the cause of all the rest.
+  return status.kind == Kind::barrier ? failed + rest : rest + failed;
 }
 
 }  // namespace
