@@ -32,8 +32,8 @@ TEST_F(Restarts, EndWithTheLastAttemptsFailureAfterGrowingPauses) {
 
 TEST_F(Restarts, BeginOnlyWhenTheLastAttemptsDescendantsAreGone) {
   group_.exec(script(R"(test $CONVENE_ATTEMPT = 2 && { ! kill -0 $(cat .left) 2>/dev/null; exit; }
-                        sh -c 'trap "sleep 0.1; exit" TERM; echo $$ >.left; sleep 100 & wait' &
-                        await .left; exit 1)"),
+                        (trap "sleep 0.1; exit" TERM; echo >.trapped; await .never) & echo $! >.left
+                        await .trapped; exit 1)"),
               {.restarts = 1});
   EXPECT_THAT(reported_by(group_), IsEmpty());
 }
@@ -158,7 +158,8 @@ TEST_F(Terminate, EachTaskEndsAsItsProcessDidAndOthersAreSpared) {
   group_.wait();
   const Child stranger = keeping([&] { return group_.exec(long_sleep(), {.label = "stranger"}); });
   const pid_t plain = group_.exec(script("sleep 100 & echo $! >.child; wait"), {.label = "plain"});
-  group_.exec(script("trap 'exit 0' TERM; echo >.polite; sleep 100 & wait"), {.label = "polite"});
+  // A child that a shell has just forked still has its trap, and would swallow the signal. These are brief.
+  group_.exec(script("trap 'exit 0' TERM; echo >.polite; await .never"), {.label = "polite"});
   const pid_t spawned = group_.spawn([] { hang(); }, "spawned");
   ::kill(spawned, SIGSTOP);
   const pid_t child = pid_in(".child");
