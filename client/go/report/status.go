@@ -75,7 +75,7 @@ type Waiter struct {
 	PID    int
 	Since  time.Time // Zero where unknown.
 	Daemon bool      // The process is a daemon, which waits for one or more remote callers.
-	Label  string    // Of the task, permit or member that it waits for or as.
+	Label  string    // Of the task or permit that it waits to get.
 }
 
 // A Status is one look at an object of any kind. The lists may lag the counts while others are at work.
