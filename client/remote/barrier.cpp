@@ -73,11 +73,13 @@ Barrier Barrier::open(std::string_view name, const Options& options) {
   return {session, std::string(name), await_object(*session, name, Kind::barrier, 0, options)};
 }
 
-Member Barrier::join(std::string_view label, const std::stop_token& stop) const {
+std::optional<Member> Barrier::join_by(std::string_view label, detail::Deadline deadline,
+                                       const std::stop_token& stop) const {
   v1::JoinResponse granted;
   auto lease = LeaseRequest(session(), name(), Kind::barrier, label)
-                   .wait(&BarrierStub::Join, &BarrierStub::AsyncJoin, granted, detail::never, stop);
-  return {std::move(lease), static_cast<std::uint64_t>(granted.phase()), granted.replacements()};
+                   .wait(&BarrierStub::Join, &BarrierStub::AsyncJoin, granted, deadline, stop);
+  if (!lease) return std::nullopt;
+  return Member(std::move(lease), static_cast<std::uint64_t>(granted.phase()), granted.replacements());
 }
 
 }  // namespace convene::remote

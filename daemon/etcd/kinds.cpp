@@ -92,8 +92,7 @@ void end_task(stored::Group& group, const stored::Task& task) {
 }
 
 bool is_over(const stored::Group& barrier, const op::Create& create) {
-  const bool in_use = barrier.running() != 0 || (barrier.vacant() != 0 && !is_broken(barrier));
-  if (in_use || barrier.begun() == 0) return false;
+  if (barrier.running() != 0 || barrier.begun() == 0) return false;
   const bool started_later =
       barrier.last_join_ns() != 0 && create.process_age.count() < unix_time_ns() - barrier.last_join_ns();
   return barrier.unclaimed() == barrier.vacant() || !create.exist_ok || started_later;

@@ -168,12 +168,12 @@ void throw_nothing_to_claim(std::string_view name, Kind kind, std::string_view l
                 (label.empty() ? "no anonymous member" : "no member " + quote(label)) +
                     " is expected; give one of these names as the label: " + to_string(missing));
   }
-  throw_error(
-      Errc::nothing_to_claim, name,
-      kind == Kind::barrier
-          ? "every party has joined already; make it with more parties, or let all members of the last "
-            "run end first"
-          : "no added unit is left to claim; add one first, or use go or start, which need none");
+  throw_error(Errc::nothing_to_claim, name,
+              kind == Kind::barrier
+                  ? "every party has joined already, and a place that was left in good order is not taken "
+                    "again; make it with more "
+                    "parties, or let all members of the last run end first"
+                  : "no added unit is left to claim; add one first, or use go or start, which need none");
 }
 
 void throw_cancelled(std::string_view name) {

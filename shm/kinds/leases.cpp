@@ -63,12 +63,10 @@ LeaseSummary Tasks::leases() const {
   if (counts_of(Word::State::get(header().word.value())).running == 0) return summary;
   for (u32 number = 1; number <= capacity(); ++number) {
     const Cell found = cell(number);
-    if (found.use != Use::leased && !found.is_vacancy()) continue;
-    const Deadline end = found.is_vacancy() ? end_of_vacancy(found) : end_of_term(slot(number));
-    Deadline& last = found.is_vacancy() ? summary.last_vacancy_end : summary.last_end;
-    last = std::max(last, end);
-    summary.first_end = std::min(summary.first_end, end);
-    if (found.use == Use::leased) ++summary.count;
+    if (found.is_vacancy()) summary.first_end = std::min(summary.first_end, end_of_vacancy(found));
+    if (found.use != Use::leased) continue;
+    const Deadline end = end_of_term(slot(number));
+    summary = {summary.count + 1, std::min(summary.first_end, end), std::max(summary.last_end, end)};
   }
   return summary;
 }

@@ -29,10 +29,7 @@ bool is_over_for(const Object& object, const Opener& opener) {
   const std::optional<Run> run = opener.intent != Opener::Intent::look ? object.run() : std::nullopt;
   if (!run) return false;
   // One that was made to linger can still be opened, and its members replaced.
-  if (object.identity().linger_ns > 0 &&
-      (opener.intent == Opener::Intent::open || object.leases().last_vacancy_end > Clock::now())) {
-    return false;
-  }
+  if (object.identity().linger_ns > 0 && opener.intent == Opener::Intent::open) return false;
   if (!run->awaits_parties || opener.intent == Opener::Intent::create) return true;
   if (opener.started) return *opener.started > run->last_join;
   return std::ranges::count(runs_left, object.identity().id) != 0 ||

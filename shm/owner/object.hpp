@@ -48,7 +48,6 @@ struct LeaseSummary {
   u32 count = 0;
   Deadline first_end = never;  // Of a lease or a vacancy.
   Deadline last_end{};
-  Deadline last_vacancy_end{};
 };
 
 /// How far a job has come with an object that serves only one run of it.

@@ -31,6 +31,18 @@ TEST_P(Reruns, ABarrierIsMadeAfreshOnceAllItsMembersHaveComeAndGone) {
   EXPECT_EQ(Barrier::create("step", 3, options).status().unclaimed, 3);
 }
 
+TEST_P(Reruns, VacanciesAreForThoseWhoOpenTheBarrierAndNotForANewRun) {
+  options.replace_within = forever;
+  const auto run_one_phase = [&](Member me) {
+    const std::uint64_t phase = me.arrive_and_wait();
+    me.fail("broke");
+    return phase;
+  };
+  EXPECT_EQ(run_one_phase(Barrier::open_or_create("alone", 1, options).join()), 0U);
+  EXPECT_EQ(run_one_phase(Barrier::open("alone", options).join()), 1U);
+  EXPECT_EQ(run_one_phase(Barrier::open_or_create("alone", 1, options).join()), 0U);
+}
+
 TEST_P(Reruns, AFirstMembersDeathIsToldToItsOwnRunAndNotToTheNext) {
   const auto first = peer("rerun", "step", "a");
   const auto late = GetParam() == Route::local ? std::optional(open_step()) : std::nullopt;

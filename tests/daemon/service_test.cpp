@@ -74,6 +74,7 @@ struct ScriptedBackend final : Backend {
   void list(const std::string& /*after*/, std::size_t /*limit*/, Reply<Page> reply) override {
     pages.push_back(std::move(reply));
   }
+  void store_id(Deadline /*deadline*/, Reply<std::string> reply) override { reply(std::string("scripted")); }
   Vitals vitals() override { return {}; }
 
   Changed changed;

@@ -27,6 +27,16 @@ struct RemoteLeases : OnEachBackEnd {
 
 INSTANTIATE_TEST_SUITE_P(, RemoteLeases, testing::ValuesIn(remote_routes), route_name);
 
+TEST_P(RemoteLeases, AJoinThatWaitsForItsPredecessorsLeaseCanTimeOut) {
+  options.replace_within = forever;
+  options.ttl = std::chrono::hours(1);
+  const auto step = remote::Barrier::create("step", {"a", "b"}, options);
+  remote::Member first = step.join("a");
+  EXPECT_FALSE(step.try_join_for(std::chrono::milliseconds(10), "a"));
+  first.fail("broke");
+  EXPECT_TRUE(step.try_join_for(patience, "a"));
+}
+
 TEST_P(RemoteLeases, APermitWhoseAnswersAreLostIsTakenAndGivenBackOnce) {
   const auto gpus = remote::Semaphore::create("gpus", 2, options);
   const auto linked = remote::Semaphore::open("gpus", through_link());

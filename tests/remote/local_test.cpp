@@ -54,7 +54,7 @@ TEST_F(LocalAndRemote, AStatusMarksTheDaemonThatWaitsForARemoteCaller) {
   const auto handle = remote::WaitGroup::open("waited", options);
   auto waiter = blocked_waiter(handle);
   const auto only_the_daemon =
-      testing::ElementsAre(testing::FieldsAre(daemon.process().pid(), testing::_, true, testing::_));
+      testing::ElementsAre(testing::FieldsAre(daemon.process().pid(), testing::_, true, testing::_, ""));
   EXPECT_THAT(local.status().waiting, only_the_daemon);
   EXPECT_THAT(handle.status().waiting, only_the_daemon);
   local.done();

@@ -34,7 +34,7 @@ type CreateBarrierRequest struct {
 	// If the barrier exists, join it instead of ALREADY_EXISTS. One of another size is WRONG_KIND, and so is one
 	// with other `members` or another `replace_within`, if those are given.
 	//
-	// A barrier that is over is made afresh. It is over if somebody has joined it, it has no lease, vacancy or
+	// A barrier that is over is made afresh. It is over if somebody has joined it, it has no lease or
 	// local user any more, and either all its parties have joined or the caller's process started after the last
 	// join. Without `exist_ok`, the last condition does not apply.
 	ExistOk bool `protobuf:"varint,4,opt,name=exist_ok,json=existOk,proto3" json:"exist_ok,omitempty"`

@@ -5,6 +5,7 @@
 #include <convene/remote/objects.hpp>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -90,12 +91,23 @@ class CONVENE_API Barrier : public Handle {
   /// Takes the place that `label` names, else one without a name. If there is none, it throws
   /// `nothing_to_claim`. With `replace_within` it also takes a place that awaits a replacement, and waits
   /// while that may be held by the lease of a member that has died.
-  [[nodiscard]] Member join(std::string_view label = {}, const std::stop_token& stop = {}) const;
+  [[nodiscard]] Member join(std::string_view label = {}, const std::stop_token& stop = {}) const {
+    return *join_by(label, detail::never, stop);
+  }
+  /// Returns nothing if that wait times out.
+  template <class Rep, class Period>
+  [[nodiscard]] std::optional<Member> try_join_for(std::chrono::duration<Rep, Period> timeout,
+                                                   std::string_view label = {},
+                                                   const std::stop_token& stop = {}) const {
+    return join_by(label, detail::deadline_after(timeout), stop);
+  }
 
   /// As it was made.
   [[nodiscard]] std::int64_t parties() const { return parties_; }
 
  private:
+  [[nodiscard]] std::optional<Member> join_by(std::string_view label, detail::Deadline deadline,
+                                              const std::stop_token& stop) const;
   Barrier(std::shared_ptr<Session> session, std::string name, std::int64_t parties)
       : Handle(std::move(session), std::move(name)), parties_(parties) {}
   static Barrier make(std::string_view name, std::int64_t parties, const std::vector<std::string>& members,
