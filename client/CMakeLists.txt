@@ -3,6 +3,7 @@ add_library(convene
   local/program.cpp local/semaphore.cpp local/shared.cpp local/spawn.cpp local/streams.cpp local/wait_group.cpp
   local/exec.cpp local/launch.cpp local/poller.cpp
   local/job.cpp local/keeper.cpp local/procfs.cpp local/terminate.cpp local/users.cpp
+  local/queue.cpp
   $<TARGET_OBJECTS:convene_shm>)
 add_library(convene::convene ALIAS convene)
 target_compile_features(convene PUBLIC cxx_std_20)

@@ -14,6 +14,8 @@ add_library(convene_shm OBJECT
   kinds/leases.cpp kinds/limit.cpp kinds/lock.cpp kinds/losses.cpp kinds/members.cpp kinds/mutex_lock.cpp
   kinds/permit_numbers.cpp kinds/room_queue.cpp kinds/room_wait.cpp
   kinds/semaphore.cpp kinds/settle.cpp kinds/table.cpp kinds/tasks.cpp
+  kinds/queue/describe.cpp kinds/queue/heap.cpp kinds/queue/put.cpp kinds/queue/space.cpp kinds/queue/store.cpp
+  kinds/queue/take.cpp kinds/queue/upkeep.cpp kinds/queue/waits.cpp
   objects/lifetime.cpp objects/runs.cpp objects/sweep.cpp)
 target_include_directories(convene_shm PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(convene_shm PUBLIC Threads::Threads PRIVATE Boost::headers)

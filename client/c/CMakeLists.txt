@@ -1,7 +1,7 @@
 # The C API is part of libconvene. It is compiled apart, so that a static C++ program does not carry it.
 add_library(convene_c OBJECT
   arguments.cpp barrier.cpp cond.cpp errors.cpp group.cpp handles.cpp mutex.cpp objects.cpp poller.cpp results.cpp
-  semaphore.cpp shared.cpp thread_state.cpp)
+  queue.cpp semaphore.cpp shared.cpp thread_state.cpp)
 target_include_directories(convene_c PRIVATE $<TARGET_PROPERTY:convene,INCLUDE_DIRECTORIES>)
 set_target_properties(convene_c PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_sources(convene PRIVATE $<TARGET_OBJECTS:convene_c>)

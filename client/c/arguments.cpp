@@ -69,6 +69,8 @@ Options read_options(const convene_options* given) {
                   .appear_timeout = duration(all.appear_timeout_ns, "appear_timeout_ns")};
   if (all.linger_ns != CONVENE_DEFAULT_LINGER) options.linger = duration(all.linger_ns, "linger_ns");
   if (all.limit != 0) options.limit = all.limit;
+  if (all.capacity != 0) options.capacity = all.capacity;
+  if (all.attempts != 0) options.attempts = all.attempts;
   if (all.replace_within_ns != 0)
     options.replace_within = duration(all.replace_within_ns, "replace_within_ns");
   return options;

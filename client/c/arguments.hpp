@@ -18,6 +18,10 @@ inline std::string_view text(const char* given) { return given != nullptr ? give
 /// Throws for a negative one.
 std::chrono::nanoseconds duration(std::int64_t nanoseconds, const char* field);
 
+inline std::string_view bytes(const void* data, std::size_t length) {
+  return {length != 0 ? &required(static_cast<const char*>(data), "the data") : "", length};
+}
+
 std::vector<std::string> strings(const char* const* list, const char* argument);
 
 Options read_options(const convene_options* given);

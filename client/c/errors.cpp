@@ -10,7 +10,7 @@ namespace convene::c {
 namespace {
 
 static_assert(CONVENE_E_TASK_FAILED == static_cast<int>(Errc::task_failed));
-static_assert(CONVENE_E_TIMED_OUT == static_cast<int>(Errc::timed_out));
+static_assert(CONVENE_E_CLOSED == static_cast<int>(Errc::closed));
 
 constexpr convene_error no_error{0, "no error", {}, 0, nullptr, 0};
 constexpr convene_error out_of_memory{

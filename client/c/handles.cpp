@@ -9,8 +9,8 @@ namespace {
 
 // Empty if it is not the tag of a handle.
 std::string type_name(Tag tag) {
-  static constexpr std::array names{"group", "task",   "barrier", "member", "semaphore", "permit",
-                                    "mutex", "shared", "cond",    "stop",   "poller"};
+  static constexpr std::array names{"group",  "task", "barrier", "member", "semaphore", "permit", "mutex",
+                                    "shared", "cond", "stop",    "poller", "queue",     "item"};
   const std::uint32_t index = static_cast<std::uint32_t>(tag) - static_cast<std::uint32_t>(Tag::group);
   return index < names.size() ? std::string("convene_") + names[index] : "";
 }
@@ -42,6 +42,8 @@ const detail::Handle& object_behind(const void* handle) {
       return static_cast<const convene_shared*>(handle)->value.shared();
     case Tag::cond:
       return static_cast<const convene_cond*>(handle)->value;
+    case Tag::queue:
+      return static_cast<const convene_queue*>(handle)->value;
     default:
       throw_bad_handle(handle, Tag::freed);
   }

@@ -31,6 +31,8 @@ enum class Tag : std::uint32_t {
   cond,
   stop,
   poller,
+  queue,
+  item,
 };
 
 template <Tag own, class Value>
@@ -161,6 +163,8 @@ CONVENE_HANDLE(shared, convene::c::LockableValue) { using Box::Box; };
 CONVENE_HANDLE(cond, convene::Cond) { using Box::Box; };
 CONVENE_HANDLE(stop, convene::c::Stop) { using Box::Box; };
 CONVENE_HANDLE(poller, convene::c::NumberedWaits) { using Box::Box; };
+CONVENE_HANDLE(queue, convene::Queue) { using Box::Box; };
+CONVENE_HANDLE(item, convene::Item), convene::c::Recycled { using Box::Box; };
   // clang-format on
 
 #undef CONVENE_HANDLE
@@ -168,9 +172,13 @@ CONVENE_HANDLE(poller, convene::c::NumberedWaits) { using Box::Box; };
 namespace convene::c {
 
 static_assert(sizeof(convene_task) <= Recycled::block_size && sizeof(convene_permit) <= Recycled::block_size);
+static_assert(sizeof(convene_item) <= Recycled::block_size);
 
 /// The handle of an object of any kind.
 const detail::Handle& object_behind(const void* handle);
+
+/// For a take at the end of a queue.
+[[noreturn]] void throw_finished(std::string_view queue);
 
 /// Throws while a poller waits with the member.
 Membership& idle_membership(convene_member* member);

@@ -168,3 +168,34 @@ int convene_poller_wait_cond(convene_poller* poller, convene_cond* cond, const c
                                               : own.wait(value_of(cond), done, poll);
                     });
 }
+
+int convene_poller_put(convene_poller* poller, convene_queue* queue, const void* data, size_t length,
+                       const convene_wait_options* how, convene_callback* callback, void* context,
+                       convene_pending* pending) {
+  return begin_wait(poller, how, callback, context, pending, [&](Poller& own, auto done, auto& poll, auto) {
+    return own.put(value_of(queue), bytes(data, length), done, poll);
+  });
+}
+
+int convene_poller_take(convene_poller* poller, convene_queue* queue, const char* label,
+                        const convene_wait_options* how, convene_callback* callback, void* context,
+                        convene_pending* pending) {
+  return begin_wait(poller, how, callback, context, pending,
+                    [&](Poller& own, Completion done, auto& poll, auto peers) {
+                      const auto on_item = [done, name = value_of(queue).name()](
+                                               const std::exception_ptr& error, std::optional<Item> item) {
+                        done.complete(error, [&](convene_result& result) {
+                          if (!item) throw_finished(name);
+                          result.item = new convene_item([&] { return std::move(*item); });
+                        });
+                      };
+                      return own.take(value_of(queue), text(label), on_item, poll, peers);
+                    });
+}
+
+int convene_poller_wait_queue(convene_poller* poller, convene_queue* queue, const convene_wait_options* how,
+                              convene_callback* callback, void* context, convene_pending* pending) {
+  return begin_wait(poller, how, callback, context, pending, [&](Poller& own, auto done, auto& poll, auto) {
+    return own.wait(value_of(queue), done, poll);
+  });
+}

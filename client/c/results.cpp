@@ -5,20 +5,38 @@
 namespace convene::c {
 namespace {
 
+struct ItemExtra {
+  std::uint64_t id;
+  const char* text;
+};
+
 struct FailureExtra {
   std::int64_t time_ns;
+  ItemExtra item;
 };
 
 struct HolderExtra {
   const std::int64_t* slots;
   std::size_t length;
+  ItemExtra item;
 };
 
 struct StatusExtra {
   std::int64_t replace_within_ns;
   convene_failures vacancies;
   const char* const* waiter_labels;
+  convene_queue_status queue;
 };
+
+// For a failure or a holder.
+template <class Extra, class Worker>
+int read_item(const Worker* worker, uint64_t* id, const char** text) {
+  return read_into(text, [&] {
+    const ItemExtra item = Storage::extra_of<Extra>(required(worker, "the struct").text).item;
+    output(id) = item.id;
+    return item.text;
+  });
+}
 
 StatusExtra extra_of(const convene_status* status) {
   return Storage::extra_of<StatusExtra>(required(status, "the status").name);
@@ -27,7 +45,7 @@ StatusExtra extra_of(const convene_status* status) {
 }  // namespace
 
 static_assert(CONVENE_KIND_GROUP == static_cast<int>(Kind::wait_group));
-static_assert(CONVENE_KIND_SEMAPHORE == static_cast<int>(Kind::semaphore));
+static_assert(CONVENE_KIND_QUEUE == static_cast<int>(Kind::queue));
 
 const char* const* convert(const std::vector<std::string>& names, Storage& storage) {
   return storage.keep(names, [&](const std::string& name) { return storage.keep(name); });
@@ -35,7 +53,8 @@ const char* const* convert(const std::vector<std::string>& names, Storage& stora
 
 convene_failures convert(const std::vector<Failure>& failures, std::int64_t count, Storage& storage) {
   const auto convert_one = [&](const Failure& failure) {
-    const FailureExtra extra{std::chrono::nanoseconds(failure.time.time_since_epoch()).count()};
+    const FailureExtra extra{std::chrono::nanoseconds(failure.time.time_since_epoch()).count(),
+                             {failure.item_id, storage.keep(failure.item)}};
     return convene_failure{.pid = failure.pid,
                            .lost = failure.lost,
                            .label = storage.keep(failure.label),
@@ -49,7 +68,8 @@ convene_failures convert(const std::vector<Failure>& failures, std::int64_t coun
 convene_status convert(const Status& status, Storage& storage) {
   const auto convert_holder = [&](const Holder& holder) {
     const HolderExtra extra{storage.keep(holder.slots, [](std::int64_t slot) { return slot; }),
-                            holder.slots.size()};
+                            holder.slots.size(),
+                            {holder.item_id, storage.keep(holder.item)}};
     return convene_holder{.pid = holder.pid,
                           .label = storage.keep(holder.label),
                           .address = storage.keep(holder.address),
@@ -69,7 +89,9 @@ convene_status convert(const Status& status, Storage& storage) {
                           .vacancies = convert(status.vacancies, std::ssize(status.vacancies), storage),
                           .waiter_labels = storage.keep(status.waiting, [&](const Waiter& waiter) {
                             return storage.keep(waiter.label);
-                          })};
+                          }),
+                          .queue = {status.ended, status.bytes, status.attempts, status.closed,
+                                    convert(status.next, storage), status.next.size()}};
   return {.name = storage.keep_with(status.name, extra),
           .kind = static_cast<int>(status.kind),
           .count = status.count,
@@ -122,4 +144,16 @@ int convene_status_waiter_label(const convene_status* status, size_t index, cons
       throw Error(Errc::invalid_argument, "there is no waiter at that index; stay below waiting_length");
     return extra.waiter_labels[index];
   });
+}
+
+int convene_failure_item(const convene_failure* failure, uint64_t* id, const char** text) {
+  return read_item<FailureExtra>(failure, id, text);
+}
+
+int convene_holder_item(const convene_holder* holder, uint64_t* id, const char** text) {
+  return read_item<HolderExtra>(holder, id, text);
+}
+
+int convene_status_queue(const convene_status* status, convene_queue_status* queue) {
+  return read_into(queue, [&] { return extra_of(status).queue; });
 }

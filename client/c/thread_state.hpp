@@ -32,7 +32,7 @@ void clean_up_at_thread_exit() noexcept;
 /// A base for the handles that come and go with each task or permit. The allocator would cost as much as the
 /// operation itself, so each thread keeps one block.
 struct Recycled {
-  static constexpr std::size_t block_size = 56;
+  static constexpr std::size_t block_size = 64;
 
   static void* operator new(std::size_t /*size*/) {
     void* const spare = std::exchange(this_thread.spare_block, nullptr);

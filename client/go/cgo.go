@@ -91,7 +91,10 @@ func stringsFromC(list **C.char, length C.size_t) []string {
 func failuresFromC(failures *C.convene_failures) []Failure {
 	return common.Map(unsafe.Slice(failures.items, failures.length), func(f C.convene_failure) Failure {
 		var nanoseconds C.int64_t
+		var id C.uint64_t
+		var item *C.char
 		C.convene_failure_time(&f, &nanoseconds)
+		C.convene_failure_item(&f, &id, &item)
 		return Failure{
 			PID:     int(f.pid),
 			Label:   C.GoString(f.label),
@@ -99,6 +102,8 @@ func failuresFromC(failures *C.convene_failures) []Failure {
 			Lost:    f.lost != 0,
 			Address: C.GoString(f.address),
 			Time:    timeFromC(nanoseconds),
+			ItemID:  uint64(id),
+			Item:    C.GoString(item),
 		}
 	})
 }

@@ -19,6 +19,7 @@ func TestMain(m *testing.M) {
 		"claim":   func() { Must(Must(convene.OpenWaitGroup(ctx, "group")).Claim(ctx, "db")) },
 		"join":    func() { Must(Must(convene.OpenBarrier(ctx, "step")).Join("victim")) },
 		"acquire": func() { Must(Must(convene.OpenSemaphore(ctx, "gpus")).Acquire(ctx, "victim")) },
+		"take":    func() { Must(Must(convene.OpenQueue(ctx, "jobs")).Take(ctx, "victim")) },
 		"lock":    func() { Check(Must(convene.OpenMutex(ctx, "mutex")).Lock(ctx)) },
 		"update": func() {
 			shared := Must(convene.OpenShared[totals](ctx, "totals"))

@@ -67,9 +67,9 @@ func (m *Mutex) hold(take func(taking) outcome) error {
 		return err
 	}
 	taken := take(taking{
-		isLock:   true,
-		try:      func() (outcome, C.int) { return outcome{}, C.convene_mutex_lock(m.c(), onlyTry) },
-		giveBack: func(outcome) { C.convene_mutex_unlock(m.c()) },
+		unordered: true,
+		try:       func() (outcome, C.int) { return outcome{}, C.convene_mutex_lock(m.c(), onlyTry) },
+		giveBack:  func(outcome) { C.convene_mutex_unlock(m.c()) },
 		begin: func(w *wait) C.int {
 			return C.convene_poller_lock_mutex(w.poller, m.c(), w.how, w.callback, nil, w.number)
 		},

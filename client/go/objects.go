@@ -54,6 +54,8 @@ func callByName(name string, options []Option, function func(r *request) C.int) 
 func statusFromC(s C.convene_status) Status {
 	var replaceWithin C.int64_t
 	var vacancies C.convene_failures
+	var queue C.convene_queue_status
+	C.convene_status_queue(&s, &queue)
 	C.convene_status_replace_within(&s, &replaceWithin)
 	C.convene_status_vacancies(&s, &vacancies)
 	return Status{
@@ -73,12 +75,21 @@ func statusFromC(s C.convene_status) Status {
 
 		ReplaceWithin: time.Duration(replaceWithin),
 		Vacancies:     failuresFromC(&vacancies),
+
+		Ended:    int(queue.ended),
+		Bytes:    int(queue.bytes),
+		Attempts: int(queue.attempts),
+		Closed:   queue.closed != 0,
+		Next:     stringsFromC(queue.next, queue.next_length),
 	}
 }
 
 func holderFromC(h C.convene_holder) Holder {
 	var slots *C.int64_t
 	var length C.size_t
+	var id C.uint64_t
+	var item *C.char
+	C.convene_holder_item(&h, &id, &item)
 	C.convene_holder_slots(&h, &slots, &length)
 	return Holder{
 		PID:     int(h.pid),
@@ -88,6 +99,8 @@ func holderFromC(h C.convene_holder) Holder {
 		Since:   common.Time(int64(h.since)),
 		Slot:    int(h.slot),
 		Slots:   slotsFromC(unsafe.Slice(slots, length)),
+		ItemID:  uint64(id),
+		Item:    C.GoString(item),
 	}
 }
 

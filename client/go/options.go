@@ -38,6 +38,14 @@ func AppearTimeout(d time.Duration) Option { return func(s *common.Settings) { s
 // waits go on. Opening an object that has another time is ErrWrongKind.
 func ReplaceWithin(d time.Duration) Option { return func(s *common.Settings) { s.ReplaceWithin = &d } }
 
+// Capacity says how many bytes a queue's items may have together. The default is 16 MiB. Opening a queue that has
+// another is ErrWrongKind.
+func Capacity(bytes int) Option { return func(s *common.Settings) { s.Capacity = &bytes } }
+
+// Attempts says after how many deaths of its holders a queue's item fails. The default is 3. Opening a queue that has
+// another number is ErrWrongKind.
+func Attempts(deaths int) Option { return func(s *common.Settings) { s.Attempts = &deaths } }
+
 // A WaitOption changes how a wait on a group treats failures.
 type WaitOption = common.WaitOption
 
@@ -74,6 +82,12 @@ func withRequest(name string, kind Kind, options []Option, use func(r *request) 
 	}
 	if settings.ReplaceWithin != nil {
 		r.options.replace_within_ns = C.int64_t(*settings.ReplaceWithin)
+	}
+	if settings.Capacity != nil {
+		r.options.capacity = C.int64_t(*settings.Capacity)
+	}
+	if settings.Attempts != nil {
+		r.options.attempts = C.int64_t(*settings.Attempts)
 	}
 	if len(settings.Members) > 0 {
 		r.members = memory.strings(settings.Members)

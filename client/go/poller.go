@@ -34,6 +34,7 @@ type outcome struct {
 	task   *C.convene_task
 	permit *C.convene_permit
 	value  unsafe.Pointer
+	item   *C.convene_item
 }
 
 // A wait holds the arguments that all of C's functions to begin one take.
@@ -72,7 +73,7 @@ var onlyTry = quietWaitOptions(0)
 
 //export conveneGoComplete
 func conveneGoComplete(_ unsafe.Pointer, result *C.convene_result) {
-	ended := outcome{task: result.task, permit: result.permit, value: result.value}
+	ended := outcome{task: result.task, permit: result.permit, value: result.value, item: result.item}
 	if result.code != 0 {
 		if last := C.convene_error_last(); last != poller.lastInC {
 			poller.lastInC, poller.lastError = last, lastError()
@@ -203,13 +204,13 @@ func await(ctx context.Context, subject string, begin func(w *wait) C.int) outco
 	return ended
 }
 
-// A taking is one way to get a task, a permit or a lock, as C's two functions for it.
+// A taking is one way to get a task, a permit, a lock, an item or room for one, as C's two functions for it.
 type taking struct {
 	try   func() (outcome, C.int) // Does not wait.
 	begin func(w *wait) C.int
-	// Nil for a task, which cannot be given back. The poller asks the context before it takes one.
-	giveBack func(outcome)
-	isLock   bool // Its takers are not served in order of arrival.
+	// Nil for what cannot be given back. The poller asks the context before it takes one.
+	giveBack  func(outcome)
+	unordered bool // Its takers are not served in order of arrival.
 }
 
 // tryTake takes without waiting. If it cannot, the error is ErrTimedOut.
@@ -237,7 +238,7 @@ func (h *handle) take(ctx context.Context, t taking) outcome {
 
 func (h *handle) tryOrAwait(ctx context.Context, t taking) outcome {
 	// Trying is far cheaper than the poller. But behind other goroutines in a queue it would be in vain.
-	if t.isLock || h.queued.Load() == 0 {
+	if t.unordered || h.queued.Load() == 0 {
 		if taken := h.tryTake(t); !errors.Is(taken.err, ErrTimedOut) {
 			return taken
 		}

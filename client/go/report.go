@@ -35,6 +35,7 @@ const (
 	ErrUnavailable      = report.ErrUnavailable
 	ErrCancelled        = report.ErrCancelled
 	ErrTimedOut         = report.ErrTimedOut
+	ErrClosed           = report.ErrClosed
 )
 
 // The kinds of object.
@@ -45,6 +46,7 @@ const (
 	KindShared    = report.KindShared
 	KindBarrier   = report.KindBarrier
 	KindSemaphore = report.KindSemaphore
+	KindQueue     = report.KindQueue
 )
 
 // Forever is a linger or an appear timeout that never ends.

@@ -176,7 +176,7 @@ func lockValue(h *handle, take func(taking) outcome) (unsafe.Pointer, error) {
 	}
 	shared := (*C.convene_shared)(h.pointer)
 	taken := take(taking{
-		isLock: true,
+		unordered: true,
 		try: func() (outcome, C.int) {
 			var value unsafe.Pointer
 			code := C.convene_shared_lock(shared, onlyTry, &value)

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <convene/barrier.hpp>
+#include <convene/queue.hpp>
 #include <convene/semaphore.hpp>
 #include <convene/shared.hpp>
 #include <convene/wait_group.hpp>
 
+#include "shm/kinds/queue/queue.hpp"
 #include "shm/kinds/semaphore.hpp"
 
 namespace convene::detail {
@@ -29,6 +31,17 @@ struct Access {
     if (shm::Semaphore::has_several(begun))
       permit.numbers_ = std::make_unique<std::vector<std::int64_t>>(semaphore.numbers_in(begun.slot));
     return permit;
+  }
+  static std::optional<Item> item(const ObjectPtr& queue, const shm::queue::Taken& taken) {
+    std::optional<Item> item;  // Filled in place, since moving it would cost a tenth of a take.
+    if (taken.slot == 0) return item;
+    item.emplace().queue_ = queue;
+    item->data_ = taken.data;
+    item->id_ = taken.id;
+    item->attempt_ = taken.attempt;
+    item->slot_ = taken.slot;
+    item->process_ = shm::this_process();
+    return item;
   }
   static void note_locked(ValueGuard& guard) { guard.note_locked(); }
   struct HeldGuard : ValueGuard {

@@ -67,6 +67,10 @@ Opened open_object(Opening how, std::string_view name, shm::Blueprint blueprint,
   }
   blueprint.replace_within = options.replace_within.value_or(0ns);
   shm::check_replace_within(name, blueprint.identity.kind, blueprint.replace_within);
+  if ((options.capacity || options.attempts) && blueprint.identity.kind != Kind::queue) {
+    shm::throw_error(Errc::invalid_argument, name,
+                     "only a Queue has a capacity and attempts; leave those options out");
+  }
   if (how == Opening::create && name.empty()) return create(shm::unique_name(), blueprint, options);
   shm::check_name(name);
   if (how == Opening::create) return create(name, blueprint, options);

@@ -6,6 +6,7 @@
 #include "shm/kinds/cond_wait.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/mutex_lock.hpp"
+#include "shm/kinds/queue/waits.hpp"
 #include "shm/kinds/room_wait.hpp"
 #include "shm/kinds/semaphore.hpp"
 #include "shm/kinds/value_lock.hpp"
@@ -238,6 +239,49 @@ Pending Poller::claim(const WaitGroup& group, std::string_view label, CallbackWi
                       const PollOptions& how) {
   return {waits(),
           waits()->add(room_job(group, {shm::Source::claim, label}, Access::task, std::move(callback), how))};
+}
+
+// A queue's lanes: 1 and 3 for its end, 5 and up in twos for each length of item, and the peers' address for
+// a take.
+Pending Poller::put(const Queue& queue, std::string_view data, Callback callback, const PollOptions& how) {
+  check_callback(callback);
+  const auto begin = [&queue, bytes = std::make_shared<std::string>(data)] {
+    return std::make_unique<shm::queue::PutWait>(object_of<shm::queue::Queue>(queue), *bytes);
+  };
+  const auto conclude = [](shm::queue::PutWait&) { return NoResult{}; };
+  Job job = job_for(Access::object(queue), how, begin, conclude, without_result(std::move(callback)));
+  job.lane = 5 + 2 * data.size();
+  job.takes = true;
+  return {waits(), waits()->add(std::move(job))};
+}
+
+Pending Poller::take(const Queue& queue, std::string_view label, CallbackWith<std::optional<Item>> callback,
+                     const PollOptions& how, const WaitGroup* peers) {
+  check_callback(callback);
+  const ObjectPtr group = peers != nullptr ? Access::object(*peers) : nullptr;
+  const auto begin = [&queue, text = std::make_shared<std::string>(label), group] {
+    auto& items = object_of<shm::queue::Queue>(queue);
+    items.look_for_dead_holders();
+    return std::make_unique<shm::queue::TakeWait>(items, *text, static_cast<shm::Group*>(group.get()));
+  };
+  const auto conclude = [object = Access::object(queue)](shm::queue::TakeWait& wait) {
+    return Access::item(object, wait.result());
+  };
+  Job job = job_for(Access::object(queue), how, begin, conclude, std::move(callback));
+  job.lane = reinterpret_cast<shm::WaitSet::Lane>(group.get());
+  job.takes = true;
+  return {waits(), waits()->add(std::move(job))};
+}
+
+Pending Poller::wait(const Queue& queue, Callback callback, const PollOptions& how) {
+  check_callback(callback);
+  const auto begin = [&] {
+    return std::make_unique<shm::queue::DrainWait>(object_of<shm::queue::Queue>(queue), how.fail_fast);
+  };
+  const auto conclude = [](shm::queue::DrainWait& wait) { return wait.conclude(), NoResult{}; };
+  Job job = job_for(Access::object(queue), how, begin, conclude, without_result(std::move(callback)));
+  job.lane = how.fail_fast ? 3 : 1;
+  return {waits(), waits()->add(std::move(job))};
 }
 
 Pending Poller::lock(const Mutex& mutex, Callback callback, const PollOptions& how) {

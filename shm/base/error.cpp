@@ -21,7 +21,8 @@ std::string describe_failures(std::string_view name, const std::vector<Failure>&
   const bool barrier = kind == Kind::barrier;
   std::string text = shm::quote(name) + ": ";
   text += barrier ? "the barrier is broken: "
-                  : std::to_string(count) + (count == 1 ? " task" : " tasks") + " did not succeed: ";
+                  : std::to_string(count) + (kind == Kind::queue ? " item" : " task") +
+                        (count == 1 ? "" : "s") + " did not succeed: ";
   const std::size_t named = shm::count_worth_naming(failures);
   for (std::size_t index = 0; index < named; ++index) text += to_string(failures[index]) + "; ";
   if (named < failures.size())
@@ -30,6 +31,7 @@ std::string describe_failures(std::string_view name, const std::vector<Failure>&
   if (unlisted > 0) text += std::to_string(unlisted) + " not listed; ";
   if (unclaimed > 0) text += std::to_string(unclaimed) + (barrier ? " never joined; " : " never ran; ");
   if (!missing.empty()) text += "missing: " + to_string(missing) + "; ";
+  if (kind == Kind::queue) return text + "put them into a new queue to try again";
   return text +
          (barrier ? "start all members again on a new barrier" : "redo the work and clear the failures");
 }
@@ -46,8 +48,8 @@ std::string_view to_string(Errc code) {
       "task_failed",    "owner_died",     "invalid_argument",  "not_found",     "removed",
       "already_exists", "negative_count", "nothing_to_claim",  "not_owner",     "wrong_kind",
       "incompatible",   "lease_expired",  "permission_denied", "limit_reached", "no_space",
-      "corrupt",        "unavailable",    "cancelled",         "timed_out"};
-  static_assert(names.size() == static_cast<std::size_t>(Errc::timed_out));
+      "corrupt",        "unavailable",    "cancelled",         "timed_out",     "closed"};
+  static_assert(names.size() == static_cast<std::size_t>(Errc::closed));
   const auto index = static_cast<std::size_t>(code) - 1;
   return index < names.size() ? names[index] : "unknown";
 }
@@ -63,7 +65,8 @@ Error timeout_error(const Status& status) {
     text += to_string(status.vacancies[index]) + ", and has no replacement yet; ";
   }
   const std::int64_t never_came = status.unclaimed - std::ssize(status.vacancies);
-  if (never_came > 0) text += std::to_string(never_came) + " never came; ";
+  if (never_came > 0)
+    text += std::to_string(never_came) + (status.kind == Kind::queue ? " waiting; " : " never came; ");
   if (status.failure_count > 0) text += std::to_string(status.failure_count) + " did not succeed; ";
   // A Barrier's holders are all its members, of whom `missing` has those that matter.
   const std::size_t holders = status.kind == Kind::barrier ? 0 : status.holders.size();

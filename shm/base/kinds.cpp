@@ -73,6 +73,8 @@ KindInfo info_of(Kind kind) {
       return {"Barrier", "number of parties", {}, true};
     case Kind::semaphore:
       return {"Semaphore", "number of slots", forever};
+    case Kind::queue:
+      return {"Queue", "capacity", forever};
   }
   return {};
 }

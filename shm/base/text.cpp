@@ -40,9 +40,15 @@ Character pop_character(std::string_view& text) {
   return {bytes, valid, code};
 }
 
-std::string describe_worker(std::string_view label, pid_t pid, std::string_view address) {
-  std::string place = address.empty() ? "pid " + std::to_string(pid) : printable(address);
-  return label.empty() ? place : shm::quote(label) + " (" + place + ")";
+// For a Failure or a Holder.
+template <class Worker>
+std::string describe_worker(const Worker& worker) {
+  const std::string place =
+      worker.address.empty() ? "pid " + std::to_string(worker.pid) : printable(worker.address);
+  std::string who = worker.label.empty() ? place : shm::quote(worker.label) + " (" + place + ")";
+  if (worker.item_id == 0) return who;
+  return who + " with item " + std::to_string(worker.item_id) +
+         (worker.item.empty() ? "" : " " + shm::quote(worker.item));
 }
 
 }  // namespace
@@ -74,13 +80,12 @@ std::string to_string(const std::vector<std::string>& names) {
 }
 
 std::string to_string(const Failure& failure) {
-  return describe_worker(failure.label, failure.pid, failure.address) +
-         (failure.lost ? " was lost" : " failed") + (failure.reason.empty() ? "" : ": ") +
-         printable(failure.reason);
+  return describe_worker(failure) + (failure.lost ? " was lost" : " failed") +
+         (failure.reason.empty() ? "" : ": ") + printable(failure.reason);
 }
 
 std::string to_string(const Holder& holder) {
-  return describe_worker(holder.label, holder.pid, holder.address) +
+  return describe_worker(holder) +
          (holder.tasks > 1
               ? " with " + std::to_string(holder.tasks) + (holder.slots.empty() ? " tasks" : " slots")
               : "");

@@ -4,6 +4,7 @@
 #include "shm/kinds/cond_queue.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/mutex_lock.hpp"
+#include "shm/kinds/queue/queue.hpp"
 #include "shm/kinds/semaphore.hpp"
 #include "shm/kinds/value_lock.hpp"
 
@@ -26,6 +27,8 @@ std::unique_ptr<Object> map_object(File& file, Object::Role role) {
       return std::make_unique<Barrier>(file, identity, role);
     case Kind::semaphore:
       return std::make_unique<Semaphore>(file, identity, role);
+    case Kind::queue:
+      return std::make_unique<queue::Queue>(file, identity, role);
   }
   throw_error(Errc::incompatible, file.path(),
               "it is of a kind that this program does not know; upgrade convene");

@@ -43,9 +43,9 @@ void ring_common_bell(const Segment& segment, u32 bits) {
   syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
 }
 
-// Rings at most `limit` sleepers behind `slot` whose tickets are below `version`. One touch serves all
-// watchers.
-void ring_from(const SeatedSegment& segment, u32 slot, u64 version, u32 limit) {
+// Rings at most `limit` sleepers behind `slot` whose tickets are below `version`, and not below `least`. One
+// touch serves all watchers.
+void ring_from(const SeatedSegment& segment, u32 slot, u64 version, u32 limit, u64 least = 0) {
   Header& header = segment.header();
   const u32 capacity = segment.capacity();
   bool touched = false;
@@ -55,7 +55,7 @@ void ring_from(const SeatedSegment& segment, u32 slot, u64 version, u32 limit) {
       touch_file(segment);
       touched = true;
     }
-    if (armed - 1 >= version || (armed & watcher) != 0) continue;
+    if (armed - 1 >= version || armed - 1 < least || (armed & watcher) != 0) continue;
     header.last_woken.store(slot, std::memory_order_relaxed);  // A hint.
     if (dismiss(segment, slot, armed)) --limit;
   }
@@ -126,6 +126,10 @@ void ring_all(const SeatedSegment& segment, u64 version) {
   ring_common_bell(segment, FUTEX_BITSET_MATCH_ANY);
   // For the watchers alone, since no ticket is below 0.
   if (segment.header().ever_watched != 0) ring_from(segment, 0, 0, max_slots);
+}
+
+void ring_ticket(const SeatedSegment& segment, u64 ticket, u32 limit) {
+  ring_from(segment, 0, ticket + 1, limit, ticket);
 }
 
 void help_ring(const SeatedSegment& segment, u64 version) {

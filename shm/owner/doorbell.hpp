@@ -41,6 +41,9 @@ bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed);
 /// Rings everyone whose ticket is below `version`.
 void ring_all(const SeatedSegment& segment, u64 version = ~u64{0});
 
+/// Rings at most `limit` sleepers with just this ticket.
+void ring_ticket(const SeatedSegment& segment, u64 ticket, u32 limit);
+
 /// For a waiter that `ring_all` has woken, and that may have taken the ringer's core: carries on for it.
 void help_ring(const SeatedSegment& segment, u64 version);
 

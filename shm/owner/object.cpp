@@ -14,6 +14,7 @@ void Object::leave() {
   for (const u32 number : {kept_.get(), spare_.get()}) {
     if (number != 0 && cell(number).use == Use::idle) free_slot(number);
   }
+  let_go();
   give_up_seat();
   unmap();
 }

@@ -16,6 +16,8 @@ class KeptSlot {
  public:
   [[nodiscard]] u32 get() const { return mine(kept_.load()); }
   [[nodiscard]] u32 exchange(u32 slot) { return mine(kept_.exchange(u64{this_process()} << 32 | slot)); }
+  /// For a caller whose lock keeps other threads from changing it.
+  void set(u32 slot) { kept_.store(u64{this_process()} << 32 | slot, std::memory_order_relaxed); }
 
  private:
   static u32 mine(u64 kept) { return kept >> 32 == this_process() ? static_cast<u32>(kept) : 0; }
@@ -24,7 +26,7 @@ class KeptSlot {
 
 /// One thing that this caller, and no other, has recovered.
 struct Recovery {
-  enum class What { task, lease, vacancy, waiter, signal, lock, permit };
+  enum class What { task, lease, vacancy, waiter, signal, lock, permit, item };
   What what;
   Holder who;
 };
@@ -155,6 +157,9 @@ class Object : public SeatedSegment {
   /// this `status`. It still has its memory, files and ports, so nothing that it holds may be handed on yet.
   /// Returns whether that ends the waits, so that no others need be looked for.
   virtual bool note_dying(u32 /*number*/, u64 /*seat*/, int /*status*/, Recoveries& /*done*/) { return true; }
+
+  /// For a kind that keeps more slots or mappings: its part of `leave`.
+  virtual void let_go() {}
 
   void describe_waiter(u32 number, Status& status) const;
 

@@ -3,7 +3,7 @@
 // What a segment holds. Released segments must stay readable: change the meaning of any byte here only
 // together with a new format and a migration.
 //
-//   Header | value and its backup (Shared and Semaphore only) | Slot 1, Slot 2, ...
+//   Header | value and its backup (Shared, Semaphore and Queue only) | Slot 1, Slot 2, ...
 //
 // The file is sparse. Its pages are reserved up to `capacity` slots, and nobody touches the rest.
 
@@ -137,7 +137,7 @@ enum class Use : u32 {
   watching,   // A daemon that waits for `count` remote callers.
   queued,     // A Cond waiter. The stamp is its ticket.
   signalled,  // A Cond waiter that has not yet retaken its lock.
-  expected,   // A named member that has not come. Belongs to nobody.
+  expected,   // A named member that has not come, or a Queue's item that has no owner. Belongs to nobody.
 };
 
 /// The value of a slot's cell. Its stamp is the version of the last change that named the slot.

@@ -43,15 +43,6 @@ void write_at(const File& file, std::string_view path, const void* bytes, std::s
   }
 }
 
-// The kernel would answer with SIGXFSZ.
-void check_file_size_limit(std::string_view path, std::size_t size) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return;
-  throw_error(Errc::limit_reached, path,
-              "an object is a sparse file of " + std::to_string(size) + " bytes, and `ulimit -f` allows " +
-                  std::to_string(limit.rlim_cur) + "; raise that limit, or have another process create it");
-}
-
 // The table is mapped as it grows. A process that could never map all of it would fail in the middle of some
 // later call, and only in a crowd.
 void check_address_space_limit(std::string_view path, std::size_t size) {
@@ -68,6 +59,14 @@ std::optional<Inode> root_directory() {
 }
 
 }  // namespace
+
+void check_file_size_limit(std::string_view path, std::size_t size) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return;
+  throw_error(Errc::limit_reached, path,
+              "an object is a sparse file of " + std::to_string(size) + " bytes, and `ulimit -f` allows " +
+                  std::to_string(limit.rlim_cur) + "; raise that limit, or have another process create it");
+}
 
 struct Segment::Mapping {
   int descriptor;
@@ -122,7 +121,7 @@ Identity Segment::read_identity(File& file) {
 
 File Segment::build(const Directory& directory, std::string_view path, const Blueprint& blueprint, u64 life) {
   const Offsets offsets(blueprint.identity);
-  const u32 capacity = offsets.fill_page(1);
+  const u32 capacity = offsets.fill_page(blueprint.slots);
   Header header{};
   header.identity = blueprint.identity;
   if (header.identity.id == 0) header.identity.id = random_number();

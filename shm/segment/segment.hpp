@@ -24,7 +24,11 @@ struct Blueprint {
   i64 size = 0;
   std::span<const std::string> members{};  // The caller keeps them until the object is made.
   std::chrono::nanoseconds replace_within{};
+  u32 slots = 1;  // How many have memory from the start.
 };
+
+/// Throws `limit_reached` where the kernel would answer a file of this size with SIGXFSZ.
+void check_file_size_limit(std::string_view path, std::size_t size);
 
 /// The mapping of a file that was checked to be a segment. Only the part in use is mapped, since `mlockall`
 /// gives memory to every mapped page, and `ulimit -v` counts it.

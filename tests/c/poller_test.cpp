@@ -56,7 +56,7 @@ TEST_F(CPollerTest, AGroupWaitEndsWithTheReportOrATimeoutOrNotAtAll) {
   ASSERT_OK(convene_poller_wait_group(poller, group, &how, note, this, &pending));
   group.out();  // The wait needs no handle.
   const pid_t dead = die_holding([&] { return same.start("worker"); });
-  EXPECT_THAT(next(), FieldsAre(pending, CONVENE_E_TASK_FAILED, 0U, nullptr, nullptr, nullptr));
+  EXPECT_THAT(next(), FieldsAre(pending, CONVENE_E_TASK_FAILED, 0U, nullptr, nullptr, nullptr, nullptr));
   ASSERT_EQ(convene_error_last()->failures.length, 1U);
   EXPECT_EQ(convene_error_last()->failures.items[0].pid, dead);
   EXPECT_OK(convene_poller_cancel(poller, pending));
@@ -94,7 +94,7 @@ TEST_F(CPollerTest, AMemberIsBusyUntilItsWaitEndsOrIsCancelled) {
   for (const std::uint64_t phase : {0U, 1U}) {
     ASSERT_OK(convene_poller_arrive_and_wait(poller, member, nullptr, note, this, &pending));
     other.arrive_and_wait();
-    EXPECT_THAT(next(), FieldsAre(pending, 0, phase, _, _, _));
+    EXPECT_THAT(next(), FieldsAre(pending, 0, phase, _, _, _, _));
   }
   const auto leave = [](void* leaving, const convene_result* /*result*/) {
     EXPECT_OK(convene_member_arrive_and_drop(static_cast<convene_member*>(leaving)));

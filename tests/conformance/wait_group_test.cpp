@@ -137,7 +137,7 @@ TEST_P(Groups, ClaimTakesOverAnAddedUnitAndStatusShowsWhoHoldsIt) {
   EXPECT_EQ(status.name, "group");
   EXPECT_EQ(status.count, 2);
   EXPECT_EQ(status.unclaimed, 1);
-  EXPECT_THAT(status.holders, ElementsAre(FieldsAre(shown(), "first", 1, _, _, -1, _, IsEmpty())));
+  EXPECT_THAT(status.holders, ElementsAre(FieldsAre(shown(), "first", 1, _, _, -1, _, IsEmpty(), 0U, "")));
   group.done();
   EXPECT_TRUE(throws(Errc::nothing_to_claim, [&] { group.claim().done(); }, {"group"}));
   EXPECT_FALSE(group.wait_for(0s));

@@ -14,8 +14,9 @@ add_executable(ready_program ready_program.cpp)
 target_link_libraries(ready_program PRIVATE convene::convene)
 
 add_executable(library_interposed_test interposed_test.cpp)
+add_executable(library_queue_test queue_test.cpp)
 
-foreach(test library_test library_interposed_test)
+foreach(test library_test library_interposed_test library_queue_test)
   target_link_libraries(${test} PRIVATE convene_test_main)
   gtest_discover_tests(${test} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 endforeach()

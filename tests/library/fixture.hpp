@@ -126,7 +126,7 @@ auto lost(Pid pid, const std::string& label, const std::string& reason = "") {
 }
 
 inline auto holder(pid_t pid, const std::string& label, std::int64_t tasks) {
-  return FieldsAre(pid, label, tasks, "", _, -1, _, IsEmpty());
+  return FieldsAre(pid, label, tasks, "", _, -1, _, IsEmpty(), 0U, "");
 }
 
 /// Every kind of timed wait lasts its whole `timeout`, and ends.

@@ -5,7 +5,7 @@ endif()
 
 add_executable(proof_test limits_test.cpp released_test.cpp
   storm/barrier_test.cpp storm/mixed_test.cpp storm/replacement_test.cpp
-  storm/slots_test.cpp storm/storm.cpp storm/visits.cpp storm/worker.cpp)
+  storm/queue_test.cpp storm/slots_test.cpp storm/storm.cpp storm/visits.cpp storm/worker.cpp)
 target_link_libraries(proof_test PRIVATE convene_test_main)
 target_compile_definitions(proof_test PRIVATE CONVENE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(CONVENE_PROGRAMS)
@@ -28,6 +28,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     points/barrier_test.cpp points/cond_test.cpp points/group_test.cpp points/lifetime_test.cpp
     points/limit_test.cpp points/lock_test.cpp points/members_test.cpp points/poller_test.cpp
     points/program_test.cpp points/replacement_test.cpp points/slots_test.cpp points/waiting_rule_test.cpp
+    points/queue_test.cpp
     points/effect.cpp points/groups.cpp points/limited.cpp points/simulation.cpp points/stage.cpp
     points/tracee.cpp)
   target_link_libraries(points_test PRIVATE convene_test_main Zydis::Zydis ${CMAKE_DL_LIBS})

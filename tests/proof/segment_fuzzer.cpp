@@ -10,6 +10,7 @@
 #include "shm/kinds/cond_wait.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/mutex_lock.hpp"
+#include "shm/kinds/queue/waits.hpp"
 #include "shm/kinds/room_wait.hpp"
 #include "shm/kinds/semaphore.hpp"
 #include "shm/kinds/value_lock.hpp"
@@ -45,8 +46,8 @@ void write_segment(const std::filesystem::path& path, std::string bytes) {
     std::memcpy(bytes.data(), &identity, sizeof identity);
   }
   std::filesystem::remove(path);
-  test::write_file(path, bytes);
-  if (bytes.size() >= sizeof(Header)) std::filesystem::resize_file(path, Offsets(identity).end_of(max_slots));
+  const std::size_t table = identity.kind == Kind::queue ? proof::queue_table_bytes : bytes.size();
+  proof::write_segment_file(path, bytes, table, Offsets(identity).end_of(max_slots));
 }
 
 // Parks the wait and polls it, as a driver would before it sleeps.
@@ -162,6 +163,35 @@ void use_value(ValueLock& value) {
   }
 }
 
+void use_queue(queue::Queue& items) {
+  using queue::Stage;
+  const auto put = [&](std::size_t length) {
+    const std::string item(length, 'x');
+    queue::PutWait wait(items, item);
+    static_cast<void>(is_over(wait));
+  };
+  const auto take = [&](Stage how) {
+    queue::TakeWait wait(items, "label", nullptr);
+    if (!is_over(wait) || wait.result().slot == 0) return;
+    static_cast<void>(queue::summary_of(wait.result().data));
+    items.end(wait.result().slot, how, "reason");
+  };
+  attempt({
+      [&] { put(3); },
+      [&] { put(9000); },
+      [&] { take(Stage::retried); },
+      [&] { take(Stage::failed); },
+      [&] {
+        for (int item = 0; item < 8; ++item) put(8000), take(Stage::done);
+      },
+      [&] { items.close(); },
+      [&] {
+        queue::DrainWait wait(items, true);
+        if (is_over(wait)) wait.conclude();
+      },
+  });
+}
+
 void use(Object& object) {
   const auto look = [&] {
     for (const Failure& failure : object.status().failures) static_cast<void>(to_string(failure));
@@ -180,6 +210,8 @@ void use(Object& object) {
         return use_barrier(as<Barrier>(object));
       case Kind::semaphore:
         return use_semaphore(as<Semaphore>(object));
+      case Kind::queue:
+        return use_queue(as<queue::Queue>(object));
     }
   };
   attempt({[&] { object.recover_suspects(); }, look, act, [&] { object.recover(Search::everyone); }, look});

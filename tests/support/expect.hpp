@@ -20,7 +20,7 @@ std::vector<Failure> failures_of(const std::function<void()>& action);
 /// Matches a Failure of any time.
 template <class Pid, class Label, class Reason, class Address>
 auto failure_is(Pid pid, Label label, Reason reason, bool lost, Address address) {
-  return testing::FieldsAre(pid, label, reason, lost, address, testing::_);
+  return testing::FieldsAre(pid, label, reason, lost, address, testing::_, testing::_, testing::_);
 }
 
 }  // namespace convene::test

@@ -35,12 +35,13 @@ const (
 	ErrUnavailable                      // No daemon answers, or the system cannot do what convene needs.
 	ErrCancelled                        // The context was cancelled. Also matches context.Canceled.
 	ErrTimedOut                         // The context's deadline passed. Also matches context.DeadlineExceeded.
+	ErrClosed                           // A queue takes no more items, or has no more to give.
 )
 
 var codeNames = [...]string{
 	"task_failed", "owner_died", "invalid_argument", "not_found", "removed", "already_exists", "negative_count",
 	"nothing_to_claim", "not_owner", "wrong_kind", "incompatible", "lease_expired", "permission_denied",
-	"limit_reached", "no_space", "corrupt", "unavailable", "cancelled", "timed_out",
+	"limit_reached", "no_space", "corrupt", "unavailable", "cancelled", "timed_out", "closed",
 }
 
 // Error returns the code's name, such as "not_found".

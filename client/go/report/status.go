@@ -21,11 +21,12 @@ const (
 	KindShared
 	KindBarrier
 	KindSemaphore
+	KindQueue
 )
 
 // String returns the name of the type, such as "WaitGroup".
 func (k Kind) String() string {
-	names := [...]string{"WaitGroup", "Cond", "Mutex", "Shared", "Barrier", "Semaphore"}
+	names := [...]string{"WaitGroup", "Cond", "Mutex", "Shared", "Barrier", "Semaphore", "Queue"}
 	if k < 1 || int(k) > len(names) {
 		return fmt.Sprintf("kind %d", int(k))
 	}
@@ -41,6 +42,8 @@ type Failure struct {
 	Address string    // Where a remote worker called from.
 	Time    time.Time // When it was recorded. Zero where unknown.
 	Err     error     // What the function returned, if Go ran it on the handle that reports this. Else nil.
+	ItemID  uint64    // For a queue: which item, from 1,
+	Item    string    // and its bytes as text. A long one is cut to 64 bytes, in the middle.
 }
 
 // String returns one line that is safe for a terminal, such as `"gzip" (pid 41) was lost: killed by SIGKILL`.
@@ -52,7 +55,7 @@ func (f Failure) String() string {
 	if f.Reason != "" {
 		outcome += ": " + printable(f.Reason)
 	}
-	return describeWorker(f.Label, f.PID, f.Address) + outcome
+	return describeWorker(f.Label, f.PID, f.Address) + describeItem(f.ItemID, f.Item) + outcome
 }
 
 // A Holder is a labelled task, a lease, all unlabelled tasks of one process, a member of a barrier, a permit, or
@@ -65,10 +68,14 @@ type Holder struct {
 	Since   time.Time // Zero where unknown.
 	Slot    int       // A permit's first slot. -1 for every other holder.
 	Slots   []int     // All of a permit's slots, in rising order.
+	ItemID  uint64    // For a queue, as in a Failure.
+	Item    string
 }
 
 // String returns one line that is safe for a terminal, such as `"gzip" (pid 41)`.
-func (h Holder) String() string { return describeWorker(h.Label, h.PID, h.Address) }
+func (h Holder) String() string {
+	return describeWorker(h.Label, h.PID, h.Address) + describeItem(h.ItemID, h.Item)
+}
 
 // A Waiter is a process that is blocked on an object.
 type Waiter struct {
@@ -96,6 +103,13 @@ type Status struct {
 
 	ReplaceWithin time.Duration // How long the place of a member that failed or died stays open.
 	Vacancies     []Failure     // The failures whose places are open. They are not yet on record.
+
+	// For a queue, Count is the items that have not ended, Unclaimed those that wait, and Size its capacity.
+	Ended    int // How many items are done or failed.
+	Bytes    int // How much of the capacity is used.
+	Attempts int
+	Closed   bool
+	Next     []string // The first 8 items that wait, as in a Failure.
 }
 
 func describeWorker(label string, pid int, address string) string {
@@ -107,6 +121,13 @@ func describeWorker(label string, pid int, address string) string {
 		return place
 	}
 	return fmt.Sprintf("%q (%s)", label, place)
+}
+
+func describeItem(id uint64, item string) string {
+	if id == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" with item %d %q", id, item)
 }
 
 func printable(text string) string {

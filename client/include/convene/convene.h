@@ -1,4 +1,4 @@
-// convene for C99: WaitGroup, Barrier, Semaphore, Cond, Mutex and Shared for Linux processes. Kill any
+// convene for C99: WaitGroup, Barrier, Semaphore, Cond, Mutex, Shared and Queue for Linux processes. Kill any
 // process at any instruction: nobody hangs on what it held, nobody is told that lost work succeeded, and the
 // report says who died.
 //
@@ -45,6 +45,8 @@ typedef struct convene_permit convene_permit;
 typedef struct convene_mutex convene_mutex;
 typedef struct convene_shared convene_shared;
 typedef struct convene_cond convene_cond;
+typedef struct convene_queue convene_queue;
+typedef struct convene_item convene_item;
 typedef struct convene_stop convene_stop;
 typedef struct convene_poller convene_poller;
 
@@ -69,7 +71,8 @@ enum {
   CONVENE_E_CORRUPT = 16,            ///< The object's file is damaged.
   CONVENE_E_UNAVAILABLE = 17,        ///< The system cannot do what convene needs.
   CONVENE_E_CANCELLED = 18,          ///< A stop was requested.
-  CONVENE_E_TIMED_OUT = 19           ///< The message says who is missing, or who holds what was wanted.
+  CONVENE_E_TIMED_OUT = 19,          ///< The message says who is missing, or who holds what was wanted.
+  CONVENE_E_CLOSED = 20              ///< A queue takes no more items, or has no more to give.
 };
 
 /// A task that did not succeed, or the holder of a mutex that died.
@@ -136,9 +139,14 @@ typedef struct convene_options {
   /// For a group or a barrier: how long the place of a member that failed or died stays open, while waits go
   /// on. Opening an object that has another time is CONVENE_E_WRONG_KIND. 0 makes none, and opens any.
   int64_t replace_within_ns;
+  /// For a queue: how many bytes its items may have together, and after how many deaths of its holders an
+  /// item fails. Opening a queue that has others is CONVENE_E_WRONG_KIND. 0 makes 16 MiB and 3, and opens
+  /// any.
+  int64_t capacity;
+  int64_t attempts;
 } convene_options;
 #define CONVENE_OPTIONS_INIT \
-  { sizeof(convene_options), NULL, CONVENE_DEFAULT_LINGER, 0, 0, 0 }
+  { sizeof(convene_options), NULL, CONVENE_DEFAULT_LINGER, 0, 0, 0, 0, 0 }
 
 /// For a language whose cancellation cannot request a stop at the moment that it happens. It is asked just
 /// before a wait would succeed. If it returns other than 0, the wait takes nothing and is
@@ -151,10 +159,10 @@ typedef struct convene_wait_options {
   int64_t timeout_ns;
   /// A request on this ends the wait with CONVENE_E_CANCELLED.
   const convene_stop* stop;
-  /// For a cond: the wait is CONVENE_E_TASK_FAILED if the condition is false and this group has a failure on
-  /// record. So a consumer learns within 100 ms that its producer has died.
+  /// For a cond or a take: the wait is CONVENE_E_TASK_FAILED if it would go on and this group has a failure
+  /// on record. So a consumer learns within 100 ms that its producer has died.
   const convene_group* peers;
-  /// For a group: end at the first failure, while other tasks still run.
+  /// For a group or a queue: end at the first failure, while other tasks still run.
   int fail_fast;
   /// For a group: never give up on unclaimed units.
   int keep_going;
@@ -215,7 +223,8 @@ enum {
   CONVENE_KIND_MUTEX = 3,
   CONVENE_KIND_SHARED = 4,
   CONVENE_KIND_BARRIER = 5,
-  CONVENE_KIND_SEMAPHORE = 6
+  CONVENE_KIND_SEMAPHORE = 6,
+  CONVENE_KIND_QUEUE = 7
 };
 
 /// A labelled task, a lease, all unlabelled tasks of one process, a member, a permit, or a lock's holder.
@@ -259,6 +268,17 @@ typedef struct convene_status {
   size_t missing_length;
 } convene_status;
 
+/// For a queue, a status's `count` is the items that have not ended, `unclaimed` those that wait, and `size`
+/// its capacity. This is the rest.
+typedef struct convene_queue_status {
+  int64_t ended;  ///< How many items are done or failed.
+  int64_t bytes;  ///< How much of the capacity is used.
+  int64_t attempts;
+  int closed;
+  const char* const* next;  ///< The first 8 items that wait, as text.
+  size_t next_length;
+} convene_queue_status;
+
 /// A file in the directory that this program cannot use as an object.
 typedef struct convene_unusable_file {
   const char* name;
@@ -278,6 +298,10 @@ typedef struct convene_listing {
 ///
 /// When it was noticed, in nanoseconds since 1970. 0 where unknown.
 int convene_failure_time(const convene_failure* failure, int64_t* time_ns);
+/// Which item of a queue it had, or 0, and that item as text. A long one is cut to 64 bytes, in the middle.
+int convene_failure_item(const convene_failure* failure, uint64_t* id, const char** text);
+int convene_holder_item(const convene_holder* holder, uint64_t* id, const char** text);
+int convene_status_queue(const convene_status* status, convene_queue_status* queue);
 /// All of a permit's slots, in rising order.
 int convene_holder_slots(const convene_holder* holder, const int64_t** slots, size_t* length);
 /// As in the options, or 0.
@@ -287,7 +311,8 @@ int convene_status_vacancies(const convene_status* status, convene_failures* vac
 /// The label of `status->waiting[index]`.
 int convene_status_waiter_label(const convene_status* status, size_t index, const char** label);
 
-/// `object` is a group, barrier, semaphore, mutex, shared value or cond. The name lasts until it is closed.
+/// `object` is a group, barrier, semaphore, mutex, shared value, cond or queue. The name lasts until it is
+/// closed.
 int convene_object_name(const void* object, const char** name);
 /// Free the result of either with `convene_status_free`. Looking does not prolong an object's life.
 int convene_object_status(const void* object, convene_status** status);
@@ -555,6 +580,40 @@ int convene_cond_wait_shared(convene_cond* cond, convene_shared* shared, convene
 int convene_cond_wait_lock(convene_cond* cond, const convene_lock* lock, convene_condition* ready,
                            void* context, const convene_wait_options* how);
 
+// ---- Queue: items of bytes, of which each ends exactly once ----
+
+/// See `capacity` and `attempts` in the options. Free the handle with `convene_queue_close`.
+int convene_queue_create(const char* name, const convene_options* options, convene_queue** queue);
+int convene_queue_open_or_create(const char* name, const convene_options* options, convene_queue** queue);
+int convene_queue_open(const char* name, const convene_options* options, convene_queue** queue);
+/// Only frees the handle. Its items go on.
+int convene_queue_close(convene_queue* queue);
+
+/// Waits for room, and happens whole or not at all.
+int convene_queue_put(convene_queue* queue, const void* data, size_t length, const convene_wait_options* how);
+/// From now on every put, in any process, is CONVENE_E_CLOSED.
+int convene_queue_close_write(convene_queue* queue);
+/// Waits for an item. CONVENE_E_CLOSED once the queue is closed, and nothing waits or is taken. If this
+/// process dies, exits or execs before it has ended the item, that goes back to the front.
+int convene_queue_take(convene_queue* queue, const char* label, const convene_wait_options* how,
+                       convene_item** item);
+/// Waits until every item has ended. CONVENE_E_TASK_FAILED if any has ever failed.
+int convene_queue_wait(convene_queue* queue, const convene_wait_options* how);
+
+typedef struct convene_item_view {
+  const void* data;  ///< Where the bytes lie, aligned to 8, until the item is freed.
+  size_t length;
+  uint64_t id;      ///< From 1, in the order of the puts.
+  int64_t attempt;  ///< From 1: how often it has been taken.
+} convene_item_view;
+
+int convene_item_read(convene_item* item, convene_item_view* view);
+/// Each frees the item, even if it returns an error. A failure is final. A retry gives the item back to the
+/// front, and does not count against `attempts`.
+int convene_item_done(convene_item* item);
+int convene_item_fail(convene_item* item, const char* reason);
+int convene_item_retry(convene_item* item);
+
 // ---- Poller: waits for an event loop ----
 //
 // One descriptor serves any number of waits, with no thread. One thread at a time may use a poller. In a
@@ -573,6 +632,7 @@ typedef struct convene_result {
   convene_task* task;      ///< From `start` and `claim`. Yours to end.
   convene_permit* permit;  ///< From `acquire`. Yours to release.
   void* value;             ///< From `lock_shared`.
+  convene_item* item;      ///< From `take`. Yours to end.
 } convene_result;
 
 /// Runs once, and only inside `convene_poller_dispatch`. It may begin and cancel waits.
@@ -621,6 +681,15 @@ int convene_poller_lock_shared(convene_poller* poller, convene_shared* shared,
 /// lock. Give a timeout to look at the condition now and then, in case its writer dies before signalling.
 int convene_poller_wait_cond(convene_poller* poller, convene_cond* cond, const convene_wait_options* how,
                              convene_callback* callback, void* context, convene_pending* pending);
+/// Copies the data. To keep two items in order, begin the second put in the first one's callback.
+int convene_poller_put(convene_poller* poller, convene_queue* queue, const void* data, size_t length,
+                       const convene_wait_options* how, convene_callback* callback, void* context,
+                       convene_pending* pending);
+int convene_poller_take(convene_poller* poller, convene_queue* queue, const char* label,
+                        const convene_wait_options* how, convene_callback* callback, void* context,
+                        convene_pending* pending);
+int convene_poller_wait_queue(convene_poller* poller, convene_queue* queue, const convene_wait_options* how,
+                              convene_callback* callback, void* context, convene_pending* pending);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -17,6 +17,7 @@
 #include <convene/objects.hpp>
 #include <convene/options.hpp>
 #include <convene/poller.hpp>
+#include <convene/queue.hpp>
 #include <convene/semaphore.hpp>
 #include <convene/shared.hpp>
 #include <convene/status.hpp>

@@ -4,6 +4,7 @@
 #include <convene/barrier.hpp>
 #include <convene/cond.hpp>
 #include <convene/mutex.hpp>
+#include <convene/queue.hpp>
 #include <convene/semaphore.hpp>
 #include <convene/shared.hpp>
 #include <convene/wait_group.hpp>
@@ -119,6 +120,17 @@ class CONVENE_API Poller {
                               const PollOptions& how = {});
   [[nodiscard]] Pending claim(const WaitGroup& group, std::string_view label, CallbackWith<Task> callback,
                               const PollOptions& how = {});
+
+  /// Copies `data`, and puts it just before the callback. To keep two items in order, begin the second put in
+  /// the first one's callback.
+  [[nodiscard]] Pending put(const Queue& queue, std::string_view data, Callback callback,
+                            const PollOptions& how = {});
+  /// Takes the item just before the callback, which gets none at the end of the queue. `peers` is as in
+  /// TakeOptions.
+  [[nodiscard]] Pending take(const Queue& queue, std::string_view label,
+                             CallbackWith<std::optional<Item>> callback, const PollOptions& how = {},
+                             const WaitGroup* peers = nullptr);
+  [[nodiscard]] Pending wait(const Queue& queue, Callback callback, const PollOptions& how = {});
 
   /// Unless there is an error, the callback holds the lock, and it or later code must unlock it.
   [[nodiscard]] Pending lock(const Mutex& mutex, Callback callback, const PollOptions& how = {});

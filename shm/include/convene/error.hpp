@@ -31,6 +31,7 @@ enum class Errc {
   unavailable,
   cancelled,
   timed_out,  ///< From a Poller, `go`, `spawn` or `exec`. Other calls return false or nothing instead.
+  closed,     ///< A put into a Queue that is closed.
 };
 
 CONVENE_API const std::error_category& error_category() noexcept;
@@ -71,7 +72,7 @@ class CONVENE_API TaskFailed : public Error {
   [[nodiscard]] std::int64_t unclaimed() const noexcept { return unclaimed_; }
   /// The expected members among those.
   [[nodiscard]] const std::vector<std::string>& missing() const noexcept { return *missing_; }
-  /// What was waited on: a WaitGroup or a Barrier.
+  /// What was waited on: a WaitGroup, a Barrier or a Queue.
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
   /// One line that names the cause, for `Task::fail` in a task that cannot go on. Reports list such tasks
   /// last.

@@ -26,6 +26,11 @@ struct Options {
   /// on. Opening an object that has another time, or none, is `wrong_kind`. Unset or zero makes none, and
   /// opens any.
   std::optional<std::chrono::nanoseconds> replace_within{};
+  /// For a Queue: how many bytes its items may have together, from 1 to `max_capacity`, and after how many
+  /// deaths of its holders an item fails, from 1 to `max_attempts`. Opening a queue that has others is
+  /// `wrong_kind`. Unset makes 16 MiB and 3, and opens any.
+  std::optional<std::int64_t> capacity{};
+  std::optional<std::int64_t> attempts{};
 };
 
 struct WaitOptions {

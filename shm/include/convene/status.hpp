@@ -19,13 +19,18 @@ inline constexpr std::size_t max_reason_bytes = 320;
 /// The most that a group's limit, a Semaphore's slots or a Barrier's parties may be.
 inline constexpr std::int64_t max_size = 16'384;
 
+/// The most that a Queue's capacity and attempts may be.
+inline constexpr std::int64_t max_capacity = std::int64_t{1} << 40;
+inline constexpr std::int64_t max_attempts = 1'000;
+
 enum class Kind : std::uint32_t {
   wait_group = 1,
   cond = 2,
   mutex = 3,
   shared = 4,
   barrier = 5,
-  semaphore = 6
+  semaphore = 6,
+  queue = 7
 };
 
 /// The name of the class, such as "WaitGroup".
@@ -39,6 +44,8 @@ struct Failure {
   bool lost = false;      ///< The worker died or its lease ran out; it did not call `fail`.
   std::string address{};  ///< Where a remote worker called from.
   std::chrono::system_clock::time_point time{};  ///< When it was noticed. The epoch where unknown.
+  std::uint64_t item_id = 0;                     ///< For a Queue: which item, from 1,
+  std::string item{};  ///< and its bytes as text. A long one is cut to 64 bytes, in the middle.
 
   /// Ignores the time.
   bool operator==(const Failure& other) const {
@@ -60,7 +67,9 @@ struct Holder {
   /// holder's /proc/PID/maps has a mapping with this file offset. For `exec`, its parent's has. 0 if remote.
   std::uint64_t fingerprint = 0;
   std::vector<std::int64_t>
-      slots{};  ///< All of a permit's slots, in rising order. Each is one of its `tasks`.
+      slots{};                ///< All of a permit's slots, in rising order. Each is one of its `tasks`.
+  std::uint64_t item_id = 0;  ///< For a Queue, as in a Failure.
+  std::string item{};
 };
 
 struct Waiter {
@@ -93,6 +102,14 @@ struct Status {
   /// The members that failed or died and may still be replaced, oldest first. These do not count as failures
   /// yet.
   std::vector<Failure> vacancies{};
+
+  // For a Queue, `count` is the items that have not ended, `unclaimed` those that wait, and `size` its
+  // capacity.
+  std::int64_t ended = 0;  ///< How many items are done or failed.
+  std::int64_t bytes = 0;  ///< How much of the capacity is used.
+  std::int64_t attempts = 0;
+  bool closed = false;
+  std::vector<std::string> next{};  ///< The first 8 items that wait, as in a Failure.
 };
 
 /// One line for people, such as `"gzip" (pid 41) was lost: killed by SIGKILL`, already `printable`.

@@ -17,7 +17,7 @@ target_compile_definitions(mpi_peer PRIVATE OMPI_SKIP_MPICXX)
 
 add_executable(bench_local
   barrier_rows.cpp c_rows.cpp call_rows.cpp group_rows.cpp limit_rows.cpp main.cpp monitor_rows.cpp
-  poller_rows.cpp trial.cpp ${go_peer})
+  poller_rows.cpp queue_rows.cpp trial.cpp ${go_peer})
 target_link_libraries(bench_local PRIVATE convene::convene convene_test_support benchmark::benchmark)
 target_compile_definitions(bench_local PRIVATE GO_PEER_PATH="${go_peer}"
   MPIEXEC_PATH="${MPIEXEC}" MPI_PEER_PATH="$<TARGET_FILE:mpi_peer>")

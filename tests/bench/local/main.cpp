@@ -121,6 +121,7 @@ int main(int argc, char** argv) {
   enter_monitor_rows();
   enter_barrier_rows();
   enter_limit_rows();
+  enter_queue_rows();
   enter_poller_rows();
   enter_call_rows();
   enter_c_rows();

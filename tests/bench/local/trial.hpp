@@ -71,6 +71,7 @@ void enter_group_rows();
 void enter_monitor_rows();
 void enter_barrier_rows();
 void enter_limit_rows();
+void enter_queue_rows();
 void enter_poller_rows();
 void enter_call_rows();
 void enter_c_rows();

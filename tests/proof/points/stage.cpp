@@ -97,6 +97,11 @@ void at_every_point(const std::function<void(Stage&)>& scenario) {
   for (std::size_t point = 0; point <= trace->length; ++point) {
     const bool always = Tally::tries_all() || point == 0 || point == trace->length;
     const Effect last = always ? Effect::changes : trace->steps[point - 1].effect;
+    // The first turn of a repeated string instruction stands for the rest.
+    const auto repeats = [&](std::size_t back) {
+      return trace->steps[point - back].address == trace->steps[point].address;
+    };
+    if (!always && point > 1 && repeats(1) && repeats(2)) continue;
     for (const Fate fate : {Fate::killed, Fate::stopped}) {
       if (last < (fate == Fate::killed ? Effect::changes : Effect::reads)) continue;
       ++(fate == Fate::killed ? tally.kills : tally.stops);

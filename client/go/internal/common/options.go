@@ -15,6 +15,8 @@ type Settings struct {
 	Linger        *time.Duration
 	AppearTimeout time.Duration
 	ReplaceWithin *time.Duration
+	Capacity      *int
+	Attempts      *int
 }
 
 // An Option changes the Settings.
@@ -32,6 +34,10 @@ func Apply(name string, kind report.Kind, options []Option) (Settings, error) {
 		problem = "only a WaitGroup or a Barrier has members; leave that option out"
 	case kind != report.KindWaitGroup && kind != report.KindBarrier && s.ReplaceWithin != nil:
 		problem = "only a WaitGroup or a Barrier has members to replace; leave that option out"
+	case kind != report.KindQueue && (s.Capacity != nil || s.Attempts != nil):
+		problem = "only a Queue has a capacity and attempts; leave those options out"
+	case s.Capacity != nil && *s.Capacity < 1 || s.Attempts != nil && *s.Attempts < 1:
+		problem = "the capacity or the attempts are less than 1; leave that option out for the default"
 	case s.Limit != nil && *s.Limit < 1:
 		problem = "the limit is less than 1; leave that option out for no limit"
 	case s.AppearTimeout < 0 || s.Linger != nil && *s.Linger < 0 || s.ReplaceWithin != nil && *s.ReplaceWithin < 0:
