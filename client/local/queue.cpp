@@ -11,7 +11,7 @@ namespace {
 
 using detail::object_of;
 using detail::Opening;
-using shm::queue::Stage;
+using ItemStage = shm::queue::Stage;
 
 std::shared_ptr<shm::Object> open_queue(Opening how, std::string_view name, const Options& options) {
   auto object = detail::open_object(how, name, shm::queue::Queue::blueprint(name, options), options);
@@ -19,7 +19,7 @@ std::shared_ptr<shm::Object> open_queue(Opening how, std::string_view name, cons
   return object;
 }
 
-void end_item(detail::ObjectPtr& of_item, shm::u32 process, shm::u32 slot, Stage how,
+void end_item(detail::ObjectPtr& of_item, shm::u32 process, shm::u32 slot, ItemStage how,
               std::string_view reason) {
   const detail::ObjectPtr queue = std::move(of_item);
   if (queue && process == shm::this_process()) static_cast<shm::queue::Queue&>(*queue).end(slot, how, reason);
@@ -37,10 +37,10 @@ Item& Item::operator=(Item&& other) noexcept {
   return *this;
 }
 
-void Item::done() { end_item(queue_, process_, slot_, Stage::done, {}); }
-void Item::fail(std::string_view reason) { end_item(queue_, process_, slot_, Stage::failed, reason); }
-void Item::retry() { end_item(queue_, process_, slot_, Stage::retried, {}); }
-void Item::lose(std::string_view reason) { end_item(queue_, process_, slot_, Stage::taken, reason); }
+void Item::done() { end_item(queue_, process_, slot_, ItemStage::done, {}); }
+void Item::fail(std::string_view reason) { end_item(queue_, process_, slot_, ItemStage::failed, reason); }
+void Item::retry() { end_item(queue_, process_, slot_, ItemStage::retried, {}); }
+void Item::lose(std::string_view reason) { end_item(queue_, process_, slot_, ItemStage::taken, reason); }
 void Item::abandon() noexcept { detail::end_quietly(*this, detail::abandon_reason()); }
 
 Queue Queue::create(std::string_view name, const Options& options) {

@@ -176,6 +176,20 @@ def locks() -> Iterator[Scenario]:
     yield "a Mutex", update_plain, is_whole_or_marked
 
 
+def items() -> Iterator[Scenario]:
+    jobs = convene.Queue.create()
+
+    def with_block() -> None:
+        jobs.put(b"a")
+        with jobs.take() as item:  # type: ignore[union-attr]
+            assert item.data == b"a"
+
+    def none_is_held() -> bool:
+        return not jobs.status().holders
+
+    yield "with take()", with_block, none_is_held
+
+
 def objects() -> Iterator[Scenario]:
     def use() -> None:
         wg = api.WaitGroup.open_or_create("brief", linger=60)
@@ -223,6 +237,6 @@ def storm(name: str, act: Callable[[], object], holds: Callable[[], object], mom
 
 if __name__ == "__main__":
     seeded = random.Random(SEED)
-    for scenarios in [permits, tasks, members, objects] + [locks] * (api is convene):
+    for scenarios in [permits, tasks, members, objects] + [locks, items] * (api is convene):
         for scenario in scenarios():
             storm(*scenario, seeded)

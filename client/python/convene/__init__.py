@@ -1,4 +1,4 @@
-"""WaitGroup, Barrier, Semaphore, Cond and locks for Linux processes.
+"""WaitGroup, Barrier, Semaphore, Queue, Cond and locks for Linux processes.
 
 Kill any process at any instruction: nobody hangs on what it held, nobody is told that lost work
 succeeded, and the report says who died.
@@ -28,6 +28,7 @@ from convene._cond import Cond
 from convene._errors import (
     AlreadyExists,
     Cancelled,
+    Closed,
     Corrupt,
     Error,
     Incompatible,
@@ -51,6 +52,7 @@ from convene._local import collect_garbage, notify_ready, remove, status
 from convene._local import list_objects as _list_objects
 from convene._mutex import Mutex
 from convene._once import once, once_async
+from convene._queue import Item, Queue
 from convene._semaphore import Permit, Semaphore
 from convene._shared import Guard, Shared
 from convene._status import Failure, Holder, Kind, Status, Waiter
@@ -65,6 +67,7 @@ __all__ = [
     "AlreadyExists",
     "Barrier",
     "Cancelled",
+    "Closed",
     "Cond",
     "Corrupt",
     "Error",
@@ -73,6 +76,7 @@ __all__ = [
     "Holder",
     "Incompatible",
     "InvalidArgument",
+    "Item",
     "Kind",
     "LeaseExpired",
     "LimitReached",
@@ -86,6 +90,7 @@ __all__ = [
     "OwnerDied",
     "PermissionDenied",
     "Permit",
+    "Queue",
     "Removed",
     "Semaphore",
     "Shared",

@@ -162,6 +162,12 @@ class Cancelled(Error):
     code = "cancelled"
 
 
+class Closed(Error):
+    """The queue takes no more items."""
+
+    code = "closed"
+
+
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 
 

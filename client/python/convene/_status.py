@@ -1,5 +1,6 @@
 """What a look at an object shows."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ class Kind(StrEnum):
     SHARED = "Shared"
     BARRIER = "Barrier"
     SEMAPHORE = "Semaphore"
+    QUEUE = "Queue"
 
 
 class Failure(NamedTuple):
@@ -23,6 +25,7 @@ class Failure(NamedTuple):
 
     `lost` means that the worker died or its lease ran out, and did not fail by itself. A remote worker
     has an `address`, and a `pid` of 0. `time` is when it was noticed. `str` gives one line for people.
+    For a queue, `item` is the item's bytes as text. A long one is cut to 64 bytes, in the middle.
     """
 
     pid: int
@@ -31,6 +34,8 @@ class Failure(NamedTuple):
     lost: bool
     address: str
     time: datetime | None = None
+    item_id: int = 0
+    item: str = ""
 
     def __str__(self) -> str:
         return _core.describe_failure(self)
@@ -39,7 +44,7 @@ class Failure(NamedTuple):
 class Holder(NamedTuple):
     """A task, all unlabelled tasks of one process, a member, a permit, or a lock's holder.
 
-    A permit has `slots`, of which `slot` is the first.
+    A permit has `slots`, of which `slot` is the first. `item_id` and `item` are as in a Failure.
     """
 
     pid: int
@@ -49,6 +54,8 @@ class Holder(NamedTuple):
     since: datetime | None
     slot: int | None
     slots: list[int]
+    item_id: int = 0
+    item: str = ""
 
 
 class Waiter(NamedTuple):
@@ -68,6 +75,9 @@ class Status(NamedTuple):
     group's limit, a semaphore's slots or a barrier's parties. `linger` is in seconds, and may be infinite.
     So is `replace_within`, which is 0 without that option. `vacancies` has the members that failed or died
     and may still be replaced.
+
+    For a queue, `count` is the items that have not ended, `unclaimed` those that wait, `next` the first 8 of
+    those, `size` its capacity, and `bytes` how much of that is used.
     """
 
     name: str
@@ -85,6 +95,11 @@ class Status(NamedTuple):
     phase: int
     replace_within: float
     vacancies: list[Failure]
+    ended: int = 0
+    bytes: int = 0
+    attempts: int = 0
+    closed: bool = False
+    next: Sequence[str] = ()
 
 
 def _time_of(timestamp: float) -> datetime | None:
@@ -104,9 +119,10 @@ def status_of(fields: tuple[Any, ...]) -> Status:
     plain: Any = Status(*fields)
     return Status(*fields)._replace(
         kind=list(Kind)[plain.kind - 1],
+        next=list(plain.next),
         holders=[
-            Holder(pid, label, tasks, address, _time_of(since), slot if slot >= 0 else None, slots)
-            for pid, label, tasks, address, since, slot, slots in plain.holders
+            Holder(pid, label, tasks, address, _time_of(since), slot if slot >= 0 else None, slots, *item)
+            for pid, label, tasks, address, since, slot, slots, *item in plain.holders
         ],
         failures=[failure_of(failure) for failure in plain.failures],
         vacancies=[failure_of(vacancy) for vacancy in plain.vacancies],

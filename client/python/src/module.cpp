@@ -5,6 +5,7 @@
 #include "client/python/src/locks.hpp"
 #include "client/python/src/permits.hpp"
 #include "client/python/src/poller.hpp"
+#include "client/python/src/queue.hpp"
 #include "client/python/src/tasks.hpp"
 #include "shm/base/client_support.hpp"
 #include "shm/base/directory_location.hpp"
@@ -69,8 +70,13 @@ void bind_objects(nb::module_& module) {
 }
 
 Failure failure_of(const nb::tuple& fields) {
-  return {static_cast<pid_t>(integer_of(fields[0])), text_of(fields[1], "a label"),
-          text_of(fields[2], "a reason"), nb::cast<bool>(fields[3]), text_of(fields[4], "an address")};
+  Failure failure{static_cast<pid_t>(integer_of(fields[0])), text_of(fields[1], "a label"),
+                  text_of(fields[2], "a reason"), nb::cast<bool>(fields[3]), text_of(fields[4], "an address")};
+  if (fields.size() > 7) {
+    failure.item_id = nb::cast<std::uint64_t>(fields[6]);
+    failure.item = text_of(fields[7], "an item");
+  }
+  return failure;
 }
 
 // Rules and wording that the Python half shares with C++.
@@ -106,5 +112,6 @@ NB_MODULE(_core, module) {
   bind_permits(module);
   bind_tasks(module);
   bind_locks(module);
+  bind_queue(module);
   bind_poller(module);
 }

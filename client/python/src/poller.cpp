@@ -5,6 +5,7 @@
 
 #include "client/python/src/convert.hpp"
 #include "client/python/src/locks.hpp"
+#include "client/python/src/queue.hpp"
 #include "client/python/src/tasks.hpp"
 
 // A Poller is used only with the GIL, which makes it one thread at a time. Each wait takes a Python function,
@@ -69,6 +70,25 @@ Pending take_slots(Poller& poller, const Semaphore& semaphore, nb::handle slots,
                         with_result<Permit>(std::move(callback)), within(timeout));
 }
 
+Pending put_when_room(Poller& poller, const Queue& queue, nb::handle data, double timeout, nb::object callback) {
+  return poller.put(queue, Buffer(data).bytes(), without_result(std::move(callback)), within(timeout));
+}
+
+// The result is None at the end of the queue.
+Pending take_when_put(Poller& poller, const Queue& queue, nb::handle label, const WaitGroup* peers, double timeout,
+                  nb::object callback) {
+  const auto then = [callback = std::move(callback)](const std::exception_ptr& error, std::optional<Item> item) {
+    finish(callback, error, item ? nb::cast(HeldItem(std::move(*item))) : nb::none());
+  };
+  return poller.take(queue, text_of(label, "a label"), then, within(timeout), peers);
+}
+
+Pending wait_on_queue(Poller& poller, const Queue& queue, bool fail_fast, double timeout, nb::object callback) {
+  PollOptions how = within(timeout);
+  how.fail_fast = fail_fast;
+  return poller.wait(queue, without_result(std::move(callback)), how);
+}
+
 // The member is in use until the wait is cancelled, or just before its callback, which may wait again.
 Pending arrive_and_wait(Poller& poller, nb::pointer_and_handle<GuardedMember> member, double timeout,
                         nb::object callback) {
@@ -118,6 +138,9 @@ void bind_poller(nb::module_& module) {
       .def("wait_on_cond", &wait_on_cond, "cond"_a, "peers"_a.none(), "timeout"_a, "callback"_a)
       .def("take_unit", &take_unit)
       .def("take_slots", &take_slots)
+      .def("put_item", &put_when_room)
+      .def("take_item", &take_when_put, "queue"_a, "label"_a, "peers"_a.none(), "timeout"_a, "callback"_a)
+      .def("wait_on_queue", &wait_on_queue)
       .def("arrive_and_wait", &arrive_and_wait)
       .def("lock", &lock);
 }

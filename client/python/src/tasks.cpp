@@ -10,30 +10,6 @@ namespace {
 
 using namespace nb::literals;
 
-// At its timeout, a wait throws unless it is `quiet`.
-bool is_over(const detail::Handle& handle, bool quiet, bool over) {
-  if (!over && !quiet) throw_timed_out(handle);
-  return over;
-}
-
-// Tries first with the GIL, since getting it back from a busy thread takes milliseconds. Returns None at the
-// timeout. `method` and `arguments` are for `wait_under_gevent`.
-template <class TryFor, class... Arguments>
-nb::object take(const detail::Handle& handle, nb::handle timeout, bool quiet, TryFor try_for,
-                const char* method, const Arguments&... arguments) {
-  const Duration patience = duration_of(timeout);
-  auto taken = try_for(Duration::zero());
-  if (!taken && patience > Duration::zero()) {
-    if (auto result = wait_under_gevent(method, patience, arguments...)) {
-      is_over(handle, quiet, !result->is_none());
-      return std::move(*result);
-    }
-    taken = without_gil([&] { return try_for(patience); });
-  }
-  is_over(handle, quiet, taken.has_value());
-  return taken ? nb::cast(std::move(*taken)) : nb::none();
-}
-
 pid_t exec(const WaitGroup& group, const nb::list& command, nb::handle label, bool until_ready,
            const nb::dict& environment, const nb::bytes& working_directory, nb::handle restarts,
            nb::handle then, nb::handle timeout) {
