@@ -1,27 +1,24 @@
-// Works through the queue of job_queue.hpp. Run one consumer at a time; a second would repeat its work.
+// Squares the numbers that job_producer puts. The queue stays until `convene rm jobs` removes it.
 
-#include "job_queue.hpp"
+#include <charconv>
+#include <convene/convene.hpp>
+#include <cstdint>
+#include <iostream>
 
-namespace {
-
-void consume(const JobQueue& queue, std::uint64_t total) {
-  while (true) {
-    auto ring = queue.ring.lock();
-    queue.not_empty.wait(ring, [&] { return ring->finished >= total || ring->finished < ring->put; });
-    if (ring->finished >= total) return;
-    const Job job = ring->jobs.at(ring->finished % ring->jobs.size());
-    ring.unlock();
-
-    // The job stays in the queue until it is finished, so a death here loses nothing.
-    std::cout << "job " << job.number << ": " << job.input * job.input << '\n' << std::flush;
-
-    ring.lock();
-    if (ring->finished == job.number) ++ring->finished;
-    ring.unlock();
-    queue.not_full.signal();
+int main() try {
+  const auto jobs = convene::Queue::open_or_create("jobs");
+  while (std::optional<convene::Item> job = jobs.take("job_consumer")) {
+    const std::string_view text = job->data();
+    std::uint32_t number = 0;
+    if (const auto [end, error] = std::from_chars(text.begin(), text.end(), number); error != std::errc() || end != text.end()) {
+      job->fail("it is not a number");
+      continue;
+    }
+    std::cout << "job " << job->id() << ": " << std::uint64_t{number} * number << '\n' << std::flush;
+    job->done();
   }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
-
-}  // namespace
-
-int main(int argc, char** argv) { return run_on_queue({argv, static_cast<std::size_t>(argc)}, consume); }

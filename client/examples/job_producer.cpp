@@ -1,23 +1,21 @@
-// Fills the queue of job_queue.hpp, from wherever the last producer stopped.
+// Puts each line of its input into a queue, for any number of job_consumer:
+//
+//   job_consumer & job_consumer &
+//   seq 1000 | job_producer
+//
+// Kill a consumer at any time, and start another. No job is lost: the one that it was working on is done again.
 
-#include "job_queue.hpp"
+#include <convene/convene.hpp>
+#include <iostream>
+#include <string>
 
-namespace {
-
-void produce(const JobQueue& queue, std::uint64_t total) {
-  while (true) {
-    auto ring = queue.ring.lock();
-    queue.not_full.wait(ring,
-                        [&] { return ring->put >= total || ring->put - ring->finished < ring->jobs.size(); });
-    if (ring->put >= total) return;
-    // A death between these two lines undoes both.
-    const std::uint64_t number = ring->put++;
-    ring->jobs.at(number % ring->jobs.size()) = {.number = number, .input = number + 1};
-    ring.unlock();
-    queue.not_empty.signal();
-  }
+int main() try {
+  const auto jobs = convene::Queue::open_or_create("jobs");
+  for (std::string line; std::getline(std::cin, line);) jobs.put(line);
+  jobs.close();
+  jobs.wait();  // Throws if a job has failed, or has killed three consumers.
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
-
-}  // namespace
-
-int main(int argc, char** argv) { return run_on_queue({argv, static_cast<std::size_t>(argc)}, produce); }

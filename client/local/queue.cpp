@@ -61,7 +61,7 @@ Queue Queue::open_afresh(std::string_view name, const Options& options) {
     const Queue found = open(name, {.directory = options.directory});
     if (found.finished()) shm::remove(*found.object());
   } catch (const Error& error) {
-    if (error.errc() != Errc::not_found) throw;
+    if (error.errc() != Errc::not_found && error.errc() != Errc::removed) throw;
   }
   return open_or_create(name, options);
 }
@@ -86,7 +86,10 @@ std::optional<Item> Queue::take_by(std::string_view label, detail::Deadline dead
   return detail::Access::item(object(), taken);
 }
 
-bool Queue::finished() const { return object_of<shm::queue::Queue>(*this).is_finished(); }
+bool Queue::finished() const {
+  object()->check_file_lately();
+  return object_of<shm::queue::Queue>(*this).is_finished();
+}
 
 bool Queue::wait_by(detail::Deadline deadline, const WaitOptions& how) const {
   shm::queue::DrainWait wait(object_of<shm::queue::Queue>(*this), how.fail_fast);

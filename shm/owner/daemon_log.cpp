@@ -26,6 +26,8 @@ const char* outcome_of(Recovery::What what) {
       return " died after it was signalled; the signal is passed on";
     case Recovery::What::permit:
       return " died or let its lease run out; its permit is given back";
+    case Recovery::What::item:
+      return " died; the item goes back, unless it has had its attempts";
     case Recovery::What::lock:
       return " died holding the lock; the lock is taken from it";
   }

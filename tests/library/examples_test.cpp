@@ -5,7 +5,6 @@
 #include <optional>
 #include <random>
 
-#include "client/examples/job_queue.hpp"
 #include "client/examples/lock_step.hpp"
 #include "tests/library/fixture.hpp"
 
@@ -102,45 +101,30 @@ TEST_F(Examples, FourRanksReachTheSameResultThroughThirtyKills) {
   EXPECT_EQ(std::to_string(values.lock()->result()) + '\n', undisturbed.out);
 }
 
-TEST_F(Examples, TheJobQueueCarriesOnWhenEitherSideIsKilled) {
-  EXPECT_EQ(run({example("job_producer"), "ten"}).status, 2);
-  const JobQueue queue;
-  const auto finished = [&] { return queue.ring.lock()->finished; };
-  std::optional<Program> producer;
-  std::optional<Program> consumer;
-  std::vector<std::string> lines;
-  const auto collect = [&] { std::ranges::move(whole_lines(consumer->out()), std::back_inserter(lines)); };
-
-  const std::string endless = "1000000000";
-  producer.emplace(std::vector{example("job_producer"), endless});
-  ASSERT_TRUE(eventually([&] { return queue.not_full.waiters() == 1; }));
-  EXPECT_EQ(queue.ring.lock()->put, 8U);
-  consumer.emplace(std::vector{example("job_consumer"), endless});
+TEST_F(Examples, TheJobQueueCarriesOnWhenConsumersAreKilled) {
   constexpr std::size_t kills = 6;
-  for (std::size_t kill = 0; kill < kills; ++kill) {
-    const std::uint64_t before = finished();
-    ASSERT_TRUE(eventually([&] { return finished() > before + 20; }));
-    std::optional<Program>& victim = kill % 2 == 0 ? producer : consumer;
-    ASSERT_EQ(victim->process().kill(), killed);
-    if (kill % 2 != 0) collect();
-    victim.emplace(std::vector{example(kill % 2 == 0 ? "job_producer" : "job_consumer"), endless});
+  constexpr std::int64_t each = 500;
+  const auto queue = Queue::create("jobs", {.attempts = kills + 1});
+  std::vector<std::string> lines;
+  for (std::int64_t round = 0; round < std::int64_t{kills}; ++round) {
+    for (std::int64_t job = 1; job <= each; ++job) queue.put(std::to_string(round * each + job));
+    Program consumer({example("job_consumer")});
+    ASSERT_TRUE(eventually([&] { return queue.status().ended > round * each; }));
+    ASSERT_EQ(consumer.process().kill(), killed);
+    std::ranges::move(whole_lines(consumer.out()), std::back_inserter(lines));
   }
-  producer.reset();
-  consumer->process().kill();
-  collect();
+  Program consumer({example("job_consumer")});
+  const Outcome produced = run({"sh", "-c", "echo ten | \"$0\"", example("job_producer")});
+  EXPECT_EQ(produced.status, 1);
+  EXPECT_THAT(produced.err, HasSubstr("\"ten\" failed: it is not a number"));
+  EXPECT_EQ(consumer.process().wait(), 0);
+  std::ranges::move(whole_lines(consumer.out()), std::back_inserter(lines));
 
-  const std::uint64_t total = queue.ring.lock()->put + 100;
-  consumer.emplace(std::vector{example("job_consumer"), std::to_string(total)});
-  EXPECT_EQ(run({example("job_producer"), std::to_string(total)}).status, 0);
-  EXPECT_EQ(consumer->process().wait(), 0);
-  collect();
-
-  EXPECT_LE(lines.size(), total + kills / 2 + 1) << "a killed consumer repeats at most one job";
+  EXPECT_LE(lines.size(), kills * each + kills) << "a killed consumer repeats at most one job";
   lines.erase(std::unique(lines.begin(), lines.end()), lines.end());
-  ASSERT_EQ(lines.size(), total);
-  for (std::uint64_t job = 0; job < total; ++job) {
-    ASSERT_EQ(lines[job], "job " + std::to_string(job) + ": " + std::to_string((job + 1) * (job + 1)));
-  }
+  ASSERT_EQ(lines.size(), kills * each);
+  for (std::uint64_t job = 1; job <= lines.size(); ++job)
+    ASSERT_EQ(lines[job - 1], "job " + std::to_string(job) + ": " + std::to_string(job * job));
 }
 
 }  // namespace

@@ -58,4 +58,4 @@ add_custom_target(segment_fuzzer ALL DEPENDS ${fuzzer})
 file(GLOB seeds fixtures/*/*)
 list(JOIN seeds , seeds)
 add_test(NAME Fuzzer.NoSegmentCrashesOrHangsItsReader
-  COMMAND ${fuzzer} -seed=1 -runs=3000 -timeout=30 -max_len=8192 -seed_inputs=${seeds})
+  COMMAND ${fuzzer} -seed=1 -runs=3000 -timeout=30 -max_len=24576 -seed_inputs=${seeds})

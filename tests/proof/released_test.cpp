@@ -6,6 +6,7 @@
 #include <convene/convene.hpp>
 #include <filesystem>
 
+#include "tests/proof/segment_file.hpp"
 #include "tests/support/expect.hpp"
 #include "tests/support/temp_dir.hpp"
 
@@ -134,6 +135,21 @@ TEST_F(FormatTwo, ASemaphoreGrowsAroundItsLease) {
       semaphore.try_acquire_for(test::patience, max_size - 1).value().slots();
   EXPECT_THAT((std::array{slots.front(), slots.at(1), slots.back()}), ElementsAre(0, 2, max_size - 1));
   EXPECT_THAT(semaphore.status().holders, ElementsAre(testing::Field(&Holder::slots, ElementsAre(1))));
+}
+
+// Its one process ended an item, failed one, gave one back, and died with one, after it had committed a put.
+TEST(FormatThreeQueue, KeepsItsItemsInOrder) {
+  const test::TempDir directory;
+  write_segment_file(directory / "queue", test::read_file(std::filesystem::path(CONVENE_FIXTURES) / "format3/queue"));
+  const auto queue = Queue::open("queue", {.capacity = 100'000, .attempts = 2});
+  queue.close();
+  std::vector<std::string> taken;
+  while (std::optional<Item> item = queue.take()) {
+    taken.push_back(std::string(item->data()) + ' ' + std::to_string(item->attempt()));
+    item->done();
+  }
+  EXPECT_THAT(taken, ElementsAre("returned 2", "held 2", "waiting 1", "committed 1"));
+  EXPECT_TRUE(test::throws(Errc::task_failed, [&] { queue.wait(); }, {"gzip", "item 2 \"failed\"", "disk full"}));
 }
 
 }  // namespace

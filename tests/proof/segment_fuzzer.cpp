@@ -16,6 +16,7 @@
 #include "shm/kinds/value_lock.hpp"
 #include "shm/objects/lifetime.hpp"
 #include "shm/wait/sleeper.hpp"
+#include "tests/proof/segment_file.hpp"
 #include "tests/support/temp_dir.hpp"
 
 namespace convene::shm {
@@ -46,8 +47,7 @@ void write_segment(const std::filesystem::path& path, std::string bytes) {
     std::memcpy(bytes.data(), &identity, sizeof identity);
   }
   std::filesystem::remove(path);
-  const std::size_t table = identity.kind == Kind::queue ? proof::queue_table_bytes : bytes.size();
-  proof::write_segment_file(path, bytes, table, Offsets(identity).end_of(max_slots));
+  proof::write_segment_file(path, bytes);
 }
 
 // Parks the wait and polls it, as a driver would before it sleeps.

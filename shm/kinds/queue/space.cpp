@@ -35,7 +35,7 @@ u64 Space::allocate(Transaction& change, u64 size) {
     return extent;
   }
   const u64 extent = std::max(control_.heap_used.load(), page_size());
-  if (extent + size > ExtentStack::top(~u64{0})) store_.throw_corrupt("its heap has no end");
+  if (control_.heap_used != 0) static_cast<void>(heap_.at(extent, 0));  // Checks that it is in the file.
   heap_.extend_to(extent + size);
   if (!heap_.reserve(extent, page_size())) return 0;
   heap_.extent(extent).size_class = size_class;

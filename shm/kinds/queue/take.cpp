@@ -2,6 +2,7 @@
 
 #include "shm/kinds/failure_records.hpp"
 #include "shm/kinds/queue/queue.hpp"
+#include "shm/owner/daemon_log.hpp"
 
 namespace convene::shm::queue {
 namespace {
@@ -171,6 +172,12 @@ void Queue::end(u32 number, Stage how, std::string_view reason) {
 // The item's fate is sealed by one store, and whoever holds the lock carries it out.
 [[gnu::noinline]] void Queue::end_slowly(u32 number, Stage how, std::string_view reason) {
   slot(number).reason.store(reason);
+  if (how == Stage::failed || how == Stage::taken) {
+    log_event(*this, [&] {
+      const Holder who = holder_of(number);
+      return to_string(Failure{.pid = who.pid, .label = who.label, .reason = slot(number).reason.load(), .lost = how == Stage::taken, .item_id = slot(number).next_place});
+    });
+  }
   ItemState state = state_of(number);
   state.stage = how;
   slot(number).place = state.pack();

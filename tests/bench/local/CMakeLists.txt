@@ -31,4 +31,4 @@ endif()
 
 # Only that it runs: speed is never a test.
 add_test(NAME Benchmark.ComparesConveneWithItsPeers
-  COMMAND bench_local --benchmark_repetitions=1 "--benchmark_filter=^(add . done|round, 2 workers|queue, 2 . 2)/")
+  COMMAND bench_local --benchmark_repetitions=1 "--benchmark_filter=^(add . done|round, 2 workers|queue, 2 . 2|Queue of 64 B, 1 . 1)/")
