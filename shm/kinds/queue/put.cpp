@@ -95,6 +95,11 @@ u64 Queue::spare_memory() const {
   return is_finished() ? 0 : std::min(capacity_in_bytes() * 5 / 4 + 2 * small_chunk, most_spare_memory);
 }
 
+// For a full tmpfs. False if the lock was busy.
+bool Queue::free_spare_memory() {
+  return with_lock(Side::put, [&] { return Space(*this).collect(0), nobody; });
+}
+
 // A chunk always keeps room for the word that ends it.
 [[gnu::always_inline]] inline Position Queue::make_room_for(u64 record) {
   if (Position::from(control().tail).address() + record + Record::header > control().tail_end) [[unlikely]]
@@ -213,7 +218,7 @@ void Queue::fill(Position position, std::string_view data) {
   Space space(*this);
   const u64 record = Record::size_for(data.size());
   u64 memory = space.give_memory(position.extent, position.offset + record);
-  if (memory == 0 && with_lock(Side::put, [&] { return space.collect(0), nobody; }))
+  if (memory == 0 && free_spare_memory())
     memory = space.give_memory(position.extent, position.offset + record);
   if (memory == 0) throw_no_slot(Errc::no_space);
   heap().extent(position.extent).memory.store(memory, std::memory_order_release);

@@ -130,6 +130,7 @@ class Queue final : public Store {
   [[nodiscard]] bool holds_an_item() const;
   [[nodiscard]] u64 chunk_size() const;
   [[nodiscard]] u64 spare_memory() const;
+  [[nodiscard]] bool free_spare_memory();
   [[nodiscard]] Position make_room_for(u64 record);
   void add_chunk(u64 size);
   void write_record(Position position, std::string_view data);
