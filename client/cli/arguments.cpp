@@ -21,7 +21,7 @@ std::string environment(const char* name) {
 }
 
 bool is_negative_number(std::string_view word) {
-  return word.size() > 1 && word[0] == '-' && word[1] >= '0' && word[1] <= '9';
+  return word.size() > 1 && word != "-0" && word[0] == '-' && word[1] >= '0' && word[1] <= '9';
 }
 
 // Options may come before the verb, so all of them are read, and checked against the verb afterwards.
@@ -69,7 +69,9 @@ void Parser::read_options(Words words) {
   constexpr int plain_word = 1;     // What getopt returns for a word that is no option,
   constexpr int first_known = 256;  // and what we have it return for `known_[0]`.
   std::vector<option> table{{"help", no_argument, nullptr, 'h'}, {"version", no_argument, nullptr, 'V'}};
+  std::string letters = "-:hV";
   for (int code = first_known; const Option* known : known_) {
+    if (known->letter != 0) letters += std::string{known->letter} + (known->value != nullptr ? ":" : "");
     table.push_back(
         {known->name, known->value != nullptr ? required_argument : no_argument, nullptr, code++});
   }
@@ -82,12 +84,15 @@ void Parser::read_options(Words words) {
       ++optind;
       continue;
     }
-    const int code = getopt_long(count, words.data(), "-:hV", table.data(), nullptr);
+    const int code = getopt_long(count, words.data(), letters.c_str(), table.data(), nullptr);
     const auto index = static_cast<std::size_t>(code - first_known);
     if (code == plain_word) {
       take_word(word);
     } else if (code == 'h' || code == 'V') {
       (code == 'h' ? wants_help_ : wants_version_) = true;
+    } else if (const auto lettered = std::ranges::find(known_, code, &Option::letter);
+               lettered != known_.end()) {
+      given_.emplace_back(lettered - known_.begin(), optarg != nullptr ? optarg : "");
     } else if (code == ':') {
       refuse(word + " needs a value");
     } else if (code == '?' && optopt >= first_known) {

@@ -29,7 +29,8 @@ std::string help_line(std::string term, const char* meaning) {
 }
 
 std::string help_line(const Option& option) {
-  const std::string term = std::string("--") + option.name;
+  const std::string term =
+      (option.letter != 0 ? std::string{'-', option.letter} + ", --" : "--") + option.name;
   return help_line(option.value != nullptr ? term + " " + option.value : term, option.help);
 }
 

@@ -19,7 +19,8 @@ namespace convene::cli {
 /// How CMD did.
 struct Result {
   std::optional<std::string> failure;
-  bool was_killed = false;  ///< It died of a signal, and so may have left its work half done.
+  bool was_killed = false;     ///< It died of a signal, and so may have left its work half done.
+  bool was_cut_short = false;  ///< Its supervisor was asked to stop, or it cannot be run at all.
 };
 
 /// What a supervisor holds while CMD runs: a task, a permit or a Mutex.
@@ -43,6 +44,14 @@ class Holding {
 /// For the objects in shared memory.
 inline Options local_options(const Request& request) {
   return {.directory = request.directory, .appear_timeout = request.appear_timeout};
+}
+
+/// The same for a kind that no daemon serves. Throws if one is named.
+inline Options shared_memory_options(const Request& request, Kind kind) {
+  if (request.server.empty()) return local_options(request);
+  throw Error(Errc::invalid_argument,
+              '"' + printable(request.name) + "\": a " + (kind == Kind::queue ? "Queue" : "Mutex or Cond") +
+                  " cannot be used through a daemon; run this on its host, with --dir");
 }
 
 /// Stands for the one object that the command line names.

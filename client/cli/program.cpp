@@ -30,14 +30,9 @@ int exit_code(Errc code) {
 
 }  // namespace
 
-int main(int argc, char* const* argv, const Connect& connect) {
+int report_errors(const std::function<int()>& run) {
   try {
-    const std::optional<Request> request = parse_arguments(argc, argv);
-    if (!request) return 0;
-    const SharedClient client = connect(*request);
-    reserve_standard_streams();
-    exit_on_signals();
-    return request->verb->run(*request, client);
+    return run();
   } catch (const Error& error) {
     complain(error.what());
     return exit_code(error.errc());
@@ -45,6 +40,17 @@ int main(int argc, char* const* argv, const Connect& connect) {
     complain(printable(error.what()));
     return exit_other_error;
   }
+}
+
+int main(int argc, char* const* argv, const Connect& connect) {
+  return report_errors([&] {
+    const std::optional<Request> request = parse_arguments(argc, argv);
+    if (!request) return 0;
+    const SharedClient client = connect(*request);
+    reserve_standard_streams();
+    exit_on_signals();
+    return request->verb->run(*request, client);
+  });
 }
 
 }  // namespace convene::cli

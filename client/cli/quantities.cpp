@@ -66,6 +66,21 @@ std::int64_t parse_at_least(std::string_view option, std::string_view text, std:
   return count;
 }
 
+std::int64_t parse_bytes(std::string_view option, std::string_view text) {
+  std::string_view rest = text;
+  const std::string_view digits = pop_token(rest, rest.find_first_not_of("0123456789"));
+  const std::string unit = lower_case(rest);
+  for (int shift = 0; const std::string prefix : {"", "k", "m", "g", "t"}) {
+    if (!digits.empty() && (unit == prefix || unit == prefix + "b" || (shift > 0 && unit == prefix + "ib"))) {
+      if (digits.size() > 13 || parse_count(option, digits) > max_capacity >> shift)
+        refuse_value(option, text, "a size is at most 1T");
+      return parse_count(option, digits) << shift;
+    }
+    shift += 10;
+  }
+  refuse_value(option, text, "it is not a size; write one like 4096, 64K or 16M");
+}
+
 std::chrono::nanoseconds parse_duration(std::string_view option, std::string_view text) {
   const auto refuse = [&](const std::string& cause) {
     refuse_value(option, text, cause + "; write a duration like 30, 0.5, 200ms, 5m, 1h30m, 2d or forever");

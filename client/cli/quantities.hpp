@@ -13,6 +13,8 @@ namespace convene::cli {
 /// These throw `invalid_argument`, naming `option` and the cause.
 std::int64_t parse_count(std::string_view option, std::string_view text);
 std::int64_t parse_at_least(std::string_view option, std::string_view text, std::int64_t least);
+/// Such as 4096, 64K or 16MiB, in powers of 1024.
+std::int64_t parse_bytes(std::string_view option, std::string_view text);
 std::chrono::nanoseconds parse_duration(std::string_view option, std::string_view text);
 
 /// The two largest units, such as "1h30m". `parse_duration` reads it back.

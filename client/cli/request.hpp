@@ -45,6 +45,12 @@ struct Request {
   std::int64_t restarts = 0;
   bool pass_input = false;
 
+  std::optional<std::int64_t> capacity;
+  std::optional<std::int64_t> attempts;
+  std::int64_t jobs = 1;
+  bool close = false;
+  bool nul = false;
+
   bool json = false;
   bool watch = false;
 

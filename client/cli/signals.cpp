@@ -20,10 +20,14 @@ void exit_on_signals() {
   for (const int ending : ending_signals) {
     handle_signal(ending, [](int number, siginfo_t* info, void* /*context*/) {
       erase_progress();
-      if (number == SIGINT && info->si_code != SI_KERNEL) _exit(exit_signalled(number));
-      die_of(number);
+      end_by(number, info->si_code == SI_KERNEL);
     });
   }
+}
+
+void end_by(int number, bool from_terminal) {
+  if (number == SIGINT && !from_terminal) _exit(exit_signalled(number));
+  die_of(number);
 }
 
 void die_of(int number) {

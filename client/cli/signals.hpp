@@ -15,6 +15,9 @@ void handle_signal(int number, void (*handler)(int, siginfo_t*, void*));
 /// their default action. The library needs no cleaning up.
 void exit_on_signals();
 
+/// What one of those signals then does. Safe in a signal handler.
+[[noreturn]] void end_by(int number, bool from_terminal);
+
 /// Dies of the signal, or as PID 1 exits as if it had. A shell that saw a Ctrl-C ends its script only if its
 /// command died of it.
 [[noreturn]] void die_of(int number);

@@ -18,6 +18,7 @@ struct Option {
   const char* help;
   /// Checks the value and puts it in the request. Throws `invalid_argument`.
   void (*store)(Request& request, const std::string& value);
+  char letter = 0;  ///< Its short form, if it has one.
 };
 
 enum class Presence { none, optional, required };

@@ -26,13 +26,19 @@ TEST(CliRecipes, AllOfThemAreRunBelow) {
   const std::string page = manual();
   int recipes = 0;
   for (std::size_t at = 0; (at = page.find(recipe_fence, at)) != std::string::npos; ++at) ++recipes;
-  EXPECT_EQ(recipes, 7);
+  EXPECT_EQ(recipes, 8);
 }
 
 TEST_P(CliEveryRoute, TheFirstExampleCompressesFiles) {
   const Outcome outcome = shell("touch a.log b.log\n" + recipe_after("The command line"));
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_EQ(scratch_.files(), (Words{"a.log.gz", "b.log.gz"}));
+}
+
+TEST_F(Cli, TheQueueRecipeCompressesFiles) {
+  const Outcome outcome = shell("touch a.log 'b c.log'\n" + recipe_after("Queues"));
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(scratch_.files(), (Words{"a.log.gz", "b c.log.gz"}));
 }
 
 TEST_P(CliEveryRoute, TheParallelRecipeRunsFourAtATimeAndNamesTheFailure) {

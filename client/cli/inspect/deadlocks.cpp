@@ -21,6 +21,7 @@ std::int64_t capacity_of(const Status& status) {
     case Kind::wait_group:
     case Kind::cond:
     case Kind::barrier:
+    case Kind::queue:
       return 0;
   }
   return 0;

@@ -16,6 +16,21 @@ Json seconds_or_null(std::chrono::nanoseconds length) {
   return length == forever ? Json() : Json(std::chrono::duration<double>(length).count());
 }
 
+// For a Failure or a Holder.
+template <class Worker>
+Json item_of(const Worker& worker) {
+  return worker.item_id == 0 ? Json() : Json{{"id", worker.item_id}, {"text", worker.item}};
+}
+
+Json queue_of(const Status& status) {
+  if (status.attempts == 0) return {};
+  return {{"ended", status.ended},
+          {"bytes", status.bytes},
+          {"attempts", status.attempts},
+          {"closed", status.closed},
+          {"next", status.next}};
+}
+
 Json encode(const std::vector<Failure>& failures) {
   Json all = Json::array();
   for (const Failure& failure : failures) {
@@ -25,7 +40,8 @@ Json encode(const std::vector<Failure>& failures) {
                    {"reason", failure.reason},
                    {"lost", failure.lost},
                    {"address", failure.address},
-                   {"time", time.count() == 0 ? Json() : seconds_or_null(time)}});
+                   {"time", time.count() == 0 ? Json() : seconds_or_null(time)},
+                   {"item", item_of(failure)}});
   }
   return all;
 }
@@ -43,7 +59,8 @@ std::string encode(const Status& status, const Survey& survey) {
                        {"slot", holder.slot < 0 ? Json() : Json(holder.slot)},
                        {"slots", holder.slots},
                        {"command", process.command.empty() ? Json() : Json(process.command)},
-                       {"stopped", process.stopped}});
+                       {"stopped", process.stopped},
+                       {"item", item_of(holder)}});
   }
   Json waiting = Json::array();
   for (const Waiter& waiter : status.waiting) {
@@ -67,7 +84,8 @@ std::string encode(const Status& status, const Survey& survey) {
                     {"waiting", std::move(waiting)},
                     {"failures", encode(status.failures)},
                     {"replace_within", seconds_or_null(status.replace_within)},
-                    {"vacancies", encode(status.vacancies)}};
+                    {"vacancies", encode(status.vacancies)},
+                    {"queue", queue_of(status)}};
   return object.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 

@@ -66,6 +66,9 @@ Row row_of(const Status& status, const Survey& survey, const Colours& colours) {
       return row(count, failed, {vacant, missing, unless_zero(anonymous_units(status), " yet to join")});
     case Kind::semaphore:
       return row(count + "/" + std::to_string(status.size), "-", {holder});
+    case Kind::queue:
+      return row(count, failed,
+                 {holder, unless_zero(status.unclaimed, " to be taken"), status.closed ? "" : "more items"});
     case Kind::cond:
       return row("-", "-", {status.waiters > 0 ? "a signal" : ""});
     case Kind::mutex:

@@ -85,6 +85,10 @@ std::string user_lines(const Status& status, const std::vector<detail::User>& us
 }
 
 std::string tally(const Status& status) {
+  if (status.kind == Kind::queue) {
+    return std::to_string(status.count - status.unclaimed) + " taken, " + std::to_string(status.unclaimed) +
+           " waiting, " + std::to_string(status.failure_count) + " failed";
+  }
   return std::to_string(status.count - status.unclaimed) + " running, " + std::to_string(status.unclaimed) +
          " unclaimed, " + std::to_string(status.failure_count) + " failed";
 }
@@ -108,6 +112,14 @@ Wording wording_of(const Status& status) {
               "Members"};
     case Kind::semaphore:
       return {count + " of " + counted(status.size, "slot") + " taken"};
+    case Kind::queue: {
+      const std::string state = status.closed ? "closed, " : "open, ";
+      // A daemon tells only the counts.
+      if (status.attempts == 0) return {tally(status), "Taken by"};
+      return {state + std::to_string(status.ended - status.failure_count) + " done, " + tally(status) + ", " +
+                  std::to_string(status.bytes) + " of " + counted(status.size, "byte"),
+              "Taken by"};
+    }
     case Kind::cond:
       return {status.waiters > 0 ? "waiting for a signal" : "idle"};
     case Kind::mutex:
@@ -144,6 +156,10 @@ std::string outstanding_lines(const Status& status, const Processes& processes, 
     absent = section("Not arrived", missing_lines(absentees.not_arrived, colours), colours) +
              section("Not joined", missing_lines(absentees.not_joined, colours) + (units > 0 ? parties : ""),
                      colours);
+  } else if (status.kind == Kind::queue) {
+    const std::int64_t more = status.unclaimed - std::ssize(status.next);
+    const std::string rest = more > 0 ? "\n  and " + std::to_string(more) + " more" : "";
+    absent = section("Next", status.next.empty() ? "" : missing_lines(status.next, {}) + rest, colours);
   } else {
     if (units > 0) holders += "\n  " + counted(units, "unit") + " that nobody has claimed";
     absent = section("Missing", missing_lines(missing_but_vacant(status), colours), colours);
@@ -246,11 +262,13 @@ std::string describe_one(const Status& status, const Survey& survey, const Colou
 }
 
 std::string describe_failure(const Request& request, const TaskFailed& failed) {
-  std::string text = quoted_name(request.name) + ": " + counted(failed.failure_count(), "task") +
+  std::string text = quoted_name(request.name) + ": " +
+                     counted(failed.failure_count(), failed.kind() == Kind::queue ? "item" : "task") +
                      " did not succeed:" +
                      failure_lines(failed.failures(), failed.failure_count(),
                                    [](const Failure& failure) { return to_string(failure); }) +
                      section("Missing", missing_lines(failed.missing(), {}), {});
+  if (failed.kind() == Kind::queue) return text;
   if (failed.unclaimed() > 0) {
     text += "\n" + counted(failed.unclaimed(), "unit") + " never ran";
     if (!request.fail_fast) text += "; to wait for such units, add --keep-going";
@@ -262,13 +280,15 @@ std::string describe_timeout(const Request& request, const std::optional<Status>
   const std::string text =
       quoted_name(request.name) + ": timed out after " + format_duration(request.timeout);
   if (!status) return text + ", and cannot see who is outstanding";
-  return text + (status->kind == Kind::wait_group ? " with " + tally(*status) : "") +
+  return text +
+         (status->kind == Kind::wait_group || status->kind == Kind::queue ? " with " + tally(*status) : "") +
          outstanding_lines(*status, Processes(), {});
 }
 
 std::string Progress::update(const Status& status) {
   const std::int64_t new_failures = std::max<std::int64_t>(0, status.failure_count - failure_count_);
   done_ += std::max<std::int64_t>(0, count_ - status.count - new_failures);
+  if (status.kind == Kind::queue) done_ = status.ended - status.failure_count;
   count_ = status.count;
   failure_count_ = status.failure_count;
   return printable(status.name) + ": " + std::to_string(done_) + " done, " + tally(status) + ", " +

@@ -44,7 +44,7 @@ _convene() {
         _convene_offer_paths file "$typed"
       fi
       return
-    elif [[ $word =~ ^--(dir|server|label|then|restarts|grace|leftovers|count|member|limit|slots|take|replace-within|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
+    elif [[ $word == -j || $word =~ ^--(dir|server|label|then|restarts|grace|leftovers|count|member|limit|slots|take|capacity|attempts|jobs|replace-within|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
       option=$word
     elif [[ $word != -* && ! $command ]]; then
       command=$word
@@ -62,6 +62,8 @@ _convene() {
     run) options+=("${running[@]}" --until-ready --then --restarts --start) ;;
     lock) options+=("${running[@]}" --slots --take --linger) ;;
     once) options+=(--grace --leftovers --timeout --ttl --linger) ;;
+    put) options+=(--close --null --capacity --attempts --timeout --linger) ;;
+    work) options+=(--jobs --label --grace --leftovers) ;;
     repair) options+=(--grace --leftovers --timeout) ;;
     wait) options+=(--timeout --fail-fast --keep-going) ;;
     ls | status) options+=(--json --watch) ;;
@@ -77,13 +79,13 @@ _convene() {
     _convene_offer_names "$typed" "$directory"
   elif [[ $option ]]; then
     return
-  elif [[ $name && $command =~ ^(go|run|once|lock|repair)$ && $typed != --?* ]]; then
+  elif [[ $name && $command =~ ^(go|run|once|work|lock|repair)$ && $typed != --?* ]]; then
     COMPREPLY=(--)
   elif [[ $typed == -* ]]; then
     _convene_offer "$typed" "${options[@]}"
   elif [[ ! $command || $command == help ]]; then
     _convene_offer "$typed" create add expect 'done' go run once ready wait clear lock repair signal broadcast \
-      ls status resize rm gc
+      put work close ls status resize rm gc
   elif [[ ! $name && ! $command =~ ^(create|ready|ls|gc)$ ]]; then
     _convene_offer_names "$typed" "$directory"
   fi

@@ -65,7 +65,7 @@ Supervisor::Supervisor(const Request& request)
 
 int Supervisor::run(std::unique_ptr<Holding> holding, Background* background) {
   background_ = background;
-  inbox_.emplace();
+  if (inbox_ == nullptr) inbox_ = &own_inbox_.emplace();
   hold(std::move(holding));
   if (const auto slots = holding_->slots(); !slots.empty())
     launch_.set_variable("CONVENE_SLOT", with_commas(slots));
@@ -77,6 +77,12 @@ int Supervisor::run(std::unique_ptr<Holding> holding, Background* background) {
     see_job_through();
   } while (pause_for_restart());
   return conclude(keeper_->ending());
+}
+
+int Supervisor::run_one_of_many(std::unique_ptr<Holding> holding, const Inbox& inbox, std::int64_t attempt) {
+  inbox_ = &inbox;
+  launch_.set_variable("CONVENE_ATTEMPT", std::to_string(attempt));
+  return run(std::move(holding));
 }
 
 // Returns the holding that was ours so far.
@@ -92,7 +98,7 @@ void Supervisor::see_job_through() {
   await([&] { return has_reached(Stage::running); });
   if (keeper_->has_started() && restarts_.attempt() == 1) {
     if (background_ != nullptr) background_->detach();
-    if (background_ == nullptr && request_.restarts == 0) let_go_of_input_and_output();
+    if (background_ == nullptr && request_.restarts == 0 && own_inbox_) let_go_of_input_and_output();
   }
   handle_signals();  // Those that came while CMD was being started.
 
@@ -228,6 +234,7 @@ void Supervisor::handle_signals() {
     const bool may_reload =
         signal.number == SIGHUP && reach == Reach::nobody && !has_reached(Stage::leftovers);
     attempt_.got_hangup = attempt_.got_hangup || signal.number == SIGHUP;
+    if (asks_to_end(signal.number)) stop_signal_ = signal;
     asked_to_stop_ = asked_to_stop_ || (asks_to_end(signal.number) && !may_reload);
     const bool awaits_leftovers = has_reached(Stage::leftovers) && request_.leftovers == Leftovers::wait;
     if (signal.number == SIGTERM || (awaits_leftovers && asks_to_end(signal.number))) {
@@ -308,7 +315,8 @@ int Supervisor::conclude(const Ending& ending) {
   }
   const std::optional<std::string> failure = failure_of(ending);
   if (ending.start_error != 0) complain(printable(*failure));
-  if (holding_) holding_->finish({failure, WIFSIGNALED(ending.status) || gave_up_on_leftovers_});
+  const bool cut_short = stop_signal_ || (ending.start_error != 0 && ending.start_error != E2BIG);
+  if (holding_) holding_->finish({failure, WIFSIGNALED(ending.status) || gave_up_on_leftovers_, cut_short});
 
   if (ending.start_error != 0) return ending.start_error == ENOENT ? exit_command_not_found : exit_cannot_run;
   if (ending.killed && !attempt_.stop) {

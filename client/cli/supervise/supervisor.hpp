@@ -34,6 +34,10 @@ class Supervisor {
   /// Runs CMD, finishes the holding with its result, and returns the exit code. Under `go` there is a
   /// `background`.
   int run(std::unique_ptr<Holding> holding, Background* background = nullptr);
+  /// The same for a process that goes on to run others. `attempt` is for $CONVENE_ATTEMPT.
+  int run_one_of_many(std::unique_ptr<Holding> holding, const Inbox& inbox, std::int64_t attempt);
+  /// Afterwards: the signal that has asked this process to stop, if any.
+  [[nodiscard]] std::optional<CaughtSignal> stop_signal() const { return stop_signal_; }
 
  private:
   using Keeper = detail::Keeper;
@@ -79,7 +83,8 @@ class Supervisor {
   detail::Restarts restarts_;
   bool awaits_ready_;
   Background* background_ = nullptr;
-  std::optional<Inbox> inbox_;
+  std::optional<Inbox> own_inbox_;
+  const Inbox* inbox_ = nullptr;
   std::unique_ptr<ObjectClient> then_;
   std::unique_ptr<Holding> holding_;  // Outlives the keeper. Null once CMD is ready, but for `--then`.
   std::optional<std::stop_callback<std::function<void()>>> wake_when_lost_;
@@ -92,6 +97,7 @@ class Supervisor {
   std::vector<CaughtSignal> caught_;  // Not yet passed on.
   Attempt attempt_;
   bool asked_to_stop_ = false;
+  std::optional<CaughtSignal> stop_signal_;
   bool saw_ctrl_c_ = false;
   bool gave_up_on_leftovers_ = false;
   std::optional<std::string> hand_over_failure_;

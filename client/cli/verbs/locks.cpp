@@ -29,10 +29,7 @@ constexpr std::array repair_options{&timeout_option, &grace_option, &leftovers_o
 
 template <class Handle>
 Handle open_in_shared_memory(const Request& request) {
-  if (request.server.empty()) return Handle::open(request.name, local_options(request));
-  throw Error(Errc::invalid_argument,
-              '"' + printable(request.name) +
-                  "\": a Mutex or Cond cannot be used through a daemon; run this on its host, with --dir");
+  return Handle::open(request.name, shared_memory_options(request, Kind::mutex));
 }
 
 // A Mutex that somebody else locks and unlocks.

@@ -12,6 +12,8 @@ extern const Verb go_verb, run_verb, once_verb, ready_verb;
 extern const Verb wait_verb;
 /// locks.cpp: Semaphore, Mutex and Cond.
 extern const Verb lock_verb, repair_verb, signal_verb, broadcast_verb;
+/// queue.cpp.
+extern const Verb put_verb, work_verb, close_verb;
 /// objects.cpp: objects of any kind.
 extern const Verb ls_verb, status_verb, resize_verb, rm_verb, gc_verb;
 

@@ -1,0 +1,15 @@
+#pragma once
+
+// `convene work`: each worker is a process that takes one item at a time, and supervises CMD for it.
+
+#include <convene/queue.hpp>
+
+#include "client/cli/request.hpp"
+
+namespace convene::cli {
+
+/// Runs `request.jobs` workers. Returns 0 once the queue is finished, or the exit code of what has stopped
+/// them.
+int run_workers(const Request& request, const Queue& queue);
+
+}  // namespace convene::cli

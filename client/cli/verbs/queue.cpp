@@ -1,0 +1,109 @@
+// The verbs for a Queue.
+
+#include <array>
+#include <convene/queue.hpp>
+
+#include "client/cli/exit_codes.hpp"
+#include "client/cli/lines.hpp"
+#include "client/cli/options.hpp"
+#include "client/cli/output/display.hpp"
+#include "client/cli/output/report.hpp"
+#include "client/cli/quantities.hpp"
+#include "client/cli/supervise/workers.hpp"
+#include "client/cli/timeout.hpp"
+#include "client/cli/verbs/verbs.hpp"
+
+namespace convene::cli {
+namespace {
+
+constexpr Option close_option{"close", nullptr, "Close the queue after the last item",
+                              [](Request& request, const std::string&) { request.close = true; }};
+
+constexpr Option null_option{"null", nullptr, "Items end in a NUL, as from `find -print0`",
+                             [](Request& request, const std::string&) { request.nul = true; }, '0'};
+
+constexpr Option capacity_option{
+    "capacity", "SIZE", "How many bytes its items may have together (16M)",
+    [](Request& request, const std::string& value) { request.capacity = parse_bytes("--capacity", value); }};
+
+constexpr Option attempts_option{"attempts", "N", "An item fails once this many of its workers have died (3)",
+                                 [](Request& request, const std::string& value) {
+                                   request.attempts = parse_at_least("--attempts", value, 1);
+                                 }};
+
+constexpr Option jobs_option{"jobs", "N", "Run this many at once (1)",
+                             [](Request& request, const std::string& value) {
+                               request.jobs = parse_at_least("--jobs", value, 1);
+                               if (request.jobs > max_size)
+                                 throw Error(Errc::invalid_argument, "--jobs is at most 16384");
+                             },
+                             'j'};
+
+constexpr std::array put_options{&close_option,    &null_option,    &capacity_option,
+                                 &attempts_option, &timeout_option, &linger_option};
+constexpr std::array work_options{&jobs_option, &label_option, &grace_option, &leftovers_option};
+
+int put_lines(const Request& request, const SharedClient& client) {
+  Options options = shared_memory_options(request, Kind::queue);
+  options.linger = request.linger;
+  options.capacity = request.capacity;
+  options.attempts = request.attempts;
+  // Whoever gave `--appear-timeout` expects somebody else to make it.
+  const Queue queue = request.appear_timeout.count() > 0 ? Queue::open(request.name, options)
+                                                         : Queue::open_afresh(request.name, options);
+  const auto put = [&](std::string_view item) { return queue.try_put_for(item, request.timeout); };
+  if (!for_each_line(request.nul, queue.capacity(), put)) return report_timeout(request, *client);
+  if (request.close) queue.close();
+  return 0;
+}
+
+int work_on_items(const Request& request, const SharedClient& /*client*/) {
+  const Queue queue = Queue::open(request.name, shared_memory_options(request, Kind::queue));
+  if (const int exit_code = run_workers(request, queue)) return exit_code;
+  try {
+    queue.wait();
+    return 0;
+  } catch (const TaskFailed& failed) {
+    complain(describe_failure(request, failed));
+    return exit_task_failed;
+  }
+}
+
+int close_queue(const Request& request, const SharedClient& /*client*/) {
+  Queue::open(request.name, shared_memory_options(request, Kind::queue)).close();
+  return 0;
+}
+
+}  // namespace
+
+constexpr Verb put_verb{
+    .name = "put",
+    .options = put_options,
+    .summary = "Put each line of the input into a queue",
+    .details = R"(Makes the queue, or starts a finished one afresh, and waits for room when it is full.
+Lines end in LF or CRLF. Blank ones are left out, and the rest are taken as they are.
+
+Example:
+  find . -name '*.png' -print0 | convene put images -0 --close)",
+    .run = put_lines};
+
+constexpr Verb work_verb{
+    .name = "work",
+    .command = Presence::required,
+    .options = work_options,
+    .summary = "Run CMD for each item of a queue",
+    .details = R"(The item is CMD's last argument, and fails if CMD exits with other than 0. If CMD or
+`work` is killed, the item is run again. Ends when the queue is closed and every item
+has ended, and exits with 1 if one has failed.
+
+Example:
+  convene work images -j 4 -- optipng)",
+    .run = work_on_items};
+
+constexpr Verb close_verb{.name = "close",
+                          .summary = "Close a queue, so that its workers end after the last item",
+                          .details = R"(Example:
+  convene close images && convene wait images)",
+                          .run = close_queue};
+
+}  // namespace convene::cli
