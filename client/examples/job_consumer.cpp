@@ -10,7 +10,8 @@ int main() try {
   while (std::optional<convene::Item> job = jobs.take("job_consumer")) {
     const std::string_view text = job->data();
     std::uint32_t number = 0;
-    if (const auto [end, error] = std::from_chars(text.begin(), text.end(), number); error != std::errc() || end != text.end()) {
+    if (const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+        error != std::errc() || end != text.end()) {
       job->fail("it is not a number");
       continue;
     }

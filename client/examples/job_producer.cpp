@@ -3,7 +3,8 @@
 //   job_consumer & job_consumer &
 //   seq 1000 | job_producer
 //
-// Kill a consumer at any time, and start another. No job is lost: the one that it was working on is done again.
+// Kill a consumer at any time, and start another. No job is lost: the one that it was working on is done
+// again.
 
 #include <convene/convene.hpp>
 #include <iostream>

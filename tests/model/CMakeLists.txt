@@ -38,3 +38,6 @@ convene_model(NoSignalIsLostOrDoubled cond_queue.pml WAITERS=3 PLACED=2 TIMEOUTS
 convene_model(AFencedLockRingsEverySleeper lock.pml FAULTS=0 LOCKERS=3)
 convene_model(ALockRollsBackAndATickMendsAMissedRing lock.pml UNFENCED=1 RESERVING=1 RECOVERERS=1)
 convene_model(AnOpenObjectNeverExpires lifetime.pml FAULTS=0)
+convene_model(AQueueRingsEveryTakerAndPutter queue.pml FAULTS=0 CONSUMERS=2 ITEMS=1)
+convene_model(EachItemEndsOnce queue.pml)
+convene_model(AnItemThatIsGivenBackEndsOnce queue.pml RETRIES=1 ITEMS=1)

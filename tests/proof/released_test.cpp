@@ -140,7 +140,8 @@ TEST_F(FormatTwo, ASemaphoreGrowsAroundItsLease) {
 // Its one process ended an item, failed one, gave one back, and died with one, after it had committed a put.
 TEST(FormatThreeQueue, KeepsItsItemsInOrder) {
   const test::TempDir directory;
-  write_segment_file(directory / "queue", test::read_file(std::filesystem::path(CONVENE_FIXTURES) / "format3/queue"));
+  write_segment_file(directory / "queue",
+                     test::read_file(std::filesystem::path(CONVENE_FIXTURES) / "format3/queue"));
   const auto queue = Queue::open("queue", {.capacity = 100'000, .attempts = 2});
   queue.close();
   std::vector<std::string> taken;
@@ -149,7 +150,8 @@ TEST(FormatThreeQueue, KeepsItsItemsInOrder) {
     item->done();
   }
   EXPECT_THAT(taken, ElementsAre("returned 2", "held 2", "waiting 1", "committed 1"));
-  EXPECT_TRUE(test::throws(Errc::task_failed, [&] { queue.wait(); }, {"gzip", "item 2 \"failed\"", "disk full"}));
+  EXPECT_TRUE(
+      test::throws(Errc::task_failed, [&] { queue.wait(); }, {"gzip", "item 2 \"failed\"", "disk full"}));
 }
 
 }  // namespace

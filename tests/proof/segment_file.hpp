@@ -10,8 +10,8 @@
 
 namespace convene::proof {
 
-/// Makes a segment's file of its first bytes, as a fixture or the fuzzer has them. For a Queue, what follows the
-/// first four pages is the start of its heap.
+/// Makes a segment's file of its first bytes, as a fixture or the fuzzer has them. For a Queue, what follows
+/// the first four pages is the start of its heap.
 inline void write_segment_file(const std::filesystem::path& path, const std::string& bytes) {
   constexpr std::size_t queue_table = 4 * 4096;
   constexpr std::size_t mebibyte = 1 << 20;

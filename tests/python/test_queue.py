@@ -54,7 +54,12 @@ def test_bad_input_changes_nothing() -> None:
     for error, call in calls:
         with pytest.raises(error):
             call()
-    assert (jobs.try_take(), jobs.try_put(b"full"), jobs.try_put(b""), jobs.wait_for(0)) == (None, True, False, False)
+    assert (jobs.try_take(), jobs.try_put(b"full"), jobs.try_put(b""), jobs.wait_for(0)) == (
+        None,
+        True,
+        False,
+        False,
+    )
     with pytest.raises(TimeoutError, match="1 waiting"):
         jobs.put(b"", 0.001)
 

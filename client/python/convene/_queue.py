@@ -86,7 +86,7 @@ class Queue(_core.Queue, _local.Handle):
         linger: Duration | None = None,
         directory: Path | None = None,
     ) -> Self:
-        """Make a queue, by default of 16 MiB and 3 attempts. Without a `linger`, it ends with its last user."""
+        """Make a queue, by default of 16 MiB and 3 attempts. Without `linger`, it ends with its last user."""
         return cls._make(CREATE, name, directory, capacity, attempts, linger=linger)
 
     @classmethod
@@ -99,7 +99,7 @@ class Queue(_core.Queue, _local.Handle):
         linger: Duration | None = None,
         directory: Path | None = None,
     ) -> Self:
-        """Open the queue, or make one that stays until it is removed. Other figures than its own are WrongKind."""
+        """Open the queue, or make one that stays until it is removed. Other figures are WrongKind."""
         return cls._make(OPEN_OR_CREATE, name, directory, capacity, attempts, linger=linger)
 
     @classmethod
@@ -121,14 +121,18 @@ class Queue(_core.Queue, _local.Handle):
         if not self._put(data, 0, True):
             await poll(Poller.put_item, self, data, patience, irreversible=True)
 
-    def take(self, label: str = "", timeout: Duration | None = None, *, peers: WaitGroup | None = None) -> Item | None:
+    def take(
+        self, label: str = "", timeout: Duration | None = None, *, peers: WaitGroup | None = None
+    ) -> Item | None:
         """Wait for an item, or raise TimedOut. Return None once the queue is finished.
 
         With `peers`, raise TaskFailed if there is no item and that group has a failure on record.
         """
         return wrap(Item, self, label, self._take(label, _check_peers(peers), timeout, False))
 
-    def try_take(self, label: str = "", timeout: Duration = 0, *, peers: WaitGroup | None = None) -> Item | None:
+    def try_take(
+        self, label: str = "", timeout: Duration = 0, *, peers: WaitGroup | None = None
+    ) -> Item | None:
         """Do as `take`, but also return None if there is no item in time."""
         return wrap(Item, self, label, self._take(label, _check_peers(peers), timeout, True))
 

@@ -78,12 +78,14 @@ nb::object to_python(std::string_view text) {
 
 nb::object to_python(const Failure& failure) {
   return nb::make_tuple(failure.pid, to_python(failure.label), to_python(failure.reason), failure.lost,
-                        to_python(failure.address), to_timestamp(failure.time), failure.item_id, to_python(failure.item));
+                        to_python(failure.address), to_timestamp(failure.time), failure.item_id,
+                        to_python(failure.item));
 }
 
 nb::object to_python(const Holder& holder) {
   return nb::make_tuple(holder.pid, to_python(holder.label), holder.tasks, to_python(holder.address),
-                        to_timestamp(holder.since), holder.slot, to_python(holder.slots), holder.item_id, to_python(holder.item));
+                        to_timestamp(holder.since), holder.slot, to_python(holder.slots), holder.item_id,
+                        to_python(holder.item));
 }
 
 nb::object to_python(const Waiter& waiter) {
@@ -95,7 +97,8 @@ nb::object to_python(const Status& status) {
                         status.waiters, to_python(status.holders), to_python(status.failures),
                         status.failure_count, to_python(status.waiting), to_seconds(status.linger),
                         to_python(status.missing), status.size, status.phase,
-                        to_seconds(status.replace_within), to_python(status.vacancies), status.ended, status.bytes, status.attempts, status.closed, to_python(status.next));
+                        to_seconds(status.replace_within), to_python(status.vacancies), status.ended,
+                        status.bytes, status.attempts, status.closed, to_python(status.next));
 }
 
 void set_error_types(nb::object base, nb::object factory) {

@@ -71,7 +71,8 @@ void bind_objects(nb::module_& module) {
 
 Failure failure_of(const nb::tuple& fields) {
   Failure failure{static_cast<pid_t>(integer_of(fields[0])), text_of(fields[1], "a label"),
-                  text_of(fields[2], "a reason"), nb::cast<bool>(fields[3]), text_of(fields[4], "an address")};
+                  text_of(fields[2], "a reason"), nb::cast<bool>(fields[3]),
+                  text_of(fields[4], "an address")};
   if (fields.size() > 7) {
     failure.item_id = nb::cast<std::uint64_t>(fields[6]);
     failure.item = text_of(fields[7], "an item");

@@ -70,20 +70,23 @@ Pending take_slots(Poller& poller, const Semaphore& semaphore, nb::handle slots,
                         with_result<Permit>(std::move(callback)), within(timeout));
 }
 
-Pending put_when_room(Poller& poller, const Queue& queue, nb::handle data, double timeout, nb::object callback) {
+Pending put_when_room(Poller& poller, const Queue& queue, nb::handle data, double timeout,
+                      nb::object callback) {
   return poller.put(queue, Buffer(data).bytes(), without_result(std::move(callback)), within(timeout));
 }
 
 // The result is None at the end of the queue.
-Pending take_when_put(Poller& poller, const Queue& queue, nb::handle label, const WaitGroup* peers, double timeout,
-                  nb::object callback) {
-  const auto then = [callback = std::move(callback)](const std::exception_ptr& error, std::optional<Item> item) {
+Pending take_when_put(Poller& poller, const Queue& queue, nb::handle label, const WaitGroup* peers,
+                      double timeout, nb::object callback) {
+  const auto then = [callback = std::move(callback)](const std::exception_ptr& error,
+                                                     std::optional<Item> item) {
     finish(callback, error, item ? nb::cast(HeldItem(std::move(*item))) : nb::none());
   };
   return poller.take(queue, text_of(label, "a label"), then, within(timeout), peers);
 }
 
-Pending wait_on_queue(Poller& poller, const Queue& queue, bool fail_fast, double timeout, nb::object callback) {
+Pending wait_on_queue(Poller& poller, const Queue& queue, bool fail_fast, double timeout,
+                      nb::object callback) {
   PollOptions how = within(timeout);
   how.fail_fast = fail_fast;
   return poller.wait(queue, without_result(std::move(callback)), how);

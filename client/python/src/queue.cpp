@@ -20,8 +20,8 @@ bool put_item(nb::pointer_and_handle<Queue> queue, nb::handle data, nb::handle t
 }
 
 // Returns None at the end of the queue, and also at the timeout if it is `quiet`.
-nb::object take_item(nb::pointer_and_handle<Queue> queue, nb::handle label, nb::handle peers, nb::handle timeout,
-                     bool quiet) {
+nb::object take_item(nb::pointer_and_handle<Queue> queue, nb::handle label, nb::handle peers,
+                     nb::handle timeout, bool quiet) {
   const TakeOptions how{.peers = peers.is_none() ? nullptr : &nb::cast<const WaitGroup&>(peers)};
   const auto try_for = [&, text = text_of(label, "a label")](Duration patience) {
     std::optional<Item> item = queue.p->try_take_for(patience, text, how);

@@ -175,7 +175,11 @@ void Queue::end(u32 number, Stage how, std::string_view reason) {
   if (how == Stage::failed || how == Stage::taken) {
     log_event(*this, [&] {
       const Holder who = holder_of(number);
-      return to_string(Failure{.pid = who.pid, .label = who.label, .reason = slot(number).reason.load(), .lost = how == Stage::taken, .item_id = slot(number).next_place});
+      return to_string(Failure{.pid = who.pid,
+                               .label = who.label,
+                               .reason = slot(number).reason.load(),
+                               .lost = how == Stage::taken,
+                               .item_id = slot(number).next_place});
     });
   }
   ItemState state = state_of(number);

@@ -79,7 +79,8 @@ bool Queue::can_spare_a_slot() const {
 }
 
 [[gnu::noinline]] u32 Queue::take_item_slot(Side side) {
-  if (side == Side::put && !can_spare_a_slot() && !(free_spare_memory() && can_spare_a_slot())) throw_no_slot(Errc::no_space);
+  if (side == Side::put && !can_spare_a_slot() && !(free_spare_memory() && can_spare_a_slot()))
+    throw_no_slot(Errc::no_space);
   try {
     const u32 number = take_slot();
     set_use(number, Use::running, static_cast<u32>(side));

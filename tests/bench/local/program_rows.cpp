@@ -230,7 +230,8 @@ void enter_job_rows() {
   enter(row, "parallel",
         [] { return run_script("export PARALLEL_HOME=$CONVENE_DIR; seq 1000 | parallel -j4 true"); });
   const std::string queued = "1,000 jobs through put and work, four at a time";
-  enter(queued, "convene", [] { return run_script(R"(seq 1000 | "$0" put q --close; "$0" work q -j 4 -- true)"); });
+  enter(queued, "convene",
+        [] { return run_script(R"(seq 1000 | "$0" put q --close; "$0" work q -j 4 -- true)"); });
   enter(queued, "parallel",
         [] { return run_script("export PARALLEL_HOME=$CONVENE_DIR; seq 1000 | parallel -j4 true"); });
   enter(queued, "xargs", [] { return run_script("seq 1000 | xargs -P4 -n1 true"); });
