@@ -9,8 +9,11 @@ Words items_of(const std::string& input, const std::string& options = "") {
   const Outcome outcome = run({"sh", "-c", "convene put lines --close " + options + " <input"});
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   Words items;
-  for (const auto queue = Queue::open("lines"); std::optional<Item> item = queue.take(); item->done())
+  const auto queue = Queue::open("lines");
+  while (std::optional<Item> item = queue.take()) {
     items.emplace_back(item->data());
+    item->done();
+  }
   return items;
 }
 

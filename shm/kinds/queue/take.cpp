@@ -172,6 +172,9 @@ void Queue::end(u32 number, Stage how, std::string_view reason) {
 // The item's fate is sealed by one store, and whoever holds the lock carries it out.
 [[gnu::noinline]] void Queue::end_slowly(u32 number, Stage how, std::string_view reason) {
   slot(number).reason.store(reason);
+  ItemState state = state_of(number);
+  state.stage = how;
+  slot(number).place = state.pack();
   if (how == Stage::failed || how == Stage::taken) {
     log_event(*this, [&] {
       const Holder who = holder_of(number);
@@ -182,9 +185,6 @@ void Queue::end(u32 number, Stage how, std::string_view reason) {
                                .item_id = slot(number).next_place});
     });
   }
-  ItemState state = state_of(number);
-  state.stage = how;
-  slot(number).place = state.pack();
   if (how != Stage::done && with_lock(Side::take, [&] { return disown(number), carry_out(number); })) return;
   disown(number);
   request_sweep(Side::take);
