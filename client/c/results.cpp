@@ -85,13 +85,13 @@ convene_status convert(const Status& status, Storage& storage) {
                           .since = waiter.since.time_since_epoch().count(),
                           .fingerprint = waiter.fingerprint};
   };
-  const StatusExtra extra{.replace_within_ns = status.replace_within.count(),
-                          .vacancies = convert(status.vacancies, std::ssize(status.vacancies), storage),
-                          .waiter_labels = storage.keep(status.waiting, [&](const Waiter& waiter) {
-                            return storage.keep(waiter.label);
-                          }),
-                          .queue = {status.ended, status.bytes, status.attempts, status.closed,
-                                    convert(status.next, storage), status.next.size()}};
+  const StatusExtra extra{
+      .replace_within_ns = status.replace_within.count(),
+      .vacancies = convert(status.vacancies, std::ssize(status.vacancies), storage),
+      .waiter_labels =
+          storage.keep(status.waiting, [&](const Waiter& waiter) { return storage.keep(waiter.label); }),
+      .queue = {status.ended, status.bytes, status.attempts, status.closed, convert(status.next, storage),
+                status.next.size()}};
   return {.name = storage.keep_with(status.name, extra),
           .kind = static_cast<int>(status.kind),
           .count = status.count,

@@ -85,10 +85,9 @@ std::string to_string(const Failure& failure) {
 }
 
 std::string to_string(const Holder& holder) {
-  return describe_worker(holder) +
-         (holder.tasks > 1
-              ? " with " + std::to_string(holder.tasks) + (holder.slots.empty() ? " tasks" : " slots")
-              : "");
+  return describe_worker(holder) + (holder.tasks > 1 ? " with " + std::to_string(holder.tasks) +
+                                                           (holder.slots.empty() ? " tasks" : " slots")
+                                                     : "");
 }
 
 void shm::check_name(std::string_view name) {

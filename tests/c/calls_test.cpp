@@ -394,14 +394,15 @@ TEST_F(CCalls, CodesAndKindsAreThoseOfTheLibrary) {
                                          {CONVENE_E_UNAVAILABLE, "unavailable"},
                                          {CONVENE_E_CANCELLED, "cancelled"},
                                          {CONVENE_E_TIMED_OUT, "timed_out"},
-                                         {CONVENE_E_TIMED_OUT + 1, "unknown"},
+                                         {CONVENE_E_CLOSED, "closed"},
+                                         {CONVENE_E_CLOSED + 1, "unknown"},
                                          {-1, "unknown"}};
   for (const auto& [code, name] : codes) EXPECT_EQ(convene_error_name(code), name);
   const std::map<int, std::string> kinds{
-      {CONVENE_KIND_GROUP, "WaitGroup"},      {CONVENE_KIND_COND, "Cond"},
-      {CONVENE_KIND_MUTEX, "Mutex"},          {CONVENE_KIND_SHARED, "Shared"},
-      {CONVENE_KIND_BARRIER, "Barrier"},      {CONVENE_KIND_SEMAPHORE, "Semaphore"},
-      {CONVENE_KIND_SEMAPHORE + 1, "unknown"}};
+      {CONVENE_KIND_GROUP, "WaitGroup"}, {CONVENE_KIND_COND, "Cond"},
+      {CONVENE_KIND_MUTEX, "Mutex"},     {CONVENE_KIND_SHARED, "Shared"},
+      {CONVENE_KIND_BARRIER, "Barrier"}, {CONVENE_KIND_SEMAPHORE, "Semaphore"},
+      {CONVENE_KIND_QUEUE, "Queue"},     {CONVENE_KIND_QUEUE + 1, "unknown"}};
   for (const auto& [kind, name] : kinds) EXPECT_EQ(convene_kind_name(kind), name);
 }
 

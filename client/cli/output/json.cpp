@@ -18,17 +18,8 @@ Json seconds_or_null(std::chrono::nanoseconds length) {
 
 // For a Failure or a Holder.
 template <class Worker>
-Json item_of(const Worker& worker) {
-  return worker.item_id == 0 ? Json() : Json{{"id", worker.item_id}, {"text", worker.item}};
-}
-
-Json queue_of(const Status& status) {
-  if (status.attempts == 0) return {};
-  return {{"ended", status.ended},
-          {"bytes", status.bytes},
-          {"attempts", status.attempts},
-          {"closed", status.closed},
-          {"next", status.next}};
+void add_item(Json& object, const Worker& worker) {
+  if (worker.item_id != 0) object["item"] = {{"id", worker.item_id}, {"text", worker.item}};
 }
 
 Json encode(const std::vector<Failure>& failures) {
@@ -40,8 +31,8 @@ Json encode(const std::vector<Failure>& failures) {
                    {"reason", failure.reason},
                    {"lost", failure.lost},
                    {"address", failure.address},
-                   {"time", time.count() == 0 ? Json() : seconds_or_null(time)},
-                   {"item", item_of(failure)}});
+                   {"time", time.count() == 0 ? Json() : seconds_or_null(time)}});
+    add_item(all.back(), failure);
   }
   return all;
 }
@@ -59,8 +50,8 @@ std::string encode(const Status& status, const Survey& survey) {
                        {"slot", holder.slot < 0 ? Json() : Json(holder.slot)},
                        {"slots", holder.slots},
                        {"command", process.command.empty() ? Json() : Json(process.command)},
-                       {"stopped", process.stopped},
-                       {"item", item_of(holder)}});
+                       {"stopped", process.stopped}});
+    add_item(holders.back(), holder);
   }
   Json waiting = Json::array();
   for (const Waiter& waiter : status.waiting) {
@@ -70,22 +61,28 @@ std::string encode(const Status& status, const Survey& survey) {
                        {"daemon", waiter.daemon},
                        {"deadlocked", survey.is_circular(status, waiter)}});
   }
-  const Json object{{"name", status.name},
-                    {"kind", to_string(status.kind)},
-                    {"count", status.count},
-                    {"unclaimed", status.unclaimed},
-                    {"waiters", status.waiters},
-                    {"failure_count", status.failure_count},
-                    {"linger", seconds_or_null(status.linger)},
-                    {"size", status.size == 0 ? Json() : Json(status.size)},
-                    {"phase", status.kind == Kind::barrier ? Json(status.phase) : Json()},
-                    {"missing", status.missing},
-                    {"holders", std::move(holders)},
-                    {"waiting", std::move(waiting)},
-                    {"failures", encode(status.failures)},
-                    {"replace_within", seconds_or_null(status.replace_within)},
-                    {"vacancies", encode(status.vacancies)},
-                    {"queue", queue_of(status)}};
+  Json object{{"name", status.name},
+              {"kind", to_string(status.kind)},
+              {"count", status.count},
+              {"unclaimed", status.unclaimed},
+              {"waiters", status.waiters},
+              {"failure_count", status.failure_count},
+              {"linger", seconds_or_null(status.linger)},
+              {"size", status.size == 0 ? Json() : Json(status.size)},
+              {"phase", status.kind == Kind::barrier ? Json(status.phase) : Json()},
+              {"missing", status.missing},
+              {"holders", std::move(holders)},
+              {"waiting", std::move(waiting)},
+              {"failures", encode(status.failures)},
+              {"replace_within", seconds_or_null(status.replace_within)},
+              {"vacancies", encode(status.vacancies)}};
+  if (status.attempts != 0) {
+    object["queue"] = {{"ended", status.ended},
+                       {"bytes", status.bytes},
+                       {"attempts", status.attempts},
+                       {"closed", status.closed},
+                       {"next", status.next}};
+  }
   return object.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
