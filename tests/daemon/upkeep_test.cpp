@@ -45,6 +45,27 @@ TEST_F(DaemonUpkeep, TheCallAfterTheLastLeaseFindsThatItsGroupHasGone) {
   EXPECT_VERDICT("not_found", client.add("name: 'g' delta: 1"));
 }
 
+TEST_F(DaemonUpkeep, AQueueIsRecoveredAndOtherCallsRefuseIt) {
+  const auto queue = Queue::create("q");
+  queue.put("a");
+  const Handshake taken;
+  Child worker([&] {
+    const auto item = Queue::open("q").take("w");
+    taken.post();
+    hang();
+  });
+  taken.wait();
+  worker.kill();
+  EXPECT_TRUE(
+      logs(R"("q": "w" (pid )" + std::to_string(worker.pid()) + ") with item 1 died; the item goes back"));
+  EXPECT_VERDICT("wrong_kind", client.add("name: 'q' delta: 1"));
+  EXPECT_VERDICT("wrong_kind", client.start("name: 'q' ttl { seconds: 600 }"));
+  EXPECT_VERDICT("wrong_kind", client.acquire("name: 'q' ttl { seconds: 600 }"));
+  EXPECT_VERDICT("wrong_kind", client.resize("name: 'q' size: 1"));
+  queue.take()->fail("bad");
+  EXPECT_TRUE(logs("with item 1 failed: bad"));
+}
+
 TEST_F(DaemonUpkeep, EachRecoveryIsOneLineThatNamesObjectAndProcess) {
   const auto group = WaitGroup::create("g", 1);
   auto mutex = Mutex::create("m");
