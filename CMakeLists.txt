@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(convene VERSION 0.2.1 DESCRIPTION "Crash-safe WaitGroup, Barrier, Semaphore and locks for Linux processes" LANGUAGES CXX)
+project(convene VERSION 0.3.0 DESCRIPTION "Crash-safe WaitGroup, Barrier, Semaphore, Queue and locks for Linux processes" LANGUAGES CXX)
 
 include(GNUInstallDirs)
 
