@@ -10,7 +10,7 @@ find_library(CONVENE_GRPC_REFLECTION grpc++_reflection REQUIRED)
 add_library(convened_core STATIC
   process/report.cpp shm/directory_monitor.cpp shm/receipt_log.cpp
   service/blocking_call.cpp service/parked_calls.cpp service/query_queue.cpp service/repeats.cpp
-  service/scheduler.cpp)
+  service/access_rules.cpp service/scheduler.cpp service/values.cpp)
 target_link_libraries(convened_core PUBLIC convene_shm absl::flat_hash_map
   PRIVATE spdlog::spdlog PkgConfig::CONVENED_NEEDS)
 # Under a sanitizer, Abseil's tables would otherwise have another layout than in the packaged library.
@@ -21,9 +21,9 @@ add_subdirectory(etcd)
 add_executable(convened
   process/acceptor.cpp process/certificates.cpp process/environment.cpp process/main.cpp
   process/libraries.cpp process/metrics_server.cpp process/runtime_directory.cpp process/server.cpp
-  process/settings.cpp
+  process/settings.cpp rpc/access.cpp
   rpc/barrier_service.cpp rpc/event_loop.cpp rpc/health_service.cpp rpc/object_service.cpp rpc/requests.cpp
-  rpc/semaphore_service.cpp rpc/server_call.cpp rpc/wait_group_service.cpp
+  rpc/semaphore_service.cpp rpc/server_call.cpp rpc/value_service.cpp rpc/wait_group_service.cpp
   shm/bus_guard.cpp shm/deduplicator.cpp shm/event_log.cpp shm/exit_monitor.cpp shm/operations.cpp
   shm/shm_backend.cpp shm/waits.cpp)
 target_compile_definitions(convened PRIVATE CONVENE_VERSION="${PROJECT_VERSION}")

@@ -37,7 +37,8 @@ endfunction()
 convene_proto_library(convene_proto
   IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR}
   MESSAGES convene/wire/error_details.proto
-  SERVICES convene/v1/barrier.proto convene/v1/object.proto convene/v1/semaphore.proto convene/v1/wait_group.proto)
+  SERVICES convene/v1/barrier.proto convene/v1/object.proto convene/v1/semaphore.proto convene/v1/value.proto
+    convene/v1/wait_group.proto)
 # For the daemon alone, since a client may link the originals.
 convene_proto_library(convene_health_proto
   IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR}

@@ -85,7 +85,9 @@ TlsTexts read_pair(const TlsFiles& files) {
   if (X509_check_private_key(parsed.get(), key.key().get()) != 1) {
     key.refuse("does not belong to the certificate; give the key that was made with it");
   }
-  return {.certificate = certificate.text(), .key = key.text()};
+  std::tm expiry{};
+  ASN1_TIME_to_tm(X509_get0_notAfter(parsed.get()), &expiry);
+  return {.certificate = certificate.text(), .key = key.text(), .expiry = timegm(&expiry)};
 }
 
 }  // namespace

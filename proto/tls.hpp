@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -24,6 +25,7 @@ struct TlsTexts {
   std::string certificate{};
   std::string key{};
   std::string authority{};
+  std::time_t expiry = 0;  ///< Of the certificate.
 };
 
 /// Reads the files that are given, and checks that they are usable and belong together.

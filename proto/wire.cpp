@@ -46,12 +46,6 @@ constexpr auto codes = std::to_array<std::pair<Errc, grpc::StatusCode>>({
     {Errc::permission_denied, grpc::UNAUTHENTICATED},
 });
 
-std::string reason_of(Errc code) {
-  std::string reason(to_string(code));
-  for (char& letter : reason) letter = static_cast<char>(std::toupper(letter));
-  return reason;
-}
-
 template <class Detail>
 std::string type_url() {
   if (std::is_same_v<Detail, ErrorInfo>) return "type.googleapis.com/google.rpc.ErrorInfo";
@@ -142,6 +136,9 @@ Kind kind_of(const Message& message) {
 // What a call that timed out was waiting for, but for the holders.
 std::string describe_outstanding(const Status& status) {
   const std::string missing = status.missing.empty() ? "" : "; missing: " + to_string(status.missing);
+  if (status.kind == Kind::cond) return "waiting for a signal";
+  if (status.kind == Kind::shared)
+    return status.holders.empty() ? "waiting for a change" : "waiting for its lock";
   if (status.kind == Kind::semaphore) {
     return "with " + std::to_string(status.count) + " of " + std::to_string(status.size) + " slots taken";
   }
@@ -297,6 +294,12 @@ TaskFailed from_message(const v1::TaskFailures& report, std::string_view name) {
           kind_of(report)};
 }
 
+std::string reason_of(Errc code) {
+  std::string reason(to_string(code));
+  for (char& letter : reason) letter = static_cast<char>(std::toupper(letter));
+  return reason;
+}
+
 grpc::Status to_status(const Error& error, std::size_t bytes) {
   const auto* row =
       std::find_if(codes.begin(), codes.end(), [&](const auto& each) { return each.first == error.errc(); });
@@ -317,7 +320,7 @@ grpc::Status to_timeout(const Status& status, std::size_t bytes) {
     if (message.size() > bytes / 12 || status.kind == Kind::barrier) break;
     message += (&holder == status.holders.data() ? "; still running: " : ", ") + to_string(holder);
   }
-  StatusBuilder timeout(grpc::DEADLINE_EXCEEDED, "TIMEOUT", std::move(message), bytes);
+  StatusBuilder timeout(grpc::DEADLINE_EXCEEDED, timeout_reason, std::move(message), bytes);
   v1::Outstanding detail;
   detail.set_name(status.name);
   detail.set_count(status.count);

@@ -16,6 +16,11 @@
 
 namespace convene::wire {
 
+/// Trailing metadata that holds an error's reason: `timeout_reason`, or `reason_of` its code.
+inline constexpr const char* reason_key = "convene-reason";
+inline constexpr const char* timeout_reason = "TIMEOUT";
+std::string reason_of(Errc code);
+
 /// Request metadata by which a client says how large a status it accepts (GRPC_ARG_MAX_METADATA_SIZE).
 /// 128 KiB holds 64 failures in full.
 inline constexpr const char* status_bytes_key = "convene-status-bytes";

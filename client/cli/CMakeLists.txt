@@ -5,9 +5,10 @@ add_library(convene_commands STATIC
   arguments.cpp help.cpp lines.cpp options.cpp program.cpp quantities.cpp signals.cpp timeout.cpp
   inspect/deadlocks.cpp inspect/processes.cpp
   output/colour.cpp output/display.cpp output/listing.cpp output/json.cpp output/report.cpp
-  supervise/background.cpp supervise/inbox.cpp supervise/supervisor.cpp supervise/workers.cpp
-  verbs/count.cpp verbs/locks.cpp verbs/objects.cpp verbs/queue.cpp
-  verbs/run.cpp verbs/table.cpp verbs/wait.cpp)
+  supervise/background.cpp supervise/inbox.cpp supervise/phase_server.cpp supervise/supervisor.cpp
+  supervise/workers.cpp
+  verbs/arrive.cpp verbs/count.cpp verbs/locks.cpp verbs/objects.cpp verbs/queue.cpp verbs/run.cpp
+  verbs/table.cpp verbs/values.cpp verbs/wait.cpp)
 target_include_directories(convene_commands
   PUBLIC ${PROJECT_SOURCE_DIR} $<TARGET_PROPERTY:convene,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(convene_commands PRIVATE CONVENE_VERSION="${PROJECT_VERSION}")

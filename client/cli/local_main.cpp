@@ -3,6 +3,7 @@
 
 #include <convene/convene.hpp>
 #include <cstring>
+#include <thread>
 
 #include "client/cli/program.hpp"
 
@@ -34,6 +35,24 @@ class LocalPermit final : public Holding {
   Permit permit_;
 };
 
+class LocalMember final : public Holding {
+ public:
+  LocalMember(Barrier barrier, std::string_view label)
+      : barrier_(std::move(barrier)), member_(barrier_.join(label)) {}
+
+  void check() override { static_cast<void>(barrier_.status()); }
+  void finish(const Result& result) override {
+    result.failure ? member_.fail(*result.failure) : member_.arrive_and_drop();
+  }
+  bool arrive(std::chrono::nanoseconds timeout, const std::stop_token& stop) override {
+    return member_.arrive_and_wait_for(timeout, stop);
+  }
+
+ private:
+  Barrier barrier_;
+  Member member_;
+};
+
 class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
  public:
   explicit LocalClient(const Request& request) : ClientOver(request, local_options(request)) {}
@@ -54,9 +73,32 @@ class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
   }
   std::optional<std::size_t> collect_garbage() override { return convene::collect_garbage(options_); }
 
+  void signal() override { Cond::open(request_.name, options_).signal(); }
+  void broadcast() override { Cond::open(request_.name, options_).broadcast(); }
+
+  void set_text(const Text& text) override {
+    options_.linger = request_.linger;
+    *lock(Shared<Text>::open_or_create(request_.name, text, options_),
+          detail::deadline_after(request_.timeout)) = text;
+  }
+
+  // Polls, as the wait for the name does, since a commit signals nobody.
+  Text get_text(detail::Deadline deadline) override {
+    const auto shared = Shared<Text>::open(request_.name, options_);
+    for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+      const Text text = *lock(shared, deadline);
+      if (!request_.wait || text[0] != '\0') return text;
+      if (detail::Clock::now() >= deadline) throw timeout_error(shared.status());
+    }
+  }
+
   std::unique_ptr<Holding> acquire(std::string_view label) override {
     std::optional<Permit> permit = semaphore_->try_acquire_for(request_.timeout, request_.take, label);
     return permit ? std::make_unique<LocalPermit>(std::move(*permit)) : nullptr;
+  }
+
+  std::unique_ptr<Holding> join(std::string_view label) override {
+    return std::make_unique<LocalMember>(open_barrier<Barrier>(), label);
   }
 
   std::unique_ptr<Holding> start(std::string_view label) override {
@@ -67,6 +109,11 @@ class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
   }
 
  private:
+  static Shared<Text>::Guard lock(const Shared<Text>& shared, detail::Deadline deadline) {
+    if (auto guard = shared.try_lock_for(deadline - detail::Clock::now())) return std::move(*guard);
+    throw timeout_error(shared.status());
+  }
+
   std::unique_ptr<Holding> hold(std::optional<Task> task) {
     if (!task) return nullptr;
     return std::make_unique<LocalTask>(std::move(*task), std::move(*group_));

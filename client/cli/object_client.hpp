@@ -2,6 +2,7 @@
 
 // What the verbs need of the library, in shared memory or through a daemon.
 
+#include <array>
 #include <chrono>
 #include <convene/objects.hpp>
 #include <memory>
@@ -23,7 +24,7 @@ struct Result {
   bool was_cut_short = false;  ///< Its supervisor was asked to stop, or it cannot be run at all.
 };
 
-/// What a supervisor holds while CMD runs: a task, a permit or a Mutex.
+/// What a supervisor holds while CMD runs: a task, a permit, a Mutex or a place at a barrier.
 class Holding {
  public:
   virtual ~Holding() = default;
@@ -39,7 +40,12 @@ class Holding {
   /// For $CONVENE_SLOT and $CONVENE_TOKEN.
   [[nodiscard]] virtual std::vector<std::int64_t> slots() const { return {}; }
   [[nodiscard]] virtual std::optional<std::uint64_t> token() const { return std::nullopt; }
+  /// For a place at a barrier. False at the timeout.
+  virtual bool arrive(std::chrono::nanoseconds /*timeout*/, const std::stop_token& /*stop*/) { return false; }
 };
+
+/// The Shared of `set` and `get`. A shorter text is filled up with NULs.
+using Text = std::array<char, 4096>;
 
 /// For the objects in shared memory.
 inline Options local_options(const Request& request) {
@@ -73,10 +79,19 @@ class ObjectClient {
   /// How many files it deleted. Empty where a daemon sees to that.
   virtual std::optional<std::size_t> collect_garbage() = 0;
 
+  virtual void signal() = 0;
+  virtual void broadcast() = 0;
+  /// Both throw `timed_out`.
+  virtual void set_text(const Text& text) = 0;
+  virtual Text get_text(detail::Deadline deadline) = 0;
+
   /// Opens the semaphore, or makes it.
   virtual void open_semaphore() = 0;
   /// Null at the timeout.
   virtual std::unique_ptr<Holding> acquire(std::string_view label) = 0;
+
+  /// Opens the barrier, or makes it if the command line says how, and takes a place.
+  virtual std::unique_ptr<Holding> join(std::string_view label) = 0;
 
   /// Changes a semaphore's slots or a group's limit.
   virtual void resize(Kind kind, std::int64_t size) = 0;
@@ -155,6 +170,15 @@ class ClientOver : public ObjectClient {
   }
 
  protected:
+  template <class Barrier>
+  Barrier open_barrier() {
+    Options options = options_;
+    options.linger = request_.linger.value_or(std::chrono::hours(24));
+    if (request_.parties) return Barrier::open_or_create(request_.name, *request_.parties, options);
+    if (request_.members.empty()) return Barrier::open(request_.name, options);
+    return Barrier::open_or_create(request_.name, request_.members, options);
+  }
+
   Request request_;
   Options options_;
   std::optional<WaitGroup> group_;

@@ -46,6 +46,10 @@ constexpr std::array server{
            [](Request& request, const std::string& value) {
              request.retry_for = parse_duration("--retry-for", value);
            }},
+    Option{"reconnect-within", "D", "A task whose connection is closed this long is lost (off)",
+           [](Request& request, const std::string& value) {
+             request.reconnect_within = parse_duration("--reconnect-within", value);
+           }},
 };
 
 }  // namespace
@@ -64,6 +68,10 @@ constexpr Option timeout_option{
 
 constexpr Option label_option{"label", "TEXT", "The name that others see (default: CMD)",
                               [](Request& request, const std::string& value) { request.label = value; }};
+
+constexpr Option member_option{
+    "member", "LABEL", "Expect somebody with this label; may be repeated",
+    [](Request& request, const std::string& value) { request.members.push_back(value); }};
 
 constexpr Option grace_option{
     "grace", "D", "The time between asking CMD to stop and SIGKILL (10s)",

@@ -12,6 +12,7 @@ std::span<const Option> server_options();
 const std::string& not_empty(const std::string& option, const std::string& value);
 
 /// Those that several verbs take. An option of one verb is defined beside it.
-extern const Option timeout_option, label_option, grace_option, leftovers_option, linger_option;
+extern const Option timeout_option, label_option, member_option, grace_option, leftovers_option,
+    linger_option;
 
 }  // namespace convene::cli

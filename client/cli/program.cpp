@@ -21,6 +21,8 @@ int exit_code(Errc code) {
     case Errc::not_found:
     case Errc::removed:
       return exit_no_object;
+    case Errc::timed_out:
+      return exit_timeout;
     case Errc::cancelled:
       return exit_signalled(SIGINT);
     default:

@@ -74,11 +74,24 @@ class RemotePermit final : public RemoteHolding<remote::Permit> {
   [[nodiscard]] std::optional<std::uint64_t> token() const override { return holder_.token(); }
 };
 
+class RemoteMember final : public RemoteHolding<remote::Member> {
+ public:
+  using RemoteHolding::RemoteHolding;
+
+  void finish(const Result& result) override {
+    result.failure ? holder_.fail(*result.failure) : holder_.arrive_and_drop();
+  }
+  bool arrive(std::chrono::nanoseconds timeout, const std::stop_token& stop) override {
+    return holder_.arrive_and_wait_for(timeout, stop);
+  }
+};
+
 remote::Options remote_options(const Request& request) {
   remote::Options options{.address = request.server,
                           .insecure = request.insecure,
                           .ttl = request.ttl,
-                          .appear_timeout = request.appear_timeout};
+                          .appear_timeout = request.appear_timeout,
+                          .reconnect_within = request.reconnect_within};
   // Unlike the library's options, each of these has its own default.
   const auto or_variable = [&](const std::string& given, const char* name) -> std::string {
     const char* value = given.empty() && !request.insecure ? std::getenv(name) : nullptr;
@@ -117,10 +130,30 @@ class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Semaphor
     return std::nullopt;
   }
 
+  void signal() override { remote::Cond::open(request_.name, options_).signal(); }
+  void broadcast() override { remote::Cond::open(request_.name, options_).broadcast(); }
+
+  void set_text(const Text& text) override {
+    options_.linger = request_.linger;
+    remote::Shared<Text>::open_or_create(request_.name, text, options_)
+        .update([&](Text& value) { value = text; }, request_.timeout);
+  }
+
+  Text get_text(detail::Deadline deadline) override {
+    const auto shared = remote::Shared<Text>::open(request_.name, options_);
+    return shared.wait([&](const Text& text) { return !request_.wait || text[0] != '\0'; },
+                       deadline - detail::Clock::now());
+  }
+
   std::unique_ptr<Holding> acquire(std::string_view label) override {
     std::optional<remote::Permit> permit =
         semaphore_->try_acquire_for(request_.timeout, request_.take, label);
     return permit ? std::make_unique<RemotePermit>(std::move(*permit), request_.name, options_) : nullptr;
+  }
+
+  std::unique_ptr<Holding> join(std::string_view label) override {
+    return std::make_unique<RemoteMember>(open_barrier<remote::Barrier>().join(label), request_.name,
+                                          options_);
   }
 
   std::unique_ptr<Holding> start(std::string_view label) override {

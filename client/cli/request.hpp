@@ -25,6 +25,7 @@ struct Request {
   std::vector<std::string> members;
   std::optional<std::int64_t> limit;
   std::optional<std::int64_t> slots;
+  std::optional<std::int64_t> parties;
   std::int64_t take = 1;
   std::optional<std::chrono::nanoseconds> linger;
   std::optional<std::chrono::nanoseconds> replace_within;
@@ -35,6 +36,7 @@ struct Request {
   std::chrono::nanoseconds appear_timeout{};
   bool fail_fast = false;
   bool keep_going = false;
+  bool wait = false;
 
   std::optional<std::string> label;
   std::chrono::nanoseconds grace = std::chrono::seconds(10);
@@ -62,6 +64,7 @@ struct Request {
   bool insecure = false;
   std::chrono::nanoseconds ttl = std::chrono::seconds(10);
   std::optional<std::chrono::nanoseconds> retry_for;
+  std::optional<std::chrono::nanoseconds> reconnect_within;
 };
 
 }  // namespace convene::cli

@@ -37,35 +37,15 @@ func openExistingShared(r *request, size, alignment C.size_t, _ unsafe.Pointer, 
 }
 
 func openShared[T any](name string, initial *T, options []Option, function sharedOpener) (*Shared[T], error) {
-	layout := reflect.TypeOf(initial).Elem()
-	if part := partWithPointer(layout); part != nil {
-		return nil, common.Errorf(ErrInvalidArgument, name,
-			"a shared value cannot hold a %v, since each process has its own addresses; use numbers and arrays", part)
+	if err := common.CheckValue[T](name); err != nil {
+		return nil, err
 	}
+	layout := reflect.TypeOf(initial).Elem()
 	return open(sharedKind, name, options, func(s *Shared[T]) *handle { return &s.handle },
 		func(r *request, place unsafe.Pointer) C.int {
 			size, alignment := C.size_t(layout.Size()), C.size_t(layout.Align())
 			return function(r, size, alignment, unsafe.Pointer(initial), (**C.convene_shared)(place))
 		})
-}
-
-// partWithPointer returns nil for a type that is plain data.
-func partWithPointer(t reflect.Type) reflect.Type {
-	switch kind := t.Kind(); {
-	case kind >= reflect.Bool && kind <= reflect.Complex128:
-		return nil
-	case kind == reflect.Array:
-		return partWithPointer(t.Elem())
-	case kind == reflect.Struct:
-		for i := 0; i < t.NumField(); i++ {
-			if part := partWithPointer(t.Field(i).Type); part != nil {
-				return part
-			}
-		}
-		return nil
-	default:
-		return t
-	}
 }
 
 // CreateShared makes a shared value. The initial value is there before the name appears.

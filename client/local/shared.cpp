@@ -1,6 +1,5 @@
 #include <cxxabi.h>
 
-#include <bit>
 #include <convene/shared.hpp>
 
 #include "client/local/opening.hpp"
@@ -36,15 +35,9 @@ shm::ValueLock& lock_of(shm::Object* object) { return static_cast<shm::ValueLock
 
 std::shared_ptr<shm::Object> open_shared(Opening how, std::string_view name, const void* initial,
                                          std::size_t size, std::size_t alignment, const Options& options) {
-  if (size == 0 || size > max_shared_bytes) {
-    shm::throw_error(size == 0 ? Errc::invalid_argument : Errc::limit_reached, name,
-                     "a value cannot have " + std::to_string(size) + " bytes; give 1 to 1048576");
-  }
-  if (!std::has_single_bit(alignment) || alignment > max_shared_alignment) {
-    shm::throw_error(
-        Errc::invalid_argument, name,
-        "a value cannot be aligned to " + std::to_string(alignment) + "; give a power of two up to 4096");
-  }
+  static_assert(max_shared_bytes == shm::ValueLock::max_size &&
+                max_shared_alignment == shm::ValueLock::max_alignment);
+  shm::ValueLock::check_layout(name, size, alignment);
   return open_object(
       how, name,
       shm::ValueLock::blueprint(static_cast<shm::u32>(size), static_cast<shm::u32>(alignment), initial),

@@ -62,8 +62,8 @@ std::int64_t await_object(Session& session, std::string_view name, Kind kind, st
   using namespace std::chrono_literals;
   Status found;
   await_name(options, [&] { found = status_of(session, name); });
-  detail::check_shape(found, kind, size,
-                      kind == Kind::semaphore ? 0ns : options.replace_within.value_or(0ns));
+  const bool has_members = kind == Kind::wait_group || kind == Kind::barrier;
+  detail::check_shape(found, kind, size, has_members ? options.replace_within.value_or(0ns) : 0ns);
   return found.size;
 }
 

@@ -3,6 +3,7 @@
 #include <convene/v1/barrier.grpc.pb.h>
 #include <convene/v1/object.grpc.pb.h>
 #include <convene/v1/semaphore.grpc.pb.h>
+#include <convene/v1/value.grpc.pb.h>
 #include <convene/v1/wait_group.grpc.pb.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
@@ -38,12 +39,13 @@ using GroupStub = v1::WaitGroupService::Stub;
 using ObjectStub = v1::ObjectService::Stub;
 using BarrierStub = v1::BarrierService::Stub;
 using SemaphoreStub = v1::SemaphoreService::Stub;
+using ValueStub = v1::ValueService::Stub;
 
 /// A channel, and the stub of each service on it.
 class Stubs {
  public:
   explicit Stubs(const std::shared_ptr<grpc::Channel>& channel)
-      : channel_(channel), stubs_(channel, channel, channel, channel) {}
+      : channel_(channel), stubs_(channel, channel, channel, channel, channel) {}
 
   grpc::Channel& channel() { return *channel_; }
 
@@ -54,7 +56,7 @@ class Stubs {
 
  private:
   std::shared_ptr<grpc::Channel> channel_;
-  std::tuple<GroupStub, ObjectStub, BarrierStub, SemaphoreStub> stubs_;
+  std::tuple<GroupStub, ObjectStub, BarrierStub, SemaphoreStub, ValueStub> stubs_;
 };
 
 class Connection;

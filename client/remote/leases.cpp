@@ -35,6 +35,8 @@ LeaseRenewer::Reservation::~Reservation() {
 }
 
 void LeaseRenewer::Reservation::hold(const std::shared_ptr<Lease>& lease) {
+  if (renewer_.session_.reconnect_within() && lease->kind != Kind::semaphore)
+    start_thread(lease->object, [lease] { lease->session->renewer().stay_attached(lease); });
   const Lock lock(renewer_.mutex_);
   renewer_.held_.emplace(lease->id, lease);
   if (due(*lease) < renewer_.wake_at_) renewer_.changed_.notify_one();
@@ -45,9 +47,31 @@ void LeaseRenewer::begin_ending(Lease& lease) {
   lease.ending = true;
 }
 
-void LeaseRenewer::drop(const Lease& lease) {
+void LeaseRenewer::drop(Lease& lease) {
+  lease.released.request_stop();
   const Lock lock(mutex_);
   held_.erase(lease.id);
+}
+
+void LeaseRenewer::stay_attached(const std::shared_ptr<Lease>& lease) {
+  v1::AttachRequest request;
+  request.set_lease(lease->id);
+  *request.mutable_reconnect_within() = wire::to_message(*session_.reconnect_within());
+  v1::AttachResponse response;
+  for (const std::stop_token stop = lease->released.get_token(); !stop.stop_requested();) {
+    request.set_attempt(request.attempt() + 1);
+    const Deadline began = Clock::now();
+    const AttemptResult result =
+        session_.attempt(detail::never, stop, [&](Stubs& stubs, grpc::ClientContext& context) {
+          return stubs.get<GroupStub>().Attach(&context, request, &response);
+        });
+    if (wire::errc_of(result.status) == Errc::lease_expired) {
+      Lock lock(mutex_);
+      lose({lease}, lock);
+    }
+    if (!result.unanswered()) return;  // After any other refusal, the lease lasts its ttl.
+    std::this_thread::sleep_until(began + renew_pause);
+  }
 }
 
 void LeaseRenewer::run() {
@@ -112,6 +136,7 @@ void LeaseRenewer::lose(const List& leases, Lock& lock) {
   }
   lock.unlock();
   for (const auto& lease : running) lease->lost.request_stop();
+  for (const auto& lease : running) lease->released.request_stop();
   lock.lock();
 }
 

@@ -42,6 +42,7 @@ struct Lease {
   /// Its holder is ending it, so a renewal that finds it gone proves nothing. Guarded by the renewer's mutex.
   bool ending = false;
   std::stop_source lost{};
+  std::stop_source released{};  ///< It is no longer renewed, because it has ended or is lost.
 
   [[nodiscard]] BootTime runs_out() const { return confirmed.load() + ttl; }
   /// Also true just after the process was stopped or its host suspended, before the renewer has noticed.
@@ -70,7 +71,9 @@ class LeaseRenewer {
   };
 
   void begin_ending(Lease& lease);
-  void drop(const Lease& lease);
+  void drop(Lease& lease);
+  /// Keeps a call of Attach open until the lease is released. Runs on a thread of the lease's own.
+  void stay_attached(const std::shared_ptr<Lease>& lease);
 
  private:
   using List = std::vector<std::shared_ptr<Lease>>;

@@ -31,6 +31,8 @@ void check_options(const Options& options) {
           "the ttl is out of range; give more than zero, up to 24 h");
   require(options.retry_for >= 0s && options.retry_for <= max_retry,
           "the time to retry for is out of range; give zero to 45 s");
+  require(options.reconnect_within.value_or(0s) >= 0s,
+          "the time to reconnect within is negative; give zero or more");
 }
 
 // Holds the files' times, so that a renewed certificate gets a new connection.
@@ -42,6 +44,7 @@ std::string session_key(const std::vector<Address>& addresses, const Options& op
   append(options.insecure ? "insecure" : "");
   append(std::to_string(options.ttl.count()));
   append(std::to_string(options.retry_for.count()));
+  append(std::to_string(options.reconnect_within.value_or(-1ns).count()));
   return key;
 }
 
@@ -162,7 +165,7 @@ std::shared_ptr<Session> Session::get(const Options& options) {
 }
 
 Session::Session(const std::vector<Address>& addresses, const Options& options)
-    : ttl_(options.ttl), retry_for_(options.retry_for) {
+    : ttl_(options.ttl), retry_for_(options.retry_for), reconnect_within_(options.reconnect_within) {
   for (const Address& address : addresses) daemons_.emplace_back(address, options);
 }
 

@@ -38,6 +38,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   [[nodiscard]] Clock::duration ttl() const { return ttl_; }
   [[nodiscard]] Clock::duration retry_for() const { return retry_for_; }
+  [[nodiscard]] std::optional<Clock::duration> reconnect_within() const { return reconnect_within_; }
   [[nodiscard]] bool can_fail_over() const { return daemons_.size() > 1; }
   LeaseRenewer& renewer() { return renewer_; }
 
@@ -59,6 +60,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::atomic<std::size_t> current_ = 0;
   Clock::duration ttl_;
   Clock::duration retry_for_;
+  std::optional<Clock::duration> reconnect_within_;
   LeaseRenewer renewer_{*this};
 };
 

@@ -10,22 +10,6 @@
 namespace convene::daemon::etcd {
 namespace {
 
-// A job that is answered from its receipt. Unless the call is a repeat, `change(txn, receipt)` fills that in.
-template <class Change>
-Job receipted(const CallPtr& caller, int keys, Change change) {
-  const auto build = [caller, change](TxnBuilder& txn) -> Effect {
-    const CallReceipt filed(txn, caller->call);
-    stored::Receipt receipt = filed.first().value_or(filed.blank());
-    if (!filed.first()) {
-      change(txn, receipt);
-      filed.file(receipt);
-    }
-    return answer_from(receipt, caller);
-  };
-  const bool repeatable = !caller->call.request_id.empty();
-  return {caller, std::min(keys + (repeatable ? 1 : 0), Job::alone), repeatable, build};
-}
-
 // The group of a call that only a WaitGroup takes.
 stored::Group& wait_group(TxnBuilder& txn) {
   require_kind(txn.group(), txn.name(), Kind::wait_group);
@@ -97,7 +81,8 @@ Effect answer_from(const stored::Receipt& receipt, const CallPtr& caller) {
                       .token = receipt.token(),
                       .phase = receipt.phase(),
                       .replacements = receipt.replacements(),
-                      .failures = to_failures(receipt.failures())};
+                      .failures = to_failures(receipt.failures()),
+                      .stored = receipt.stored()};
   return [caller, answer](const Snapshot&) { caller->give(answer); };
 }
 
@@ -159,6 +144,37 @@ Job make_job(const CallPtr& caller, const op::Remove& /*remove*/) {
     end_object(txn);
     receipt.set_outlasts_group(true);
   });
+}
+
+Job make_job(const CallPtr& caller, const op::Attach& attach) {
+  const auto build = [caller, &attach, token = Token::parse(attach.lease)](TxnBuilder& txn) -> Effect {
+    const std::string key = txn.keys().task(token);
+    LeasedRecord<stored::Task> task(txn, key);
+    if (!task.record || !task.alive) std::rethrow_exception(lease_expired(token.name));
+    if (kind_of(txn.group()) == Kind::semaphore) throw_permit_not_attachable(token.name);
+    task.record->set_attempt(std::max(task.record->attempt(), attach.attempt));
+    txn.put(key, encode(*task.record));
+    return [caller](const Snapshot&) { caller->give(Answer{}); };
+  };
+  return {caller, Job::task_keys, true, build};
+}
+
+// The task's etcd lease is left to run out, with no key.
+Job make_job(const CallPtr& caller, const op::Detach& detach) {
+  const auto build = [caller, &detach, token = Token::parse(detach.lease)](TxnBuilder& txn) -> Effect {
+    const std::string key = txn.keys().task(token);
+    const LeasedRecord<stored::Task> task(txn, key);
+    Effect report;
+    if (task.record && task.record->attempt() <= detach.attempt && kind_of(txn.group()) != Kind::semaphore) {
+      report = lose_task(txn, token, *task.record);
+      txn.erase(Keys::lease_key(key));
+    }
+    return [caller, report](const Snapshot& snapshot) {
+      if (report) report(snapshot);
+      caller->give(Answer{});
+    };
+  };
+  return {caller, Job::task_keys, true, build};
 }
 
 Job finish_job(Store& store, const CallPtr& caller) {

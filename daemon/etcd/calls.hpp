@@ -9,6 +9,8 @@ namespace convene::daemon::etcd {
 // The operation is the caller's own.
 Job make_job(const CallPtr& caller, const op::Add& add);
 Job make_job(const CallPtr& caller, const op::Expect& expect);
+Job make_job(const CallPtr& caller, const op::Attach& attach);
+Job make_job(const CallPtr& caller, const op::Detach& detach);
 Job make_job(const CallPtr& caller, const op::ClearFailures& clear);
 Job make_job(const CallPtr& caller, const op::Resize& how);
 Job make_job(const CallPtr& caller, const op::Remove& remove);
@@ -65,5 +67,22 @@ class CallReceipt {
   std::string key_;
   std::optional<stored::Receipt> first_;
 };
+
+/// A job that is answered from its receipt. Unless the call is a repeat, `change(txn, receipt)` fills that
+/// in.
+template <class Change>
+Job receipted(const CallPtr& caller, int keys, Change change) {
+  const auto build = [caller, change](TxnBuilder& txn) -> Effect {
+    const CallReceipt filed(txn, caller->call);
+    stored::Receipt receipt = filed.first().value_or(filed.blank());
+    if (!filed.first()) {
+      change(txn, receipt);
+      filed.file(receipt);
+    }
+    return answer_from(receipt, caller);
+  };
+  const bool repeatable = !caller->call.request_id.empty();
+  return {caller, std::min(keys + (repeatable ? 1 : 0), Job::alone), repeatable, build};
+}
 
 }  // namespace convene::daemon::etcd

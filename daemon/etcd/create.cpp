@@ -38,9 +38,12 @@ void make_group(TxnBuilder& txn, const op::Create& create, std::uint64_t id) {
   group.set_linger_ns(create.linger.count());
   if (create.kind != Kind::wait_group) group.set_kind(static_cast<std::uint32_t>(create.kind));
   if (create.size != 0 || named != 0) use_format(group, 2);
-  if (create.replace_within.count() != 0) use_format(group, 3);
+  if (create.replace_within.count() != 0 || create.kind == Kind::shared || create.kind == Kind::cond)
+    use_format(group, 3);
   if (create.kind == Kind::semaphore) group.set_last_token(last_ended_token(txn));
   group.set_size(create.size);
+  group.set_value(create.value);
+  group.set_value_alignment(create.alignment);
   group.set_members_digest(shm::digest_of(create.members));
   group.set_replace_within_ns(create.replace_within.count());
   change_counts(group, txn.name(), create.kind == Kind::barrier ? create.size : create.count + named, 0);
@@ -76,6 +79,8 @@ Effect build_step(TxnBuilder& txn, TxnBatcher& batcher, const CallPtr& caller, S
     shm::check_shape(txn.name(), shape_of(*existing),
                      {.kind = create.kind,
                       .size = create.size,
+                      .value_size = static_cast<std::uint32_t>(create.value.size()),
+                      .value_alignment = create.alignment,
                       .members = create.members.empty() ? 0 : shm::digest_of(create.members),
                       .replace_within = create.replace_within});
   } else {

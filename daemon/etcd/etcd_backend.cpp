@@ -11,6 +11,7 @@
 #include "daemon/etcd/places.hpp"
 #include "daemon/etcd/queries.hpp"
 #include "daemon/etcd/reaper.hpp"
+#include "daemon/etcd/values.hpp"
 #include "daemon/etcd/waits.hpp"
 #include "daemon/process/report.hpp"
 
@@ -114,6 +115,18 @@ class EtcdBackend final : public Backend {
 
   void submit(const Call& call, const op::Arrive& /*arrive*/, Reply<Answer> reply) {
     submit_arrive(open(call.name), call, std::move(reply));
+  }
+
+  void submit(const Call& call, const op::Get& /*get*/, Reply<Answer> reply) {
+    const auto& object = open(call.name);
+    object->batcher.submit(
+        get_job(object, std::make_shared<PendingCall>(store_.loop, call, std::move(reply))));
+  }
+
+  void submit(const Call& call, const op::AwaitSignal& /*await*/, Reply<Answer> reply) {
+    const auto& object = open(call.name);
+    object->batcher.submit(
+        await_signal_job(object, std::make_shared<PendingCall>(store_.loop, call, std::move(reply))));
   }
 
   const std::shared_ptr<OpenObject>& open(const std::string& name) {

@@ -46,6 +46,8 @@ Kind kind_of(const stored::Group& group) {
 shm::Shape shape_of(const stored::Group& group) {
   return {.kind = kind_of(group),
           .size = group.size(),
+          .value_size = static_cast<std::uint32_t>(group.value().size()),
+          .value_alignment = group.value_alignment(),
           .members = group.ever_expected() == 0 ? shm::digest_of({}) : group.members_digest(),
           .replace_within = std::chrono::nanoseconds(group.replace_within_ns()),
           .first_size = group.first_size()};

@@ -60,6 +60,14 @@ std::string Keys::members(const std::string& name, std::uint64_t group) const {
   return members(name) + hex(group) + '/';
 }
 
+std::string Keys::line(const std::string& name, std::uint64_t cond) const {
+  return prefix_ + "lines/" + name + '/' + hex(cond) + '/';
+}
+
+std::string Keys::in_line(const std::string& name, const stored::Receipt& waiter) const {
+  return line(name, waiter.group()) + hex(waiter.in_line());
+}
+
 std::string Keys::former_members(const std::string& name, std::uint64_t group) const {
   return prefix_ + "former/" + name + '/' + hex(group) + '/';
 }

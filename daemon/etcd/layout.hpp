@@ -71,6 +71,8 @@ class Keys {
   [[nodiscard]] std::string members(const std::string& name, std::uint64_t group) const;
   [[nodiscard]] std::string former_members(const std::string& name, std::uint64_t group) const;
   [[nodiscard]] std::string former_member(const Token& token, std::uint64_t group) const;
+  [[nodiscard]] std::string line(const std::string& name, std::uint64_t cond) const;
+  [[nodiscard]] std::string in_line(const std::string& name, const stored::Receipt& waiter) const;
   [[nodiscard]] std::string unlisted(const std::string& name) const {
     return prefix_ + "unlisted/" + name + '/';
   }

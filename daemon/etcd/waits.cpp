@@ -17,25 +17,6 @@ ThrowWithMissing throw_failed(const stored::Receipt& receipt, const std::string&
   };
 }
 
-// After an attempt at a Wait, whose receipt has become `receipt`: the daemon counts its waiters anew, and the
-// receipt begins to run out, unless another attempt, here or in another daemon, has taken it over.
-void submit_exit(OpenObject& object, const std::string& request_id, std::optional<stored::Receipt> receipt) {
-  const auto build = [&object, request_id, receipt = std::move(receipt)](TxnBuilder& txn) {
-    object.announce_waits(txn);
-    const std::string key = txn.keys().receipt(txn.name(), request_id);
-    const bool is_last = !request_id.empty() && !object.attempts.contains(request_id);
-    const api::KeyValue* entry = is_last ? txn.get(key) : nullptr;
-    if (entry != nullptr && entry->lease() == object.store.leases.for_waits()) {
-      const bool same_group =
-          receipt && decode<stored::Receipt>(key, entry->value()).group() == receipt->group();
-      txn.put(key, same_group ? encode(*receipt) : entry->value(), txn.lease_lasting(receipt_ttl));
-    }
-    if (stored::Group* group = txn.find_group()) note_use(*group);
-    return Effect();
-  };
-  object.batcher.submit({.keys = request_id.empty() ? 0 : 1, .build = build});
-}
-
 // A Wait whose ticket is on file and which the daemon has announced.
 class GroupWait final : public ObjectWait {
  public:
@@ -149,6 +130,23 @@ ObjectWait::ObjectWait(Place where, std::shared_ptr<OpenObject> object, const Sn
 void ObjectWait::throw_if_cut_off() const {
   if (followed_->ended) std::rethrow_exception(followed_->ended);
   if (*outage_) std::rethrow_exception(*outage_);
+}
+
+void submit_exit(OpenObject& object, const std::string& request_id, std::optional<stored::Receipt> receipt) {
+  const auto build = [&object, request_id, receipt = std::move(receipt)](TxnBuilder& txn) {
+    object.announce_waits(txn);
+    const std::string key = txn.keys().receipt(txn.name(), request_id);
+    const bool is_last = !request_id.empty() && !object.attempts.contains(request_id);
+    const api::KeyValue* entry = is_last ? txn.get(key) : nullptr;
+    if (entry != nullptr && entry->lease() == object.store.leases.for_waits()) {
+      const bool same_group =
+          receipt && decode<stored::Receipt>(key, entry->value()).group() == receipt->group();
+      txn.put(key, same_group ? encode(*receipt) : entry->value(), txn.lease_lasting(receipt_ttl));
+    }
+    if (stored::Group* group = txn.find_group()) note_use(*group);
+    return Effect();
+  };
+  object.batcher.submit({.keys = request_id.empty() ? 0 : 1, .build = build});
 }
 
 void submit_wait(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply) {

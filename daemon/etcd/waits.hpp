@@ -29,6 +29,10 @@ class ObjectWait : public PendingWait {
   int refreshes_ = 0;
 };
 
+/// After an attempt to wait, whose receipt has become `receipt`: the daemon counts its waiters anew, and the
+/// receipt begins to run out, unless another attempt, here or in another daemon, has taken it over.
+void submit_exit(OpenObject& object, const std::string& request_id, std::optional<stored::Receipt> receipt);
+
 /// Begins or resumes a Wait.
 void submit_wait(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply);
 

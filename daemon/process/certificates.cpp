@@ -55,6 +55,7 @@ void Certificates::add(const wire::TlsFiles& files, tls::TlsCredentialsOptions& 
   const wire::TlsTexts texts = wire::read_tls(files);
   const Source source{files, copy_of(texts.certificate), copy_of(texts.key), copy_of(texts.authority)};
   sources_.push_back(source);
+  report_certificate(files.certificate, texts.expiry);
   options.set_certificate_provider(std::make_shared<tls::FileWatcherCertificateProvider>(
       path_of_copy(source.key, texts.key), path_of_copy(source.certificate, texts.certificate),
       path_of_copy(source.authority, texts.authority), poll_interval_s));
@@ -63,13 +64,14 @@ void Certificates::add(const wire::TlsFiles& files, tls::TlsCredentialsOptions& 
 }
 
 void Certificates::reload() const {
-  if (sources_.empty()) log_info("there are no certificates to read again; other settings need a restart");
+  if (sources_.empty()) log_info("there are no certificates to read again");
   for (const Source& source : sources_) {
     try {
       const wire::TlsTexts texts = wire::read_tls(source.files);
       replace_copy(source.certificate, texts.certificate);
       replace_copy(source.key, texts.key);
       replace_copy(source.authority, texts.authority);
+      report_certificate(source.files.certificate, texts.expiry);
       const auto& shown = texts.certificate.empty() ? source.files.authority : source.files.certificate;
       log_info("read the certificates again: " + shm::quote(shown.native()));
     } catch (const Error& error) {

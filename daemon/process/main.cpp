@@ -14,6 +14,7 @@ namespace {
 [[noreturn]] void run_daemon(Settings& settings) {
   prepare_process();
   start_log(settings.log_level);
+  if (settings.server.metrics) start_metrics(CONVENE_VERSION);
   prepare_libraries();
   try {
     Certificates certificates;

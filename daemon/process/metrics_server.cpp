@@ -13,16 +13,24 @@ namespace {
 
 constexpr unsigned idle_timeout_s = 10;
 
+// The HTTP status and the text.
+std::pair<unsigned, std::string> page_at(std::string_view path) {
+  if (path == "/metrics") return {MHD_HTTP_OK, metrics_text()};
+  if (path != "/healthz" && path != "/readyz")
+    return {MHD_HTTP_NOT_FOUND, "The pages are /metrics, /healthz and /readyz.\n"};
+  if (!is_alive()) return {MHD_HTTP_SERVICE_UNAVAILABLE, "The daemon is starting or stuck.\n"};
+  if (path == "/readyz" && !is_ready()) return {MHD_HTTP_SERVICE_UNAVAILABLE, "etcd does not serve.\n"};
+  return {MHD_HTTP_OK, "ok\n"};
+}
+
 MHD_Result answer_request(void* /*unused*/, MHD_Connection* connection, const char* path,
                           const char* /*method*/, const char* /*version*/, const char* /*body*/,
                           std::size_t* /*size*/, void** /*state*/) {
-  const bool found = std::string_view(path) == "/metrics";
-  std::string page = found ? metrics_text() : "The metrics are at /metrics.\n";
+  auto [code, page] = page_at(path);
   MHD_Response* response = MHD_create_response_from_buffer(page.size(), page.data(), MHD_RESPMEM_MUST_COPY);
   if (response == nullptr) return MHD_NO;
   MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8");
-  const MHD_Result result =
-      MHD_queue_response(connection, found ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND, response);
+  const MHD_Result result = MHD_queue_response(connection, code, response);
   MHD_destroy_response(response);
   return result;
 }
@@ -30,7 +38,6 @@ MHD_Result answer_request(void* /*unused*/, MHD_Connection* connection, const ch
 }  // namespace
 
 Acceptor::Handler start_metrics_server() {
-  start_metrics();
   MHD_Daemon* server = MHD_start_daemon(
       MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC, 0, nullptr, nullptr,
       answer_request, nullptr, MHD_OPTION_CONNECTION_TIMEOUT, idle_timeout_s, MHD_OPTION_END);

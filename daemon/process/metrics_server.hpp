@@ -4,7 +4,7 @@
 
 namespace convene::daemon {
 
-/// Starts counting, and a thread that answers `GET /metrics` on the connections given to the returned
+/// Starts a thread that serves the metrics and the probes on the connections given to the returned
 /// handler. It serves them all at once, so an idle or slow one delays no other.
 Acceptor::Handler start_metrics_server();
 

@@ -15,6 +15,8 @@ struct ServerOptions {
   wire::TlsFiles tls{};  ///< Empty for plain text.
   std::optional<wire::HostPort> metrics{};
   Limits limits{};
+  AccessRules access{};
+  std::filesystem::path settings_file{};  ///< Empty if there is none.
 };
 
 }  // namespace convene::daemon

@@ -38,9 +38,10 @@ struct Metrics {
     for (const char* kind : recovery_names) recoveries.Add({{"kind", kind}});
   }
 
-  prometheus::Gauge& gauge(const char* name, const char* help) {
-    return prometheus::BuildGauge().Name(name).Help(help).Register(registry).Add({});
+  prometheus::Family<prometheus::Gauge>& gauges(const char* name, const char* help) {
+    return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
   }
+  prometheus::Gauge& gauge(const char* name, const char* help) { return gauges(name, help).Add({}); }
   prometheus::Family<prometheus::Counter>& counters(const char* name, const char* help) {
     return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
   }
@@ -49,6 +50,13 @@ struct Metrics {
   prometheus::Gauge& objects = gauge("convene_objects", "Objects of every kind.");
   prometheus::Gauge& leases = gauge("convene_leases", "Tasks that remote workers hold.");
   prometheus::Gauge& waiters = gauge("convene_waiters", "Remote calls that are blocked.");
+  prometheus::Gauge& oldest_wait =
+      gauge("convene_oldest_wait_seconds", "How long the oldest of them has been.");
+  prometheus::Gauge& failed = gauge("convene_objects_with_failures", "Objects with a failure on record.");
+  prometheus::Gauge& serving = gauge("convene_serving", "0 while etcd does not serve this daemon, else 1.");
+  prometheus::Family<prometheus::Gauge>& expiries =
+      gauges("convene_certificate_expiry_timestamp_seconds", "When a certificate in use expires.");
+  std::atomic<Deadline> alive_until{};
   prometheus::Family<prometheus::Counter>& recoveries =
       counters("convene_recoveries_total", "What the daemon recovered after deaths and expiries.");
   prometheus::Family<prometheus::Counter>& calls = counters("convene_calls_total", "Calls that have ended.");
@@ -119,7 +127,10 @@ void log_info(std::string_view text) { spdlog::log(spdlog::level::info, text); }
 void log_warning(std::string_view text) { spdlog::log(spdlog::level::warn, text); }
 void log_error(std::string_view text) { spdlog::log(spdlog::level::err, text); }
 
-void start_metrics() { metrics = new Metrics; }
+void start_metrics(const std::string& version) {
+  metrics = new Metrics;
+  metrics.load()->gauges("convene_build_info", "The daemon's version.").Add({{"version", version}}).Set(1);
+}
 
 std::string metrics_text() {
   return prometheus::TextSerializer().Serialize(metrics.load()->registry.Collect());
@@ -145,12 +156,28 @@ void report_call(const char* method, int code, std::chrono::nanoseconds latency)
       .Observe(std::chrono::duration<double>(latency).count());
 }
 
-void report_usage(std::int64_t objects, std::int64_t leases, std::int64_t waiters) {
+void report_vitals(const Vitals& vitals, std::size_t waiters, std::chrono::nanoseconds oldest_wait) {
   Metrics* counted = metrics;
   if (counted == nullptr) return;
-  counted->objects.Set(static_cast<double>(objects));
-  counted->leases.Set(static_cast<double>(leases));
+  counted->objects.Set(static_cast<double>(vitals.objects));
+  counted->leases.Set(static_cast<double>(vitals.leases));
   counted->waiters.Set(static_cast<double>(waiters));
+  counted->oldest_wait.Set(std::chrono::duration<double>(oldest_wait).count());
+  counted->serving.Set(vitals.serving ? 1 : 0);
+  if (vitals.turning) counted->alive_until = Clock::now() + std::chrono::seconds(5);
 }
+
+void report_objects_with_failures(std::int64_t count) {
+  if (Metrics* counted = metrics) counted->failed.Set(static_cast<double>(count));
+}
+
+void report_certificate(const std::string& file, std::time_t expiry) {
+  Metrics* counted = metrics;
+  if (counted != nullptr && !file.empty())
+    counted->expiries.Add({{"file", printable(file)}}).Set(static_cast<double>(expiry));
+}
+
+bool is_alive() { return Clock::now() < metrics.load()->alive_until.load(); }
+bool is_ready() { return is_alive() && metrics.load()->serving.Value() != 0; }
 
 }  // namespace convene::daemon

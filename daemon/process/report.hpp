@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "daemon/service/backend.hpp"
+
 namespace convene::daemon {
 
 /// `level` is "debug", "info", "warning" or "error". From now on a thread of its own writes the log, so a
@@ -27,7 +29,7 @@ void log_warning(std::string_view text);
 void log_error(std::string_view text);
 
 /// Counts from now on. Without it, the reports below cost next to nothing.
-void start_metrics();
+void start_metrics(const std::string& version);
 
 /// In Prometheus's text format.
 std::string metrics_text();
@@ -43,6 +45,13 @@ void report_failure(std::string_view object, const Failure& failure, std::string
 /// `code` is a gRPC status code.
 void report_call(const char* method, int code, std::chrono::nanoseconds latency);
 
-void report_usage(std::int64_t objects, std::int64_t leases, std::int64_t waiters);
+/// The event loop calls this at least once a second. If it stops, the daemon is neither alive nor ready.
+void report_vitals(const Vitals& vitals, std::size_t waiters, std::chrono::nanoseconds oldest_wait);
+void report_objects_with_failures(std::int64_t count);
+void report_certificate(const std::string& file, std::time_t expiry);
+
+/// For the probes.
+bool is_alive();
+bool is_ready();
 
 }  // namespace convene::daemon

@@ -15,6 +15,7 @@
 #include "daemon/process/environment.hpp"
 #include "daemon/process/metrics_server.hpp"
 #include "daemon/process/report.hpp"
+#include "daemon/process/settings.hpp"
 #include "daemon/rpc/router.hpp"
 #include "proto/wire.hpp"
 #include "shm/base/text.hpp"
@@ -62,6 +63,38 @@ Async<> announce_readiness(EventLoop& loop, Backend& backend, std::string servin
   sd_notify(0, ("READY=1\nSTATUS=" + serving + addresses).c_str());
 }
 
+// Lists all objects again and again, and rests so long in between that this takes 1% of the time at most.
+void count_objects_with_failures(Service& service, const std::string& after = {}, std::int64_t count = 0,
+                                 Deadline began = Clock::now()) {
+  service.queries.list(
+      after, 100, detail::never, [&service, count, began](const Result<Page>& result) mutable {
+        Clock::duration rest = std::chrono::seconds(10);
+        if (const Page* page = std::get_if<Page>(&result)) {
+          count +=
+              std::ranges::count_if(page->objects, [](const Status& each) { return each.failure_count > 0; });
+          if (!page->resume_after.empty())
+            return count_objects_with_failures(service, page->resume_after, count, began);
+          report_objects_with_failures(count);
+          rest = std::max(rest, 100 * (Clock::now() - began));
+        }
+        service.scheduler.at(Clock::now() + rest, [&service] { count_objects_with_failures(service); });
+      });
+}
+
+// Runs on the thread that takes signals, which is the only one that changes the rules.
+void reload_access_rules(Service& service, const std::filesystem::path& file) {
+  try {
+    AccessRules rules = read_access_rules(file);
+    // A file that is being written must not open the daemon to everybody.
+    if (rules.empty() && !service.access.empty())
+      throw std::runtime_error("there are none now; restart to allow all");
+    service.scheduler.enter([&] { service.access.swap(rules); });
+    log_info("read the access rules again: " + shm::quote(file.native()) + "; other settings need a restart");
+  } catch (const std::exception& error) {
+    log_error("the old access rules stay in use: " + printable(error.what()));
+  }
+}
+
 }  // namespace
 
 void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certificates& certificates,
@@ -74,9 +107,10 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
   EventLoop loop(builder.AddCompletionQueue());
   const std::unique_ptr<Backend> backend = make_backend(loop);
   Service service(loop, *backend, options.limits);
-  Router router(builder, loop);
+  service.access = options.access;
+  Router router(builder, loop, service);
   for (const auto route : {route_wait_group_service, route_barrier_service, route_semaphore_service,
-                           route_object_service, route_health_service}) {
+                           route_value_service, route_object_service, route_health_service}) {
     route(router, service);
   }
 
@@ -95,6 +129,7 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
     const std::string bound = acceptor.listen_tcp(*options.metrics, start_metrics_server()).text();
     serving += ", with metrics on " + printable(bound);
     addresses += "\nX_METRICS=" + bound;
+    loop.post([&] { count_objects_with_failures(service); });
   }
   acceptor.add_listener(runtime.listen(), connection_handler(builder, grpc::InsecureServerCredentials()));
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
@@ -104,7 +139,7 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
   const auto heartbeat = [&] {
     const Vitals vitals = backend->vitals();
     report_dropped_lines();
-    report_usage(vitals.objects, vitals.leases, static_cast<std::int64_t>(service.parked.size()));
+    report_vitals(vitals, service.parked.size(), service.parked.oldest_wait());
     if (vitals.turning && sd_watchdog_enabled(0, nullptr) > 0) sd_notify(0, "WATCHDOG=1");
     runtime.check();
   };
@@ -113,7 +148,10 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
   loop.spawn(announce_readiness(loop, *backend, serving, addresses));
   service.start();
   std::thread([&] {
-    while (acceptor.run_until_signal() == SIGHUP) certificates.reload();
+    while (acceptor.run_until_signal() == SIGHUP) {
+      certificates.reload();
+      if (!options.settings_file.empty()) reload_access_rules(service, options.settings_file);
+    }
     loop.stop();
   }).detach();
   int exit_code = EXIT_SUCCESS;

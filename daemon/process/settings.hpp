@@ -20,4 +20,7 @@ struct Settings {
 /// returns the exit code instead.
 std::variant<Settings, int> read_settings(int argc, char** argv);
 
+/// Reads only the access rules from a settings file. What it throws names the line.
+AccessRules read_access_rules(const std::filesystem::path& file);
+
 }  // namespace convene::daemon

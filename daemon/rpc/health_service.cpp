@@ -60,7 +60,7 @@ struct HealthWatch : std::enable_shared_from_this<HealthWatch> {
 
 void route_health_service(Router& router, Service& service) {
   auto& health = router.add_service<Health>();
-  router.route(health, "Check", &Health::RequestCheck, Router::Blocks::never, [&](auto& rpc) {
+  router.route(health, "Check", &Health::RequestCheck, Router::Blocks::never, Anybody(), [&](auto& rpc) {
     rpc.response.set_status(health_of(service, rpc.request));
     const bool known = rpc.response.status() != HealthResponse::SERVICE_UNKNOWN;
     rpc.finish(known ? grpc::Status::OK : grpc::Status(grpc::NOT_FOUND, "no such service"));

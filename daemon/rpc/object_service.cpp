@@ -17,10 +17,10 @@ using Objects = v1::ObjectService::WithRawMethod_GetObject<v1::ObjectService::Wi
         v1::ObjectService::WithAsyncMethod_Resize<v1::ObjectService::Service>>>>>;
 
 template <class Request>
-Request parse(RawCall& rpc) {
+Request parse(grpc::ByteBuffer bytes, const char* method) {
   Request request;
-  if (!grpc::SerializationTraits<Request>::Deserialize(&rpc.request, &request).ok()) {
-    shm::throw_error(Errc::invalid_argument, rpc.method, "the request is malformed; send text as UTF-8");
+  if (!grpc::SerializationTraits<Request>::Deserialize(&bytes, &request).ok()) {
+    shm::throw_error(Errc::invalid_argument, method, "the request is malformed; send text as UTF-8");
   }
   return request;
 }
@@ -51,15 +51,36 @@ void fill_page(grpc::ByteBuffer& response, const Page& page) {
   response = to_buffer(hold_answer("ListObjects", message.SerializeAsString()));
 }
 
+std::vector<std::string> name_to_get(const Backend& /*backend*/, const grpc::ByteBuffer& request) {
+  return {parse<v1::GetObjectRequest>(request, "GetObject").name()};
+}
+
 void handle_get(Service& service, RawCall& rpc) {
-  const auto request = parse<v1::GetObjectRequest>(rpc);
+  const auto request = parse<v1::GetObjectRequest>(rpc.request, rpc.method);
   shm::check_name(request.name());
   service.queries.status(request.name(), rpc.deadline(),
                          rpc.reply<std::shared_ptr<SharedStatus>>(fill_status));
 }
 
+// Neither the page nor its token holds a name that the caller may not read.
+void list_readable(Service& service, RawCall& rpc, const std::string& after, std::size_t size) {
+  const auto filter = [&service, &rpc, size, reply = rpc.reply<Page>(fill_page)](Result<Page> result) {
+    if (Page* page = std::get_if<Page>(&result)) {
+      const Grants& grants = grants_of(service, rpc);
+      std::erase_if(page->objects, [&](const Status& each) { return !grants.allow(Right::read, each.name); });
+      if (!page->resume_after.empty() && !grants.allow(Right::read, page->resume_after)) {
+        const std::optional<std::string> next = grants.skip_unreadable(page->resume_after);
+        if (next && page->objects.empty()) return list_readable(service, rpc, *next, size);
+        page->resume_after = next ? page->objects.back().name : "";
+      }
+    }
+    reply(std::move(result));
+  };
+  service.queries.list(after, size, rpc.deadline(), filter);
+}
+
 void handle_list(Service& service, RawCall& rpc) {
-  const auto request = parse<v1::ListObjectsRequest>(rpc);
+  const auto request = parse<v1::ListObjectsRequest>(rpc.request, rpc.method);
   if (request.page_size() < 0) {
     shm::throw_error(Errc::invalid_argument, rpc.method, "the page_size is negative; use zero or more");
   }
@@ -71,8 +92,7 @@ void handle_list(Service& service, RawCall& rpc) {
   }
   const int size =
       request.page_size() == 0 ? default_page_size : std::min(request.page_size(), max_page_size);
-  service.queries.list(request.page_token(), static_cast<std::size_t>(size), rpc.deadline(),
-                       rpc.reply<Page>(fill_page));
+  list_readable(service, rpc, request.page_token(), static_cast<std::size_t>(size));
 }
 
 void handle_resize(Service& service, UnaryCall<v1::ResizeRequest, v1::ResizeResponse>& rpc) {
@@ -91,19 +111,19 @@ void handle_resize(Service& service, UnaryCall<v1::ResizeRequest, v1::ResizeResp
 void route_object_service(Router& router, Service& service) {
   constexpr auto never = Router::Blocks::never;
   auto& objects = router.add_service<Objects>();
-  router.route(objects, "GetObject", &Objects::RequestGetObject, never,
+  router.route(objects, "GetObject", &Objects::RequestGetObject, never, {Right::read, name_to_get},
                [&](auto& rpc) { handle_get(service, rpc); });
-  router.route(objects, "ListObjects", &Objects::RequestListObjects, never,
+  router.route(objects, "ListObjects", &Objects::RequestListObjects, never, Anybody(),
                [&](auto& rpc) { handle_list(service, rpc); });
-  router.route(objects, "RemoveObject", &Objects::RequestRemoveObject, never, [&](auto& rpc) {
+  router.route(objects, "RemoveObject", &Objects::RequestRemoveObject, never, Right::remove, [&](auto& rpc) {
     const Call call = make_call(rpc, rpc.request.name(), rpc.request.request_id(), {}, op::Remove{});
     const std::string line =
         shm::quote(call.name) + ": it was removed by the caller at " + printable(rpc.address());
     service.backend.apply(call, rpc.template reply<Answer>([line](auto&, const Answer&) { log_info(line); }));
   });
-  router.route(objects, "Resize", &Objects::RequestResize, never,
+  router.route(objects, "Resize", &Objects::RequestResize, never, Right::use,
                [&](auto& rpc) { handle_resize(service, rpc); });
-  router.route(objects, "GetStore", &Objects::RequestGetStore, never, [&](auto& rpc) {
+  router.route(objects, "GetStore", &Objects::RequestGetStore, never, Anybody(), [&](auto& rpc) {
     const auto fill = [](v1::Store& store, const std::string& id) { store.set_id(id); };
     service.backend.store_id(rpc.deadline(), rpc.template reply<std::string>(fill));
   });

@@ -6,6 +6,7 @@ namespace convene::daemon {
 namespace {
 
 constexpr std::size_t max_request_id_bytes = 128;
+constexpr std::size_t max_address_bytes = 64;  // As a slot holds.
 constexpr std::chrono::seconds default_ttl{10};
 constexpr std::chrono::hours max_ttl{24};
 
@@ -41,7 +42,8 @@ Call make_create_call(const Service& service, const ServerCall& rpc, const std::
         create.count < 0 ? Errc::invalid_argument : Errc::limit_reached, picked,
         "the count is " + std::to_string(create.count) + "; use 0 to " + std::to_string(shm::max_count));
   }
-  if (create.kind != Kind::wait_group || create.size != 0) shm::check_size(picked, create.kind, create.size);
+  if (create.kind == Kind::barrier || create.kind == Kind::semaphore || create.size != 0)
+    shm::check_size(picked, create.kind, create.size);
   shm::check_members(picked, create.members);
   if (create.kind == Kind::barrier && std::ssize(create.members) > create.size) {
     shm::throw_error(Errc::invalid_argument, picked,
@@ -57,6 +59,8 @@ Call make_create_call(const Service& service, const ServerCall& rpc, const std::
   if (create.size != 0) arguments += " size " + std::to_string(create.size);
   if (create.replace_within.count() != 0)
     arguments += " within " + std::to_string(create.replace_within.count());
+  if (create.kind == Kind::shared)
+    arguments += " value " + std::to_string(create.alignment) + ' ' + create.value;
   for (const std::string& member : create.members) arguments.append(1, '\0').append(member);
   Call call = make_call(rpc, picked, request_id, arguments, std::move(create));
   call.name_is_generated = name.empty();
@@ -71,7 +75,7 @@ Call make_begin_call(const ServerCall& rpc, const std::string& name, const std::
   }
   if (begin.ttl.count() == 0) begin.ttl = default_ttl;
   begin.label = shm::cut(begin.label, max_label_bytes);
-  begin.address = rpc.address();
+  begin.address = shm::cut(rpc.address(), max_address_bytes);
   if (begin.slots == 0) begin.slots = 1;
   std::string arguments = std::to_string(begin.ttl.count()) + ' ' + begin.label;
   if (begin.slots != 1) arguments += '\0' + std::to_string(begin.slots);

@@ -38,6 +38,7 @@ void fill_response(Response& response, const Answer& answer) {
   if constexpr (requires { response.token(); }) response.set_token(answer.token);
   if constexpr (requires { response.phase(); }) response.set_phase(answer.phase);
   if constexpr (requires { response.replacements(); }) response.set_replacements(answer.replacements);
+  if constexpr (requires { response.stored(); }) response.set_stored(answer.stored);
   if constexpr (requires { response.failures(); }) {
     for (const Failure& failure : answer.failures) *response.add_failures() = wire::to_message(failure);
   }
@@ -51,7 +52,8 @@ void apply(Service& service, UnaryCall<Request, Response>& rpc, const Call& call
 
 /// The same for one that can, with whichever timeouts its request has.
 template <class Request, class Response>
-void apply_blocking(Service& service, UnaryCall<Request, Response>& rpc, Call call) {
+void apply_blocking(Service& service, UnaryCall<Request, Response>& rpc, Call call,
+                    void (*fill)(Response&, const Answer&) = fill_response<Response>) {
   BlockingCall::Timeouts timeouts;
   if constexpr (requires { rpc.request.timeout(); }) {
     if (rpc.request.has_timeout()) timeouts.all = wire::from_message(rpc.request.timeout(), "timeout");
@@ -59,22 +61,24 @@ void apply_blocking(Service& service, UnaryCall<Request, Response>& rpc, Call ca
   if constexpr (requires { rpc.request.appear_timeout(); }) {
     timeouts.appear = wire::from_message(rpc.request.appear_timeout(), "appear_timeout");
   }
-  const auto blocking = std::make_shared<BlockingCall>(service, std::move(call), timeouts,
-                                                       rpc.template reply<Answer>(fill_response<Response>));
+  const auto blocking =
+      std::make_shared<BlockingCall>(service, std::move(call), timeouts, rpc.template reply<Answer>(fill));
   rpc.blocking = blocking;
   Request().Swap(&rpc.request);  // `call` has all of it, and may wait for long.
   blocking->begin();
 }
 
-/// Create, CreateBarrier and CreateSemaphore.
+/// The calls that make an object.
 template <class Rpc>
 void handle_create(Service& service, Rpc& rpc, op::Create create) {
   const auto& request = rpc.request;
   if constexpr (requires { request.members(); }) {
     create.members.assign(request.members().begin(), request.members().end());
   }
-  create.linger = request.has_linger() ? wire::from_message(request.linger(), "linger") : shm::default_linger;
   create.exist_ok = request.exist_ok();
+  const bool stays = create.exist_ok && (create.kind == Kind::shared || create.kind == Kind::cond);
+  create.linger = stays ? forever : shm::default_linger;
+  if (request.has_linger()) create.linger = wire::from_message(request.linger(), "linger");
   if constexpr (requires { request.replace_within(); }) {
     create.replace_within = wire::from_message(request.replace_within(), "replace_within");
   }

@@ -2,11 +2,11 @@
 
 #include <grpcpp/server_builder.h>
 
-#include "daemon/rpc/server_call.hpp"
+#include "daemon/rpc/access.hpp"
 
 namespace convene::daemon {
 
-/// Hands each call of gRPC's services to its handler.
+/// Hands each call of gRPC's services to its handler, if the access rules allow it.
 class Router {
  public:
   enum class Blocks { never, sometimes };
@@ -16,7 +16,8 @@ class Router {
   using Requester = void (Base::*)(grpc::ServerContext*, Request*, grpc::ServerAsyncResponseWriter<Response>*,
                                    grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*);
 
-  Router(grpc::ServerBuilder& builder, EventLoop& loop) : builder_(builder), loop_(loop) {}
+  Router(grpc::ServerBuilder& builder, EventLoop& loop, const Service& service)
+      : builder_(builder), loop_(loop), service_(service) {}
 
   [[nodiscard]] EventLoop& loop() const { return loop_; }
 
@@ -30,9 +31,13 @@ class Router {
   /// `handle(call)` gets each UnaryCall, and answers now or later, or throws. It begins once the loop runs.
   template <class Generated, class Base, class Request, class Response, class Handle>
   void route(Generated& service, const char* name, Requester<Base, Request, Response> request, Blocks blocks,
-             Handle handle) {
+             std::type_identity_t<Needs<Request>> needs, Handle handle) {
+    const auto checked = [this, needs, handle](UnaryCall<Request, Response>& call) {
+      needs.check(service_, call, call.request);
+      handle(call);
+    };
     using Route = Method<Base, Request, Response>;
-    loop_.post([method = std::make_shared<Route>(Route{loop_, service, name, request, blocks, handle})] {
+    loop_.post([method = std::make_shared<Route>(Route{loop_, service, name, request, blocks, checked})] {
       // gRPC matches a burst of calls faster to requests that are already posted.
       for (int ahead = 0; ahead < 32; ++ahead) Route::await_call(method);
     });
@@ -54,6 +59,7 @@ class Router {
         call->context.AsyncNotifyWhenDone(EventLoop::tag([call](bool) {
           call->caller_gone = true;
           if (const auto blocking = call->blocking.lock()) blocking->cancel();
+          if (const auto left = std::exchange(call->on_caller_gone, {})) left();
         }));
       }
       Tag* arrived = EventLoop::tag([method, call](bool ok) {
@@ -74,6 +80,7 @@ class Router {
 
   grpc::ServerBuilder& builder_;
   EventLoop& loop_;
+  const Service& service_;
   std::vector<std::unique_ptr<grpc::Service>> services_;
 };
 
@@ -81,6 +88,7 @@ class Router {
 void route_wait_group_service(Router& router, Service& service);
 void route_barrier_service(Router& router, Service& service);
 void route_semaphore_service(Router& router, Service& service);
+void route_value_service(Router& router, Service& service);
 void route_object_service(Router& router, Service& service);
 void route_health_service(Router& router, Service& service);
 

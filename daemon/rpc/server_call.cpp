@@ -1,5 +1,7 @@
 #include "daemon/rpc/server_call.hpp"
 
+#include <grpc/grpc_security_constants.h>
+
 #include <atomic>
 #include <charconv>
 
@@ -32,8 +34,10 @@ void ServerCall::fail(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const Error& refusal) {
+    context.AddTrailingMetadata(wire::reason_key, wire::reason_of(refusal.errc()));
     finish(wire::to_status(refusal, status_bytes()));
   } catch (const TimedOut& timeout) {
+    context.AddTrailingMetadata(wire::reason_key, wire::timeout_reason);
     finish(wire::to_timeout(timeout.object->status, status_bytes()));
   } catch (const std::exception& fault) {
     log_error(std::string(method) + ": " + printable(fault.what()));
@@ -57,6 +61,16 @@ Deadline ServerCall::deadline() const {
   return arrival + std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
+std::string ServerCall::identity() const {
+  const std::shared_ptr<const grpc::AuthContext> peer = context.auth_context();
+  if (!peer) return {};
+  for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
+    const std::vector<grpc::string_ref> names = peer->FindPropertyValues(property);
+    if (!names.empty() && !names.front().empty()) return {names.front().begin(), names.front().end()};
+  }
+  return {};
+}
+
 // gRPC names a peer by a URI, such as "ipv6:%5B::1%5D:4711". That of a unix socket says nothing more.
 std::string ServerCall::address() const {
   std::string peer = context.peer();
@@ -65,7 +79,8 @@ std::string ServerCall::address() const {
   for (const auto& [escaped, bracket] : {std::pair{"%5B", "["}, {"%5D", "]"}}) {
     if (const std::size_t at = peer.find(escaped); at != std::string::npos) peer.replace(at, 3, bracket);
   }
-  return peer;
+  const std::string name = identity();
+  return name.empty() ? peer : peer + " as " + name;
 }
 
 std::shared_ptr<const std::string> hold_answer(std::string_view subject, std::string bytes) {

@@ -25,7 +25,9 @@ class ServerCall : public std::enable_shared_from_this<ServerCall> {
   void fail(const std::exception_ptr& error);
 
   [[nodiscard]] Deadline deadline() const;
-  /// HOST:PORT, or "unix".
+  /// The common name of the caller's certificate, else its first alternative name. Empty without one.
+  [[nodiscard]] std::string identity() const;
+  /// "HOST:PORT as IDENTITY", HOST:PORT, or "unix".
   [[nodiscard]] std::string address() const;
 
   const char* const method;
@@ -33,6 +35,7 @@ class ServerCall : public std::enable_shared_from_this<ServerCall> {
   Deadline arrival;
   // For methods that may block.
   std::weak_ptr<BlockingCall> blocking;
+  std::function<void()> on_caller_gone;  // Also runs after an answer, unless it is reset.
   bool caller_gone = false;
 
  private:

@@ -1,5 +1,6 @@
 #include <convene/v1/wait_group.grpc.pb.h>
 
+#include "daemon/process/report.hpp"
 #include "daemon/rpc/requests.hpp"
 
 namespace convene::daemon {
@@ -45,6 +46,35 @@ void handle_renew(Service& service, UnaryCall<v1::RenewRequest, v1::RenewRespons
                         }));
 }
 
+// A daemon that ends runs no timer, so its callers lose nothing.
+void handle_attach(Service& service, UnaryCall<v1::AttachRequest, v1::AttachResponse>& rpc) {
+  const auto within = wire::from_message(rpc.request.reconnect_within(), "reconnect_within");
+  const op::Attach attach{rpc.request.lease(), rpc.request.attempt()};
+  const Call call = make_lease_call(service, rpc, attach.lease, attach);
+  if (service.attached >= service.limits.waits) {
+    return rpc.fail(limit_reached(call.name, static_cast<std::size_t>(service.attached),
+                                  "attached leases; try again later, or raise --max-waits"));
+  }
+  ++service.attached;
+  const Call detach{.operation = op::Detach{attach.lease, attach.attempt}, .name = call.name};
+  rpc.on_caller_gone = [&service, &rpc, within, detach] {
+    --service.attached;
+    rpc.finish(grpc::Status::CANCELLED);
+    // If this fails, the lease lasts its ttl.
+    service.scheduler.at(service.scheduler.after(within),
+                         [&service, detach] { service.backend.apply(detach, [](const auto&) {}); });
+  };
+  service.backend.apply(
+      call, [&service, &rpc, keep = rpc.shared_from_this(), name = call.name](const auto& result) {
+        if (result.index() == 0) {
+          log_debug(shm::quote(name) + ": a lease is attached to the caller at " + printable(rpc.address()));
+        } else if (std::exchange(rpc.on_caller_gone, {})) {
+          --service.attached;
+          rpc.fail(std::get<1>(result));
+        }
+      });
+}
+
 void handle_finish(Service& service, UnaryCall<v1::FinishRequest, v1::FinishResponse>& rpc) {
   const op::Finish finish{rpc.request.lease(), shm::cut(rpc.request.error(), max_reason_bytes)};
   apply(service, rpc, make_lease_call(service, rpc, finish.lease, finish));
@@ -52,10 +82,15 @@ void handle_finish(Service& service, UnaryCall<v1::FinishRequest, v1::FinishResp
 
 void handle_clear(Service& service, UnaryCall<v1::ClearFailuresRequest, v1::ClearFailuresResponse>& rpc) {
   const Call call = make_call(rpc, rpc.request.name(), rpc.request.request_id(), {}, op::ClearFailures{});
-  if (!service.backend.is_slow_to_recover(call.name)) return apply(service, rpc, call);
-  service.queries.status(
-      call.name, call.deadline,
-      [&service, &rpc, keep = rpc.shared_from_this(), call](const auto&) { apply(service, rpc, call); });
+  const Reply<Answer> reply = rpc.reply<Answer>([&rpc](auto& response, const Answer& answer) {
+    fill_response(response, answer);
+    if (answer.failures.empty()) return;
+    log_info(shm::quote(rpc.request.name()) + ": its failures were cleared by the caller at " +
+             printable(rpc.address()));
+  });
+  if (!service.backend.is_slow_to_recover(call.name)) return service.backend.apply(call, reply);
+  service.queries.status(call.name, call.deadline,
+                         [&service, call, reply](const auto&) { service.backend.apply(call, reply); });
 }
 
 }  // namespace
@@ -64,26 +99,28 @@ void route_wait_group_service(Router& router, Service& service) {
   using Groups = v1::WaitGroupService::AsyncService;
   using Blocks = Router::Blocks;
   auto& groups = router.add_service<Groups>();
-  router.route(groups, "Create", &Groups::RequestCreate, Blocks::never, [&](auto& rpc) {
+  router.route(groups, "Create", &Groups::RequestCreate, Blocks::never, Right::use, [&](auto& rpc) {
     handle_create(service, rpc, {.count = rpc.request.count(), .size = rpc.request.limit()});
   });
-  router.route(groups, "Add", &Groups::RequestAdd, Blocks::never,
+  router.route(groups, "Add", &Groups::RequestAdd, Blocks::never, Right::use,
                [&](auto& rpc) { handle_add(service, rpc, rpc.request.delta()); });
-  router.route(groups, "Done", &Groups::RequestDone, Blocks::never,
+  router.route(groups, "Done", &Groups::RequestDone, Blocks::never, Right::use,
                [&](auto& rpc) { handle_add(service, rpc, -1); });
-  router.route(groups, "Expect", &Groups::RequestExpect, Blocks::never,
+  router.route(groups, "Expect", &Groups::RequestExpect, Blocks::never, Right::use,
                [&](auto& rpc) { handle_expect(service, rpc); });
-  router.route(groups, "Wait", &Groups::RequestWait, Blocks::sometimes,
+  router.route(groups, "Wait", &Groups::RequestWait, Blocks::sometimes, Right::use,
                [&](auto& rpc) { handle_wait(service, rpc); });
-  router.route(groups, "Start", &Groups::RequestStart, Blocks::sometimes,
+  router.route(groups, "Start", &Groups::RequestStart, Blocks::sometimes, Right::use,
                [&](auto& rpc) { handle_begin(service, rpc, {}); });
-  router.route(groups, "Claim", &Groups::RequestClaim, Blocks::sometimes,
+  router.route(groups, "Claim", &Groups::RequestClaim, Blocks::sometimes, Right::use,
                [&](auto& rpc) { handle_begin(service, rpc, {.claim = true}); });
-  router.route(groups, "Renew", &Groups::RequestRenew, Blocks::never,
+  router.route(groups, "Renew", &Groups::RequestRenew, Blocks::never, Right::use,
                [&](auto& rpc) { handle_renew(service, rpc); });
-  router.route(groups, "Finish", &Groups::RequestFinish, Blocks::never,
+  router.route(groups, "Attach", &Groups::RequestAttach, Blocks::sometimes, Right::use,
+               [&](auto& rpc) { handle_attach(service, rpc); });
+  router.route(groups, "Finish", &Groups::RequestFinish, Blocks::never, Right::use,
                [&](auto& rpc) { handle_finish(service, rpc); });
-  router.route(groups, "ClearFailures", &Groups::RequestClearFailures, Blocks::never,
+  router.route(groups, "ClearFailures", &Groups::RequestClearFailures, Blocks::never, Right::use,
                [&](auto& rpc) { handle_clear(service, rpc); });
 }
 

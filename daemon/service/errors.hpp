@@ -34,6 +34,11 @@ inline std::exception_ptr lease_expired(std::string_view name) {
       "ask for a longer ttl");
 }
 
+[[noreturn]] inline void throw_permit_not_attachable(std::string_view name) {
+  shm::throw_error(Errc::wrong_kind, name,
+                   "a permit always lasts its whole ttl; attach only tasks and members");
+}
+
 /// For a repeat of an Acquire, which must not be given a slot that another may now hold.
 inline std::exception_ptr permit_has_ended(std::string_view name) {
   return make_error(Errc::lease_expired, name,

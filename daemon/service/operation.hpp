@@ -23,6 +23,8 @@ struct Create {
   std::int64_t count = 0;
   std::int64_t size = 0;  ///< A group's limit (0 for none), a barrier's parties or a semaphore's slots.
   std::vector<std::string> members{};
+  std::string value{};          ///< A Shared's first.
+  std::uint32_t alignment = 0;  ///< Of that.
   std::chrono::nanoseconds linger{};
   std::chrono::nanoseconds replace_within{};  ///< 0 for none.
   bool exist_ok = false;
@@ -73,6 +75,18 @@ struct Finish {
   }
 };
 
+/// Notes the highest `attempt` by which a lease's holder has tied it to a connection. Refuses a permit.
+struct Attach {
+  std::string lease{};
+  std::uint64_t attempt = 0;
+};
+
+/// Makes the lease run out now, unless a later attempt has attached it, or it is a permit.
+struct Detach {
+  std::string lease{};
+  std::uint64_t attempt = 0;
+};
+
 struct Wait {
   bool fail_fast = false;
   bool keep_going = false;
@@ -85,13 +99,35 @@ struct Arrive {
   std::int64_t phase = 0;
 };
 
+/// Reads a Shared. A size or alignment of 0 accepts any.
+struct Get {
+  std::uint32_t size = 0;
+  std::uint32_t alignment = 0;
+  std::uint64_t other_than = 0;  ///< It waits while the value has this digest.
+};
+
+/// A conflict has a receipt too. Otherwise a late copy of the call could succeed once the value has changed
+/// back, after its caller has made the same update again.
+struct Set {
+  std::string value{};
+  std::uint64_t expected = 0;  ///< The digest of the value to replace, or 0 for any.
+};
+
+struct Signal {
+  bool all = false;
+};
+
+/// Its receipt says only that it began. A repeat succeeds at once, since it may have missed its signal.
+struct AwaitSignal {};
+
 struct ClearFailures {};
 struct Remove {};
 
 }  // namespace op
 
-using Operation = std::variant<op::Create, op::Add, op::Expect, op::Begin, op::Finish, op::Wait, op::Arrive,
-                               op::ClearFailures, op::Resize, op::Remove>;
+using Operation = std::variant<op::Create, op::Add, op::Expect, op::Begin, op::Attach, op::Detach, op::Finish,
+                               op::Wait, op::Arrive, op::ClearFailures, op::Resize, op::Remove, op::Get,
+                               op::Set, op::Signal, op::AwaitSignal>;
 
 struct Call {
   Operation operation{};
@@ -117,7 +153,10 @@ struct Answer {
   std::int64_t phase = 0;             ///< Begin, for a barrier's member.
   std::int64_t replacements = 0;      ///< The same, and Arrive.
   std::vector<Failure> failures{};    ///< ClearFailures.
-  /// Set in place of all these if the operation has to wait: Begin, Wait or Arrive.
+  std::string value{};                ///< Get.
+  std::uint64_t digest = 0;           ///< Get.
+  bool stored = false;                ///< Set.
+  /// Given in place of all these if the operation has to wait.
   std::shared_ptr<PendingWait> wait{};
 };
 

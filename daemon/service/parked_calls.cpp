@@ -23,14 +23,14 @@ ParkedCalls::Position ParkedCalls::add(const std::string& name, const PendingWai
   if (is_repeatable_begin(call->call()) && !std::get<op::Begin>(call->call().operation).only_tries)
     entry.beginning[call->call().request_id] = position;
   entry.calls.emplace(position, std::move(call));
-  ++size_;
+  since_.emplace_hint(since_.end(), position.second, scheduler_.now());
   return position;
 }
 
 void ParkedCalls::erase(const std::string& name, const Position& position) {
   Name& entry = names_.at(name);
   entry.beginning.erase(entry.calls.extract(position).mapped()->call().request_id);
-  --size_;
+  since_.erase(position.second);
 }
 
 std::shared_ptr<BlockingCall>* ParkedCalls::earlier_attempt(const Call& call) {
@@ -70,7 +70,7 @@ bool ParkedCalls::end_one(const std::string& name) {
 
 void ParkedCalls::refresh_receipts() {
   std::vector<std::weak_ptr<BlockingCall>> calls;
-  calls.reserve(size_);
+  calls.reserve(size());
   for (const auto& [name, entry] : names_) {
     for (const auto& [position, call] : entry.calls) calls.push_back(call);
   }

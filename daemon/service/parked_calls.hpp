@@ -30,7 +30,11 @@ class ParkedCalls {
   /// Ends the calls on this name that are decided. Returns whether it has any, decided or not.
   bool changed(const std::string& name);
 
-  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t size() const { return since_.size(); }
+  /// How long the oldest has been parked. Zero if there is none.
+  [[nodiscard]] Clock::duration oldest_wait() const {
+    return since_.empty() ? Clock::duration() : scheduler_.now() - since_.begin()->second;
+  }
 
   /// Drops every call unanswered, which gives up its place in the back end.
   void clear() { names_.clear(); }
@@ -48,7 +52,7 @@ class ParkedCalls {
 
   Scheduler& scheduler_;
   std::unordered_map<std::string, Name> names_;
-  std::size_t size_ = 0;
+  std::map<std::uint64_t, Deadline> since_;  // When each call was parked, by its turn.
   std::uint64_t arrivals_ = 0;
 };
 

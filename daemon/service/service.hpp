@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/service/access_rules.hpp"
 #include "daemon/service/parked_calls.hpp"
 #include "daemon/service/query_queue.hpp"
 
@@ -24,6 +25,8 @@ struct Service {
   Scheduler& scheduler;
   Backend& backend;
   const Limits limits;
+  AccessRules access;
+  std::int64_t attached = 0;  ///< Calls of Attach that are open.
   ParkedCalls parked{scheduler};
   QueryQueue queries{scheduler, backend};
 };

@@ -26,7 +26,8 @@ std::optional<bool> took_effect(const shm::Directory& directory, const ReceiptLo
   if (receipt.effect == Effect::made) return same;
   if (!same || receipt.effect == Effect::unknown) return std::nullopt;
   shm::Tasks* tasks = shm::Tasks::of(*object);
-  return tasks != nullptr && tasks->took_effect(receipt.version);
+  // A Shared or Cond keeps no record of who changed it.
+  return tasks != nullptr ? std::optional(tasks->took_effect(receipt.version)) : std::nullopt;
 }
 
 }  // namespace
@@ -72,6 +73,11 @@ std::optional<Receipt> Deduplicator::first_attempt(const Call& call, const Recei
                        unpack<WaitState>(receipt->answer) == WaitState::pending};
   if (!is_repeat(call, earlier, object)) return std::nullopt;
   if (receipt->effect == Effect::unknown) {
+    if (std::holds_alternative<op::Set>(call.operation) ||
+        std::holds_alternative<op::Signal>(call.operation)) {
+      shm::throw_error(Errc::unavailable, call.name,
+                       "the daemon died during this call, so it may have taken effect");
+    }
     shm::throw_error(
         Errc::removed, call.name,
         "the daemon died during this call and the group has gone since, so the call may have taken "

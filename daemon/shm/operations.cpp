@@ -1,5 +1,7 @@
 #include "daemon/shm/operations.hpp"
 
+#include "daemon/service/values.hpp"
+#include "shm/kinds/cond_queue.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/semaphore.hpp"
 #include "shm/kinds/table.hpp"
@@ -13,6 +15,11 @@ using Use = ObjectCache::Use;
 shm::Blueprint blueprint_of(const std::string& name, const op::Create& create) {
   if (create.kind == Kind::barrier) return shm::Barrier::blueprint(name, create.size, create.members);
   if (create.kind == Kind::semaphore) return shm::Semaphore::blueprint(name, create.size);
+  if (create.kind == Kind::cond) return shm::CondQueue::blueprint;
+  if (create.kind == Kind::shared) {
+    return shm::ValueLock::blueprint(static_cast<shm::u32>(create.value.size()), create.alignment,
+                                     create.value.data());
+  }
   return shm::Group::blueprint(name, create.count, create.members,
                                create.size != 0 ? std::optional(create.size) : std::nullopt);
 }
@@ -91,6 +98,11 @@ class SegmentOperations::Attempt {
     return [this, answer_to](const shm::Effect& effect) {
       change_.draft({.object = id_of(object_), .version = effect.version, .answer = answer_to(effect)});
     };
+  }
+
+  /// The same for a kind whose changes have no versions.
+  void draft(std::string_view answer) const {
+    change_.draft({.object = id_of(object_), .version = 1, .answer = answer});
   }
 
   void commit() const {
@@ -200,6 +212,26 @@ std::optional<Answer> SegmentOperations::try_begin(const Call& call,
   return unpack_lease(answer_to(*begun), begin, object.get());
 }
 
+Answer SegmentOperations::apply(const Call& call, const op::Attach& attach) {
+  const LeaseToken token = LeaseToken::parse(attach.lease);
+  const std::shared_ptr<shm::Object> object = find_holder(token);
+  if (object && object->kind() == Kind::semaphore) throw_permit_not_attachable(call.name);
+  if (!object || !renew(*object, token.lease)) std::rethrow_exception(lease_expired(call.name));
+  attempts_[attach.lease] = std::max(attempts_[attach.lease], attach.attempt);
+  return {};
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Detach& detach) {
+  const auto latest = attempts_.find(detach.lease);
+  if (latest == attempts_.end() || latest->second > detach.attempt) return {};
+  attempts_.erase(latest);
+  const LeaseToken token = LeaseToken::parse(detach.lease);
+  if (const std::shared_ptr<shm::Object> object = find_holder(token))
+    shm::Tasks::of(*object)->expire(token.lease);
+  monitor_.visit_soon(call.name);  // The linger may begin, or a vacancy's time.
+  return {};
+}
+
 Answer SegmentOperations::apply(const Call& call, const op::Finish& finish) {
   const LeaseToken token = LeaseToken::parse(finish.lease);
   if (deduplicator_.first_attempt(call, ReceiptKey(call), token.object)) return {};
@@ -235,6 +267,48 @@ std::shared_ptr<shm::Object> SegmentOperations::find_holder(const LeaseToken& to
 bool SegmentOperations::renew(shm::Object& object, shm::Lease lease) {
   shm::Tasks& tasks = *shm::Tasks::of(object);
   return confirm(tasks, lease, tasks.renew(lease));
+}
+
+// Values and Conds
+
+Answer SegmentOperations::apply(const Call& call, const op::Get& get) {
+  const std::shared_ptr<shm::Object> object = objects_.find(call.name);
+  if (!object) shm::throw_not_found(directory_, call.name);
+  check_value(call.name, object->shape(), get.size, get.alignment);
+  return waits_.wait_for_value(object, get.other_than,
+                               [get](shm::ValueLock& value) { return answer_to(get, value.bytes()); });
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Set& set) {
+  const std::shared_ptr<shm::Object> object = objects_.find(call.name);
+  if (const auto first = Attempt(*this, call, object).repeat()) return {.stored = unpack<bool>(*first)};
+  check_value(call.name, object->shape(), set.value.size(), 0);
+  return waits_.wait_for_value(object, 0, [this, call, object](shm::ValueLock& value) -> Answer {
+    const Attempt attempt(*this, call, object);  // Another may have been waiting for the lock too.
+    if (const auto first = attempt.repeat()) return {.stored = unpack<bool>(*first)};
+    value.check_not_removed();
+    const auto& change = std::get<op::Set>(call.operation);
+    const bool stored = may_replace(change, value.bytes());
+    attempt.draft(pack(stored));
+    if (stored) value.commit(change.value);
+    attempt.commit();
+    return {.stored = stored};
+  });
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::Signal& signal) {
+  const Attempt attempt(*this, call, objects_.find(call.name));
+  if (attempt.repeat()) return {};
+  auto& cond = shm::as<shm::CondQueue>(attempt.object());
+  attempt.draft({});
+  signal.all ? cond.broadcast() : cond.signal();
+  attempt.commit();
+  return {};
+}
+
+Answer SegmentOperations::apply(const Call& call, const op::AwaitSignal& /*await*/) {
+  const std::shared_ptr<shm::Object> cond = objects_.find(call.name);
+  return Attempt(*this, call, cond).repeat() ? Answer{} : waits_.wait_for_signal(call, cond);
 }
 
 // Making and removing

@@ -23,12 +23,18 @@ class SegmentOperations {
   Answer apply(const Call& call, const op::Add& add);
   Answer apply(const Call& call, const op::Expect& expect);
   Answer apply(const Call& call, const op::Begin& begin);
+  Answer apply(const Call& call, const op::Attach& attach);
+  Answer apply(const Call& call, const op::Detach& detach);
   Answer apply(const Call& call, const op::Finish& finish);
   Answer apply(const Call& call, const op::Wait& wait);
   Answer apply(const Call& call, const op::Arrive& arrive);
   Answer apply(const Call& call, const op::ClearFailures& clear);
   Answer apply(const Call& call, const op::Resize& resize);
   Answer apply(const Call& call, const op::Remove& remove);
+  Answer apply(const Call& call, const op::Get& get);
+  Answer apply(const Call& call, const op::Set& set);
+  Answer apply(const Call& call, const op::Signal& signal);
+  Answer apply(const Call& call, const op::AwaitSignal& await);
 
   /// The object that the lease belongs to, or null if that is gone.
   [[nodiscard]] std::shared_ptr<shm::Object> find_holder(const LeaseToken& token);
@@ -53,6 +59,8 @@ class SegmentOperations {
   Deduplicator& deduplicator_;
   SegmentWaits& waits_;
   DirectoryMonitor& monitor_;
+  std::unordered_map<std::string, std::uint64_t>
+      attempts_;  // The latest Attach of each lease, until its Detach.
 };
 
 }  // namespace convene::daemon

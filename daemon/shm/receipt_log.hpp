@@ -20,7 +20,7 @@ struct Receipt {
     made,     ///< It made the object.
     removed,  ///< It removed the object.
     none,     ///< It changed nothing.
-    unknown,  ///< Its daemon died in the middle of a change, and then the object went.
+    unknown,  ///< Its daemon died in the middle of a change, and the object cannot tell how that ended.
   };
 
   std::uint64_t fingerprint = 0;

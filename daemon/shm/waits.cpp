@@ -1,6 +1,8 @@
 #include "daemon/shm/waits.hpp"
 
 #include "daemon/service/errors.hpp"
+#include "daemon/service/values.hpp"
+#include "shm/kinds/cond_wait.hpp"
 #include "shm/kinds/group.hpp"
 #include "shm/kinds/room_wait.hpp"
 #include "shm/objects/lifetime.hpp"
@@ -106,6 +108,15 @@ class SegmentWaits::Base : public PendingWait {
     return over;
   }
 
+  // A receipt that cannot be filed must not withhold an answer.
+  void try_file(const ReceiptKey& key, std::string_view answer) {
+    try {
+      shared_->owner.deduplicator_.note(key, object().identity().id, answer);
+    } catch (const Error&) {
+      return;
+    }
+  }
+
   const std::shared_ptr<Shared> shared_;
 
  private:
@@ -122,7 +133,7 @@ class SegmentWaits::ForZero final : public Base {
               {.fail_fast = how.fail_fast, .keep_going = how.keep_going, .until_failure = how.until_failure},
               ticket) {}
 
-  void refresh_receipt() override { try_file(stored_ticket()); }
+  void refresh_receipt() override { try_file(key_, stored_ticket()); }
 
  private:
   Progress step() override {
@@ -132,11 +143,11 @@ class SegmentWaits::ForZero final : public Base {
     };
     if (!is_over(wait_) && !ends_at_timeout()) return {.poll_again = wait_.poll_by()};
     if (!wait_.failed()) {
-      try_file(pack(WaitState::done));
+      try_file(key_, pack(WaitState::done));
       return {Answer{}};
     }
     const Shared::Report& failure = report();
-    try_file(failure.stored);
+    try_file(key_, failure.stored);
     std::rethrow_exception(failure.error);
   }
 
@@ -164,15 +175,6 @@ class SegmentWaits::ForZero final : public Base {
 
   [[nodiscard]] std::string stored_ticket() const {
     return pack(WaitState::pending) + pack(wait_.resume_ticket());
-  }
-
-  // A receipt that cannot be filed must not withhold an answer.
-  void try_file(std::string_view answer) {
-    try {
-      shared_->owner.deduplicator_.note(key_, object().identity().id, answer);
-    } catch (const Error&) {
-      return;
-    }
   }
 
   const ReceiptKey key_;
@@ -257,6 +259,75 @@ class SegmentWaits::ForRoom final : public Base {
   shm::RoomWait wait_;
 };
 
+// The lock is held only within a step. While another holds it, the call waits among the local waiters.
+class SegmentWaits::ForValue final : public Base {
+ public:
+  ForValue(const std::shared_ptr<Shared>& shared, std::uint64_t other_than, UseValue use)
+      : Base({{shared->object->identity().id, other_than}}, shared),
+        value_(shm::as<shm::ValueLock>(object())),
+        other_than_(other_than),
+        use_(std::move(use)) {}
+
+ private:
+  Progress step() override {
+    if (!lock_ && is_unchanged()) return {};
+    if (!lock_) lock_.emplace(value_, shm::ValueLock::mode);
+    if (!lock_->poll()) {
+      if (lock_->slot() == 0) lock_->watch(shm::Watching::daemon);
+      if (!lock_->poll()) return {.poll_again = lock_->poll_by()};
+    }
+    value_.adopt(*lock_->found());
+    Result<std::optional<Answer>> used = result_of([&] { return use_(value_); });
+    value_.unlock(true);
+    lock_.reset();
+    value_.check_intact();
+    if (used.index() != 0) std::rethrow_exception(std::get<1>(used));
+    // An unlock uses up the request for a ring, so a wait that goes on must ask again.
+    return {std::move(std::get<0>(used)), Clock::now()};
+  }
+
+  bool is_unchanged() {
+    const auto last_commit = other_than_ != 0 ? value_.watch_commits() : std::nullopt;
+    return last_commit && digest_of(*last_commit) == other_than_;
+  }
+
+  void park() override {
+    shared_->keep_alive();
+    if (other_than_ != 0) join_watcher();
+  }
+
+  shm::ValueLock& value_;
+  const std::uint64_t other_than_;
+  const UseValue use_;
+  std::optional<shm::LockWait> lock_;
+};
+
+// Each has a slot of its own, which is its place among the local waiters.
+class SegmentWaits::ForSignal final : public Base {
+ public:
+  ForSignal(const Call& call, const std::shared_ptr<Shared>& shared)
+      : Base({{shared->object->identity().id}}, shared),
+        key_(call),
+        wait_(shm::as<shm::CondQueue>(object())) {}
+
+  void refresh_receipt() override { try_file(key_, {}); }
+
+ private:
+  Progress step() override {
+    if (!is_over(wait_)) return {};
+    wait_.consume();
+    return {Answer{}};
+  }
+
+  void park() override {
+    shared_->keep_alive();
+    shm::arm_watcher(object(), wait_.slot(), shm::Watching::daemon);
+  }
+
+  const ReceiptKey key_;
+  shm::CondWait wait_;
+};
+
 Answer SegmentWaits::wait_for_zero(const Call& call, const std::shared_ptr<shm::Object>& group,
                                    const std::optional<Receipt>& earlier) {
   const WaitState state = earlier ? unpack<WaitState>(earlier->answer) : WaitState::pending;
@@ -286,6 +357,17 @@ Answer SegmentWaits::wait_for_predecessor(const std::shared_ptr<shm::Object>& ta
 Answer SegmentWaits::wait_for_room(const op::Begin& begin, const std::shared_ptr<shm::Object>& tasks,
                                    TryBegin try_begin) {
   return answer_or_wait(std::make_shared<ForRoom>(begin, shared_for(tasks), std::move(try_begin)));
+}
+
+Answer SegmentWaits::wait_for_value(const std::shared_ptr<shm::Object>& value, std::uint64_t other_than,
+                                    UseValue use) {
+  return answer_or_wait(std::make_shared<ForValue>(shared_for(value), other_than, std::move(use)));
+}
+
+Answer SegmentWaits::wait_for_signal(const Call& call, const std::shared_ptr<shm::Object>& cond) {
+  const auto wait = std::make_shared<ForSignal>(call, shared_for(cond));
+  deduplicator_.note(ReceiptKey(call), cond->identity().id, {});
+  return answer_or_wait(wait);
 }
 
 std::shared_ptr<SegmentWaits::Shared> SegmentWaits::shared_for(const std::shared_ptr<shm::Object>& object) {

@@ -5,6 +5,7 @@
 #include "daemon/service/backend.hpp"
 #include "daemon/shm/deduplicator.hpp"
 #include "shm/kinds/barrier.hpp"
+#include "shm/kinds/value_lock.hpp"
 
 namespace convene::daemon {
 
@@ -19,6 +20,9 @@ class SegmentWaits {
   using TryBegin =
       std::function<std::optional<Answer>(const std::shared_ptr<shm::Object>& tasks, std::uint64_t place)>;
 
+  /// Runs under a Shared's lock. Unset to go on waiting.
+  using UseValue = std::function<std::optional<Answer>(shm::ValueLock& value)>;
+
   SegmentWaits(shm::Directory directory, Deduplicator& deduplicator)
       : directory_(std::move(directory)), deduplicator_(deduplicator) {}
 
@@ -32,6 +36,9 @@ class SegmentWaits {
   /// renewed.
   Answer wait_for_predecessor(const std::shared_ptr<shm::Object>& tasks, const std::string& label);
   Answer wait_for_room(const op::Begin& begin, const std::shared_ptr<shm::Object>& tasks, TryBegin try_begin);
+  /// Calls `use` once the lock is free and the value's digest is not `other_than`.
+  Answer wait_for_value(const std::shared_ptr<shm::Object>& value, std::uint64_t other_than, UseValue use);
+  Answer wait_for_signal(const Call& call, const std::shared_ptr<shm::Object>& cond);
 
   /// Notices if the file of an object with waits was deleted or damaged. Returns whether its waits will now
   /// end.
@@ -48,6 +55,8 @@ class SegmentWaits {
   class ForPhase;
   class ForPredecessor;
   class ForRoom;
+  class ForValue;
+  class ForSignal;
 
   std::shared_ptr<Shared> shared_for(const std::shared_ptr<shm::Object>& object);
 

@@ -35,6 +35,13 @@ bool Tasks::renew(Lease lease) {
       .has_value();
 }
 
+void Tasks::expire(Lease lease) {
+  // The fresh term keeps the slot from a successor while its deadline is written.
+  if (!renew(lease)) return;
+  slot(lease.slot).deadline = now_ns();
+  recover_lease(lease);
+}
+
 bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const BeforeSwap& before_swap) {
   const bool fails = reason && records_failures_;
   // Writing the reason must not hit a successor in the slot, so the lease gets a fresh term to do it in.

@@ -99,6 +99,8 @@ class Tasks : public Object {
 
   /// False if the lease has run out or ended.
   [[nodiscard]] bool renew(Lease lease);
+  /// Makes a live lease run out now, and recovers after it.
+  void expire(Lease lease);
   /// Fails the task if there is a `reason`. False, with nothing changed, if the lease has run out or ended.
   [[nodiscard]] bool finish(Lease lease, std::optional<std::string_view> reason,
                             const BeforeSwap& before_swap = {});

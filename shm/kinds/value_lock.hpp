@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstring>
 
 #include "shm/kinds/lock.hpp"
@@ -11,6 +12,20 @@ class ValueLock final : public Lock {
  public:
   static constexpr Kind own_kind = Kind::shared;
   static constexpr Mode mode = Mode::keep_dirty;
+  static constexpr std::size_t max_size = 1 << 20;
+  static constexpr std::size_t max_alignment = 4096;
+
+  static void check_layout(std::string_view name, std::size_t size, std::size_t alignment) {
+    if (size == 0 || size > max_size) {
+      throw_error(size == 0 ? Errc::invalid_argument : Errc::limit_reached, name,
+                  "a value cannot have " + std::to_string(size) + " bytes; give 1 to 1048576");
+    }
+    if (!std::has_single_bit(alignment) || alignment > max_alignment) {
+      throw_error(
+          Errc::invalid_argument, name,
+          "a value cannot be aligned to " + std::to_string(alignment) + "; give a power of two up to 4096");
+    }
+  }
 
   static Blueprint blueprint(u32 size, u32 alignment, const void* initial) {
     return {.identity = {.kind = own_kind, .value_size = size, .value_alignment = alignment},
@@ -43,8 +58,31 @@ class ValueLock final : public Lock {
 
   void unlock(bool commit) { release(commit ? clean : dirty); }
 
+  /// For the holder.
+  [[nodiscard]] std::string_view bytes() const { return bytes_at(value()); }
+
+  /// Commits new `bytes` of the value's size, and keeps the lock. Only `unlock(true)` may follow.
+  void commit(std::string_view bytes) {
+    std::memcpy(value(), bytes.data(), identity().value_size);
+    header().lock.store(held(mode, clean));
+  }
+
+  /// For a watcher: has the next unlock ring, and then gives the last commit unless the lock is held. The
+  /// bytes may change while they are read, but only under a lock whose unlock rings.
+  [[nodiscard]] std::optional<std::string_view> watch_commits() {
+    header().wake_wanted = 1;
+    const u64 word = header().lock;
+    if (Seat::get(word) != 0) return std::nullopt;
+    return bytes_at(Dirty::get(word) != 0 ? backup() : value());
+  }
+
   [[nodiscard]] Shape shape() const override {
     return {own_kind, 0, identity().value_size, identity().value_alignment};
+  }
+
+ private:
+  [[nodiscard]] std::string_view bytes_at(const std::byte* start) const {
+    return {reinterpret_cast<const char*>(start), identity().value_size};
   }
 };
 

@@ -2,7 +2,7 @@
 add_executable(cli_test
   commands_test.cpp fixture.cpp input_test.cpp limit_test.cpp lock_test.cpp member_test.cpp
   namespace_test.cpp once_test.cpp queue_test.cpp ready_test.cpp recipe_test.cpp restart_test.cpp server_test.cpp
-  signal_test.cpp status_test.cpp supervision_test.cpp terminal_test.cpp usage_test.cpp)
+  signal_test.cpp status_test.cpp supervision_test.cpp terminal_test.cpp usage_test.cpp value_test.cpp)
 target_link_libraries(cli_test PRIVATE convene_test_main convene_test_daemon convene_commands convene)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json)

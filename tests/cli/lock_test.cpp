@@ -99,7 +99,7 @@ TEST_F(Cli, ACommandThatIsKilledUnderAMutexLeavesItInNeedOfRepair) {
   EXPECT_TRUE(mutex.try_lock());
 }
 
-TEST_F(Cli, SignalWakesOneWaiterAndBroadcastAll) {
+TEST_P(CliOnSharedMemory, SignalWakesOneWaiterAndBroadcastAll) {
   const auto changed = Cond::create("c");
   const auto value = Shared<int>::create("v", 0);
   std::vector<Child> waiters;
@@ -120,11 +120,11 @@ TEST_F(Cli, SignalWakesOneWaiterAndBroadcastAll) {
   EXPECT_TRUE(exits(3, {"broadcast", "typo"}));
 }
 
-TEST_F(Cli, AMutexOrCondIsRefusedThroughADaemonWithTheCure) {
+TEST_F(Cli, AMutexIsRefusedThroughADaemonWithTheCure) {
   const Daemon daemon(objects().path());
   const auto mutex = Mutex::create("m");
   setenv("CONVENE_SERVER", daemon.address().c_str(), 1);
-  for (const Words& command : {Words{"signal", "c"}, {"repair", "m"}, {"lock", "m", "--", "true"}})
+  for (const Words& command : {Words{"repair", "m"}, {"lock", "m", "--", "true"}})
     EXPECT_TRUE(exits(2, command, {"--dir"}));
   EXPECT_TRUE(exits(0, {"lock", "m", "--dir", objects().path(), "--", "true"}));
 }

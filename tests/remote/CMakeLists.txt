@@ -7,7 +7,7 @@ target_include_directories(lockstep_rank PRIVATE ${PROJECT_SOURCE_DIR})
 
 add_executable(remote_test
   client_test.cpp fixture.cpp interop_test.cpp leases_test.cpp local_test.cpp names_test.cpp network_test.cpp outage_test.cpp
-  lockstep_test.cpp threads_test.cpp)
+  lockstep_test.cpp threads_test.cpp values_test.cpp)
 target_link_libraries(remote_test PRIVATE convene::remote convene_proto convene_test_daemon convene_test_main)
 target_compile_definitions(remote_test PRIVATE
   REMOTE_PEER_PATH="$<TARGET_FILE:remote_peer>" LOCKSTEP_RANK_PATH="$<TARGET_FILE:lockstep_rank>"

@@ -14,6 +14,6 @@ convene_released_peer(0.1 c8e230e)
 convene_released_peer(0.2.1 fb85bf9)
 
 add_executable(upgrade_test upgrade_test.cpp)
-target_link_libraries(upgrade_test PRIVATE convene_test_main)
+target_link_libraries(upgrade_test PRIVATE convene::remote convene_test_daemon convene_test_main)
 target_compile_definitions(upgrade_test PRIVATE RELEASED_PEER_PATH="${peer}")
 gtest_discover_tests(upgrade_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120 FIXTURES_REQUIRED released)

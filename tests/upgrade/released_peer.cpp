@@ -32,6 +32,11 @@ void count(Name name) {
   }
 }
 
+void increment(Name name) {
+  const auto total = Shared<int>::open(name);
+  for (int i = 0; i < 1000; ++i, usleep(100)) ++*total.lock();
+}
+
 const std::map<std::string, std::function<void(Name)>> verbs {
   {"create", [](Name name) { WaitGroup::open_or_create(name, 1); }},
       {"open", [](Name name) { WaitGroup::open(name); }},
@@ -40,7 +45,7 @@ const std::map<std::string, std::function<void(Name)>> verbs {
       {"wait", [](Name name) { WaitGroup::open(name).wait(); }},
       {"lock", [](Name name) { keep(Mutex::open_or_create(name)).lock(); }},
       {"change", [](Name name) { *keep(keep(Shared<int>::open_or_create(name, 7)).lock()) = 8; }},
-      {"count", count}, {"collect", [](Name) { collect_garbage(); }},
+      {"count", count}, {"increment", increment}, {"collect", [](Name) { collect_garbage(); }},
 #if __has_include(<convene/barrier.hpp>)  // From version 0.2.
       {"create-team",
        [](Name name) {

@@ -1,6 +1,9 @@
 // Programs that were built with released versions, beside this one.
 
+#include <convene/remote.hpp>
+
 #include "tests/library/fixture.hpp"
+#include "tests/support/daemon.hpp"
 
 namespace convene::test {
 namespace {
@@ -63,6 +66,25 @@ TEST_P(Upgrade, EachSideNamesTheOthersDeadWorker) {
   ours.kill();
   EXPECT_EQ(waiter.process().wait(), 1);
   EXPECT_THAT(waiter.out(), AllOf(HasSubstr("task_failed"), HasSubstr("\"new\"")));
+}
+
+TEST_P(Upgrade, ARemoteCallerTakesTurnsWithItAndConflictsWithIt) {
+  const Daemon daemon(dir().path());
+  const remote::Options options{.address = daemon.address(), .retry_for = patience};
+  const auto turn = remote::Shared<int>::create("turn", 0, options);
+  const auto changed = remote::Cond::create("changed", options);
+  const auto add_one = [](int& value) { ++value; };
+  const auto deadline = detail::deadline_after(patience);
+  Program other(peer({"count", "turn", "increment", "turn"}));
+  for (int i = 0; i < 200; i += 2) {
+    turn.wait([&](int value) { return value == i; }, deadline - detail::Clock::now());
+    turn.update(add_one);
+    changed.broadcast();
+  }
+  turn.wait([](int value) { return value >= 200; }, patience);
+  for (int i = 0; i < 200; ++i) turn.update(add_one);
+  EXPECT_EQ(other.process().wait(), 0) << other.out();
+  EXPECT_EQ(turn.get(), 1400);
 }
 
 TEST_P(Upgrade, BothTakeTurnsThroughACondAndASharedValue) {

@@ -62,10 +62,13 @@ _convene() {
     run) options+=("${running[@]}" --until-ready --then --restarts --start) ;;
     lock) options+=("${running[@]}" --slots --take --linger) ;;
     once) options+=(--grace --leftovers --timeout --ttl --linger) ;;
+    arrive) options+=(--parties --member --label --timeout --linger --grace --leftovers --ttl) ;;
     put) options+=(--close --null --capacity --attempts --timeout --linger) ;;
     work) options+=(--jobs --label --grace --leftovers) ;;
     repair) options+=(--grace --leftovers --timeout) ;;
     wait) options+=(--timeout --fail-fast --keep-going) ;;
+    set) options+=(--timeout --linger) ;;
+    get) options+=(--wait --timeout) ;;
     ls | status) options+=(--json --watch) ;;
   esac
 
@@ -85,7 +88,7 @@ _convene() {
     _convene_offer "$typed" "${options[@]}"
   elif [[ ! $command || $command == help ]]; then
     _convene_offer "$typed" create add expect 'done' go run once ready wait clear lock repair signal broadcast \
-      put work close ls status resize rm gc
+      arrive put work close set get ls status resize rm gc
   elif [[ ! $name && ! $command =~ ^(create|ready|ls|gc)$ ]]; then
     _convene_offer_names "$typed" "$directory"
   fi

@@ -15,10 +15,6 @@ constexpr Option count_option{
     "count", "N", "Start with N added units",
     [](Request& request, const std::string& value) { request.count = parse_count("--count", value); }};
 
-constexpr Option member_option{
-    "member", "LABEL", "Expect a task with this label; may be repeated",
-    [](Request& request, const std::string& value) { request.members.push_back(value); }};
-
 constexpr Option limit_option{
     "limit", "N", "Let at most N tasks run at once",
     [](Request& request, const std::string& value) { request.limit = parse_count("--limit", value); }};

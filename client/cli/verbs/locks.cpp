@@ -1,7 +1,6 @@
 // The verbs for Semaphore, Mutex and Cond.
 
 #include <array>
-#include <convene/cond.hpp>
 #include <convene/mutex.hpp>
 
 #include "client/cli/options.hpp"
@@ -27,9 +26,8 @@ constexpr std::array lock_options{&slots_option, &take_option,  &timeout_option,
                                   &label_option, &grace_option, &leftovers_option};
 constexpr std::array repair_options{&timeout_option, &grace_option, &leftovers_option};
 
-template <class Handle>
-Handle open_in_shared_memory(const Request& request) {
-  return Handle::open(request.name, shared_memory_options(request, Kind::mutex));
+Mutex open_mutex(const Request& request) {
+  return Mutex::open(request.name, shared_memory_options(request, Kind::mutex));
 }
 
 // A Mutex that somebody else locks and unlocks.
@@ -83,7 +81,7 @@ std::unique_ptr<Holding> take_lock(const Request& request, ObjectClient& client,
     }
     if (error.errc() != Errc::wrong_kind || request.slots.value_or(1) != 1 || request.take != 1) throw;
     if (client.status().kind != Kind::mutex) throw;
-    mutex = open_in_shared_memory<Mutex>(request);
+    mutex = open_mutex(request);
     return lock_mutex(request, *mutex);
   }
   return client.acquire(label_of(request));
@@ -101,7 +99,7 @@ int repair_mutex(const Request& request, const SharedClient& client) {
   struct CommandFailed {
     int exit_code;
   };
-  const auto mutex = open_in_shared_memory<Mutex>(request);
+  const auto mutex = open_mutex(request);
   try {
     const std::optional<bool> repaired = mutex.try_repair_for(request.timeout, [&] {
       if (request.command.empty()) return;
@@ -117,13 +115,13 @@ int repair_mutex(const Request& request, const SharedClient& client) {
   }
 }
 
-int wake_one(const Request& request, const SharedClient& /*client*/) {
-  open_in_shared_memory<Cond>(request).signal();
+int wake_one(const Request& /*request*/, const SharedClient& client) {
+  client->signal();
   return 0;
 }
 
-int wake_all(const Request& request, const SharedClient& /*client*/) {
-  open_in_shared_memory<Cond>(request).broadcast();
+int wake_all(const Request& /*request*/, const SharedClient& client) {
+  client->broadcast();
   return 0;
 }
 

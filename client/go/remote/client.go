@@ -1,4 +1,4 @@
-// Package remote uses groups, barriers and semaphores on another host, through the daemon convened. It is pure Go.
+// Package remote uses groups, barriers, semaphores, values and Conds on another host, through the daemon convened. It is pure Go.
 //
 // Its types have the verbs and errors of the package convene, and share their objects with local programs in any
 // language. A task, a member or a permit is held under a lease, which the Client renews. If the process dies, or is
@@ -36,6 +36,9 @@ type Config struct {
 	// RetryFor says how long a call keeps trying while no daemon answers: at most 45 seconds, or NoRetry. Zero means
 	// 10 seconds.
 	RetryFor time.Duration
+	// If the connection is closed, as when this process is killed, and it has not come back within ReconnectWithin,
+	// its tasks and members are lost at once. Zero leaves them their whole TTL.
+	ReconnectWithin time.Duration
 }
 
 // NoRetry as Config.RetryFor tries each daemon once.
@@ -43,13 +46,15 @@ const NoRetry time.Duration = -1
 
 // A Client holds the connections to the daemons, and renews its leases. One is enough for a process.
 type Client struct {
-	ttl       time.Duration
-	transport *transport
-	renewer   *renewer
+	ttl             time.Duration
+	reconnectWithin time.Duration
+	transport       *transport
+	renewer         *renewer
 
 	groups     pb.WaitGroupServiceClient
 	barriers   pb.BarrierServiceClient
 	semaphores pb.SemaphoreServiceClient
+	values     pb.ValueServiceClient
 	objects    pb.ObjectServiceClient
 }
 
@@ -67,17 +72,22 @@ func NewClient(config Config) (*Client, error) {
 	if config.RetryFor < NoRetry || config.RetryFor > maxRetry {
 		return nil, common.Errorf(ErrInvalidArgument, "", "RetryFor cannot be %v; give at most 45s", config.RetryFor)
 	}
+	if config.ReconnectWithin < 0 {
+		return nil, common.Errorf(ErrInvalidArgument, "", "ReconnectWithin cannot be %v; give zero or more", config.ReconnectWithin)
+	}
 	t, err := newTransport(config)
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{
-		ttl:        config.TTL,
-		transport:  t,
-		groups:     pb.NewWaitGroupServiceClient(t),
-		barriers:   pb.NewBarrierServiceClient(t),
-		semaphores: pb.NewSemaphoreServiceClient(t),
-		objects:    pb.NewObjectServiceClient(t),
+		ttl:             config.TTL,
+		reconnectWithin: config.ReconnectWithin,
+		transport:       t,
+		groups:          pb.NewWaitGroupServiceClient(t),
+		barriers:        pb.NewBarrierServiceClient(t),
+		semaphores:      pb.NewSemaphoreServiceClient(t),
+		values:          pb.NewValueServiceClient(t),
+		objects:         pb.NewObjectServiceClient(t),
 	}
 	c.renewer = startRenewer(c)
 	return c, nil

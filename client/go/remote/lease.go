@@ -19,6 +19,7 @@ type lease struct {
 	id     string
 	ttl    time.Duration // As granted.
 	lost   chan struct{}
+	detach func() // Ends its call of Attach, if it has one.
 
 	mutex  sync.Mutex
 	state  leaseState
@@ -65,11 +66,34 @@ func take[G grant](ctx context.Context, h handle, label string, blocks bool, ask
 		}
 	}
 	l.mutex.Lock()
+	l.detach = func() {}
+	if _, isPermit := any(granted).(*pb.AcquireResponse); c.reconnectWithin > 0 && !isPermit {
+		var attached context.Context
+		attached, l.detach = l.untilLost(c.transport.open)
+		go l.stayAttached(attached)
+	}
 	l.until = sent.Add(l.ttl)
 	l.expiry = time.AfterFunc(l.until.Sub(bootTime()), func() { _ = l.Check() })
 	l.mutex.Unlock()
 	c.renewer.add(l)
 	return l, granted, nil
+}
+
+// stayAttached keeps a call of Attach open until ctx ends. After a refusal, the lease lasts its TTL.
+func (l *lease) stayAttached(ctx context.Context) {
+	request := &pb.AttachRequest{Lease: l.id, ReconnectWithin: durationpb.New(l.client.reconnectWithin)}
+	for ctx.Err() == nil {
+		request.Attempt++
+		began := time.Now()
+		_, err := l.client.groups.Attach(ctx, request, policy{once: true})
+		if errors.Is(err, ErrLeaseExpired) {
+			l.holdUntil(time.Time{})
+		}
+		if !errors.Is(err, ErrUnavailable) {
+			return
+		}
+		common.Sleep(ctx, renewPause-time.Since(began))
+	}
 }
 
 // Lost is closed when the lease is lost: the daemon said so, or has confirmed nothing for a whole TTL by this
@@ -151,6 +175,7 @@ func (l *lease) end(tell func(ctx context.Context, how policy) error) error {
 		return l.lostError()
 	}
 
+	defer l.detach()
 	defer l.client.renewer.remove(l)
 	began := bootTime()
 	// An outage shorter than the lease is not a death, whatever RetryFor says.

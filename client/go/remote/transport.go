@@ -244,8 +244,8 @@ func (t *transport) repeat(ctx context.Context, c *call) error {
 			return common.ContextError(ctx, c.subject)
 		case ctx.Err() != nil && (!c.blocks || lateFailures >= len(t.daemons)):
 			code := ErrTimedOut
-			if c.asksForLease() {
-				code = ErrUnavailable // Only a daemon can say that there was no room, and that nothing was taken.
+			if c.asksForLease() || c.field("value") != nil {
+				code = ErrUnavailable // Only a daemon can say that no lease was taken, or that no value was stored.
 			}
 			return common.Errorf(code, c.subject, "the deadline passed, and %s", t.describe(r, c.everSent))
 		case c.once || current.failures >= len(t.daemons) && bootTime().Sub(current.since) >= patience:

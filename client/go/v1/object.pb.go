@@ -394,7 +394,7 @@ type Holder struct {
 	Label string `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
 	// How many tasks this entry stands for.
 	Tasks int64 `protobuf:"varint,3,opt,name=tasks,proto3" json:"tasks,omitempty"`
-	// Where a remote worker called from. Empty for a local process.
+	// Where a remote worker called from, and after " as " its certificate's identity. Empty for a local process.
 	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	// When it began. Unset where unknown.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
@@ -616,7 +616,7 @@ type Failure struct {
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The worker died or its lease ran out. False if it reported the failure itself.
 	Lost bool `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
-	// Where a remote worker called from. Empty for a local process.
+	// Where a remote worker called from, and after " as " its certificate's identity. Empty for a local process.
 	Address string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	// When it was recorded. Unset where unknown.
 	Time *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`

@@ -26,6 +26,7 @@ const (
 	WaitGroupService_Start_FullMethodName         = "/convene.v1.WaitGroupService/Start"
 	WaitGroupService_Claim_FullMethodName         = "/convene.v1.WaitGroupService/Claim"
 	WaitGroupService_Renew_FullMethodName         = "/convene.v1.WaitGroupService/Renew"
+	WaitGroupService_Attach_FullMethodName        = "/convene.v1.WaitGroupService/Attach"
 	WaitGroupService_Finish_FullMethodName        = "/convene.v1.WaitGroupService/Finish"
 	WaitGroupService_ClearFailures_FullMethodName = "/convene.v1.WaitGroupService/ClearFailures"
 )
@@ -66,6 +67,11 @@ type WaitGroupServiceClient interface {
 	// that starts gives every lease that it finds its whole `ttl` again. A member of a barrier and a permit of a
 	// semaphore are leases too, for Renew and Finish alike.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
+	// Ties the lease of a task or a member to this call, which is never answered unless it fails. If the caller
+	// cancels it or its connection closes, the lease runs out after `reconnect_within`, unless a later attempt has
+	// reached any daemon by then. The end of a daemon ends no lease. Give the call no deadline, repeat it until the
+	// lease has ended, and go on renewing. A permit is WRONG_KIND.
+	Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*AttachResponse, error)
 	// Ends a task. After its lease ran out this is LEASE_EXPIRED and changes nothing. A repeat never changes
 	// anything: within 60 s it succeeds again, and later it is LEASE_EXPIRED, even if the first attempt counted.
 	// It gives a permit back, whatever the `error`, and breaks the barrier of a member.
@@ -154,6 +160,15 @@ func (c *waitGroupServiceClient) Renew(ctx context.Context, in *RenewRequest, op
 	return out, nil
 }
 
+func (c *waitGroupServiceClient) Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*AttachResponse, error) {
+	out := new(AttachResponse)
+	err := c.cc.Invoke(ctx, WaitGroupService_Attach_FullMethodName, in, out, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *waitGroupServiceClient) Finish(ctx context.Context, in *FinishRequest, opts ...grpc.CallOption) (*FinishResponse, error) {
 	out := new(FinishResponse)
 	err := c.cc.Invoke(ctx, WaitGroupService_Finish_FullMethodName, in, out, opts...)
@@ -208,6 +223,11 @@ type WaitGroupServiceServer interface {
 	// that starts gives every lease that it finds its whole `ttl` again. A member of a barrier and a permit of a
 	// semaphore are leases too, for Renew and Finish alike.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
+	// Ties the lease of a task or a member to this call, which is never answered unless it fails. If the caller
+	// cancels it or its connection closes, the lease runs out after `reconnect_within`, unless a later attempt has
+	// reached any daemon by then. The end of a daemon ends no lease. Give the call no deadline, repeat it until the
+	// lease has ended, and go on renewing. A permit is WRONG_KIND.
+	Attach(context.Context, *AttachRequest) (*AttachResponse, error)
 	// Ends a task. After its lease ran out this is LEASE_EXPIRED and changes nothing. A repeat never changes
 	// anything: within 60 s it succeeds again, and later it is LEASE_EXPIRED, even if the first attempt counted.
 	// It gives a permit back, whatever the `error`, and breaks the barrier of a member.
@@ -244,6 +264,9 @@ func (UnimplementedWaitGroupServiceServer) Claim(context.Context, *ClaimRequest)
 }
 func (UnimplementedWaitGroupServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Renew not implemented")
+}
+func (UnimplementedWaitGroupServiceServer) Attach(context.Context, *AttachRequest) (*AttachResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Attach not implemented")
 }
 func (UnimplementedWaitGroupServiceServer) Finish(context.Context, *FinishRequest) (*FinishResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Finish not implemented")
@@ -408,6 +431,24 @@ func _WaitGroupService_Renew_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _WaitGroupService_Attach_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AttachRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WaitGroupServiceServer).Attach(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: WaitGroupService_Attach_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WaitGroupServiceServer).Attach(ctx, req.(*AttachRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _WaitGroupService_Finish_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FinishRequest)
 	if err := dec(in); err != nil {
@@ -482,6 +523,10 @@ var WaitGroupService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Renew",
 			Handler:    _WaitGroupService_Renew_Handler,
+		},
+		{
+			MethodName: "Attach",
+			Handler:    _WaitGroupService_Attach_Handler,
 		},
 		{
 			MethodName: "Finish",

@@ -50,7 +50,7 @@ class Guard(_core.Guard, Generic[T]):
 
     def _assign(self, value: object) -> None:
         """Set the value to anything but a plain number, which the native half does itself."""
-        _assign(self._copy(), value)
+        assign(self._copy(), value)
 
 
 class Shared(_core.Shared, _local.Handle, Generic[T]):
@@ -129,13 +129,7 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
         initial: object,
         linger: Duration | None,
     ) -> Self:
-        _check_type(ctype)
-        if (size := ctypes.sizeof(ctype)) > _core.max_shared_bytes:
-            cause = f"a value cannot have {size} bytes; give 1 to {_core.max_shared_bytes}"
-            raise LimitReached(message_about(name, cause))
-        first = ctype.__new__(ctype)
-        if initial is not None:
-            _assign(first, initial)
+        first = first_value(name, ctype, initial)
         layout = ctype, isinstance(first, ctypes._SimpleCData), ctypes.alignment(ctype)
         shared = cls._make(how, name, directory, *layout, bytes(first), linger=linger)
         shared._ctype = ctype
@@ -159,6 +153,18 @@ def _open_array(
     return cls.open(name, ctype, directory=directory)
 
 
+def first_value(name: str, ctype: Any, initial: object) -> Any:
+    """Check the type, and make a ctypes object of `initial`, or of zeros."""
+    _check_type(ctype)
+    if (size := ctypes.sizeof(ctype)) > _core.max_shared_bytes:
+        cause = f"a value cannot have {size} bytes; give 1 to {_core.max_shared_bytes}"
+        raise LimitReached(message_about(name, cause))
+    first = ctype.__new__(ctype)
+    if initial is not None:
+        assign(first, initial)
+    return first
+
+
 def _check_type(ctype: Any) -> None:
     """Refuse what is no ctypes type, and any pointer that ctypes would follow in another process."""
     try:
@@ -177,7 +183,7 @@ def _check_type(ctype: Any) -> None:
         )
 
 
-def _assign(target: Any, value: object) -> None:
+def assign(target: Any, value: object) -> None:
     """Set a ctypes object to one of its own type, or to what its type's constructor takes."""
     ctype: Any = type(target)
     if not isinstance(value, ctype):

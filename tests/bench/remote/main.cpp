@@ -1,5 +1,5 @@
 // Times the daemon's gRPC beside a bare gRPC server, etcd and Redis, which take turns within each row.
-// Usage: bench_remote [--quick] [calls] [crowds]. A quick run only shows that the benchmark works.
+// Usage: bench_remote [--quick] [calls] [values] [crowds]. A quick run only shows that the benchmark works.
 
 #include <absl/synchronization/mutex.h>
 #include <convene/v1/barrier.pb.h>
@@ -36,16 +36,6 @@ std::vector<Caller> connect_all(const Contestants& contestants) {
     for (int i = 0; i < 3; ++i) callers.back()();
   }
   return callers;
-}
-
-void print_comparison(const std::string& work, const std::vector<Samples>& samples,
-                      const std::function<double(const Samples&)>& value,
-                      const std::function<std::string(const Samples&)>& text) {
-  std::vector<std::string> cells{work, text(samples[0])};
-  for (std::size_t i = 1; i < samples.size(); ++i) {
-    cells.push_back(text(samples[i]) + " (" + ratio(value(samples[0]), value(samples[i])) + ")");
-  }
-  print_row(cells);
 }
 
 void print_times(const std::string& work, const std::string& tail, const std::vector<Samples>& samples) {
@@ -319,10 +309,12 @@ void compare_barrier(const std::string& address, const Peers& peers) {
   print_comparison("One phase of 8 remote barrier members", samples, median, median_and_spread);
 }
 
-void time_calls() {
+void time_calls(bool of_groups, bool of_values) {
   const Peers peers;
   const Convened server;
   const std::string& address = server.daemon.tcp_address();
+  if (of_values) time_values(address, peers);
+  if (!of_groups) return;
   compare_done(address, peers);
   time_release(address, peers.floor());
   time_every_rpc(address);
@@ -339,13 +331,14 @@ int main(int argc, char** argv) try {
   }
   std::set<std::string_view> words(argv + 1, argv + argc);
   convene::bench::quick = words.erase("--quick") != 0;
-  if (words.empty()) words = {"calls", "crowds"};
+  if (words.empty()) words = {"calls", "values", "crowds"};
   const bool calls = words.erase("calls") != 0;
+  const bool values = words.erase("values") != 0;
   const bool crowds = words.erase("crowds") != 0;
-  if (!words.empty()) throw std::runtime_error("usage: bench_remote [--quick] [calls] [crowds]");
+  if (!words.empty()) throw std::runtime_error("usage: bench_remote [--quick] [calls] [values] [crowds]");
   // As in convened. The floor inherits it, and the clients leave more of the time to the servers.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  if (calls) convene::bench::time_calls();
+  if (calls || values) convene::bench::time_calls(calls, values);
   if (crowds) convene::bench::time_crowds();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

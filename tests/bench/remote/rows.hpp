@@ -31,6 +31,16 @@ inline double time_of(const std::function<void()>& call) {
 
 inline std::string ratio(double ours, double theirs) { return figure(ours / theirs) + "x"; }
 
+inline void print_comparison(const std::string& work, const std::vector<Samples>& samples,
+                             const std::function<double(const Samples&)>& value,
+                             const std::function<std::string(const Samples&)>& text) {
+  std::vector<std::string> cells{work, text(samples[0])};
+  for (std::size_t i = 1; i < samples.size(); ++i) {
+    cells.push_back(text(samples[i]) + " (" + ratio(value(samples[0]), value(samples[i])) + ")");
+  }
+  print_row(cells);
+}
+
 template <class Request>
 Request named(const std::string& name) {
   Request request;
@@ -44,6 +54,9 @@ Request once(const std::string& name) {
   request.set_request_id("a-prefix-as-long-as-a-uuid-" + std::to_string(++requests));
   return request;
 }
+
+/// A Shared in the daemon at `address`, beside the peers.
+void time_values(const std::string& address, const Peers& peers);
 
 /// The daemon with very many callers or tasks.
 void time_crowds();

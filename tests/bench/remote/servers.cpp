@@ -162,6 +162,8 @@ Caller Peers::etcd() const {
   return grpc_caller(loopback(etcd_port_), "/etcdserverpb.KV/Put", [put]() -> const Message& { return put; });
 }
 
+std::string Peers::etcd_address() const { return loopback(etcd_port_); }
+
 Caller Peers::redis() const {
   const std::shared_ptr<redisContext> connection(redisConnect("127.0.0.1", redis_port_), redisFree);
   return {[connection] {

@@ -15,7 +15,7 @@
 
 namespace convene::bench {
 
-using Message = google::protobuf::Message;
+using Message = google::protobuf::MessageLite;
 
 std::shared_ptr<grpc::Channel> own_channel(const std::string& address);
 
@@ -78,6 +78,7 @@ class Peers {
   [[nodiscard]] Caller floor() const;
   /// A put, on one member whose data is on a tmpfs.
   [[nodiscard]] Caller etcd() const;
+  [[nodiscard]] std::string etcd_address() const;
   /// DECR, without persistence.
   [[nodiscard]] Caller redis() const;
 

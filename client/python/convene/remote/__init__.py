@@ -1,4 +1,4 @@
-"""WaitGroup, Barrier and Semaphore through a daemon, over gRPC. Install the extra `remote` for this.
+"""Objects through a daemon, over gRPC. Install the extra `remote` for this.
 
     tls = convene.remote.Tls("worker.pem", "worker.key", "ca.pem")
     wg = convene.remote.WaitGroup.open("build", address="head:7070", tls=tls)
@@ -24,16 +24,19 @@ from convene.remote._objects import remove, status
 from convene.remote._once import once, once_async
 from convene.remote._options import Options, Tls
 from convene.remote._tasks import Barrier, Member, Permit, Semaphore, Task, WaitGroup
+from convene.remote._values import Cond, Shared
 
 # Not in `__all__`, so that `import *` leaves the built-in alone.
 list = _list_objects
 
 __all__ = [
     "Barrier",
+    "Cond",
     "Member",
     "Options",
     "Permit",
     "Semaphore",
+    "Shared",
     "Task",
     "Tls",
     "WaitGroup",

@@ -33,6 +33,8 @@ class Holding(_api.Holding):
         self._renewer = renewer_for(handle._session())
         self._ended = threading.Lock()  # Taken once, by whoever ends it.
         self._renewer.hold(self._lease, self, f"the {self._noun} was dropped without an end")
+        if not _wire.has_field(granted, "slot"):  # A permit always lasts its ttl.
+            self._renewer.attach(self._lease)
 
     @property
     def lost(self) -> threading.Event:

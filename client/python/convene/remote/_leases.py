@@ -7,18 +7,19 @@ import math
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from time import sleep
 
-from convene._errors import Error
+from convene._errors import Error, LeaseExpired
 from convene.remote._rules import ATTEMPT_LIMIT, RENEW_PAUSE, TIMEOUT_GRACE, boot_time
 from convene.remote._session import Session, Unanswered, in_forked_child
 from convene.remote._standby import Standby
 from convene.remote._steps import exiting, run
+from convene.remote._wire import duration_of
 from convene.v1.object_pb2 import MAX_LEASES_PER_RENEW
-from convene.v1.wait_group_pb2 import FinishRequest, RenewRequest
+from convene.v1.wait_group_pb2 import AttachRequest, FinishRequest, RenewRequest
 
 _IDLE_LIFE = 30.0  # Spares a program that runs one task after another a new thread and standby for each.
 _LONGEST_SLEEP = 0.5  # A sleep stands still while the host is suspended, and a lease does not.
@@ -44,6 +45,8 @@ class Lease:
         self.ending = False  # Its holder is ending it, so its disappearance is no loss.
         self.doubted = False  # A renewal has failed since `confirmed`.
         self.holder: _Holder | None = None
+        self.released = False  # It is no longer renewed.
+        self.on_release: Callable[[], object] = lambda: None
 
     def after(self, share: float) -> float:
         """Give the time at which this share of the ttl has passed."""
@@ -83,9 +86,43 @@ class Renewer:
 
     def drop(self, lease: Lease) -> None:
         """Renew the lease no more."""
+        lease.released = True
+        lease.on_release()
         with self._lock:
             if self._held.pop(lease.token, None) and self._standby is not None:
                 self._standby.drop(lease.token)
+
+    def attach(self, lease: Lease) -> None:
+        """With `reconnect_within`, keep a call of Attach open until the lease is released."""
+        if (within := self._session.settings.reconnect_within) is not None:
+            request = AttachRequest(lease=lease.token, reconnect_within=duration_of(within))
+            threading.Thread(
+                target=self._stay_attached, args=(lease, request), name="convene attach", daemon=True
+            ).start()
+
+    def _stay_attached(self, lease: Lease, request: AttachRequest) -> None:
+        wakes: SimpleQueue[None] = SimpleQueue()
+        lease.on_release = wake = partial(wakes.put, None)
+        while not lease.released:
+            request.attempt += 1
+            began = boot_time()
+            try:
+                # Not by `run`, which no other thread can interrupt. Closing the steps cancels the call.
+                with closing(self._session.attempt(request, "", math.inf)) as steps:
+                    for seconds, call in steps:
+                        if call is not None:
+                            call.on_end = wake
+                        if not lease.released and (call is None or call.outcome is None):
+                            with suppress(Empty):
+                                wakes.get(timeout=seconds)
+                        if lease.released:
+                            return
+            except Unanswered:
+                sleep(max(began + RENEW_PAUSE - boot_time(), 0))
+            except LeaseExpired:
+                self.lose(lease)
+            except Error:
+                return  # The lease lasts its ttl.
 
     def abandon_all(self, reason: str) -> None:
         """End every lease as a failure, as far as a daemon answers."""

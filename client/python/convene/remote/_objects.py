@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, Self, Unpack
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, Unpack
 
 from convene import _api
 from convene._api import Duration
@@ -14,6 +15,9 @@ from convene.remote._options import Options, Settings, settings_of
 from convene.remote._session import Session, session_for
 from convene.remote._steps import Steps, run, run_async
 from convene.v1 import object_pb2
+
+T = TypeVar("T")
+_Find = Callable[[Settings, str], Steps[T]]
 
 _MAY_APPEAR = (NotFound, Removed, Unavailable)
 
@@ -29,18 +33,24 @@ class Handle(_api.Handle):
     @classmethod
     def open(cls, name: str, *, appear_timeout: Duration | None = 0, **options: Unpack[Options]) -> Self:
         """Open the object. Wait `appear_timeout` for its name, and for a daemon that is not up yet."""
-        settings = _settings_to_open(name, options)
-        return _api.await_name(lambda: run(cls._find(settings, name)), appear_timeout, _MAY_APPEAR)
+        return cls._open(cls._find, name, appear_timeout, options)
 
     @classmethod
     async def open_async(
         cls, name: str, *, appear_timeout: Duration | None = 0, **options: Unpack[Options]
     ) -> Self:
         """Do as `open`, under asyncio."""
+        return await cls._open_async(cls._find, name, appear_timeout, options)
+
+    @staticmethod
+    def _open(find: _Find[T], name: str, timeout: Duration | None, options: Options) -> T:
         settings = _settings_to_open(name, options)
-        return await _api.await_name_async(
-            lambda: run_async(cls._find(settings, name)), appear_timeout, _MAY_APPEAR
-        )
+        return _api.await_name(lambda: run(find(settings, name)), timeout, _MAY_APPEAR)
+
+    @staticmethod
+    async def _open_async(find: _Find[T], name: str, timeout: Duration | None, options: Options) -> T:
+        settings = _settings_to_open(name, options)
+        return await _api.await_name_async(lambda: run_async(find(settings, name)), timeout, _MAY_APPEAR)
 
     @classmethod
     def _make(

@@ -35,6 +35,9 @@ class Options(TypedDict, total=False):
     """How long after this process dies or is cut off its leases are lost. 10 s by default, at most 24 h."""
     retry_for: Duration
     """How long a call keeps trying while no daemon answers. 10 s by default, at most 45 s."""
+    reconnect_within: Duration | None
+    """If the connection is closed, as when this process is killed, and it has not come back within this time,
+    its tasks and members are lost at once. Each then takes a thread. By default they last their `ttl`."""
 
 
 class Settings(NamedTuple):
@@ -44,6 +47,7 @@ class Settings(NamedTuple):
     tls: tuple[str, ...]  # Certificate, key and authority; or empty.
     ttl: float
     retry_for: float
+    reconnect_within: float | None
 
 
 def settings_of(options: Options) -> Settings:
@@ -56,6 +60,9 @@ def settings_of(options: Options) -> Settings:
     retry_for = _core.seconds(options.get("retry_for", DEFAULT_RETRY))
     if not 0 <= retry_for <= MAX_RETRY:
         raise InvalidArgument("the time to retry for is out of range; give zero to 45 s")
+    within = options.get("reconnect_within")
+    if within is not None and (within := _core.seconds(within)) < 0:
+        raise InvalidArgument("the time to reconnect within is negative; give zero or more")
 
     listed = os.fsdecode(options.get("address") or os.environ.get("CONVENE_SERVER", ""))
     entries = listed.split(",") if listed else [f"unix:{os.fsdecode(_core.locate(b''))}/{SOCKET_NAME}"]
@@ -73,7 +80,7 @@ def settings_of(options: Options) -> Settings:
     if tcp and not tls and not options.get("insecure"):
         raise InvalidArgument(f"{tcp[0]}: TCP needs mutual TLS; give tls=Tls(...), or insecure=True")
     files = tuple(os.path.abspath(os.fsdecode(file)) if file else "" for file in tls) if tls and tcp else ()
-    return Settings(addresses, files, ttl, retry_for)
+    return Settings(addresses, files, ttl, retry_for, within)
 
 
 def is_socket(address: str) -> bool:

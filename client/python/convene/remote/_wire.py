@@ -14,7 +14,7 @@ from convene import _core
 from convene._api import Duration
 from convene._errors import Cancelled, Error, InvalidArgument, Unavailable, error_of, message_about
 from convene.remote._call import Failed
-from convene.v1 import barrier_pb2, object_pb2, semaphore_pb2, wait_group_pb2
+from convene.v1 import barrier_pb2, object_pb2, semaphore_pb2, value_pb2, wait_group_pb2
 from convene.wire import error_details_pb2
 
 _CENTURY = 100 * 366 * 86400  # So long a duration means for ever.
@@ -22,7 +22,7 @@ _CENTURY = 100 * 366 * 86400  # So long a duration means for ever.
 # The path and the type of the response, by the type of the request.
 METHODS: dict[str, tuple[str, Any]] = {
     method.input_type.name: (f"/{service.full_name}/{method.name}", getattr(module, method.output_type.name))
-    for module in (barrier_pb2, object_pb2, semaphore_pb2, wait_group_pb2)
+    for module in (barrier_pb2, object_pb2, semaphore_pb2, value_pb2, wait_group_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }

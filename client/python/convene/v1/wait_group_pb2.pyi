@@ -23,6 +23,20 @@ class AddResponse(_message.Message):
     count: int
     def __init__(self, count: _Optional[int] = ...) -> None: ...
 
+class AttachRequest(_message.Message):
+    __slots__ = ["attempt", "lease", "reconnect_within"]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    RECONNECT_WITHIN_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    lease: str
+    reconnect_within: _duration_pb2.Duration
+    def __init__(self, lease: _Optional[str] = ..., reconnect_within: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
+
+class AttachResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
 class ClaimRequest(_message.Message):
     __slots__ = ["appear_timeout", "label", "name", "request_id", "timeout", "ttl"]
     APPEAR_TIMEOUT_FIELD_NUMBER: _ClassVar[int]

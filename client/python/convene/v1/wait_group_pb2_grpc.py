@@ -26,8 +26,8 @@ class WaitGroupServiceStub(object):
 
     Durations. A negative one is INVALID_ARGUMENT. 100 years or more means for ever.
 
-    Errors. The status details (google.rpc.Status) hold a google.rpc.ErrorInfo with the domain "convene" and one
-    of these reasons:
+    Errors. The trailing metadata `convene-reason` holds one of these reasons, from version 0.3. So does a
+    google.rpc.ErrorInfo with the domain "convene", in the status details (google.rpc.Status).
 
     ABORTED              TASK_FAILED (with a TaskFailures), OWNER_DIED
     INVALID_ARGUMENT     INVALID_ARGUMENT
@@ -91,6 +91,11 @@ class WaitGroupServiceStub(object):
                 request_serializer=convene_dot_v1_dot_wait__group__pb2.RenewRequest.SerializeToString,
                 response_deserializer=convene_dot_v1_dot_wait__group__pb2.RenewResponse.FromString,
                 )
+        self.Attach = channel.unary_unary(
+                '/convene.v1.WaitGroupService/Attach',
+                request_serializer=convene_dot_v1_dot_wait__group__pb2.AttachRequest.SerializeToString,
+                response_deserializer=convene_dot_v1_dot_wait__group__pb2.AttachResponse.FromString,
+                )
         self.Finish = channel.unary_unary(
                 '/convene.v1.WaitGroupService/Finish',
                 request_serializer=convene_dot_v1_dot_wait__group__pb2.FinishRequest.SerializeToString,
@@ -124,8 +129,8 @@ class WaitGroupServiceServicer(object):
 
     Durations. A negative one is INVALID_ARGUMENT. 100 years or more means for ever.
 
-    Errors. The status details (google.rpc.Status) hold a google.rpc.ErrorInfo with the domain "convene" and one
-    of these reasons:
+    Errors. The trailing metadata `convene-reason` holds one of these reasons, from version 0.3. So does a
+    google.rpc.ErrorInfo with the domain "convene", in the status details (google.rpc.Status).
 
     ABORTED              TASK_FAILED (with a TaskFailures), OWNER_DIED
     INVALID_ARGUMENT     INVALID_ARGUMENT
@@ -215,6 +220,16 @@ class WaitGroupServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Attach(self, request, context):
+        """Ties the lease of a task or a member to this call, which is never answered unless it fails. If the caller
+        cancels it or its connection closes, the lease runs out after `reconnect_within`, unless a later attempt has
+        reached any daemon by then. The end of a daemon ends no lease. Give the call no deadline, repeat it until the
+        lease has ended, and go on renewing. A permit is WRONG_KIND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Finish(self, request, context):
         """Ends a task. After its lease ran out this is LEASE_EXPIRED and changes nothing. A repeat never changes
         anything: within 60 s it succeeds again, and later it is LEASE_EXPIRED, even if the first attempt counted.
@@ -274,6 +289,11 @@ def add_WaitGroupServiceServicer_to_server(servicer, server):
                     request_deserializer=convene_dot_v1_dot_wait__group__pb2.RenewRequest.FromString,
                     response_serializer=convene_dot_v1_dot_wait__group__pb2.RenewResponse.SerializeToString,
             ),
+            'Attach': grpc.unary_unary_rpc_method_handler(
+                    servicer.Attach,
+                    request_deserializer=convene_dot_v1_dot_wait__group__pb2.AttachRequest.FromString,
+                    response_serializer=convene_dot_v1_dot_wait__group__pb2.AttachResponse.SerializeToString,
+            ),
             'Finish': grpc.unary_unary_rpc_method_handler(
                     servicer.Finish,
                     request_deserializer=convene_dot_v1_dot_wait__group__pb2.FinishRequest.FromString,
@@ -312,8 +332,8 @@ class WaitGroupService(object):
 
     Durations. A negative one is INVALID_ARGUMENT. 100 years or more means for ever.
 
-    Errors. The status details (google.rpc.Status) hold a google.rpc.ErrorInfo with the domain "convene" and one
-    of these reasons:
+    Errors. The trailing metadata `convene-reason` holds one of these reasons, from version 0.3. So does a
+    google.rpc.ErrorInfo with the domain "convene", in the status details (google.rpc.Status).
 
     ABORTED              TASK_FAILED (with a TaskFailures), OWNER_DIED
     INVALID_ARGUMENT     INVALID_ARGUMENT
@@ -464,6 +484,23 @@ class WaitGroupService(object):
         return grpc.experimental.unary_unary(request, target, '/convene.v1.WaitGroupService/Renew',
             convene_dot_v1_dot_wait__group__pb2.RenewRequest.SerializeToString,
             convene_dot_v1_dot_wait__group__pb2.RenewResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Attach(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/convene.v1.WaitGroupService/Attach',
+            convene_dot_v1_dot_wait__group__pb2.AttachRequest.SerializeToString,
+            convene_dot_v1_dot_wait__group__pb2.AttachResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -7,7 +7,9 @@
 // header, its forked children must exec before they do: there, every call throws `unavailable` at once.
 
 #include <convene/remote/barrier.hpp>
+#include <convene/remote/cond.hpp>
 #include <convene/remote/objects.hpp>
 #include <convene/remote/options.hpp>
 #include <convene/remote/semaphore.hpp>
+#include <convene/remote/shared.hpp>
 #include <convene/remote/wait_group.hpp>

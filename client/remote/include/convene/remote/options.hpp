@@ -43,6 +43,9 @@ struct Options {
   /// on. Opening an object that has another time, or none, is `wrong_kind`. Unset or zero makes none, and
   /// opens any.
   std::optional<std::chrono::nanoseconds> replace_within{};
+  /// If the connection is closed, as when this process is killed, and it has not come back within this time,
+  /// its tasks and members are lost at once. Each then takes a thread. Unset leaves them their whole `ttl`.
+  std::optional<std::chrono::nanoseconds> reconnect_within{};
 };
 
 }  // namespace convene::remote

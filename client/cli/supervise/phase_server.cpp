@@ -1,0 +1,103 @@
+#include "client/cli/supervise/phase_server.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <convene/error.hpp>
+#include <cstdlib>
+
+namespace convene::cli {
+namespace {
+
+// The request is the timeout. Both ends are the same program.
+struct Answer {
+  bool passed = false;
+  Errc error{};
+  std::array<char, 8192> message{};  // Empty unless there was an error.
+};
+
+// One for each barrier, since a script may be a member of several.
+std::string variable_for(const std::string& barrier) {
+  return "CONVENE_MEMBER_" + std::to_string(std::hash<std::string>()(barrier));
+}
+
+int new_socket() { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0); }
+
+}  // namespace
+
+// Bound to no name, the socket gets an abstract one from the kernel, which leaves nothing behind.
+PhaseServer::PhaseServer(const std::string& barrier) : listener_(new_socket()) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (bind(listener_, generic, sizeof address.sun_family) != 0 || listen(listener_, SOMAXCONN) != 0 ||
+      getsockname(listener_, generic, &size) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot make a socket for CMD");
+  }
+  setenv(variable_for(barrier).c_str(), &address.sun_path[1], 1);
+}
+
+PhaseServer::~PhaseServer() {
+  thread_ = {};
+  close(listener_);
+}
+
+void PhaseServer::serve(std::unique_ptr<Holding> member) {
+  member_ = std::move(member);
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { shutdown(listener_, SHUT_RDWR); });
+    while (!stop.stop_requested()) {
+      const int connection = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC);
+      if (connection < 0) continue;
+      answer(connection, stop);
+      close(connection);
+    }
+  });
+}
+
+void PhaseServer::answer(int connection, const std::stop_token& stop) {
+  // An abstract socket has no permissions.
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid()) return;
+  const std::stop_callback wake(stop, [connection] { shutdown(connection, SHUT_RDWR); });
+  std::chrono::nanoseconds timeout{};
+  if (recv(connection, &timeout, sizeof timeout, 0) != sizeof timeout) return;
+  Answer answer;
+  try {
+    answer.passed = member_->arrive(timeout, stop);
+  } catch (const Error& error) {
+    answer.error = error.errc();
+    std::string_view(error.what()).copy(answer.message.data(), answer.message.size() - 1);
+  }
+  send(connection, &answer, sizeof answer, MSG_NOSIGNAL);
+}
+
+void PhaseServer::finish(const Result& result) {
+  thread_ = {};
+  member_->finish(result);
+}
+
+std::optional<bool> arrive_through_supervisor(const std::string& barrier, std::chrono::nanoseconds timeout) {
+  const char* name = std::getenv(variable_for(barrier).c_str());
+  if (name == nullptr) return std::nullopt;
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  const std::size_t length = std::string_view(name).copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+  const int connection = new_socket();
+  Answer answer;
+  const bool answered = connect(connection, reinterpret_cast<sockaddr*>(&address), size) == 0 &&
+                        send(connection, &timeout, sizeof timeout, MSG_NOSIGNAL) == sizeof timeout &&
+                        recv(connection, &answer, sizeof answer, 0) == sizeof answer;
+  close(connection);
+  if (!answered) {
+    throw Error(Errc::not_owner, '"' + printable(barrier) +
+                                     "\": the member that this runs under has ended, or is another user's");
+  }
+  if (answer.message.front() != 0) throw Error(answer.error, answer.message.data());
+  return answer.passed;
+}
+
+}  // namespace convene::cli

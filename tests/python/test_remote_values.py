@@ -1,0 +1,174 @@
+"""Shared and Cond through a daemon."""
+
+import asyncio
+import ctypes
+import os
+import re
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import convene
+from support import PATIENCE, Daemon, Launch, built, eventually
+
+MANUAL = (Path(__file__).parents[2] / "docs/remote.md").read_text()
+
+
+class Config(ctypes.Structure):
+    _fields_ = (("epoch", ctypes.c_int32), ("rate", ctypes.c_double))
+
+
+@pytest.fixture
+def remote(daemon: Daemon) -> Any:
+    import convene.remote
+
+    return convene.remote
+
+
+def test_a_value_is_the_local_one(remote: Any) -> None:
+    config = remote.Shared.open_or_create("config", Config, (1, 0.5))
+    local = convene.Shared.open("config", Config)
+    assert config.update(lambda value: setattr(value, "epoch", 2)).rate == 0.5
+    with local.lock() as guard:
+        assert guard.value.epoch == 2
+        guard.value.rate = 0.25
+        opened = remote.Shared.open("config", Config)
+        with pytest.raises(convene.TimedOut, match="lock"):
+            opened.get(0.02)
+    assert opened.get().rate == 0.25
+    assert config.update(lambda value: (value.epoch + 1, 1.0)).epoch == 3
+    assert config.status().kind == convene.Kind.SHARED
+
+
+def test_bad_input_changes_nothing(remote: Any) -> None:
+    total = remote.Shared.create("total", ctypes.c_int64, 5)
+    for function in (lambda value: None, lambda value: "six", 6):
+        with pytest.raises(TypeError):
+            total.update(function)
+    with pytest.raises(ZeroDivisionError):
+        total.update(lambda value: value // 0)
+    with pytest.raises(TypeError, match="pointer"):
+        remote.Shared.open("total", ctypes.c_char_p)
+    with pytest.raises(convene.WrongKind):
+        remote.Shared.open("total", ctypes.c_char * 8)
+    with pytest.raises(convene.WrongKind):
+        remote.Cond.open("total")
+    assert total.get() == 5
+
+
+def test_ctrl_c_reaches_the_function_at_once(remote: Any) -> None:
+    total = remote.Shared.create("total", ctypes.c_int64)
+
+    def interrupted(value: int) -> int:
+        signal.raise_signal(signal.SIGINT)
+        pytest.fail("it went on")
+
+    with pytest.raises(KeyboardInterrupt):
+        total.update(interrupted)
+    assert total.get() == 0
+
+
+def test_threads_and_tasks_lose_no_update(remote: Any) -> None:
+    total = remote.Shared.create("total", ctypes.c_int64)
+
+    async def add() -> int:
+        opened = await remote.Shared.open_async("total", ctypes.c_int64)
+        full = asyncio.create_task(opened.wait_async(lambda value: value == 40, PATIENCE))
+        await asyncio.gather(*(opened.update_async(lambda value: value + 1) for _ in range(20)))
+        await full
+        return int(await opened.get_async())
+
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda _: total.update(lambda value: value + 1), range(20))
+        assert asyncio.run(add()) == 40
+        assert len(set(results)) == 20
+
+
+def test_a_wait_sees_a_local_commit_or_times_out(remote: Any) -> None:
+    local = convene.Shared.create("total", ctypes.c_int64)
+    total = remote.Shared.open("total", ctypes.c_int64)
+    with pytest.raises(convene.TimedOut):
+        total.wait(lambda value: value > 0, timeout=0.02)
+    with ThreadPoolExecutor() as pool:
+        seen = pool.submit(total.wait, lambda value: value > 0, PATIENCE)
+        eventually(lambda: local.status().waiters == 1)
+        with local.lock() as guard:
+            guard.value = 3
+        assert seen.result() == 3
+
+
+def test_an_update_that_no_daemon_answers_may_have_taken_effect(remote: Any, daemon: Daemon) -> None:
+    total = remote.Shared.create("total", ctypes.c_int64)
+    with pytest.raises(convene.Unavailable, match="may have taken effect"):
+        total.update(lambda value: daemon.kill() or 1, timeout=0)
+
+
+def test_a_cancelled_cond_wait_consumes_no_signal(remote: Any) -> None:
+    changed = remote.Cond.open_or_create("changed")
+    with pytest.raises(convene.TimedOut):
+        changed.wait(0)
+
+    async def until_waiters(count: int) -> None:
+        await asyncio.to_thread(eventually, lambda: changed.status().waiters == count)
+
+    async def main() -> None:
+        waits = []
+        for count in range(1, 5):
+            waits.append(asyncio.create_task(changed.wait_async(PATIENCE)))
+            await until_waiters(count)
+        waits[0].cancel()
+        await until_waiters(3)
+        changed.signal()
+        await waits[1]
+        await until_waiters(2)
+        remote.Cond.open("changed").broadcast()
+        await asyncio.gather(*waits[2:])
+
+    asyncio.run(main())
+
+
+def recipe(heading: str) -> str:
+    found = re.search(rf"^### {heading}\n.*?^```\w+\n(.*?)^```", MANUAL, re.M | re.S)
+    assert found
+    return found[1]
+
+
+def test_the_rendezvous_recipe(daemon: Daemon, directory: Path, launch: Launch, tmp_path: Path) -> None:
+    (tmp_path / "train").write_text('#!/bin/sh\necho "$2"')
+    (tmp_path / "train").chmod(0o700)
+    path = f"PATH={Path(built('convene')).parent}:{os.environ['PATH']}"
+    command = ["env", "-C", str(tmp_path), path, f"CONVENE_SERVER={directory}", "JOB=7"]
+    ranks = [launch([*command, f"RANK={rank}", "bash", "-ec", recipe("A rendezvous")]) for rank in (2, 1, 0)]
+    assert {rank.finish() for rank in ranks} == {f"{socket.gethostname()}:29500\n"}
+
+
+def test_the_election_recipe_fences_a_leader_that_was_frozen(daemon: Daemon, launch: Launch) -> None:
+    code = (
+        "remote, head = api, {'ttl': 4}\n"
+        "def plan(step):\n print(step, flush=True); input(); return step + 1\n"
+    ) + recipe("Leader election with fencing")
+    old = launch(code, "convene.remote")
+    assert old.read() == "0"
+    new = launch(code, "convene.remote")
+    old.signal(signal.SIGSTOP)
+    assert new.read() == "0"
+    new.write()
+    assert new.read() == "1"
+    old.signal(signal.SIGCONT)
+    printed, complaint = old.process.communicate("\n", PATIENCE)
+    assert (printed, old.process.returncode) == ("", 1)
+    assert "there is a newer leader" in complaint
+    new.write()
+    assert new.read() == "2"
+
+
+def test_the_setting_recipe(daemon: Daemon, launch: Launch) -> None:
+    code = "remote, head = api, {}\n" + recipe("A setting that workers wait on")
+    worker = launch(code + "follow(lambda value: print(value, flush=True))", "convene.remote")
+    assert worker.read() == "10"
+    launch(code + "set_rate(100)", "convene.remote").finish()
+    assert worker.read() == "100"
