@@ -4,7 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   src/convert.cpp src/interpreter.cpp src/interruptions.cpp src/locks.cpp src/module.cpp src/permits.cpp
-  src/poller.cpp src/queue.cpp src/spawn.cpp src/tasks.cpp)
+  src/poller.cpp src/queue.cpp src/spawn.cpp src/standard.cpp src/tasks.cpp)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(_core PRIVATE CONVENE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE convene::convene)

@@ -16,9 +16,8 @@ import convene
 from support import PATIENCE, Daemon
 
 # Blocks fenced as py are only shown.
-EXAMPLES = re.findall(
-    r"^```python\n(.*?)^```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.M | re.S
-)
+MANUAL = "".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in ("python", "multiprocessing"))
+OPENING, *EXAMPLES = re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
 
 
 def run_twice(example: str, place: Path) -> None:
@@ -34,8 +33,18 @@ def test_an_example_runs(number: int, tmp_path: Path) -> None:
     run_twice(EXAMPLES[number], tmp_path)
 
 
+def test_the_opening_example_hangs_until_its_import_is_changed(tmp_path: Path) -> None:
+    def output(example: str) -> list[str]:
+        (tmp_path / "example.py").write_text(example)
+        return subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True).splitlines()
+
+    assert output(OPENING.replace("job.get()", "job.get(1 if job._job == 2 else None)")) == ["0", "1", "", "9"]
+    lines = output(OPENING.replace("import multiprocessing", "import convene.multiprocessing"))
+    assert [line[-17:] for line in lines] == ["0", "1", "signal 9 (Killed)", "9"]
+
+
 def test_the_pool_example_runs_with_a_remote_group(daemon: Daemon, tmp_path: Path) -> None:
-    [example] = (each for each in EXAMPLES if "Pool(" in each)
+    [example] = (each for each in EXAMPLES if "multiprocessing.Pool(" in each)
     (tmp_path / "example.py").write_text(example.replace("convene.WaitGroup", "convene.remote.WaitGroup"))
     subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True, timeout=PATIENCE)
 

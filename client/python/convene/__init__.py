@@ -114,12 +114,16 @@ __all__ = [
 for _name in __all__:
     globals()[_name].__module__ = __name__
 
-if not TYPE_CHECKING:  # A type checker would take it for a promise of every attribute.
+if TYPE_CHECKING:
+    from convene.multiprocessing._executor import ProcessPoolExecutor as ProcessPoolExecutor
+else:  # A type checker would take it for a promise of every attribute.
 
     def __getattr__(name: str) -> object:
-        """Import `remote`, and with it gRPC, at its first use."""
-        if name != "remote":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        import convene.remote
+        """Import what is slow to import at its first use."""
+        from importlib import import_module
 
-        return convene.remote
+        if name in ("multiprocessing", "remote"):
+            return import_module(f"convene.{name}")
+        if name == "ProcessPoolExecutor":
+            return import_module("convene.multiprocessing._executor").ProcessPoolExecutor
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

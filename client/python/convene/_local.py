@@ -62,7 +62,7 @@ class Handle(_api.Handle):
         return await _api.await_name_async(attempt, appear_timeout, (NotFound,))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _outlive_start(self)
+        outlive_start(self)
         return partial(self._reopen(), directory=self._directory), ()
 
     def _reopen(self) -> Callable[..., Self]:
@@ -90,7 +90,7 @@ class PlainHandle(Handle):
         return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory))
 
 
-def _outlive_start(handle: Handle) -> None:
+def outlive_start(handle: object) -> None:
     """Keep a handle that is being sent to a new Process for as long as that Process object lives.
 
     `Process.start` drops its arguments before the child has opened them, and the object might end with them.

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Self
 
 from convene import _api, _core, _local
-from convene._api import Duration, Path, count_and_members
+from convene._api import Arguments, Duration, Path, count_and_members
 from convene._blocking import is_under_gevent
 from convene._core import Poller, seconds
 from convene._errors import InvalidArgument, TimedOut, message_about
@@ -91,9 +91,9 @@ class WaitGroup(_core.WaitGroup, _local.Handle, _api.WaitGroup[Task]):
 
     def spawn(
         self,
-        function: Callable[..., object],
+        function: Callable[[*Arguments], object],
         /,
-        *args: object,
+        *args: *Arguments,
         label: str = "",
         timeout: Duration | None = None,
     ) -> int:

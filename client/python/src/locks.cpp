@@ -99,18 +99,6 @@ bool wait_under(const Cond& cond, Lock& target, nb::handle predicate, const Wait
   return peers != nullptr ? cond.wait_for(lock, *peers, timeout, ready) : cond.wait_for(lock, timeout, ready);
 }
 
-bool wait_on(const Cond& cond, nb::handle lock, nb::handle predicate, const WaitGroup* peers,
-             nb::handle timeout) {
-  const Duration patience = duration_of(timeout);
-  if (nb::isinstance<Guard>(lock))
-    return wait_under(cond, nb::cast<Guard&>(lock), predicate, peers, patience);
-  if (nb::isinstance<TrackedMutex>(lock)) {
-    return wait_under(cond, nb::cast<TrackedMutex&>(lock), predicate, peers, patience);
-  }
-  ForeignLock foreign(lock);
-  return wait_under(cond, foreign, predicate, peers, patience);
-}
-
 bool repair(const TrackedMutex& mutex, nb::handle mend) {
   BlockingScope scope;
   scope.release_gil();
@@ -209,6 +197,22 @@ void bind_shared(nb::module_& module) {
 }
 
 }  // namespace
+
+bool acquire_mutex(nb::pointer_and_handle<TrackedMutex> mutex, Duration timeout) {
+  return acquire(mutex, timeout);
+}
+
+bool wait_on(const Cond& cond, nb::handle lock, nb::handle predicate, const WaitGroup* peers,
+             nb::handle timeout) {
+  const Duration patience = duration_of(timeout);
+  if (nb::isinstance<Guard>(lock))
+    return wait_under(cond, nb::cast<Guard&>(lock), predicate, peers, patience);
+  if (nb::isinstance<TrackedMutex>(lock)) {
+    return wait_under(cond, nb::cast<TrackedMutex&>(lock), predicate, peers, patience);
+  }
+  ForeignLock foreign(lock);
+  return wait_under(cond, foreign, predicate, peers, patience);
+}
 
 bool TrackedMutex::try_acquire() {
   if (!try_lock()) return false;

@@ -32,11 +32,12 @@ class TrackedMutex : public Mutex {
   /// Who locked it last. That need not be who waits on a Cond under it, as with `asyncio.wait_for`.
   Caller holder = 0;
 
- private:
+ protected:
   [[nodiscard]] bool forget(Caller caller) {
     return !not_retaken_by_.empty() && not_retaken_by_.erase(caller) > 0;
   }
 
+ private:
   std::set<Caller> not_retaken_by_;
 };
 
@@ -87,6 +88,11 @@ class Guard {
   std::optional<SharedBytes::Guard> locked_;
   nb::object copy_;  // Null until the value is first used.
 };
+
+/// These two return false at the timeout. `lock` is a Guard, a TrackedMutex or a lock of Python's.
+bool acquire_mutex(nb::pointer_and_handle<TrackedMutex> mutex, Duration timeout);
+bool wait_on(const Cond& cond, nb::handle lock, nb::handle predicate, const WaitGroup* peers,
+             nb::handle timeout);
 
 void bind_locks(nb::module_& module);
 

@@ -6,6 +6,7 @@
 #include "client/python/src/permits.hpp"
 #include "client/python/src/poller.hpp"
 #include "client/python/src/queue.hpp"
+#include "client/python/src/standard.hpp"
 #include "client/python/src/tasks.hpp"
 #include "shm/base/client_support.hpp"
 #include "shm/base/directory_location.hpp"
@@ -107,6 +108,8 @@ NB_MODULE(_core, module) {
   BlockingScope::watch_signals();
   module.attr("version") = CONVENE_VERSION;
   module.attr("max_shared_bytes") = convene::max_shared_bytes;
+  module.attr("max_capacity") = convene::max_capacity;
+  module.attr("max_attempts") = convene::max_attempts;
   bind_objects(module);
   bind_helpers(module);
   bind_interruptions(module);
@@ -115,4 +118,5 @@ NB_MODULE(_core, module) {
   bind_locks(module);
   bind_queue(module);
   bind_poller(module);
+  bind_standard(module);
 }

@@ -1,15 +1,18 @@
 #include "client/python/src/queue.hpp"
 
+#include "client/local/access.hpp"
 #include "client/python/src/convert.hpp"
 #include "client/python/src/gevent.hpp"
+#include "shm/kinds/queue/queue.hpp"
 
 namespace convene::python {
 namespace {
 
 using namespace nb::literals;
 
+constexpr std::size_t long_copy = 256 << 10;  // Worth avoiding, or letting other threads run meanwhile.
+
 bool put_item(nb::pointer_and_handle<Queue> queue, nb::handle data, nb::handle timeout, bool quiet) {
-  constexpr std::size_t long_copy = 256 << 10;  // Other threads should run meanwhile.
   const Buffer buffer(data);
   const auto try_for = [&](Duration patience) {
     const auto put = [&] { return queue.p->try_put_for(buffer.bytes(), patience); };
@@ -29,6 +32,20 @@ nb::object take_item(nb::pointer_and_handle<Queue> queue, nb::handle label, nb::
   };
   nb::object held = take(*queue.p, timeout, true, try_for, "take_item", queue.h, label, peers);
   is_over(*queue.p, quiet, !held.is_none() || queue.p->finished());
+  return held;
+}
+
+std::uint64_t count_waiting(const Queue& queue) {
+  auto& object = detail::object_of<shm::queue::Queue>(queue);
+  object.look_for_dead_holders();
+  return object.count_waiting();
+}
+
+// A quiet take that does not give up only because another taker is in its way, unless that one is stopped.
+nb::object take_waiting_item(nb::pointer_and_handle<Queue> queue, nb::handle label, nb::handle timeout) {
+  nb::object held = take_item(queue, label, nb::none(), timeout, true);
+  for (int tries = 0; held.is_none() && tries < 1000 && count_waiting(*queue.p) != 0; ++tries)
+    held = take_item(queue, label, nb::none(), nb::float_(0.001), true);
   return held;
 }
 
@@ -54,6 +71,22 @@ nb::object HeldItem::data() {
   return data_;
 }
 
+nb::object HeldItem::consume(nb::handle read) {
+  const std::string_view bytes = item_.data();
+  // If `read` has killed an earlier taker, it must not kill them all.
+  if (bytes.size() < long_copy || item_.attempt() > 1) return release().done(), call(read, data_);
+  const nb::object view =
+      checked(PyMemoryView_FromMemory(const_cast<char*>(bytes.data()), std::ssize(bytes), PyBUF_READ));
+  PyObject* const result = enter_python([&] { return PyObject_CallOneArg(read.ptr(), view.ptr()); });
+  nb::object kept = nb::steal(result);
+  {
+    const nb::error_scope raised;
+    view.attr("release")();
+    item_.done();
+  }
+  return checked(kept.release().ptr());
+}
+
 Buffer::Buffer(nb::handle object) {
   if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE) != 0) throw nb::python_error();
 }
@@ -63,6 +96,7 @@ void bind_queue(nb::module_& module) {
       .def_prop_ro("data", &HeldItem::data)
       .def_prop_ro("id", [](const HeldItem& held) { return held.item().id(); })
       .def_prop_ro("attempt", [](const HeldItem& held) { return held.item().attempt(); })
+      .def("_consume", &HeldItem::consume)
       .def("retry", [](HeldItem& held) { held.release().retry(); })
       .def(
           "_end",
@@ -86,6 +120,8 @@ void bind_queue(nb::module_& module) {
       .def("finished", &Queue::finished, "Tell whether it is closed, and nothing waits or is taken.")
       .def("_put", &put_item, "data"_a.none(), "timeout"_a.none(), "quiet"_a)
       .def("_take", &take_item, "label"_a.none(), "peers"_a.none(), "timeout"_a.none(), "quiet"_a)
+      .def("_take_waiting", &take_waiting_item, nb::arg(), nb::arg().none())
+      .def("_waiting", &count_waiting)
       .def("_wait", &wait_for_items, "timeout"_a.none(), "fail_fast"_a, "quiet"_a);
 }
 

@@ -18,6 +18,8 @@ class HeldItem {
   [[nodiscard]] const Item& item() const { return item_; }
   /// A copy, which outlasts the item's end.
   nb::object data();
+  /// Ends it as done, and returns `read` of its bytes. A large one is read where it lies.
+  nb::object consume(nb::handle read);
   /// For ending it.
   Item& release() { return data(), item_; }
 

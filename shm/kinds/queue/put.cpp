@@ -1,5 +1,7 @@
 // The producers' side of a Queue.
 
+#include <sys/statvfs.h>
+
 #include "shm/kinds/queue/queue.hpp"
 #include "shm/kinds/queue/space.hpp"
 
@@ -11,7 +13,6 @@ namespace {
 constexpr u64 small_chunk = 64 << 10;
 constexpr u64 large_chunk = 1 << 20;
 constexpr u64 long_backlog = 16 << 20;
-constexpr u64 most_spare_memory = 64 << 20;
 
 // The header's `reservation`. The waiter's slot has its charge in `next_place`, and its age in `deadline`.
 using RoomFor = Bits<48, 16>;
@@ -90,9 +91,18 @@ u64 Queue::chunk_size() const {
   return control().charged - refunded > long_backlog ? large_chunk : small_chunk;
 }
 
+// On a small tmpfs, what one queue keeps must leave room for the others.
+u64 Queue::most_spare_memory() const {
+  constexpr u64 most = 64 << 20;
+  struct statvfs system {};
+  const std::string directory = path().substr(0, path().rfind('/') + 1);  // A new file has no name yet.
+  const bool limited = statvfs(directory.c_str(), &system) == 0 && system.f_blocks != 0;
+  return limited ? std::min<u64>(most, system.f_blocks * system.f_frsize / 16) : most;
+}
+
 // Enough for a queue that swings between full and empty to need no system call.
 u64 Queue::spare_memory() const {
-  return is_finished() ? 0 : std::min(capacity_in_bytes() * 5 / 4 + 2 * small_chunk, most_spare_memory);
+  return is_finished() ? 0 : std::min(capacity_in_bytes() * 5 / 4 + 2 * small_chunk, most_spare_);
 }
 
 // For a full tmpfs. False if the lock was busy.

@@ -77,6 +77,7 @@ class Queue final : public Store {
     return ended == control().put;
   }
   [[nodiscard]] bool is_finished() const { return control().closed != 0 && is_drained(); }
+  [[nodiscard]] u64 count_waiting() const;
   /// The id of the oldest item that has not ended, or of the next to be put.
   [[nodiscard]] u64 oldest_item() const;
 
@@ -129,6 +130,7 @@ class Queue final : public Store {
   [[nodiscard]] bool is_reserved_against(u32 waiter, u64 needed);
   [[nodiscard]] bool holds_an_item() const;
   [[nodiscard]] u64 chunk_size() const;
+  [[nodiscard]] u64 most_spare_memory() const;
   [[nodiscard]] u64 spare_memory() const;
   [[nodiscard]] bool free_spare_memory();
   [[nodiscard]] Position make_room_for(u64 record);
@@ -161,6 +163,7 @@ class Queue final : public Store {
   void let_go() override;
 
   u64 terms_ = header().word.value();
+  u64 most_spare_ = most_spare_memory();
   KeptSlot kept_for_put_;
   std::atomic<i64> last_take_{0};  // When this process last took an item while others were out,
   std::atomic<i64> last_look_{0};  // and last thought of looking for the dead.

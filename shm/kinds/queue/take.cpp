@@ -25,6 +25,14 @@ void Queue::recover_if_due() {
   recover_throttled(paused ? Urgency::last_chance : Urgency::routine);
 }
 
+u64 Queue::count_waiting() const {
+  const u64 taken = control().taken;
+  u64 count = control().put - taken;
+  for (u32 number = 1; control().returned != 0 && number <= capacity(); ++number)
+    count += state_of(number).stage == Stage::returned ? 1 : 0;
+  return count;
+}
+
 u64 Queue::oldest_item() const {
   u64 oldest = control().taken + 1;
   for (u32 number = 1; number <= capacity(); ++number) {
@@ -194,7 +202,7 @@ void Queue::end(u32 number, Stage how, std::string_view reason) {
 u32 Queue::carry_out(u32 number) {
   ItemState state = state_of(number);
   u32 whom = takers;
-  if (state.stage == Stage::taken && ++state.deaths >= attempts()) {
+  if (state.stage == Stage::taken && attempts() != max_attempts && ++state.deaths >= attempts()) {
     whom = record_failure(number, Stage::lost);
   } else if (state.stage == Stage::taken || state.stage == Stage::retried) {
     give_back(number, state);

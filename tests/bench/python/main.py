@@ -1,7 +1,8 @@
 """Times the Python package beside multiprocessing and filelock, and prints a Markdown table.
 
 Each cell is the median of five trials of about 100 ms, in new processes on new objects. The tools of a row
-take turns in random order. With --quick it only shows that it runs.
+take turns in random order. With --quick it only shows that it runs. With --standard it prints only the
+table of the standard interfaces.
 """
 
 import ctypes
@@ -19,10 +20,11 @@ from typing import Any
 
 import filelock
 from calls import time_calls
+from standard import rows_in_processes, rows_of_pools
 
 import convene
 
-QUICK = sys.argv[1:] == ["--quick"]
+QUICK = "--quick" in sys.argv
 TRIALS, TRIAL_SECONDS = (1, 0.001) if QUICK else (5, 0.1)
 SIZES = [0, 3] if QUICK else [0, 1500, 15000]
 
@@ -164,9 +166,13 @@ def measure(tools: dict[str, Tool], processes: int) -> dict[str, float]:
     times = dict.fromkeys(tools, 100)
     for name in [*tools] * 2:  # Finds how many operations fill a trial.
         times[name] = max(int(TRIAL_SECONDS / trial(tools[name], processes, times[name])), 100)
-    results: dict[str, list[float]] = {name: [] for name in tools}
-    for name in random.sample([*tools] * TRIALS, TRIALS * len(tools)):
-        results[name].append(trial(tools[name], processes, times[name]))
+    return medians({name: partial(trial, tool, processes, times[name]) for name, tool in tools.items()})
+
+
+def medians(trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+    results: dict[str, list[float]] = {name: [] for name in trials}
+    for name in random.sample([*trials] * TRIALS, TRIALS * len(trials)):
+        results[name].append(trials[name]())
     return {name: statistics.median(each) for name, each in results.items()}
 
 
@@ -189,6 +195,19 @@ def print_row(title: str, seconds: dict[str, float]) -> None:
         for peer in ("multiprocessing", "filelock")
     ]
     print(f"| {title} | {show(ours)} | {' | '.join(peers)} |", flush=True)
+
+
+def print_standard_rows() -> None:
+    def print_peers(title: str, seconds: dict[str, float]) -> None:
+        ours = seconds.pop("convene")
+        peers = ", ".join(f"{name} {show(each)}" for name, each in seconds.items())
+        print(f"| {title} | {show(ours)} | {peers} | {min(seconds.values()) / ours:.1f}x |", flush=True)
+
+    print("\n| Standard interface | convene | Peers | Ratio to the fastest |\n|---|---|---|---|")
+    for title, processes, tools in rows_in_processes():
+        print_peers(title, measure(tools, processes))
+    for title, trials in rows_of_pools(0.002 if QUICK else 1):
+        print_peers(title, medians(trials))
 
 
 def main() -> None:
@@ -223,4 +242,6 @@ def main() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="convene-bench.", dir="/dev/shm") as directory:
         os.environ["CONVENE_DIR"] = directory
-        main()
+        if "--standard" not in sys.argv:
+            main()
+        print_standard_rows()

@@ -5,6 +5,7 @@ At its timeout, a private wait returns None or False if it is `quiet`, and other
 """
 
 from convene._api.arguments import (
+    Arguments,
     Duration,
     Path,
     check_callable,
@@ -19,6 +20,7 @@ from convene._api.semaphore import Permit, Semaphore
 from convene._api.wait_group import Task, WaitGroup
 
 __all__ = [
+    "Arguments",
     "Barrier",
     "Duration",
     "Handle",

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from functools import partial
 from types import AsyncGeneratorType, CodeType, CoroutineType, GeneratorType
-from typing import cast
+from typing import TypeVarTuple, cast
 
 from convene._errors import InvalidArgument, message_about
 
+Arguments = TypeVarTuple("Arguments")
 Duration = float | timedelta
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from convene import _core
-from convene._api.arguments import Duration, check_callable, run_to_end
+from convene._api.arguments import Arguments, Duration, check_callable, run_to_end
 from convene._api.handle import Handle
 from convene._api.holding import Holding, reason_of, uninterruptible
 from convene._errors import Error
@@ -105,9 +105,9 @@ class WaitGroup(Handle, Generic[TaskT]):
 
     def go(
         self,
-        function: Callable[..., object],
+        function: Callable[[*Arguments], object],
         /,
-        *args: object,
+        *args: *Arguments,
         label: str = "",
         timeout: Duration | None = None,
     ) -> None:
