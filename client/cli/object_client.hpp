@@ -56,7 +56,7 @@ inline Options local_options(const Request& request) {
 inline Options shared_memory_options(const Request& request, Kind kind) {
   if (request.server.empty()) return local_options(request);
   throw Error(Errc::invalid_argument,
-              '"' + printable(request.name) + "\": a " + (kind == Kind::queue ? "Queue" : "Mutex or Cond") +
+              '"' + printable(request.name) + "\": a " + (kind == Kind::queue ? "Queue" : "Mutex") +
                   " cannot be used through a daemon; run this on its host, with --dir");
 }
 

@@ -22,7 +22,7 @@ struct NotingLock {
 };
 
 // A Cond and its waiters in the trial's own process.
-struct Queue {
+struct Line {
   void join(char who) {
     waits.emplace_back([this, who] {
       NotingLock lock;
@@ -59,7 +59,7 @@ struct Queue {
 
 TEST(CondPoints, ASignalIsSentOnceOrNotAtAll) {
   at_every_point([](Stage& stage) {
-    Queue queue;
+    Line queue;
     for (const char who : {'a', 'b', 'c'}) queue.join(who);
     stage.cast([&] {
       mark();
@@ -83,7 +83,7 @@ TEST(CondPoints, ASignalIsSentOnceOrNotAtAll) {
 
 TEST(CondPoints, ABroadcastWakesAllWhoWaitedOrNobody) {
   at_every_point([](Stage& stage) {
-    Queue queue;
+    Line queue;
     for (const char who : {'a', 'b'}) queue.join(who);
     stage.cast([&] {
       mark();
@@ -104,7 +104,7 @@ TEST(CondPoints, ABroadcastWakesAllWhoWaitedOrNobody) {
 
 TEST(CondPoints, AWaitersSignalIsConsumedOrPassedOn) {
   at_every_point([](Stage& stage) {
-    Queue queue;
+    Line queue;
     const test::Scratch<NotingLock> lock;
     stage.cast([&] {
       mark();
@@ -136,7 +136,7 @@ TEST(CondPoints, AWaitersSignalIsConsumedOrPassedOn) {
 
 TEST(CondPoints, AWaitThatTimesOutConsumesNoSignal) {
   at_every_point([](Stage& stage) {
-    Queue queue;
+    Line queue;
     queue.join('a');
     const test::Scratch<bool> signalled;
     stage.cast([&] {
@@ -159,7 +159,7 @@ TEST(CondPoints, AWaitThatTimesOutConsumesNoSignal) {
 
 TEST(CondPoints, RecoveryPassesASignalOnOnce) {
   at_every_point([](Stage& stage) {
-    Queue queue;
+    Line queue;
     for (int dead = 0; dead < 2; ++dead) {
       die_in([&] {
         NotingLock lock;
@@ -239,7 +239,7 @@ TEST(CondPoints, AConsumerGetsTheValueOrLearnsThatItsProducerDied) {
 // The victim waits below the public call, which would spend most of its instructions on throwing.
 TEST(CondPoints, AWaitThatItsPeersEndConsumesNoSignal) {
   at_every_point([](Stage& stage) {
-    Queue queue;
+    Line queue;
     const auto peers = WaitGroup::create("g");
     Task producer = peers.start();
     // The victim may print the task's pid, so its path would vary with the number of digits.
