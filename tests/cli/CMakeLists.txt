@@ -1,6 +1,6 @@
 # Runs the real programs. Most tests run on every route: in shared memory, and through a daemon on each back end.
 add_executable(cli_test
-  commands_test.cpp fixture.cpp input_test.cpp limit_test.cpp lock_test.cpp member_test.cpp
+  arrive_test.cpp commands_test.cpp fixture.cpp input_test.cpp limit_test.cpp lock_test.cpp member_test.cpp
   namespace_test.cpp once_test.cpp queue_test.cpp ready_test.cpp recipe_test.cpp restart_test.cpp server_test.cpp
   signal_test.cpp status_test.cpp supervision_test.cpp terminal_test.cpp usage_test.cpp value_test.cpp)
 target_link_libraries(cli_test PRIVATE convene_test_main convene_test_daemon convene_commands convene)

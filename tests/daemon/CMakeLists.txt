@@ -1,7 +1,7 @@
 # The generated stubs against a real convened.
 add_executable(daemon_test
-  backends_test.cpp calls_test.cpp crash_test.cpp kinds_test.cpp load_test.cpp environment_test.cpp
-  exit_alarm_test.cpp fixture.cpp process_test.cpp released_test.cpp repeats_test.cpp
+  access_test.cpp backends_test.cpp calls_test.cpp crash_test.cpp kinds_test.cpp load_test.cpp environment_test.cpp
+  exit_alarm_test.cpp fixture.cpp monitoring_test.cpp process_test.cpp released_test.cpp repeats_test.cpp
   replacements_test.cpp upkeep_test.cpp waits_test.cpp)
 target_link_libraries(daemon_test PRIVATE
   convene_test_main convene_test_daemon convene_test_etcd convene_wire convene_health_proto)

@@ -26,6 +26,23 @@ class EitherBackEnd : public testing::TestWithParam<Route> {
   Client client{deployment.address()};
 };
 
+TEST_P(EitherBackEnd, AnErrorsReasonIsInTheTrailingMetadata) {
+  EXPECT_EQ(client.get("name: 'g'").reason, "NOT_FOUND");
+  EXPECT_EQ(client.create("name: 'g' count: 1").reason, "");
+  EXPECT_EQ(client.wait("name: 'g' timeout {}").reason, "TIMEOUT");
+  fail_a_task("broken");
+  EXPECT_EQ(client.wait("name: 'g' fail_fast: true").reason, "TASK_FAILED");
+}
+
+TEST_P(EitherBackEnd, APermitOrAnEndedLeaseCannotBeAttached) {
+  client.create_semaphore("name: 's' slots: 1");
+  EXPECT_VERDICT("wrong_kind", client.attach(field("lease", client.acquire("name: 's'")->lease())));
+  client.create("name: 'g'");
+  const std::string lease = field("lease", client.start("name: 'g'")->lease());
+  client.finish(lease);
+  EXPECT_VERDICT("lease_expired", client.attach(lease));
+}
+
 TEST_P(EitherBackEnd, AResumedWaitSucceedsIfItsOwnRoundDidThoughLaterOnesFailed) {
   client.create("name: 'g' count: 1");
   EXPECT_VERDICT("timeout", client.wait("name: 'g' timeout {}" + uuid));

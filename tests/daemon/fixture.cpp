@@ -6,10 +6,11 @@
 namespace convene::test {
 namespace {
 
-std::shared_ptr<grpc::Channel> connect_to(const std::string& address, grpc::ChannelArguments& arguments) {
+std::shared_ptr<grpc::Channel> connect_to(const std::string& address, grpc::ChannelArguments& arguments,
+                                          const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(address, credentials, arguments);
 }
 
 }  // namespace
@@ -24,8 +25,9 @@ std::string verdict(const grpc::Status& status) {
   return wire::outstanding_of(status) ? "timeout" : "gRPC " + std::to_string(status.error_code());
 }
 
-Client::Client(const std::string& address, grpc::ChannelArguments arguments)
-    : channel(connect_to(address, arguments)),
+Client::Client(const std::string& address, grpc::ChannelArguments arguments,
+               const std::shared_ptr<grpc::ChannelCredentials>& credentials)
+    : channel(connect_to(address, arguments, credentials)),
       groups(std::make_shared<Groups>(channel)),
       barriers(std::make_shared<Barriers>(channel)),
       semaphores(std::make_shared<Semaphores>(channel)),

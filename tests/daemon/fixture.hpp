@@ -6,6 +6,7 @@
 #include <convene/v1/wait_group.grpc.pb.h>
 #include <gmock/gmock.h>
 #include <grpcpp/channel.h>
+#include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 
 #include <convene/convene.hpp>
@@ -33,6 +34,7 @@ template <class Response>
 struct Answer {
   Response response;
   grpc::Status status;
+  std::string reason;  ///< From the trailing metadata.
 
   const Response* operator->() const { return &response; }
   [[nodiscard]] std::string verdict() const { return test::verdict(status); }
@@ -46,7 +48,9 @@ class Client {
   using Semaphores = v1::SemaphoreService::Stub;
   using Objects = v1::ObjectService::Stub;
 
-  explicit Client(const std::string& address, grpc::ChannelArguments arguments = {});
+  explicit Client(
+      const std::string& address, grpc::ChannelArguments arguments = {},
+      const std::shared_ptr<grpc::ChannelCredentials>& credentials = grpc::InsecureChannelCredentials());
 
   auto create(const std::string& text) { return call(*groups, &Groups::Create, text); }
   auto add(const std::string& text) { return call(*groups, &Groups::Add, text); }
@@ -55,6 +59,7 @@ class Client {
   auto start(const std::string& text) { return call(*groups, &Groups::Start, text); }
   auto claim(const std::string& text) { return call(*groups, &Groups::Claim, text); }
   auto renew(const std::string& text) { return call(*groups, &Groups::Renew, text); }
+  auto attach(const std::string& text) { return call(*groups, &Groups::Attach, text); }
   auto finish(const std::string& text) { return call(*groups, &Groups::Finish, text); }
   auto clear(const std::string& text) { return call(*groups, &Groups::ClearFailures, text); }
   auto expect(const std::string& text) { return call(*groups, &Groups::Expect, text); }
@@ -101,6 +106,9 @@ class Client {
     if (!status_bytes.empty()) context.AddMetadata(wire::status_bytes_key, status_bytes);
     Answer<Response> answer;
     answer.status = (stub.*method)(&context, request, &answer.response);
+    const auto& trailers = context.GetServerTrailingMetadata();
+    if (const auto found = trailers.find("convene-reason"); found != trailers.end())
+      answer.reason.assign(found->second.begin(), found->second.end());
     return answer;
   }
 };
@@ -131,3 +139,4 @@ class Served : public testing::Test {
 }  // namespace convene::test
 
 #define EXPECT_VERDICT(expected, answer) EXPECT_EQ((answer).verdict(), expected)
+#define ASSERT_VERDICT(expected, answer) ASSERT_EQ((answer).verdict(), expected)

@@ -31,22 +31,6 @@ int dial_socket_in(const TempDir& directory) {
   return dial(address);
 }
 
-int dial_loopback(const std::string& address) {
-  const in_port_t port = wire::parse_host_port(address, wire::AddressUse::listen, "").port;
-  return dial(sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}});
-}
-
-std::string scrape(const std::string& address) {
-  const int connection = dial_loopback(address);
-  const std::string_view request = "GET /metrics HTTP/1.0\r\n\r\n";
-  send(connection, request.data(), request.size(), MSG_NOSIGNAL);
-  std::string page(1 << 16, '\0');
-  page.resize(static_cast<std::size_t>(
-      std::max<ssize_t>(0, recv(connection, page.data(), page.size(), MSG_WAITALL))));
-  close(connection);
-  return page;
-}
-
 Outcome run_daemon_in(const TempDir& directory, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {daemon_program(), "--dir", directory.path()});
   return run(arguments);
@@ -235,51 +219,6 @@ TEST(DaemonStart, ItFeedsTheWatchdogAndWritesForTheJournal) {
   });
   for (int beat = 0; beat < 3; ++beat) daemon.await_notification("WATCHDOG=1");
   EXPECT_THAT(daemon.log(), testing::StartsWith("<6>serving"));
-}
-
-TEST(DaemonStart, MetricsCountObjectsLeasesWaitersRecoveriesAndCalls) {
-  const TempDir directory;
-  const Daemon daemon(directory.path(), {"--metrics", "127.0.0.1:0"});
-  Client client(daemon.address());
-  client.create("name: 'g'");
-  const std::string lease = client.start("name: 'g' ttl { seconds: 600 }")->lease();
-  client.start("name: 'g' ttl { nanos: 1 }");
-  auto wait = client.begin_wait("name: 'g'");
-  for (const char* line :
-       {"convene_objects 1", "convene_leases 1", "convene_waiters 1",
-        R"(convene_recoveries_total{kind="lease"} 1)", R"(convene_calls_total{code="OK",method="Start"} 2)",
-        R"(convene_call_duration_seconds_count{method="Create"} 1)"}) {
-    EXPECT_TRUE(eventually([&] { return scrape(daemon.metrics_address()).find(line) != std::string::npos; }))
-        << line;
-  }
-  client.finish(field("lease", lease));
-}
-
-TEST(DaemonStart, IdleConnectionsDoNotHoldUpTheMetrics) {
-  const TempDir directory;
-  const Daemon daemon(directory.path(), {"--metrics", "127.0.0.1:0"});
-  std::vector<int> idle(100);
-  for (int& connection : idle) connection = dial_loopback(daemon.metrics_address());
-  EXPECT_THAT(scrape(daemon.metrics_address()), HasSubstr("convene_objects"));
-  for (const int connection : idle) {
-    char byte = 0;
-    EXPECT_EQ(recv(connection, &byte, 1, MSG_DONTWAIT), -1) << "the answer waited until this one was closed";
-    close(connection);
-  }
-}
-
-TEST(DaemonStart, ListenAndMetricsTakeTheSameAddresses) {
-  SKIP_UNLESS_ROOT();
-  const LinkedHosts own_network;  // `:0` listens on every interface.
-  for (const std::string host : {"", "[::]", "[::1]", "localhost"}) {
-    const TempDir directory;
-    const Daemon daemon(directory.path(), {"--listen", host + ":0", "--insecure", "--metrics", host + ":0"});
-    EXPECT_THAT(daemon.tcp_address(), testing::StartsWith(host + ':'));
-    EXPECT_THAT(daemon.metrics_address(), testing::StartsWith(host + ':'));
-    if (host != "[::1]") {
-      EXPECT_THAT(scrape(daemon.metrics_address()), HasSubstr("convene_objects")) << host;
-    }
-  }
 }
 
 }  // namespace

@@ -12,6 +12,8 @@ void Client::start(const Command& command) {
   const std::string ttl = std::to_string(command.ttl.count());
   const std::string retry_for = std::to_string(command.retry_for.count());
   std::vector<std::string> argv{BIN_DIR "/outage-" + name, command.verb, name, timeout, ttl, retry_for, gate};
+  const std::string reconnect_within = std::to_string(command.reconnect_within.value_or(0s).count());
+  if (command.reconnect_within) argv.push_back(reconnect_within);
   if (name == "python") {
     argv.front() = PYTHON_PEER_PATH;
     argv.insert(argv.begin(), PYTHON_PATH);
@@ -25,6 +27,7 @@ void Client::start(const Command& command) {
             ttl,
             "--retry-for",
             retry_for};
+    if (command.reconnect_within) argv.insert(argv.end(), {"--reconnect-within", reconnect_within});
     const std::string hold = "echo holding; until [ -e \"$0\" ]; do sleep 0.1; done";
     if (command.verb != "wait") argv.insert(argv.end(), {"--", "sh", "-c", hold, gate});
   }
@@ -62,6 +65,7 @@ Outages::Outages()
 
 std::vector<std::string> Outages::on_back_end(const std::string& prefix,
                                               std::vector<std::string> more) const {
+  more.insert(more.end(), {"--log-level", "debug"});
   if (etcd) more.insert(more.end(), {"--etcd", etcd->endpoint(), "--etcd-prefix", prefix});
   return more;
 }
@@ -131,6 +135,13 @@ void Outages::await_all(std::int64_t Status::*field, std::int64_t value) {
   for (const Client& client : clients) {
     EXPECT_TRUE(eventually([&] { return remote::status(client.name, options).*field == value; }))
         << client.name;
+  }
+}
+
+void Outages::await_attached(const Daemon& server) {
+  for (const Client& client : clients) {
+    const std::string line = '"' + client.name + "\": a lease is attached";
+    EXPECT_TRUE(eventually([&] { return server.log().find(line) != std::string::npos; })) << client.name;
   }
 }
 

@@ -2,7 +2,7 @@
 
 // Runs the four remote clients side by side. The programs in C++, Python and Go act as the command line does:
 //
-//   PEER lock|run|wait NAME TIMEOUT TTL RETRY_FOR GATE
+//   PEER lock|run|wait NAME TIMEOUT TTL RETRY_FOR GATE [RECONNECT_WITHIN]
 //
 // They find the daemon through the environment, SIGINT cancels them, and they exit with the command line's
 // codes. A holder says "holding", and ends its permit or task when the file GATE exists or its lease is lost.
@@ -28,6 +28,7 @@ struct Command {
   std::chrono::seconds timeout = 1h;
   std::chrono::seconds ttl = 1h;
   std::chrono::seconds retry_for = remote::max_retry_for;
+  std::optional<std::chrono::seconds> reconnect_within{};
 };
 
 struct Client {
@@ -73,6 +74,9 @@ class Outages : public testing::TestWithParam<Route> {
   void during_timed_locks(const std::function<void(Client&, remote::Permit&)>& event);
   /// Until the object of each client has that many waiters, or that count.
   void await_all(std::int64_t Status::*field, std::int64_t value);
+
+  /// Until the log of `server` says that each client's lease is attached.
+  void await_attached(const Daemon& server);
 
   std::optional<SingleEtcd> etcd;
   TempDir second_directory;

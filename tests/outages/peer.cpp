@@ -35,7 +35,8 @@ int act(const std::vector<std::string>& arguments) {
   };
   const std::string& verb = arguments.at(0);
   const std::string& name = arguments.at(1);
-  const remote::Options options{.ttl = duration(3), .retry_for = duration(4)};
+  remote::Options options{.ttl = duration(3), .retry_for = duration(4)};
+  if (arguments.size() > 6) options.reconnect_within = duration(6);
   if (verb == "wait")
     return remote::WaitGroup::open(name, options).wait_for(duration(2), {.stop = stop}) ? 0 : 124;
   if (verb == "run") {

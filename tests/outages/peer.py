@@ -31,9 +31,11 @@ def act(verb: str, name: str, timeout: int, options: remote.Options, gate: str) 
 
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-verb, name, timeout, ttl, retry_for, gate = sys.argv[1:]
+verb, name, timeout, ttl, retry_for, gate, *within = sys.argv[1:]
+options: remote.Options = {"ttl": int(ttl), "retry_for": int(retry_for)}
+options["reconnect_within"] = int(within[0]) if within else None
 try:
-    act(verb, name, int(timeout), {"ttl": int(ttl), "retry_for": int(retry_for)}, gate)
+    act(verb, name, int(timeout), options, gate)
 except tuple(EXIT_CODES) as error:
     print(error, file=sys.stderr)
     sys.exit(EXIT_CODES[type(error)])

@@ -97,6 +97,49 @@ TEST_P(Outages, ATaskEndsThoughTheDaemonRestartsAndIsDownWhenItIsDone) {
   for (const auto& group : groups) EXPECT_TRUE(group.wait_for(0s));
 }
 
+TEST_P(Outages, WithReconnectWithinAKilledTaskIsLostLongBeforeItsLeaseEnds) {
+  const auto groups = make_groups();
+  start_all({.verb = "run", .reconnect_within = 1s});
+  await_attached(daemon);
+  for (Client& client : clients) client.program->process().kill();
+  for (const auto& group : groups) EXPECT_THROW(static_cast<void>(group.wait_for(patience)), TaskFailed);
+}
+
+TEST_P(Outages, WithReconnectWithinAKilledHoldersPermitStillLastsItsLease) {
+  start_all({.verb = "lock", .reconnect_within = 1s});
+  expect_all_hold();
+  for (Client& client : clients) client.program->process().kill();
+  EXPECT_FALSE(remote::Semaphore::open(clients.back().name, options).try_acquire_for(2s));
+  await_all(&Status::count, 1);
+}
+
+TEST_P(Outages, WithReconnectWithinAClientThatComesBackThroughAnotherDaemonLosesNothing) {
+  const auto groups = make_groups();
+  point_at("LINK," + daemon.address());
+  start_all({.verb = "run", .reconnect_within = 5s});
+  await_attached(second ? *second : daemon);
+  for (Client& client : clients) client.link.cut();
+  EXPECT_FALSE(groups.front().wait_for(6s));
+  open_gates();
+  expect_all_exit(succeeded);
+  for (const auto& group : groups) EXPECT_TRUE(group.wait_for(0s));
+}
+
+TEST_P(Outages, WithReconnectWithinARestartOfTheDaemonLosesNothingAndLaterDeathsAreStillNoticed) {
+  const auto groups = make_groups();
+  start_all({.verb = "run", .reconnect_within = 1s});
+  await_attached(daemon);
+  for (Client& client : clients) client.program->process().stop();
+  EXPECT_EQ(daemon.terminate(), 0);
+  daemon.start();
+  EXPECT_FALSE(groups.front().wait_for(2s));
+  for (Client& client : clients) client.program->process().resume();
+  await_attached(daemon);
+  for (const auto& group : groups) EXPECT_FALSE(group.failed());
+  for (Client& client : clients) client.program->process().kill();
+  for (const auto& group : groups) EXPECT_THROW(static_cast<void>(group.wait_for(patience)), TaskFailed);
+}
+
 TEST_P(Outages, AWaitLearnsAfterARestartThatItsOwnRoundEnded) {
   const auto groups = make_groups();
   start_all({.verb = "wait"});

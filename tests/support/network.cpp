@@ -29,6 +29,14 @@ void carry(int client, int server, const std::atomic<bool>& mute) {
 
 int current_network() { return open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC); }
 
+void make_key_and_certificate(const std::string& name, const std::string& certificate, const std::string& key,
+                              std::vector<std::string> more) {
+  more.insert(more.begin(),
+              {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
+               "-subj", "/CN=" + name, "-out", certificate, "-keyout", key});
+  must_run(more);
+}
+
 }  // namespace
 
 int unix_socket(const std::string& path, int (*attach)(int, const sockaddr*, socklen_t)) {
@@ -105,18 +113,17 @@ void LinkedHosts::on_far(const std::function<void()>& action) const {
 void LinkedHosts::set_link(const std::string& state) { must_run({"ip", "link", "set", "near", state}); }
 
 Certificates make_certificates(const std::filesystem::path& directory, const std::string& host) {
-  Certificates files{directory / "member.pem", directory / "member.key", directory / "ca.pem"};
-  const auto issue = [](const std::string& name, const std::string& certificate, const std::string& key,
-                        std::vector<std::string> more) {
-    more.insert(more.begin(),
-                {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
-                 "-subj", "/CN=" + name, "-out", certificate, "-keyout", key});
-    must_run(more);
-  };
-  issue("authority", files.authority, directory / "ca.key", {});
-  issue("member", files.certificate, files.key,
-        {"-CA", files.authority, "-CAkey", directory / "ca.key", "-addext", "basicConstraints=CA:FALSE",
-         "-addext", "subjectAltName=DNS:daemon.test,IP:127.0.0.1,IP:" + host});
+  make_key_and_certificate("authority", directory / "ca.pem", directory / "ca.key", {});
+  return issue_certificate(directory, "member", host);
+}
+
+Certificates issue_certificate(const std::filesystem::path& directory, const std::string& name,
+                               const std::string& host) {
+  Certificates files{directory / (name + ".pem"), directory / (name + ".key"), directory / "ca.pem"};
+  make_key_and_certificate(
+      name, files.certificate, files.key,
+      {"-CA", files.authority, "-CAkey", directory / "ca.key", "-addext", "basicConstraints=CA:FALSE",
+       "-addext", "subjectAltName=DNS:daemon.test,IP:127.0.0.1,IP:" + host});
   return files;
 }
 

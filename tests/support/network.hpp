@@ -73,4 +73,8 @@ struct Certificates {
 /// either end.
 Certificates make_certificates(const std::filesystem::path& directory, const std::string& host);
 
+/// One more from that authority, with the common name `name`.
+Certificates issue_certificate(const std::filesystem::path& directory, const std::string& name,
+                               const std::string& host);
+
 }  // namespace convene::test

@@ -44,7 +44,7 @@ _convene() {
         _convene_offer_paths file "$typed"
       fi
       return
-    elif [[ $word == -j || $word =~ ^--(dir|server|label|then|restarts|grace|leftovers|count|member|limit|slots|take|capacity|attempts|jobs|replace-within|linger|(appear-)?timeout|ttl|retry-for|tls-.*)$ ]]; then
+    elif [[ $word == -j || $word =~ ^--(dir|server|label|then|restarts|grace|leftovers|count|member|limit|slots|take|capacity|attempts|jobs|replace-within|linger|(appear-)?timeout|ttl|retry-for|reconnect-within|parties|tls-.*)$ ]]; then
       option=$word
     elif [[ $word != -* && ! $command ]]; then
       command=$word
@@ -53,7 +53,8 @@ _convene() {
     fi
   done
 
-  local options=(--help --dir --appear-timeout --server --tls-cert --tls-key --tls-ca --insecure --retry-for)
+  local options=(--help --dir --appear-timeout --server --tls-cert --tls-key --tls-ca --insecure --retry-for
+    --reconnect-within)
   local running=(--label --grace --leftovers --timeout --ttl)
   case $command in
     '') options+=(--version) ;;

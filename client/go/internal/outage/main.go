@@ -56,6 +56,9 @@ func act(ctx context.Context, verb, name string) error {
 	if config.RetryFor == 0 {
 		config.RetryFor = remote.NoRetry
 	}
+	if len(os.Args) > 7 {
+		config.ReconnectWithin = duration(7)
+	}
 	client, err := remote.NewClient(config)
 	if err != nil {
 		return err
