@@ -70,5 +70,6 @@ endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
+  add_subdirectory(docs/examples)
   add_subdirectory(tests)
 endif()

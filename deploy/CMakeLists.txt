@@ -43,7 +43,7 @@ install(FILES convened.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 install(FILES ../client/cli/share/convene.bash
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME convene)
 install(FILES convened.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/convene)
-install(DIRECTORY ../docs/ TYPE DOC)
+install(DIRECTORY ../docs/ TYPE DOC REGEX "examples/(CMakeLists.txt|lint|prepare)$" EXCLUDE)
 install(FILES ../CHANGELOG.md TYPE DOC)
 
 # systemd looks under lib, whatever the directory for libraries is.

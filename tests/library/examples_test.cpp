@@ -1,11 +1,11 @@
-// Runs the programs of client/examples.
+// Runs the programs of docs/examples.
 
 #include <iterator>
 #include <map>
 #include <optional>
 #include <random>
 
-#include "client/examples/lock_step.hpp"
+#include "docs/examples/lock_step.hpp"
 #include "tests/library/fixture.hpp"
 
 namespace convene::test {

@@ -22,7 +22,7 @@ gtest_discover_tests(remote_test TEST_FILTER -Interop.* DISCOVERY_MODE PRE_TEST 
 
 if(NOT CONVENE_SANITIZE)
   add_test(NAME Interop.TheExamplesBuild
-    COMMAND ${PROJECT_SOURCE_DIR}/client/examples/prepare ${PROJECT_BINARY_DIR}/languages)
+    COMMAND ${PROJECT_SOURCE_DIR}/docs/examples/prepare ${PROJECT_BINARY_DIR}/languages)
   add_test(NAME Interop.NodeSharesGroupsWithCpp COMMAND remote_test --gtest_filter=Interop.*)
   set_tests_properties(Interop.TheExamplesBuild PROPERTIES FIXTURES_SETUP languages TIMEOUT 600)
   set_tests_properties(Interop.NodeSharesGroupsWithCpp PROPERTIES FIXTURES_REQUIRED languages TIMEOUT 240)

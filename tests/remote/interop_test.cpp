@@ -1,4 +1,4 @@
-// The Node example, as client/examples/prepare leaves it.
+// The Node example, as docs/examples/prepare leaves it.
 
 #include <fcntl.h>
 #include <sys/file.h>

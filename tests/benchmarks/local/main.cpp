@@ -7,8 +7,8 @@
 #include <map>
 #include <thread>
 
-#include "tests/bench/local/trial.hpp"
-#include "tests/bench/measure.hpp"
+#include "tests/benchmarks/local/trial.hpp"
+#include "tests/benchmarks/measure.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/temp_dir.hpp"
 

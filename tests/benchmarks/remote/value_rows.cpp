@@ -8,7 +8,7 @@
 #include <deque>
 #include <thread>
 
-#include "tests/bench/remote/rows.hpp"
+#include "tests/benchmarks/remote/rows.hpp"
 
 namespace convene::bench {
 namespace {

@@ -1,10 +1,10 @@
-#include "tests/bench/local/trial.hpp"
+#include "tests/benchmarks/local/trial.hpp"
 
 #include <ctime>
 #include <stdexcept>
 #include <vector>
 
-#include "tests/bench/measure.hpp"
+#include "tests/benchmarks/measure.hpp"
 #include "tests/support/process.hpp"
 
 namespace convene::bench {

@@ -4,7 +4,7 @@
 #include <convene/convene.hpp>
 #include <mutex>
 
-#include "tests/bench/local/trial.hpp"
+#include "tests/benchmarks/local/trial.hpp"
 #include "tests/support/process.hpp"
 
 namespace convene::bench {

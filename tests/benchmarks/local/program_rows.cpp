@@ -12,8 +12,8 @@
 #include <optional>
 #include <thread>
 
-#include "tests/bench/local/peers.hpp"
-#include "tests/bench/local/trial.hpp"
+#include "tests/benchmarks/local/peers.hpp"
+#include "tests/benchmarks/local/trial.hpp"
 #include "tests/support/daemon.hpp"
 
 namespace convene::bench {

@@ -14,7 +14,7 @@
 #include <string>
 #include <system_error>
 
-#include "tests/bench/local/trial.hpp"
+#include "tests/benchmarks/local/trial.hpp"
 #include "tests/support/process.hpp"
 
 namespace convene::bench {

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <convene/options.hpp>
 
-#include "tests/bench/measure.hpp"
-#include "tests/bench/remote/servers.hpp"
+#include "tests/benchmarks/measure.hpp"
+#include "tests/benchmarks/remote/servers.hpp"
 
 namespace convene::bench {
 

@@ -8,7 +8,7 @@
 #include <limits>
 #include <thread>
 
-#include "tests/bench/local/trial.hpp"
+#include "tests/benchmarks/local/trial.hpp"
 #include "tests/support/process.hpp"
 
 namespace convene::bench {

@@ -1,5 +1,5 @@
 # Plots the barriers in the local benchmark's table, idle and busy side by side.
-# Usage: gnuplot -c tests/bench/plot.gp docs/benchmarks.md >docs/barrier.svg
+# Usage: gnuplot -c tests/benchmarks/plot.gp docs/benchmarks.md >docs/barrier.svg
 set terminal svg size 900,400 font "sans-serif,14" background "white"
 set logscale xy
 set xrange [1.6:640]

@@ -5,7 +5,7 @@
 #include <convene/convene.hpp>
 #include <cstring>
 
-#include "tests/bench/local/trial.hpp"
+#include "tests/benchmarks/local/trial.hpp"
 
 namespace convene::bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/bench/remote/servers.hpp"
+#include "tests/benchmarks/remote/servers.hpp"
 
 #include <convene/v1/wait_group.grpc.pb.h>
 #include <google/protobuf/unknown_field_set.h>

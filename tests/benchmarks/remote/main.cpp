@@ -16,7 +16,7 @@
 #include <set>
 #include <thread>
 
-#include "tests/bench/remote/rows.hpp"
+#include "tests/benchmarks/remote/rows.hpp"
 
 namespace convene::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <thread>
 
-#include "tests/bench/remote/rows.hpp"
+#include "tests/benchmarks/remote/rows.hpp"
 #include "tests/support/sync.hpp"
 
 namespace convene::bench {

@@ -2,8 +2,8 @@
 #include <convene/convene.hpp>
 #include <thread>
 
-#include "tests/bench/local/peers.hpp"
-#include "tests/bench/local/trial.hpp"
+#include "tests/benchmarks/local/peers.hpp"
+#include "tests/benchmarks/local/trial.hpp"
 
 namespace convene::bench {
 namespace {

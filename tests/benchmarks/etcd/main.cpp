@@ -11,7 +11,7 @@
 #include <iostream>
 #include <thread>
 
-#include "tests/bench/measure.hpp"
+#include "tests/benchmarks/measure.hpp"
 #include "tests/etcd/cluster.hpp"
 
 namespace convene::bench {
