@@ -49,12 +49,14 @@ class HeldItem final : public Holding {
   bool& gave_back_;
 };
 
-// Between jobs, a signal means what it does to the other verbs.
-void exit_if_asked(const Inbox& inbox) {
+// Between jobs, a signal means what it does to the other verbs. An item that was taken meanwhile goes back.
+void exit_if_asked(const Inbox& inbox, std::optional<Item>& item) {
   std::vector<CaughtSignal> caught;
   inbox.take(caught);
   for (const CaughtSignal& signal : caught) {
-    if (std::ranges::count(ending_signals, signal.number) > 0) end_by(signal.number, signal.from_terminal);
+    if (std::ranges::count(ending_signals, signal.number) == 0) continue;
+    if (item) item->retry();
+    end_by(signal.number, signal.from_terminal);
   }
 }
 
@@ -62,8 +64,8 @@ int work(const Request& request, const Queue& queue) {
   const Inbox inbox;
   const std::string label = label_of(request);
   for (Request job = request;; job.command = request.command) {
-    exit_if_asked(inbox);
     std::optional<Item> item = queue.try_take_for(idle_look, label);
+    exit_if_asked(inbox, item);
     if (!item && queue.finished()) return 0;
     if (!item) continue;
     if (item->data().find('\0') != std::string_view::npos) {
