@@ -6,13 +6,15 @@ namespace convene::test {
 namespace {
 
 TEST_P(CliEveryRoute, PartiesMeetAgainAndAgainUnderOneName) {
-  const Outcome outcome = shell(R"(
-    party() { for i in 1 2 3 4 5; do touch "$i.$1"; convene arrive b --parties 3; test "$(ls "$i".* | wc -l)" = 3; done;
-}
-party a& a = $ !;
-party b& b = $ !;
-party c;
-wait $a; wait $b)");
+  const Outcome outcome = shell(R"sh(
+    party() {
+      for i in 1 2 3 4 5; do
+        touch "$i.$1"
+        convene arrive b --parties 3
+        test "$(ls "$i".* | wc -l)" = 3
+      done
+    }
+    party a & a=$!; party b & b=$!; party c; wait $a; wait $b)sh");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 

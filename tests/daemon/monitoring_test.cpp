@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 
+#include "proto/address.hpp"
 #include "tests/daemon/fixture.hpp"
 #include "tests/support/deployment.hpp"
 #include "tests/support/network.hpp"

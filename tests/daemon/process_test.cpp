@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "proto/address.hpp"
 #include "tests/daemon/fixture.hpp"
 #include "tests/support/network.hpp"
 
