@@ -49,12 +49,11 @@ void Queue::check_options(const Options& options) const {
 }
 
 std::string summary_of(std::string_view data) {
-  constexpr std::size_t most = summary_bytes;
-  constexpr std::size_t half = (most - 3) / 2;
-  if (data.size() <= most) return cut(data, most);
+  constexpr std::size_t half = (summary_bytes - 3) / 2;
+  if (data.size() <= summary_bytes) return cut(data, summary_bytes);
   std::string_view last = data.substr(data.size() - half);
   while (!last.empty() && (last.front() & 0xc0) == 0x80) last.remove_prefix(1);  // Inside a character.
-  return cut(data.substr(0, most), half) + "..." + cut(last, half);
+  return cut(data.substr(0, summary_bytes), half) + "..." + cut(last, half);
 }
 
 // A record never changes, and is never freed.
@@ -70,7 +69,7 @@ std::vector<Failure> Queue::failures() const {
     if (failure.lost && attempts() > 1)
       failure.reason += "; it has had " + std::to_string(attempts()) + " attempts";
     failure.time += std::chrono::system_clock::duration(slot(number).ttl);
-    failure.item_id = slot(number).next_place;
+    failure.item_id = item_id_of(number);
     failure.item = who.address;
     records.emplace_back(state.link, std::move(failure));
   }
@@ -118,17 +117,20 @@ void Queue::describe_items(Status& status) {
     if (state.stage < Stage::taken || state.stage > Stage::returned) continue;
     Holder who = holder_of(number);
     who.tasks = 1;
-    who.item_id = slot(number).next_place;
+    who.item_id = item_id_of(number);
     who.item = summary_at(reader, position_of(number));
-    if (state_of(number).stage != state.stage || slot(number).next_place != who.item_id) continue;
-    state.stage != Stage::returned ? status.holders.push_back(who)
-                                   : void(returned.emplace(who.item_id, who.item));
+    if (state_of(number).stage != state.stage || item_id_of(number) != who.item_id) continue;
+    if (state.stage == Stage::returned) {
+      returned.emplace(who.item_id, who.item);
+    } else {
+      status.holders.push_back(who);
+    }
   }
   status.unclaimed = static_cast<i64>(put - taken + returned.size());
   for (const auto& [id, item] : returned) status.next.push_back(item);
 
   const u64 head = shared.head;
-  Position at = head != 0 ? Position::from(head) : Position{shared.first_chunk};
+  Position at = head_position(head);
   for (u64 id = taken; id < put && status.next.size() < items_shown; ++id) {
     if (reader.word(at.address()) == Record::chunk_ends)
       at = {reader.word(at.extent + offsetof(Extent, next))};
@@ -137,8 +139,8 @@ void Queue::describe_items(Status& status) {
     status.next.push_back(summary_at(reader, Record::item_of(record, at)));
     at.offset += Record::size_of(record);
   }
-  const bool still = shared.take_lock.journal.progress == 0 && shared.taken == taken && shared.head == head;
-  status.next.resize(std::min(items_shown, still ? status.next.size() : returned.size()));
+  const bool unmoved = shared.take_lock.journal.progress == 0 && shared.taken == taken && shared.head == head;
+  status.next.resize(std::min(items_shown, unmoved ? status.next.size() : returned.size()));
 }
 
 }  // namespace convene::shm::queue

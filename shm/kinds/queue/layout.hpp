@@ -42,12 +42,12 @@ struct SideLock {
   Journal journal;
 };
 
-/// Bits of `Control::attention`: what whoever next lets go of a lock should see to.
+/// Bits of `Control::attention`: requests that every process looks at after it has let go of a lock.
 enum Attention : u32 {
   nobody = 0,
-  takers = 1,  // These three may be asleep.
-  putters = 2,
-  finishers = 4,
+  takers = 1,     // A waiter asks to be woken: for an item,
+  putters = 2,    // for room,
+  finishers = 4,  // or for the end of all items.
   everybody = takers | putters | finishers,
   put_sweep = 8,  // Somebody has left work for the holder of that side's lock.
   take_sweep = 16,
@@ -56,8 +56,9 @@ enum Attention : u32 {
 /// Class n has the extents of 2^n bytes.
 inline constexpr u32 size_classes = 42;
 
-/// Totals only grow. An item's *charge* is its length, or 1 if it is empty. A word that the other side polls
-/// has a cache line to itself.
+/// An item's *charge* is its length, or 1 if it is empty. Totals only grow, except that a put that is given
+/// up takes its charge back. A word that the other side polls has a cache line to itself, and that side keeps
+/// a `known_` copy, so that it reads the word only when the copy is not enough.
 struct Control {
   alignas(64) std::atomic<u32> attention;
   std::atomic<u32> closing;  // Somebody has called `close`,
@@ -75,7 +76,7 @@ struct Control {
   Atomic collected;                       // How many of the `freed` extents are back in the free lists,
   Atomic to_collect;                      // and those being moved there, in the same form as `freed`.
   Atomic spare;                           // The memory of the warm extents.
-  Atomic last_trimmed;                    // Hint: a size class.
+  Atomic last_trimmed;                    // Hint: the size class that last had to give up memory.
   std::array<Atomic, size_classes> warm;  // Lists of free extents that still have their memory,
   std::array<Atomic, size_classes> cold;  // and of those that have only their first page.
 
@@ -88,7 +89,7 @@ struct Control {
   Atomic ended;
   alignas(64) Atomic refunded;  // The total charge of the items that have ended.
   alignas(64) Atomic freed;     // The extents that no item needs any more: see ExtentStack.
-  Atomic freed_memory;          // Hint: their total.
+  Atomic freed_memory;          // Hint: the memory of all that were ever freed.
   Atomic failed;
   Atomic drained_at;  // The last value of `ended` that was seen to equal `put`.
 };
@@ -98,10 +99,10 @@ struct alignas(64) Extent {
   Atomic size_class;
   Atomic memory;   // At least this many bytes have pages.
   Atomic next;     // In whichever list it is.
-  Atomic balance;  // Ending an item subtracts its record's size, and leaving a chunk adds all of them.
+  Atomic balance;  // Reaches zero when the extent is no longer needed: see `Queue::add_to_balance`.
 };
 
-/// A list of extents, linked by `next`, and a count that wraps.
+/// One word for a list of extents: the first, which links the rest by `next`, and a count that wraps.
 struct ExtentStack {
   using Page = Bits<0, 36>;
   using Count = Bits<36, 28>;
@@ -121,7 +122,7 @@ struct Position {
   [[nodiscard]] u64 address() const { return extent + offset; }
 };
 
-/// A record is one word, and then the item if that word is its length.
+/// A record begins with one word. That is the length of the item that follows it, or one of the two marks.
 struct Record {
   static constexpr u64 header = sizeof(u64);
   static constexpr u64 elsewhere = u64{1} << 63;  // Plus the extent whose one record has the item.
@@ -134,25 +135,31 @@ struct Record {
   }
 };
 
+/// What has become of the item in a slot.
 enum class Stage : u32 {
   empty,     // The slot has no item.
   filling,   // Its producer is copying a large item.
-  taken,     // Its consumer is at work. Only these three stages have an owner.
-  done,      // What the consumer has decided, but not yet carried out,
-  failed,    // likewise,
-  retried,   // and likewise.
+  taken,     // Its consumer is at work. If the slot has no owner, the consumer has died.
+  done,      // These three are the consumer's decision,
+  failed,    // which a holder of the take lock
+  retried,   // has yet to carry out.
   returned,  // It waits to be taken again.
   recorded,  // The record of a failed item,
   lost,      // or of one that has used up its attempts.
 };
 
-/// A slot's `place`. Its `next_place` has the item's id, or its charge while it is filling, and its
-/// `deadline` has its Position. A record has the item's summary in `address`, and its time in `ttl`.
+/// A Queue gives its own meanings to the fields of an item's Slot:
+///
+///   place       this ItemState
+///   next_place  the item's id, or its charge while it is filling
+///   deadline    the item's Position
+///   address     a failed item's summary
+///   ttl         the time of that failure
 struct ItemState {
   Stage stage = Stage::empty;
   u32 deaths = 0;
   u32 attempt = 0;
-  u32 link = 0;  // The next returned slot, or a record's number.
+  u32 link = 0;  // The next returned slot, or for a failed item how many failed before it.
 
   using StageBits = Bits<0, 4>;
   using Deaths = Bits<4, 12>;
@@ -166,7 +173,7 @@ struct ItemState {
     return StageBits::put(static_cast<u64>(stage)) | Deaths::put(deaths) | Attempt::put(attempt) |
            Link::put(link);
   }
-  /// Whether a slot with no owner stays as it is.
+  /// Whether a sweep leaves the slot as it is, though it has no owner.
   [[nodiscard]] bool is_at_rest() const { return stage >= Stage::returned; }
 };
 

@@ -13,8 +13,10 @@ namespace {
 constexpr u64 small_chunk = 64 << 10;
 constexpr u64 large_chunk = 1 << 20;
 constexpr u64 long_backlog = 16 << 20;
+constexpr u64 always_small = small_chunk / 8;
 
-// The header's `reservation`. The waiter's slot has its charge in `next_place`, and its age in `deadline`.
+// The header's `reservation`. The waiter's slot has its charge in `next_place`, and when it began to
+// wait in `deadline`.
 using RoomFor = Bits<48, 16>;
 using RoomUntil = Bits<0, 48>;  // Monotonic milliseconds.
 
@@ -46,12 +48,13 @@ void Queue::close() {
   if (needed > capacity_in_bytes() + shared.known_refunded) {
     const u64 refunded = shared.refunded;
     if (needed > capacity_in_bytes() + refunded) return false;
-    shared.known_refunded.store(refunded, std::memory_order_relaxed);  // Any old value is right.
+    shared.known_refunded.store(refunded, std::memory_order_relaxed);  // A stale value only costs a load.
   }
   return header().reservation.load() == 0 || !is_reserved_against(waiter, needed);
 }
 
-// A consumer that puts is let in, since the waiter needs its item to end.
+// A process that holds an item is never held back. It may have to put before it can end that item, and the
+// waiter needs the item's room.
 [[gnu::noinline]] bool Queue::is_reserved_against(u32 waiter, u64 needed) {
   u64 seen = header().reservation;
   if (seen == 0 || RoomFor::get(seen) == waiter) return false;
@@ -100,24 +103,30 @@ u64 Queue::most_spare_memory() const {
   return limited ? std::min<u64>(most, system.f_blocks * system.f_frsize / 16) : most;
 }
 
-// Enough for a queue that swings between full and empty to need no system call.
+// How much memory free extents may keep: enough for a queue that swings between full and empty to need no
+// system call.
 u64 Queue::spare_memory() const {
   return is_finished() ? 0 : std::min(capacity_in_bytes() * 5 / 4 + 2 * small_chunk, most_spare_);
 }
 
 // For a full tmpfs. False if the lock was busy.
 bool Queue::free_spare_memory() {
-  return with_lock(Side::put, [&] { return Space(*this).collect(0), nobody; });
+  return with_lock(Side::put, [&] {
+    Space(*this).collect(0);
+    return nobody;
+  });
 }
 
-// A chunk always keeps room for the word that ends it.
+// A chunk always keeps room for the word that ends it. A record may need a large chunk even though the
+// backlog is short by now, since its item counted as small while the backlog was long.
 [[gnu::always_inline]] inline Position Queue::make_room_for(u64 record) {
   if (Position::from(control().tail).address() + record + Record::header > control().tail_end) [[unlikely]]
     add_chunk(record > small_chunk / 2 ? large_chunk : chunk_size());
   return Position::from(control().tail);
 }
 
-// Consumers read what is written here only once a later item is counted.
+// The writes outside the transaction are safe, since consumers read them only once `put` counts a later item.
+// If the tmpfs is full, the second try follows the release of all spare memory.
 [[gnu::noinline]] void Queue::add_chunk(u64 size) {
   Control& shared = control();
   Space space(*this);
@@ -161,13 +170,13 @@ Outcome Queue::try_put(std::string_view data, u32& filling, u32 waiter) {
                     std::to_string(capacity_in_bytes()) + "; split the item, or make a larger queue");
   }
   if (!has_room(charge_for(data.size()), waiter)) return Outcome::not_yet;
-  if (data.size() <= small_chunk / 8 || data.size() <= chunk_size() / 8) return put_small(data, waiter);
+  if (data.size() <= always_small || data.size() <= chunk_size() / 8) return put_small(data, waiter);
   return begin_large(data, filling, waiter);
 }
 
 bool Queue::try_put_small(std::string_view data) {
   check_file_lately();
-  return data.size() <= small_chunk / 8 && has_room(charge_for(data.size()), 0) &&
+  return data.size() <= always_small && has_room(charge_for(data.size()), 0) &&
          put_small(data, 0) == Outcome::over;
 }
 
@@ -193,6 +202,7 @@ Outcome Queue::put_small(std::string_view data, u32 waiter) {
   return outcome;
 }
 
+// Takes the room and an extent under the lock, with the same two tries as `add_chunk`.
 [[gnu::noinline]] Outcome Queue::begin_large(std::string_view data, u32& filling, u32 waiter) {
   BorrowedSlot own(*this, Side::put, true);
   Outcome outcome = Outcome::locked_out;

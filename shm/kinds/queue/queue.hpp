@@ -10,8 +10,8 @@ namespace convene::shm::queue {
 /// How an attempt that never blocks has ended.
 enum class Outcome {
   over,
-  not_yet,
-  locked_out,  // Nobody will ring when the lock is free.
+  not_yet,     // A change that may help will wake a waiter.
+  locked_out,  // The lock was busy, or a taker found no slot. Nobody announces the end of that, so poll.
 };
 
 /// An item that this process holds.
@@ -30,7 +30,7 @@ class Queue final : public Store {
 
   /// Throws for a bad capacity or number of attempts.
   static Blueprint blueprint(std::string_view name, const Options& options);
-  /// Throws `wrong_kind` if it was made with others than those that are given.
+  /// Throws `wrong_kind` if `options` gives another capacity or number of attempts than it was made with.
   void check_options(const Options& options) const;
 
   using Store::Store;
@@ -43,13 +43,13 @@ class Queue final : public Store {
   /// A large item is copied without the lock, under a slot that is kept in `filling` until it is in the list.
   /// `waiter` is the caller's own slot, if it has one. Throws `closed`, `no_space` or `limit_reached`.
   [[nodiscard]] Outcome try_put(std::string_view data, u32& filling, u32 waiter = 0);
-  /// The common case of that.
+  /// The common case of that. After false, call `try_put`.
   [[nodiscard]] bool try_put_small(std::string_view data);
-  /// Gives up such a slot, and its room.
+  /// Gives up the large item that `try_put` has begun, and its room.
   void abandon(u32 filling);
-  /// Keeps room for a waiter's item from later puts until then. It may, unless one that has waited longer
-  /// does.
+  /// Keeps other puts from using the room that the waiter's item needs.
   void reserve_room(u32 waiter, Deadline until);
+  /// False if one that has waited longer has the reservation.
   [[nodiscard]] bool may_reserve(u32 waiter) const;
   void end_reservation(u32 waiter);
   void close();
@@ -77,6 +77,7 @@ class Queue final : public Store {
     return ended == control().put;
   }
   [[nodiscard]] bool is_finished() const { return control().closed != 0 && is_drained(); }
+  /// Exact only while nobody changes the queue. An item that is given back counts once it has been swept.
   [[nodiscard]] u64 count_waiting() const;
   /// The id of the oldest item that has not ended, or of the next to be put.
   [[nodiscard]] u64 oldest_item() const;
@@ -109,16 +110,20 @@ class Queue final : public Store {
   static constexpr u32 first_slots = 20;
   static constexpr u32 slots_for_takers = 8;
 
-  /// Runs `body` under the side's lock, and then wakes whom that returns. False if the lock stayed busy.
+  /// Runs `body` under the side's lock, and then attends to the waiters that it returns. False if the lock
+  /// stayed busy.
   template <class Body>
   bool with_lock(Side side, Body body);
+  /// Only locks, finishes a dead holder's transaction, and runs `body`.
   template <class Body>
   bool try_locked(Side side, int tries, Body body);
+  /// What follows an unlock: does the sweeps that others have asked for, and wakes `whom`.
   void attend(u32 whom, int tries = 1);
   [[nodiscard]] u32 sweep_as_requested(int tries);
   void request_sweep(Side side);
   void sweep(Side side);
   [[nodiscard]] bool needs_sweep(Side side) const;
+  [[nodiscard]] bool awaits_sweep(u32 number, Side side) const;
 
   [[nodiscard]] KeptSlot& kept(Side side) { return side == Side::put ? kept_for_put_ : kept_; }
   class BorrowedSlot;
@@ -165,8 +170,8 @@ class Queue final : public Store {
   u64 terms_ = header().word.value();
   u64 most_spare_ = most_spare_memory();
   KeptSlot kept_for_put_;
-  std::atomic<i64> last_take_{0};  // When this process last took an item while others were out,
-  std::atomic<i64> last_look_{0};  // and last thought of looking for the dead.
+  std::atomic<i64> last_take_{0};  // When this process last began a take while items were held,
+  std::atomic<i64> last_look_{0};  // and last asked for a search for the dead.
 };
 
 /// An item's first and last bytes, as text for reports.
@@ -216,8 +221,8 @@ class Queue::BorrowedSlot {
     }
   }
 
-  /// These need the lock. The number is 0 if another thread has been quicker, or a consumer must wait for a
-  /// slot.
+  /// These need the lock. The number is 0 if another thread has used the kept slot, or if a consumer has
+  /// found the tmpfs full.
   [[nodiscard]] u32 number() const { return fresh_ != 0 ? fresh_ : kept_.get(); }
   void give_to_item() {
     if (std::exchange(fresh_, 0) == 0) kept_.set(0);
@@ -230,7 +235,8 @@ class Queue::BorrowedSlot {
 };
 
 inline void Queue::return_item_slot(Side side, u32 number) {
-  kept(side).get() == 0 ? kept(side).set(number) : free_slot(number);
+  if (kept(side).get() != 0) return free_slot(number);
+  kept(side).set(number);
 }
 
 }  // namespace convene::shm::queue

@@ -25,8 +25,13 @@ class Store : public Object {
     return side == Side::put ? control().put_lock : control().take_lock;
   }
   [[nodiscard]] ItemState state_of(u32 number) const { return ItemState::from(slot(number).place); }
+  [[nodiscard]] u64 item_id_of(u32 number) const { return slot(number).next_place; }
   [[nodiscard]] Position position_of(u32 number) const {
     return Position::from(static_cast<u64>(slot(number).deadline.load()));
+  }
+  /// Where the next record lies, given a value of `head`.
+  [[nodiscard]] Position head_position(u64 head) const {
+    return head != 0 ? Position::from(head) : Position{control().first_chunk};
   }
 
   /// Makes the writes that a dead holder of the lock had committed.
@@ -90,7 +95,8 @@ class Transaction {
     add(header.*field, Store::Address::in_heap, extent + distance(&header, header.*field), value);
   }
 
-  // Release stores keep the order, and only a death makes others read the journal.
+  // The first store to `progress` commits. Release stores keep the order, and no fence is needed, since only
+  // a death makes others read the journal.
   [[gnu::always_inline]] void commit() {
 #pragma GCC unroll 8
     for (u32 next = 0; next < size_; ++next) {

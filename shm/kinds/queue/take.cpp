@@ -7,7 +7,8 @@
 namespace convene::shm::queue {
 namespace {
 
-// Less than it takes to kill a process and wait for it. Takes that follow each other faster look less often.
+// A take that follows a pause looks for the dead, since its caller may have just killed a consumer and waited
+// for it, which takes longer than this. Takes in quick succession look only once in each interval.
 constexpr i64 pause_worth_a_look_ns = 100'000;
 constexpr i64 look_interval_ns = 30'000'000;
 
@@ -37,8 +38,7 @@ u64 Queue::oldest_item() const {
   u64 oldest = control().taken + 1;
   for (u32 number = 1; number <= capacity(); ++number) {
     const Stage stage = state_of(number).stage;
-    if (stage == Stage::taken || stage == Stage::returned)
-      oldest = std::min(oldest, slot(number).next_place.load());
+    if (stage == Stage::taken || stage == Stage::returned) oldest = std::min(oldest, item_id_of(number));
   }
   return oldest;
 }
@@ -65,7 +65,7 @@ Outcome Queue::try_take(std::string_view label, Taken& taken) {
   return taken.slot != 0 ? Outcome::over : outcome;
 }
 
-// Only for a record that was counted.
+// The caller has seen that `put` counts another record.
 [[gnu::always_inline]] inline Position Queue::next_record() {
   const Position head = Position::from(control().head);
   return head.extent != 0 && heap().word(head.address()) != Record::chunk_ends ? head : leave_chunks();
@@ -73,7 +73,7 @@ Outcome Queue::try_take(std::string_view label, Taken& taken) {
 
 [[gnu::noinline]] Position Queue::leave_chunks() {
   Control& shared = control();
-  Position head = shared.head != 0 ? Position::from(shared.head) : Position{shared.first_chunk};
+  Position head = head_position(shared.head);
   for (u64 steps = 0; heap().word(head.address()) == Record::chunk_ends; ++steps) {
     if (steps > heap().most_extents()) throw_corrupt("its list has no end");
     const Position next{heap().extent(head.extent).next};
@@ -104,13 +104,15 @@ Outcome Queue::try_take(std::string_view label, Taken& taken) {
   change.set(shared.head, Position{head.extent, head.offset + Record::size_of(record)}.pack());
   change.set(shared.taken, id);
   change.set(number, held, {.stage = Stage::taken, .attempt = 1});
+  // A large item lies in an extent of its own, so its record in the chunk has ended already.
   if (record >= Record::elsewhere) [[unlikely]]
     change.set(head.extent, &Extent::balance, heap().extent(head.extent).balance - Record::header);
   change.commit();
   taken = {data, id, 1, number};
 }
 
-// If this process dies before the commit, the slot is disowned again, and is still in the list.
+// The taker becomes the owner of the item's slot. If it dies before the commit, the slot is disowned again,
+// and is still in the list.
 [[gnu::noinline]] Taken Queue::take_returned(std::string_view label) {
   const auto number = static_cast<u32>(control().returned);
   Slot& held = slot(number);
@@ -129,13 +131,14 @@ Outcome Queue::try_take(std::string_view label, Taken& taken) {
   change.set(control().returned, before.link);
   change.set(number, {Stage::taken, before.deaths, attempt});
   change.commit();
-  return {data, held.next_place, attempt, number};
+  return {data, item_id_of(number), attempt, number};
 }
 
 // Ending
 
-// A chunk's balance is below zero from the end of its first item until the head has left it, so zero means
-// that nothing in it is needed.
+// Frees the extent if its balance reaches zero. The end of an item subtracts the size of its record. A large
+// item's extent begins with that size. A chunk begins with zero, and gets the size of all its records when
+// the head leaves it, so it is freed by that or by the end of its last item, whichever comes later.
 [[gnu::always_inline]] inline void Queue::add_to_balance(Transaction& change, u64 extent, u64 amount) {
   Control& shared = control();
   const u64 balance = heap().extent(extent).balance + amount;
@@ -147,7 +150,8 @@ Outcome Queue::try_take(std::string_view label, Taken& taken) {
   if (before / collect_interval != shared.freed_memory / collect_interval) want(put_sweep);
 }
 
-// Returns whom to wake. `ended` is written last, so whoever sees it also sees the failure.
+// Ends the item for good, and leaves its slot in the state `after`. Returns whom to wake. `ended` is written
+// last, so whoever sees it also sees the failure.
 [[gnu::always_inline]] inline u32 Queue::retire(u32 number, ItemState after, bool failed) {
   Control& shared = control();
   Slot& held = slot(number);
@@ -163,7 +167,7 @@ Outcome Queue::try_take(std::string_view label, Taken& taken) {
   change.commit();
   if (ended != shared.known_put || ended != shared.put) return failed ? putters | finishers : putters;
   shared.drained_at.store(ended, std::memory_order_release);
-  if (shared.closed != 0) want(put_sweep);
+  if (shared.closed != 0) want(put_sweep);  // A finished queue gives back its spare memory.
   return everybody;
 }
 
@@ -190,15 +194,21 @@ void Queue::end(u32 number, Stage how, std::string_view reason) {
                                .label = who.label,
                                .reason = slot(number).reason.load(),
                                .lost = how == Stage::taken,
-                               .item_id = slot(number).next_place});
+                               .item_id = item_id_of(number)});
     });
   }
-  if (how != Stage::done && with_lock(Side::take, [&] { return disown(number), carry_out(number); })) return;
+  const auto carry_out_now = [&] {
+    disown(number);
+    return carry_out(number);
+  };
+  // For `done`, the lock has just been tried in vain.
+  if (how != Stage::done && with_lock(Side::take, carry_out_now)) return;
   disown(number);
   request_sweep(Side::take);
 }
 
-// For a slot that belongs to nobody. Returns whom to wake.
+// For a slot that belongs to nobody. Returns whom to wake. Deaths are not counted under `max_attempts`, which
+// stands for no limit.
 u32 Queue::carry_out(u32 number) {
   ItemState state = state_of(number);
   u32 whom = takers;
@@ -215,6 +225,7 @@ u32 Queue::carry_out(u32 number) {
   return whom;
 }
 
+// The slot stays as the record, if one can be spared. Otherwise the failure is only counted.
 u32 Queue::record_failure(u32 number, Stage stage) {
   const u64 earlier = control().failed;
   if (earlier >= max_records || !can_spare_a_slot()) return retire(number, {}, true);
@@ -223,11 +234,12 @@ u32 Queue::record_failure(u32 number, Stage stage) {
   return retire(number, {.stage = stage, .link = static_cast<u32>(earlier)}, true);
 }
 
+// Inserts the slot into the `returned` list, which is sorted by id.
 void Queue::give_back(u32 number, ItemState state) {
   u32 before = 0;
   state.stage = Stage::returned;
   state.link = static_cast<u32>(control().returned);
-  for (u32 steps = 0; state.link != 0 && slot(state.link).next_place < slot(number).next_place; ++steps) {
+  for (u32 steps = 0; state.link != 0 && item_id_of(state.link) < item_id_of(number); ++steps) {
     if (steps > max_slots) throw_corrupt("its list has no end");
     before = std::exchange(state.link, state_of(state.link).link);
   }

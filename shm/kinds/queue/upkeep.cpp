@@ -13,14 +13,13 @@ constexpr std::array both_sides{Side::take, Side::put};
 
 Attention sweep_of(Side side) { return side == Side::put ? put_sweep : take_sweep; }
 
-bool is_disowned(Cell cell, Side side) {
-  return cell.use == Use::expected && cell.count == static_cast<u32>(side);
-}
+// The cell of a slot that belongs to nobody. It keeps its side.
+u64 without_owner(Cell cell) { return Cell{0, Use::expected, cell.count}.pack(); }
 
 }  // namespace
 
-// Whoever takes a lock after the request will see it. One that had the lock before may just have missed it,
-// but then its changes show as soon as its unlock does.
+// Whoever takes a lock after the request will see it. The present holder may miss it, since an unlock has no
+// fence. So the waiter waits briefly to see each lock free: by then it also sees that holder's changes.
 void Queue::ask_for_ring(Attention waiters) const {
   want(waiters);
   for (const Side side : both_sides) {
@@ -40,15 +39,16 @@ void Queue::wake(u32 whom) {
 }
 
 // A request is made before the lock is tried, and a holder looks for requests after it has let go. So one of
-// the two sweeps: the requester's tries outlast the time for which an unlock can stay unseen. Laps are needed
-// only while others keep the lock busy, and they come here too.
+// the two sweeps: the requester's tries outlast the time for which an unlock can stay unseen. A request may
+// come during our own sweep, hence the laps. If requests keep coming, their makers take over. Returns whom to
+// wake.
 u32 Queue::sweep_as_requested(int tries) {
   constexpr int most_laps = 16;
   u32 whom = nobody;
   for (const Side side : both_sides) {
     for (int lap = 0; lap < most_laps && (control().attention & sweep_of(side)) != 0; ++lap) {
       if (!try_locked(side, tries, [&] { sweep(side); })) break;
-      want(nobody);  // A fence.
+      want(nobody);  // A fence between the unlock and the next look for requests.
       whom = everybody;
     }
   }
@@ -93,19 +93,24 @@ bool Queue::can_spare_a_slot() const {
 
 void Queue::disown(u32 number) {
   AtomicPair& own = slot(number).cell;
-  own.replace_value(own.value(), Cell{0, Use::expected, cell(number).count}.pack());
+  own.replace_value(own.value(), without_owner(cell(number)));
+}
+
+bool Queue::awaits_sweep(u32 number, Side side) const {
+  const Cell found = cell(number);
+  return found.use == Use::expected && found.count == static_cast<u32>(side) &&
+         !state_of(number).is_at_rest();
 }
 
 void Queue::sweep(Side side) {
   control().attention &= ~sweep_of(side);
   std::vector<u32> left;
   for (u32 number = 1; number <= capacity(); ++number) {
-    if (is_disowned(cell(number), side) && !state_of(number).is_at_rest()) left.push_back(number);
+    if (awaits_sweep(number, side)) left.push_back(number);
   }
   if (side == Side::take) {
     // The newest first, so that each goes to the front of those that are returned.
-    std::ranges::stable_sort(left, std::greater(),
-                             [&](u32 number) { return slot(number).next_place.load(); });
+    std::ranges::stable_sort(left, std::greater(), [&](u32 number) { return item_id_of(number); });
     for (const u32 number : left) static_cast<void>(carry_out(number));
     return;
   }
@@ -119,7 +124,7 @@ bool Queue::needs_sweep(Side side) const {
   if ((control().attention & sweep_of(side)) != 0) return true;
   if (side == Side::put && control().closing != 0 && control().closed == 0) return true;
   for (u32 number = 1; number <= capacity(); ++number) {
-    if (is_disowned(cell(number), side) && !state_of(number).is_at_rest()) return true;
+    if (awaits_sweep(number, side)) return true;
   }
   return false;
 }
@@ -131,9 +136,9 @@ void Queue::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
     if (held.use != Use::running || !probe.is_dead(held.seat)) continue;
     Holder who = holder_of(number);
     who.tasks = 1;
-    who.item_id = slot(number).next_place;
+    who.item_id = item_id_of(number);
     const bool had_item = state_of(number).stage == Stage::taken;
-    if (slot(number).cell.replace_value(held.pack(), Cell{0, Use::expected, held.count}.pack()) && had_item)
+    if (slot(number).cell.replace_value(held.pack(), without_owner(held)) && had_item)
       done.push_back({Recovery::What::item, std::move(who)});
   }
   for (const Side side : both_sides) {
@@ -146,7 +151,8 @@ void Queue::recover_held(Probe& probe, Search /*search*/, Recoveries& done) {
   wake(sweep_as_requested(lock_tries));
 }
 
-// Work that waits for a living holder of the lock is not for a visitor, who would only come back at once.
+// A sweep that is due counts too, unless a living process has the lock. Recovery could not do that sweep, and
+// the daemon would try it again and again.
 bool Queue::has_dead_holder(Probe& probe) const {
   return std::ranges::any_of(both_sides, [&](Side side) {
     const u64 holder = lock_of(side).holder;

@@ -14,7 +14,7 @@ constexpr auto first_lock_pause = 50us;
 
 // A put that has waited this long keeps later ones from taking its room.
 constexpr auto put_patience = 2ms;
-// How long that lasts unless it is renewed, and so how long a stopped or dead waiter delays others.
+// How long a reservation lasts unless it is renewed, and so how long a stopped or dead waiter delays others.
 constexpr auto reservation_length = 128ms;
 constexpr auto longest_turn = 8s;
 
@@ -36,7 +36,7 @@ bool QueueWait::poll() {
   return false;
 }
 
-// Each time that it has been locked out for twice as long.
+// While it is locked out, each pause is as long as all the earlier ones together.
 Deadline QueueWait::poll_by() const {
   if (locked_out_since_ == never) return never;
   const Deadline now = Clock::now();
@@ -81,7 +81,8 @@ Deadline PutWait::poll_by() const {
 }
 
 // Small items would starve a large one, so it reserves its room for a turn. If a slow item outlasts the turn,
-// others go on until that item has ended. The next turn is twice as long.
+// the reservation is given up until that item has ended, so that others go on. The next turn is twice as
+// long.
 void PutWait::claim_turn() {
   const Deadline now = Clock::now();
   if (now - put_patience < Deadline(Clock::duration(queue_.slot(slot()).deadline))) return;

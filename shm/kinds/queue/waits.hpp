@@ -8,7 +8,7 @@
 
 namespace convene::shm::queue {
 
-/// What a Queue's waits have in common. Their ticket says what they wait for.
+/// What a Queue's waits have in common. Their ticket is their Attention bit, so a ring can choose among them.
 class QueueWait : public Wait {
  public:
   static constexpr Spinner::Goal goal = Spinner::Goal::lock;
@@ -95,8 +95,8 @@ class DrainWait final : public QueueWait {
  private:
   [[nodiscard]] Outcome attempt() override;
 
-  u64 put_;
-  bool closing_;  // Then it also waits for a put that was under way at the close.
+  u64 put_;       // How many items had been put when the wait began.
+  bool closing_;  // `close` had been called by then, so it also waits for a put that was under way.
   bool fail_fast_;
 };
 
