@@ -8,7 +8,7 @@ find_library(CONVENE_GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 # The part that needs no gRPC, apart from the program so that tests can step it by hand.
 add_library(convened_core STATIC
-  process/report.cpp shm/directory_monitor.cpp shm/receipt_log.cpp
+  base/log.cpp base/metrics.cpp shm/directory_monitor.cpp shm/receipt_log.cpp
   service/blocking_call.cpp service/parked_calls.cpp service/query_queue.cpp service/repeats.cpp
   service/access_rules.cpp service/scheduler.cpp service/values.cpp)
 target_link_libraries(convened_core PUBLIC convene_shm absl::flat_hash_map
@@ -19,8 +19,9 @@ target_compile_definitions(convened_core PUBLIC NDEBUG_SANITIZER)
 add_subdirectory(etcd)
 
 add_executable(convened
+  base/runtime_directory.cpp
   process/acceptor.cpp process/certificates.cpp process/environment.cpp process/main.cpp
-  process/libraries.cpp process/metrics_server.cpp process/runtime_directory.cpp process/server.cpp
+  process/libraries.cpp process/metrics_server.cpp process/server.cpp
   process/settings.cpp rpc/access.cpp
   rpc/barrier_service.cpp rpc/event_loop.cpp rpc/health_service.cpp rpc/object_service.cpp rpc/requests.cpp
   rpc/semaphore_service.cpp rpc/server_call.cpp rpc/value_service.cpp rpc/wait_group_service.cpp

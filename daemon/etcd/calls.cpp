@@ -2,10 +2,11 @@
 
 #include <cstdlib>
 
+#include "daemon/base/log.hpp"
+#include "daemon/base/metrics.hpp"
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/members.hpp"
 #include "daemon/etcd/places.hpp"
-#include "daemon/process/report.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
@@ -202,7 +203,7 @@ Job finish_job(Store& store, const CallPtr& caller) {
     return [&store, caller, token, failure](const Snapshot&) {
       caller->give(Answer{});
       store.client.revoke(token.lease);
-      if (failure) report_failure(token.name, to_failure(*failure));
+      if (failure) log_failure(token.name, to_failure(*failure));
     };
   };
   return {caller, Job::task_keys, true, build};

@@ -6,7 +6,7 @@
 #include <array>
 #include <optional>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 #include "proto/address.hpp"
 #include "shm/base/text.hpp"
 

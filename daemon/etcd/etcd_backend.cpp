@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/join.hpp>
 
+#include "daemon/base/log.hpp"
 #include "daemon/etcd/arrive.hpp"
 #include "daemon/etcd/begin.hpp"
 #include "daemon/etcd/calls.hpp"
@@ -13,7 +14,6 @@
 #include "daemon/etcd/reaper.hpp"
 #include "daemon/etcd/values.hpp"
 #include "daemon/etcd/waits.hpp"
-#include "daemon/process/report.hpp"
 
 namespace convene::daemon {
 namespace etcd {

@@ -1,6 +1,6 @@
 #include "daemon/etcd/heartbeat.hpp"
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 
 namespace convene::daemon::etcd {
 namespace {

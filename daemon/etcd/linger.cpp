@@ -1,7 +1,7 @@
 #include "daemon/etcd/linger.hpp"
 
+#include "daemon/base/metrics.hpp"
 #include "daemon/etcd/calls.hpp"
-#include "daemon/process/report.hpp"
 
 namespace convene::daemon::etcd {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <boost/algorithm/hex.hpp>
 
+#include "daemon/base/log.hpp"
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/members.hpp"
-#include "daemon/process/report.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
@@ -155,7 +155,7 @@ Job reap_vacancy_job(const std::string& key) {
     put_on_record(txn, key.substr(txn.keys().vacancies(txn.name()).size()), vacancy.record->failure());
     change_counts(txn.group(), txn.name(), -1, 0);
     return [name = txn.name(), failure = to_failure(vacancy.record->failure())](const Snapshot&) {
-      report_failure(name, failure, "; nobody replaced it in time");
+      log_failure(name, failure, "; nobody replaced it in time");
     };
   };
   return {.keys = Job::task_keys, .build = build};

@@ -12,8 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "daemon/base/log.hpp"
 #include "daemon/process/environment.hpp"
-#include "daemon/process/report.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {

@@ -6,7 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
+#include "daemon/base/metrics.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {

@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 
 namespace convene::daemon {
 namespace {

@@ -7,7 +7,7 @@
 #include <convene/status.hpp>
 #include <cstdlib>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 
 // Protobuf has logged through Abseil since version 22, and gRPC since 1.65. Before, each had a hook of its
 // own.

@@ -1,8 +1,9 @@
 #include <iostream>
 
+#include "daemon/base/log.hpp"
+#include "daemon/base/metrics.hpp"
 #include "daemon/process/environment.hpp"
 #include "daemon/process/libraries.hpp"
-#include "daemon/process/report.hpp"
 #include "daemon/process/server.hpp"
 #include "daemon/process/settings.hpp"
 #include "daemon/shm/shm_backend.hpp"

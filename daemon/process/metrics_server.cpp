@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/metrics.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {

@@ -11,14 +11,16 @@
 #include <cstdlib>
 #include <thread>
 
+#include "daemon/base/log.hpp"
+#include "daemon/base/metrics.hpp"
 #include "daemon/process/acceptor.hpp"
 #include "daemon/process/environment.hpp"
 #include "daemon/process/metrics_server.hpp"
-#include "daemon/process/report.hpp"
 #include "daemon/process/settings.hpp"
 #include "daemon/rpc/router.hpp"
 #include "proto/wire.hpp"
 #include "shm/base/text.hpp"
+#include "shm/base/throttle.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -68,15 +70,17 @@ void count_objects_with_failures(Service& service, const std::string& after = {}
                                  Deadline began = Clock::now()) {
   service.queries.list(
       after, 100, detail::never, [&service, count, began](const Result<Page>& result) mutable {
-        Clock::duration rest = std::chrono::seconds(10);
-        if (const Page* page = std::get_if<Page>(&result)) {
+        constexpr shm::Throttle throttle{.factor = 100, .least = std::chrono::seconds(10)};
+        const Page* page = std::get_if<Page>(&result);
+        if (page != nullptr) {
           count +=
               std::ranges::count_if(page->objects, [](const Status& each) { return each.failure_count > 0; });
           if (!page->resume_after.empty())
             return count_objects_with_failures(service, page->resume_after, count, began);
           report_objects_with_failures(count);
-          rest = std::max(rest, 100 * (Clock::now() - began));
         }
+        const Clock::duration rest =
+            throttle.rest_after(page != nullptr ? Clock::now() - began : Clock::duration());
         service.scheduler.at(Clock::now() + rest, [&service] { count_objects_with_failures(service); });
       });
 }

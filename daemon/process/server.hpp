@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "daemon/base/runtime_directory.hpp"
 #include "daemon/process/certificates.hpp"
 #include "daemon/process/options.hpp"
-#include "daemon/process/runtime_directory.hpp"
 #include "daemon/rpc/event_loop.hpp"
 
 namespace convene::daemon {

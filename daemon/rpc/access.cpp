@@ -1,6 +1,6 @@
 #include "daemon/rpc/access.hpp"
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {

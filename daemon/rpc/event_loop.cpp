@@ -1,6 +1,6 @@
 #include "daemon/rpc/event_loop.hpp"
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 
 namespace convene::daemon {
 

@@ -5,7 +5,8 @@
 #include <atomic>
 #include <charconv>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
+#include "daemon/base/metrics.hpp"
 #include "proto/wire.hpp"
 
 namespace convene::daemon {

@@ -1,6 +1,6 @@
 #include <convene/v1/wait_group.grpc.pb.h>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 #include "daemon/rpc/requests.hpp"
 
 namespace convene::daemon {

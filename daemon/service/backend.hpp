@@ -10,6 +10,7 @@
 #include <optional>
 #include <string_view>
 
+#include "daemon/base/metrics.hpp"
 #include "daemon/service/operation.hpp"
 #include "daemon/service/scheduler.hpp"
 
@@ -114,13 +115,6 @@ struct Page {
   std::vector<Status> objects{};
   std::size_t entries = 0;
   std::string resume_after{};  ///< Empty on the last page.
-};
-
-struct Vitals {
-  bool turning = true;  ///< The back end's own threads are not stuck. Feeds the watchdog.
-  bool serving = true;  ///< Calls can succeed. For the health service.
-  std::int64_t objects = 0;
-  std::int64_t leases = 0;
 };
 
 /// Every method is called under the scheduler's lock, which all callers share, so none may take long. Errors

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 #include "proto/wire.hpp"
 #include "shm/kinds/table.hpp"
 #include "shm/kinds/tasks.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/process/runtime_directory.hpp"
+#include "daemon/base/runtime_directory.hpp"
 #include "daemon/shm/receipt_log.hpp"
 #include "shm/segment/directory.hpp"
 

@@ -3,13 +3,14 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
+#include "daemon/base/metrics.hpp"
+#include "shm/base/throttle.hpp"
 #include "shm/owner/daemon_log.hpp"
 #include "shm/owner/seat_index.hpp"
 
@@ -18,21 +19,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The kernel sends a close event before it drops the file's locks, so a visit may come too early.
-constexpr std::array<Clock::duration, 4> revisit_delays{100us, 2ms, 50ms, 1s};
-constexpr auto locks_linger = 50ms;
 constexpr auto soon = 100ms;
 constexpr auto least_sweep_interval = 10s;
 constexpr auto stuck_after = 5s;
-// Rests, in multiples of the CPU time that the work took.
-constexpr int visit_rest = 3;
-constexpr int sweep_rest = 200;
+constexpr shm::Throttle visit_throttle{.factor = 3, .most = soon};  // For each object.
+constexpr shm::Throttle sweep_throttle{.factor = 200, .least = least_sweep_interval};
 // Beyond this many wake-ups in a window that nobody was waiting for, events are taken in batches.
 constexpr int churn_limit = 50;
 constexpr auto churn_window = 10ms;
 constexpr auto churn_batch = 500us;
-
-Clock::duration thread_time() { return Clock::duration(shm::cpu_time_ns()); }
 
 }  // namespace
 
@@ -63,13 +58,6 @@ void DirectoryMonitor::start() {
 
 Vitals DirectoryMonitor::vitals() const {
   return {.turning = Clock::now() - last_turn_.load() < stuck_after, .objects = objects_, .leases = leases_};
-}
-
-// An event is in the kernel's queue or in `last_event_`, so the second look at that comes last.
-bool DirectoryMonitor::is_quiet_since(Deadline time) const {
-  const auto was_quiet = [&] { return last_event_.load() < time - locks_linger; };
-  int queued = 0;
-  return was_quiet() && ioctl(events_.descriptor(), FIONREAD, &queued) == 0 && queued == 0 && was_quiet();
 }
 
 void DirectoryMonitor::visit_soon(const std::string& name) {
@@ -155,9 +143,7 @@ void DirectoryMonitor::sleep_until(Deadline time) {
 
 bool DirectoryMonitor::read_events() {
   alignas(inotify_event) std::array<char, 16 << 10> buffer;
-  const Deadline last_event = last_event_.exchange(detail::never);
   const ssize_t size = read(events_.descriptor(), buffer.data(), buffer.size());
-  last_event_ = size > 0 ? Clock::now() : last_event;
   for (const char* next = buffer.data(); next - buffer.data() < size;) {
     const auto& event = *reinterpret_cast<const inotify_event*>(next);
     next += sizeof event + event.len;
@@ -172,7 +158,7 @@ bool DirectoryMonitor::read_events() {
     if ((event.mask & IN_ATTRIB) != 0) continue;
     const std::scoped_lock lock(mutex_);
     Entries::value_type& entry = *entries_.try_emplace(name).first;
-    entry.second.revisits = 0;
+    entry.second.probes.made = 0;
     if ((event.mask & IN_CLOSE_WRITE) == 0)
       entry.second.not_before = {};  // The name now refers to a new object.
     schedule(entry, Clock::now());
@@ -195,16 +181,16 @@ void DirectoryMonitor::begin_sweep() {
 
 void DirectoryMonitor::sweep_one() {
   if (!unswept_.empty()) {
-    const Clock::duration began = thread_time();
+    const shm::CpuTimer timer;
     const std::string name = std::move(unswept_.back());
     unswept_.pop_back();
     visit(name);
-    sweep_cost_ += thread_time() - began;
+    sweep_cost_ += timer.elapsed();
   }
   if (!unswept_.empty()) return;
   unswept_.shrink_to_fit();
   shm::prune_index(directory_.path());
-  sweep_due_ = Clock::now() + std::max<Clock::duration>(least_sweep_interval, sweep_cost_ * sweep_rest);
+  sweep_due_ = Clock::now() + sweep_throttle.rest_after(sweep_cost_);
   if (starting_.exchange(false)) swept_.set_value();
 }
 
@@ -219,7 +205,7 @@ void DirectoryMonitor::visit(const std::string& name) {
 
 // Recovers after the dead or deletes an expired object, and tells those who wait.
 DirectoryMonitor::Visit DirectoryMonitor::maintain(const std::string& name) {
-  const Clock::duration began = thread_time();
+  const shm::CpuTimer timer;
   Visit done;
   try {
     done.found = shm::maintain(directory_, name);
@@ -234,7 +220,7 @@ DirectoryMonitor::Visit DirectoryMonitor::maintain(const std::string& name) {
     if (code != Errc::removed) done.error = error.what();
     done.found = {.next = code == Errc::limit_reached ? Clock::now() + 1s : detail::never, .unused = true};
   }
-  done.cost = thread_time() - began;
+  done.cost = timer.elapsed();
   return done;
 }
 
@@ -257,11 +243,10 @@ bool DirectoryMonitor::plan_next_visit(const std::string& name, const Visit& las
   const bool failed = !last.error.empty();
   set_usage(entry, !failed, last.found.leases);
   // A visit that fails halfway may itself cause the next event.
-  entry.not_before = now + (failed ? 1s : std::min<Clock::duration>(last.cost * visit_rest, soon));
+  entry.not_before = now + (failed ? 1s : visit_throttle.rest_after(last.cost));
   schedule(*found, last.found.next);
-  if (!last.found.unused && entry.revisits < revisit_delays.size()) {
-    schedule(*found, now + revisit_delays[entry.revisits++]);
-  }
+  if (const auto pause = last.found.unused ? std::nullopt : entry.probes.next_pause(least_sweep_interval))
+    schedule(*found, now + *pause);
   return !std::exchange(entry.error_is_logged, failed) && failed;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "daemon/service/backend.hpp"
+#include "shm/base/close_probes.hpp"
 #include "shm/objects/lifetime.hpp"
 
 namespace convene::daemon {
@@ -50,16 +51,13 @@ class DirectoryMonitor {
   /// The daemon has removed it.
   void note_removal(const std::string& name);
 
-  /// Whether no file has been closed, deleted or moved since shortly before `time`, up to this very moment.
-  [[nodiscard]] bool is_quiet_since(Deadline time) const;
-
   [[nodiscard]] Vitals vitals() const;
 
  private:
   struct Entry {
     Deadline due = detail::never;  // Its place in `agenda_`.
     Deadline not_before{};         // Bounds the share of time that visits to it can take.
-    std::size_t revisits = 0;      // Since a process last left it.
+    shm::CloseProbes probes{.made = 0};
     std::int64_t leases = 0;
     bool exists = false;
     bool error_is_logged = false;
@@ -104,7 +102,6 @@ class DirectoryMonitor {
   std::atomic<std::int64_t> objects_ = 0;
   std::atomic<std::int64_t> leases_ = 0;
   std::atomic<Deadline> last_turn_ = detail::Clock::now();
-  std::atomic<Deadline> last_event_{};  // `never` while events are being read.
   std::atomic<bool> starting_ = true;
   std::atomic<bool> stopping_ = false;
   std::promise<void> swept_;

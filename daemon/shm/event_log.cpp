@@ -6,7 +6,8 @@
 
 #include <sstream>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
+#include "daemon/base/metrics.hpp"
 #include "shm/owner/daemon_log.hpp"
 
 namespace convene::daemon {

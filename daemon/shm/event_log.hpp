@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/process/runtime_directory.hpp"
+#include "daemon/base/runtime_directory.hpp"
 #include "shm/segment/file.hpp"
 
 namespace convene::daemon {

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "shm/base/throttle.hpp"
 #include "shm/objects/lifetime.hpp"
 #include "shm/owner/exit_alarm.hpp"
 
@@ -15,12 +16,9 @@ using namespace std::chrono_literals;
 
 // By then a small process is gone and an ordinary loss, and all threads of a large one have stopped.
 constexpr auto settling_time = 500us;
-constexpr auto tick_interval = 60ms;
 constexpr std::size_t max_tracked = 4096;  // The waiters of further objects look on their own tick.
-// Rests, in multiples of the time that the last look took.
-constexpr int alarm_rest = 10;
-constexpr int tick_rest = 50;
-constexpr auto longest_rest = 1s;
+constexpr shm::Throttle alarm_throttle{.factor = 10, .most = 1s};
+constexpr shm::Throttle tick_throttle{.factor = 50, .least = 60ms, .most = 1s};
 constexpr auto cost_of_waking = 100us;  // What an alarm that is passed on counts as.
 
 // Only the kernel reads the mapping, so a file that somebody has truncated or overwritten does no harm.
@@ -96,13 +94,13 @@ void ExitMonitor::run(const std::stop_token& stop) {
       alarmed |= std::exchange(has_new_, false);
       for (const auto& [name, object] : objects_) objects.push_back(object);
     }
-    const std::int64_t began = shm::cpu_time_ns();
+    const shm::CpuTimer timer;
     Round round;
     for (const auto& object : objects) look_at(*object, alarmed, round);
-    const auto cost = Clock::duration(shm::cpu_time_ns() - began) + round.passed_on * cost_of_waking;
+    const auto cost = timer.elapsed() + round.passed_on * cost_of_waking;
     const Deadline now = Clock::now();
-    rested = now + std::min<Clock::duration>(cost * alarm_rest, longest_rest);
-    const Deadline tick = now + std::clamp<Clock::duration>(cost * tick_rest, tick_interval, longest_rest);
+    rested = now + alarm_throttle.rest_after(cost);
+    const Deadline tick = now + tick_throttle.rest_after(cost);
     next_look = std::max(std::min(round.look_again, tick), rested);
   }
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "daemon/process/runtime_directory.hpp"
+#include "daemon/base/runtime_directory.hpp"
 #include "daemon/service/scheduler.hpp"
 #include "shm/objects/lifetime.hpp"
 

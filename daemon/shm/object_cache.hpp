@@ -37,7 +37,7 @@ class ObjectCache {
     if (use == Use::looking) return shm::try_open(directory_, name, shm::Object::Role::visitor);
     if (const auto cached = by_name_.find(name); cached != by_name_.end()) {
       recent_.splice(recent_.begin(), recent_, cached->second);
-      if (is_current(*cached->second, use)) return cached->second->object;
+      if (is_current(**cached->second, use)) return *cached->second;
       forget(name);
     }
     std::shared_ptr<shm::Object> object = shm::try_open(directory_, name, shm::Object::Role::visitor);
@@ -45,8 +45,8 @@ class ObjectCache {
       probe_ = {};
       return nullptr;
     }
-    if (recent_.size() == capacity) forget(recent_.back().object->name());
-    recent_.push_front({object});
+    if (recent_.size() == capacity) forget(recent_.back()->name());
+    recent_.push_front(object);
     by_name_.emplace(name, recent_.begin());
     return object;
   }
@@ -74,30 +74,15 @@ class ObjectCache {
   }
 
  private:
-  struct Entry {
-    std::shared_ptr<shm::Object> object;
-    Deadline touched_at{};  // When the kernel last confirmed its name and its users.
-  };
-  using Recent = std::list<Entry>;
-  // For what raises no event, such as the end of a lease or a mount over the directory.
-  static constexpr std::chrono::milliseconds longest_trust{10};
+  using Recent = std::list<std::shared_ptr<shm::Object>>;
   static constexpr std::size_t capacity = 4096;  // At up to two mappings each.
 
   // Whatever is wrong with a mapping, opening the file afresh tells best.
-  bool is_current(Entry& entry, Use use) {
+  bool is_current(shm::Object& object, Use use) {
     try {
-      if (use == Use::by_lease) {
-        entry.touched_at = {};  // The call may end the lease that keeps the object alive.
-        entry.object->check_file();
-        return true;
-      }
-      const Deadline now = Clock::now();
-      if (now - entry.touched_at < longest_trust && monitor_.is_quiet_since(entry.touched_at) &&
-          shm::touch_unchanged(*entry.object)) {
-        return true;
-      }
-      entry.touched_at = now;
-      return shm::touch(*entry.object, probe_);
+      if (use != Use::by_lease) return shm::touch(object, probe_);
+      object.check_file();
+      return true;
     } catch (const Error&) {
       return false;
     }

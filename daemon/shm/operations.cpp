@@ -152,6 +152,7 @@ Answer SegmentOperations::apply(const Call& call, const op::ClearFailures& /*cle
   if (const auto first = attempt.repeat()) return {.failures = unpack_failures(call.name, *first).failures()};
   shm::Group& group = attempt.group();
   if (!is_large(group)) group.recover(shm::Search::blockers);
+  // A wait may have reported that task, so the clear that follows must take it. Clients repeat the call.
   if (group.dying_task() != 0) {
     shm::throw_error(Errc::unavailable, call.name,
                      "a dead task is not on record yet, since its process is still being freed; try again");

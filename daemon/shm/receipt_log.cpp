@@ -10,7 +10,7 @@
 #include <array>
 #include <atomic>
 
-#include "daemon/process/report.hpp"
+#include "daemon/base/log.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {

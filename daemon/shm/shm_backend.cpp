@@ -5,14 +5,11 @@
 #include "daemon/shm/exit_monitor.hpp"
 #include "daemon/shm/operations.hpp"
 #include "daemon/shm/worker_thread.hpp"
-#include "shm/kinds/tasks.hpp"
 
 namespace convene::daemon {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr auto dying_patience = 2s;
 
 // The monitor reports a new name at once. The poll each second is for an event that was dropped.
 class FileWait final : public PendingWait {
@@ -50,10 +47,11 @@ class ShmBackend final : public Backend {
   }
 
   void apply(const Call& call, Reply<Answer> reply) override {
-    if (std::holds_alternative<op::ClearFailures>(call.operation))
-      return clear_when_freed(call, std::move(reply),
-                              std::min(call.deadline, scheduler_.after(dying_patience)));
-    apply_now(call, reply);
+    reply(result_of([&] {
+      return std::visit([&](const auto& operation) { return operations_.apply(call, operation); },
+                        call.operation);
+    }));
+    changed_(call.name);  // The daemon's own changes touch no file.
   }
 
   std::shared_ptr<PendingWait> await_name(const std::string& name) override {
@@ -123,25 +121,6 @@ class ShmBackend final : public Backend {
         .visited = [this](const std::string& name,
                           const shm::Maintained& found) { exits_.track(name, found.id_for_early_notice); },
         .logged = [this] { log_.drain(); }};
-  }
-
-  void apply_now(const Call& call, const Reply<Answer>& reply) {
-    reply(result_of([&] {
-      return std::visit([&](const auto& operation) { return operations_.apply(call, operation); },
-                        call.operation);
-    }));
-    changed_(call.name);  // The daemon's own changes touch no file.
-  }
-
-  // A wait may have reported a task that is not on record yet, and the clear that follows it should take
-  // that.
-  void clear_when_freed(const Call& call, Reply<Answer> reply, Deadline give_up) {
-    const Result<bool> dying = result_of([&] {
-      const std::shared_ptr<shm::Object> object = objects_.find(call.name);
-      return object && object->kind() == Kind::wait_group && shm::Tasks::of(*object)->dying_task() != 0;
-    });
-    if (dying != Result<bool>(true) || scheduler_.now() >= give_up) return apply_now(call, reply);
-    scheduler_.at(scheduler_.after(2ms), [=, this] { clear_when_freed(call, reply, give_up); });
   }
 
   // The waits are polled first, so that the system call does not delay an answer.

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "daemon/process/runtime_directory.hpp"
+#include "daemon/base/runtime_directory.hpp"
 #include "daemon/service/backend.hpp"
 #include "shm/segment/directory.hpp"
 

@@ -300,14 +300,6 @@ bool touch(Object& visitor, File& probe) {
   return is_at(visitor.path(), visitor.inode());
 }
 
-bool touch_unchanged(Object& visitor) {
-  if (visitor.is_removed() || !visitor.is_intact()) return false;
-  u64 seen = visitor.header().life;
-  return Life::Phase::get(seen) == Life::in_use ||
-         (is_within_linger(visitor, seen) &&
-          visitor.header().life.compare_exchange_strong(seen, lingering_from_now()));
-}
-
 void remove(Object& object) {
   const ForkGuard guard;
   const File file = object.reopen(O_RDWR);

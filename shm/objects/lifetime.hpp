@@ -54,10 +54,6 @@ void end_inherited_loan(Object* user) noexcept;
 /// `probe` may be left open on its file, which saves the next call for that object from opening it.
 [[nodiscard]] bool touch(Object& visitor, File& probe);
 
-/// The same with no system call, for a caller who knows that the file still has its name and its users. If
-/// this is false, ask `touch`.
-[[nodiscard]] bool touch_unchanged(Object& visitor);
-
 /// Ends the object, rings its waiters and deletes its file.
 void remove(Object& object);
 

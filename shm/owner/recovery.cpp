@@ -1,5 +1,6 @@
 // The part of recovery that is the same for every kind.
 
+#include "shm/base/throttle.hpp"
 #include "shm/owner/daemon_log.hpp"
 #include "shm/owner/doorbell.hpp"
 #include "shm/owner/object.hpp"
@@ -7,11 +8,11 @@
 namespace convene::shm {
 namespace {
 
-constexpr i64 probe_interval_ns = 30'000'000;
-// Pauses between throttled recoveries, in multiples of what the last one cost.
-constexpr i64 routine_rest = 50;
-constexpr i64 last_chance_rest = 4;
-constexpr i64 least_rest_ns = 10'000;  // Less than it takes to kill a process.
+using namespace std::chrono_literals;
+
+constexpr Throttle routine_throttle{.factor = 50, .least = 30ms, .most = 1500ms};
+// Its least rest is less than it takes to kill a process.
+constexpr Throttle last_chance_throttle{.factor = 4, .least = 10us, .most = 120ms};
 
 }  // namespace
 
@@ -58,13 +59,12 @@ bool Object::has_dead() {
 bool Object::recover_throttled(Urgency urgency) {
   i64 last = header().probed_at;
   i64 now = now_ns();
-  const i64 cost = std::clamp<i64>(header().probe_cost, 0, probe_interval_ns);
-  const i64 rest = urgency == Urgency::routine ? std::max(probe_interval_ns, cost * routine_rest)
-                                               : std::max(least_rest_ns, cost * last_chance_rest);
+  const Throttle& throttle = urgency == Urgency::routine ? routine_throttle : last_chance_throttle;
+  const i64 rest = throttle.rest_after(Clock::duration(header().probe_cost.load())).count();
   if ((last <= now && last > now - rest) || !header().probed_at.compare_exchange_strong(last, now))
     return false;
 
-  const i64 began = cpu_time_ns();
+  const CpuTimer timer;
   try {
     recover(Search::blockers);
   } catch (const Error& error) {
@@ -74,7 +74,7 @@ bool Object::recover_throttled(Urgency urgency) {
     if (error.errc() != Errc::limit_reached) throw;
     return false;
   }
-  header().probe_cost = cpu_time_ns() - began;
+  header().probe_cost = timer.elapsed().count();
   return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 
+#include "shm/base/throttle.hpp"
 #include "shm/owner/doorbell.hpp"
 #include "shm/owner/object.hpp"
 #include "shm/owner/processes.hpp"
@@ -13,8 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr i64 suspects_rest = 15;  // In multiples of what the last look cost.
-constexpr i64 longest_counted_cost_ns = 30'000'000;
+constexpr Throttle suspects_throttle{.factor = 15, .most = 450ms};
 // For this long after an alarm, a process that may be on its way out is looked at again between ticks.
 constexpr auto alarm_lasts = 30ms;
 constexpr auto least_pause = 200us;
@@ -41,14 +41,13 @@ Suspects Object::recover_suspects(bool alarmed) {
   const Deadline now = Clock::now();
   if (alarmed) alarm_ends_ = now + alarm_lasts;
   if (now >= suspects_due_.load()) {
-    const i64 began = cpu_time_ns();
+    const CpuTimer timer;
     try {
       if (check_suspects(found)) alarm_ends_ = now;
     } catch (const Error& error) {
       if (error.errc() != Errc::limit_reached) throw;
     }
-    const i64 cost = std::min(cpu_time_ns() - began, longest_counted_cost_ns);
-    suspects_due_ = now + std::chrono::nanoseconds(cost * suspects_rest);
+    suspects_due_ = now + suspects_throttle.rest_after(timer.elapsed());
   }
   if (now < alarm_ends_.load()) {
     found.look_again = std::max(suspects_due_.load(), now + least_pause);

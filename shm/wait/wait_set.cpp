@@ -10,10 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The kernel sends a close event before it drops the file's locks, so a probe may come too early. These are
-// the pauses before the next ones.
-constexpr std::array<Clock::duration, 5> probe_pauses{100us, 500us, 2ms, 10ms, 50ms};
-
 // The tick finds what raises no event: a lease that ran out with no daemon, a ringer that was stopped, or a
 // wait with no slot or no watch. Each tick serves a few objects in turn, so an idle loop costs the same with
 // any number of them.
@@ -179,7 +175,7 @@ void WaitSet::note_event(int watch, bool closed, Deadline now) {
                                  : by_watch_.equal_range(watch);
   for (auto entry = first; entry != last; ++entry) {
     Watched& watched = *entry->second;
-    if (closed) watched.probes = 0;
+    if (closed) watched.probes.made = 0;
     closed ? schedule_probe(watched, now) : schedule(watched, now);
   }
 }
@@ -246,8 +242,8 @@ void WaitSet::serve(Watched& watched, Turn& turn) {
   Object& object = *watched.object;
   std::exception_ptr trouble;
   if (const bool alarmed = object.take_alarm(); alarmed || watched.probe_at <= turn.now) {
-    const bool again = watched.probes < probe_pauses.size();
-    watched.probe_at = again ? turn.now + probe_pauses.at(watched.probes++) : never;
+    const std::optional<Clock::duration> again = watched.probes.next_pause(tick_interval);
+    watched.probe_at = again ? turn.now + *again : never;
     trouble = error_from([&] {
       object.recover_throttled(again ? Urgency::last_chance : Urgency::routine);
       if (alarmed || !again)

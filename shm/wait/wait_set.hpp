@@ -14,6 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "shm/base/close_probes.hpp"
 #include "shm/wait/event_sources.hpp"
 #include "shm/wait/wait.hpp"
 
@@ -77,9 +78,9 @@ class WaitSet {
     std::shared_ptr<Object> object;
     int watch = -1;
     std::map<Lane, std::set<u64>> lanes{};
-    Deadline due = never;                // When to poll the oldest of each lane,
-    Deadline probe_at = never;           // and when to look for the dead before that.
-    std::size_t probes = SIZE_MAX;       // How many times it has since the file was last closed.
+    Deadline due = never;       // When to poll the oldest of each lane,
+    Deadline probe_at = never;  // and when to look for the dead before that.
+    CloseProbes probes{};
     std::exception_ptr timeout_error{};  // What a wait that times out is told,
     Deadline timeout_error_until{};      // unless that is later than this.
   };

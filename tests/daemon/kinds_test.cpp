@@ -1,6 +1,5 @@
-// Members, limits, barriers and semaphores, where remote and local callers meet or the daemon restarts.
-
-#include <thread>
+// Members, limits, barriers and semaphores in bare calls and across restarts. What a client can show is in
+// tests/conformance and tests/remote.
 
 #include "tests/daemon/fixture.hpp"
 
@@ -94,26 +93,6 @@ class DaemonBarrier : public Served {
   }
 };
 
-TEST_F(DaemonBarrier, RemoteAndLocalMembersStayInStep) {
-  constexpr int phases = 100;
-  client.create_barrier("name: 'b' members: ['here', 'there']");
-  const std::string lease = join("there");
-  std::atomic<int> local_arrivals = 0;
-  std::jthread local([&] {
-    Member me = Barrier::open("b").join("here");
-    for (int phase = 0; phase < phases; ++phase) {
-      ++local_arrivals;
-      me.arrive_and_wait();
-    }
-    me.arrive_and_drop();
-  });
-  for (int phase = 0; phase <= phases; ++phase) {
-    EXPECT_VERDICT("OK", client.arrive(lease + "phase: " + std::to_string(phase)));
-    EXPECT_GE(local_arrivals, std::min(phase + 1, phases));
-    EXPECT_LE(local_arrivals, phase + 2);
-  }
-}
-
 TEST_F(DaemonBarrier, AnArrivalOutlastsItsCallAndItsDaemonAndCountsOnce) {
   client.create_barrier("name: 'b' members: ['a', 'b', 'c']");
   const std::string a = join("a");
@@ -150,48 +129,12 @@ TEST_F(DaemonBarrier, AnyLossBreaksItAndIsNamedButACompletedPhaseStaysASuccess) 
   }
 }
 
-TEST_F(DaemonBarrier, ARemoteMemberHearsWhichLocalOneWasKilled) {
-  client.create_barrier("name: 'b' parties: 2");
-  const Handshake joined;
-  Child victim([&] {
-    const Member me = Barrier::open("b").join("victim");
-    joined.post();
-    hang();
-  });
-  joined.wait();
-  auto waiting = client.begin(&Client::arrive, join("survivor"));
-  ASSERT_TRUE(has_waiters("b", 1));
-  victim.kill();
-  EXPECT_THAT(waiting.get().status.error_message(), HasSubstr("\"victim\""));
-}
-
 class DaemonSemaphore : public Served {
  protected:
   DaemonSemaphore() { client.create_semaphore("name: 's' slots: 1"); }
 
   const std::string acquire = "name: 's'" + long_ttl;
 };
-
-TEST_F(DaemonSemaphore, RemoteAndLocalWaitersAreServedInOrderOfArrivalWithRisingTokens) {
-  const auto semaphore = Semaphore::open("s");
-  Permit first = semaphore.acquire();
-  std::vector<std::future<std::uint64_t>> tokens;
-  for (int waiter = 0; waiter < 6; ++waiter) {
-    tokens.push_back(std::async(std::launch::async, [&, is_local = waiter % 3 == 1] {
-      if (is_local) return semaphore.acquire().token();
-      const auto permit = client.acquire(acquire);
-      EXPECT_VERDICT("OK", client.finish(field("lease", permit->lease())));
-      return permit->token();
-    }));
-    EXPECT_TRUE(has_waiters("s", waiter + 1));
-  }
-  std::uint64_t last = first.token();
-  first.release();
-  for (auto& token : tokens) {
-    const std::uint64_t before = std::exchange(last, token.get());
-    EXPECT_GT(last, before);
-  }
-}
 
 TEST_F(DaemonSemaphore, AWaiterThatTimesOutOrGoesAwayOrLosesItsDaemonTakesNothing) {
   const std::string held = field("lease", client.acquire(acquire + "label: 'holder'")->lease());
@@ -253,14 +196,6 @@ TEST_F(DaemonSemaphore, AStoppedLocalWaiterHoldsUpARemoteOneOnlyBriefly) {
   ASSERT_TRUE(has_waiters("s", 2));
   client.finish(held);
   EXPECT_VERDICT("OK", behind.get());
-}
-
-TEST_F(DaemonSemaphore, AWaiterHearsOfARemoval) {
-  client.acquire(acquire);
-  auto waiting = client.begin(&Client::acquire, acquire);
-  ASSERT_TRUE(has_waiters("s", 1));
-  remove("s");
-  EXPECT_VERDICT("removed", waiting.get());
 }
 
 using DaemonLimit = Served;

@@ -1,3 +1,5 @@
+#include "daemon/base/log.hpp"
+
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -5,7 +7,6 @@
 #include <algorithm>
 #include <array>
 
-#include "daemon/process/report.hpp"
 #include "tests/support/process.hpp"
 
 namespace convene::test {

@@ -1,4 +1,4 @@
-#include "daemon/process/runtime_directory.hpp"
+#include "daemon/base/runtime_directory.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>
