@@ -22,7 +22,7 @@ add_executable(convened
   base/runtime_directory.cpp
   process/acceptor.cpp process/certificates.cpp process/environment.cpp process/main.cpp
   process/libraries.cpp process/metrics_server.cpp process/server.cpp
-  process/settings.cpp rpc/access.cpp
+  process/settings.cpp process/settings_file.cpp rpc/access.cpp
   rpc/barrier_service.cpp rpc/event_loop.cpp rpc/health_service.cpp rpc/object_service.cpp rpc/requests.cpp
   rpc/semaphore_service.cpp rpc/server_call.cpp rpc/value_service.cpp rpc/wait_group_service.cpp
   shm/bus_guard.cpp shm/deduplicator.cpp shm/event_log.cpp shm/exit_monitor.cpp shm/operations.cpp

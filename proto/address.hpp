@@ -6,6 +6,9 @@
 
 namespace convene::wire {
 
+/// The daemon's socket, within its directory.
+inline constexpr const char* socket_name = ".convened.sock";
+
 /// A TCP address.
 struct HostPort {
   std::string host{};  ///< Without the brackets of an IPv6 address.

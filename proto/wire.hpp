@@ -12,7 +12,7 @@
 #include <optional>
 #include <string_view>
 
-#include "proto/socket.hpp"
+#include "proto/address.hpp"
 
 namespace convene::wire {
 

@@ -7,7 +7,6 @@
 #include <filesystem>
 
 #include "proto/address.hpp"
-#include "proto/socket.hpp"
 #include "shm/base/client_support.hpp"
 
 namespace convene::remote {

@@ -31,13 +31,11 @@ std::string create_group(Session& session, std::string_view name, std::int64_t c
 }  // namespace
 
 WaitGroup WaitGroup::create(std::string_view name, std::int64_t count, const Options& options) {
-  const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, count, {}, false, options)};
+  return create(name, std::vector<std::string>(), count, options);
 }
 
 WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, const Options& options) {
-  const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, count, {}, true, options)};
+  return open_or_create(name, std::vector<std::string>(), count, options);
 }
 
 WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,

@@ -12,7 +12,7 @@
 #include <chrono>
 #include <thread>
 
-#include "proto/socket.hpp"
+#include "proto/address.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon {

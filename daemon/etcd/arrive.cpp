@@ -1,4 +1,5 @@
-#include "daemon/etcd/arrive.hpp"
+// Arriving at a barrier, and waiting for the phase. The member's record says in how many phases it has
+// arrived, so a repeat through any daemon counts once and needs no receipt.
 
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/kinds.hpp"
@@ -29,7 +30,7 @@ Answer phase_completed(const stored::Group& barrier) {
 
 class PhaseWait final : public ObjectWait {
  public:
-  PhaseWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, i64 phase)
+  PhaseWait(ObjectPtr object, const Snapshot& snapshot, i64 phase)
       : ObjectWait({{snapshot.group.value().id(), WaitLine::phase},
                     {static_cast<std::uint64_t>(snapshot.group.value().ever_vacant()),
                      static_cast<std::uint64_t>(phase)}},
@@ -57,22 +58,6 @@ class PhaseWait final : public ObjectWait {
   std::shared_ptr<PendingWait> failure_;
 };
 
-Effect outcome_of_phase(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
-                        i64 phase, bool is_member) {
-  const stored::Group& barrier = txn.group();
-  if (barrier.phase() > phase) {
-    return [caller, answer = phase_completed(barrier)](const Snapshot&) { caller->give(answer); };
-  }
-  if (is_broken(barrier))
-    return fail_with_missing(object, caller, barrier, throw_broken(barrier, txn.name()));
-  if (!is_member) return [caller](const Snapshot&) { caller->give(lease_expired(caller->call.name)); };
-  ++txn.new_waiters;
-  object->announce_waits(txn);
-  return [object, caller, phase](const Snapshot& snapshot) {
-    caller->give(Answer{.wait = std::make_shared<PhaseWait>(object, snapshot, phase)});
-  };
-}
-
 // For a member that has left. The phases of a new barrier with the same name are no answer for it, and nor is
 // one that its replacement may have completed.
 bool may_ask_about(TxnBuilder& txn, const Token& token, i64 phase) {
@@ -81,9 +66,7 @@ bool may_ask_about(TxnBuilder& txn, const Token& token, i64 phase) {
          (barrier.replace_within_ns() == 0 || phase >= barrier.phase());
 }
 
-Effect build_arrive(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
-                    const Token& token) {
-  const i64 phase = std::get<op::Arrive>(caller->call.operation).phase;
+Effect build_arrive(TxnBuilder& txn, const CallPtr& caller, const Token& token, i64 phase) {
   LeasedRecord<stored::Task> member(txn, txn.keys().task(token));
   stored::Group* barrier = txn.find_group();
   if (barrier == nullptr) std::rethrow_exception(lease_expired(txn.name()));
@@ -95,33 +78,24 @@ Effect build_arrive(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, 
   shm::check_phase(txn.name(), static_cast<std::uint64_t>(phase),
                    static_cast<std::uint64_t>(barrier->phase()));
 
-  Effect report_loss;
-  if (member.record && !member.alive) {
-    report_loss = lose_task(txn, token, *member.record);
-  } else if (member.record && phase == barrier->phase() && arrive(*barrier, *member.record)) {
+  const bool is_member = member.record && member.alive;
+  if (member.record && !member.alive) lose_task(txn, token, *member.record);
+  if (is_member && phase == barrier->phase() && arrive(*barrier, *member.record))
     txn.put(txn.keys().task(token), encode(*member.record));
-  }
-  return [report_loss, answer = outcome_of_phase(txn, object, caller, phase, member.record && member.alive)](
-             const Snapshot& snapshot) {
-    if (report_loss) report_loss(snapshot);
-    answer(snapshot);
-  };
+
+  if (barrier->phase() > phase) return answer_with(caller, phase_completed(*barrier));
+  if (is_broken(*barrier)) return fail_with_missing(caller, *barrier, throw_broken(*barrier, txn.name()));
+  return is_member ? begin_waiting<PhaseWait>(txn, caller, phase)
+                   : answer_with(caller, lease_expired(txn.name()));
 }
 
 }  // namespace
 
-void submit_arrive(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply) {
-  const Token token = Token::parse(std::get<op::Arrive>(call.operation).lease);
-  const auto caller = std::make_shared<PendingCall>(
-      object->store.loop, call, [object, reply = std::move(reply)](Result<Answer> result) {
-        // A transaction that got no answer may have announced the wait all the same.
-        if (errc_of(result) == Errc::unavailable) object->announce_waits_soon();
-        reply(std::move(result));
-      });
-  object->batcher.submit(
-      {.caller = caller, .keys = Job::task_keys, .repeatable = true, .build = [=](TxnBuilder& txn) {
-         return build_arrive(txn, object, caller, token);
-       }});
+Job make_job(const CallPtr& caller, const op::Arrive& arrival) {
+  const auto build = [caller, token = Token::parse(arrival.lease), phase = arrival.phase](TxnBuilder& txn) {
+    return build_arrive(txn, caller, token, phase);
+  };
+  return {caller, Job::task_keys, true, build};
 }
 
 }  // namespace convene::daemon::etcd

@@ -1,10 +1,16 @@
-#include "daemon/etcd/begin.hpp"
+// Start, Claim, Join and Acquire, and the line in which they wait for room.
+//
+// A call that must wait takes the group's version as its ticket. Each daemon keeps the tickets of its own
+// callers, and writes only the lowest and their number into the group's record. A call goes ahead when there
+// is room for it and for all who may be before it.
+//
+// The line is only for fairness: the transaction that begins a task checks the limit itself. So a daemon that
+// leaves its turn unused for a second, perhaps because it is dead, can safely be passed over.
 
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/members.hpp"
 #include "daemon/etcd/places.hpp"
-#include "daemon/etcd/predecessor.hpp"
 #include "daemon/etcd/waits.hpp"
 
 namespace convene::daemon::etcd {
@@ -16,8 +22,8 @@ constexpr std::chrono::seconds longest_unused_turn{1};
 struct Turn {
   std::uint64_t group = 0;
   i64 ticket = 0;
-  i64 overdue =
-      0;  // The ticket of another daemon that is to be passed over. -1 while the first does not fit.
+  // The first ticket of another daemon that is to be passed over, or -1 while that call has too little room.
+  i64 overdue = 0;
 };
 
 // The calls in other daemons that may be before a ticket.
@@ -42,17 +48,15 @@ Ahead ahead_elsewhere(const stored::Group& group, const Keys& keys, i64 ticket) 
 
 // Grants an etcd lease, and tries to begin the task with it. A call that has a `turn` and still finds no room
 // gets an answer without a lease.
-CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, const Turn& turn,
-                Reply<Answer> reply);
+CallPtr attempt(const ObjectPtr& object, const Call& call, const Turn& turn, Reply<Answer> reply);
 
 // A call in line. Only the first of this daemon's makes attempts, one at a time.
 class RoomWait final : public ObjectWait {
  public:
-  RoomWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, Call call, i64 ticket)
-      : ObjectWait(
-            {{snapshot.group.value().id(), line_for(std::get<op::Begin>(call.operation), WaitLine::room)},
-             {static_cast<std::uint64_t>(ticket), 0}},
-            std::move(object), snapshot),
+  RoomWait(ObjectPtr object, const Snapshot& snapshot, Call call, i64 ticket)
+      : ObjectWait({{snapshot.group.value().id(), line_for(std::get<op::Begin>(call.operation))},
+                    {static_cast<std::uint64_t>(ticket), 0}},
+                   std::move(object), snapshot),
         call_(std::move(call)),
         slots_(std::get<op::Begin>(call_.operation).slots),
         turn_{group().id(), ticket} {
@@ -132,7 +136,7 @@ class RoomWait final : public ObjectWait {
 
 // For a call that only tries and has found every slot taken. It lasts until the call's timeout is reported.
 struct NoRoom final : PendingWait {
-  explicit NoRoom(std::uint64_t group) : PendingWait({{group, WaitLine::no_room}, {}}) {}
+  explicit NoRoom(std::uint64_t group) : PendingWait({{group, WaitLine::only_tries}, {}}) {}
   Progress poll() override { return {}; }
 };
 
@@ -177,26 +181,18 @@ Effect begin_task(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& fil
 // The receipt names the latest attempt of the call. So one that was left behind in another daemon, whose
 // caller no longer listens, does not take the lease. A call that only tries needs a place in line if there is
 // room, since those ahead of it may be dead.
-Effect join_line(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
-                 const CallReceipt& filed) {
+Effect join_line(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& filed) {
   const i64 ticket = txn.group().version();
   stored::Receipt receipt = filed.blank();
   use_format(receipt, 2);
   receipt.set_in_line(ticket);
   filed.file(receipt);
   const auto& begin = std::get<op::Begin>(caller->call.operation);
-  if (begin.only_tries && room_in(txn.group()) < begin.slots) {
-    return [caller, group = receipt.group()](const Snapshot&) {
-      caller->give(Answer{.wait = std::make_shared<NoRoom>(group)});
-    };
-  }
+  if (begin.only_tries && room_in(txn.group()) < begin.slots)
+    return answer_with(caller, Answer{.wait = std::make_shared<NoRoom>(receipt.group())});
   if (begin.slots > 1) use_format(txn.group(), 3);
   txn.new_tickets.add(ticket, begin.slots);
-  ++txn.new_waiters;
-  object->announce_waits(txn);
-  return [object, caller, ticket](const Snapshot& snapshot) {
-    caller->give(Answer{.wait = std::make_shared<RoomWait>(object, snapshot, caller->call, ticket)});
-  };
+  return begin_waiting<RoomWait>(txn, caller, caller->call, ticket);
 }
 
 // Takes another daemon's calls out of the line if the first of them has left its turn unused. One that has
@@ -218,8 +214,8 @@ i64 wanted_before(TxnBuilder& txn, const OpenObject& object, const Turn& turn) {
   return ahead_elsewhere(group, txn.keys(), group.version()).wanted + object.own_line(txn).count();
 }
 
-Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
-                   const Turn& turn, const api::LeaseGrantResponse& lease) {
+Effect build_begin(TxnBuilder& txn, const CallPtr& caller, const Turn& turn,
+                   const api::LeaseGrantResponse& lease) {
   const auto& begin = std::get<op::Begin>(caller->call.operation);
   const CallReceipt filed(txn, caller->call);
   if (filed.first() && filed.first()->in_line() == 0) {
@@ -232,9 +228,8 @@ Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, c
   if (turn.ticket != 0 && filed.blank().group() != turn.group) {
     std::rethrow_exception(removed_during_wait(txn.name()));
   }
-  if (turn.ticket != 0 && filed.first() && filed.first()->in_line() != turn.ticket) {
-    shm::throw_error(Errc::unavailable, txn.name(), "another attempt at this call is waiting; repeat it");
-  }
+  if (turn.ticket != 0 && filed.first() && filed.first()->in_line() != turn.ticket)
+    std::rethrow_exception(displaced_by_repeat(txn.name()));
 
   stored::Group& group = txn.group();
   require_kind(group, txn.name(), begin.kind);
@@ -244,46 +239,42 @@ Effect build_begin(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, c
   if (!place) place = any_place(txn, begin);
   const std::string holders = may_have_predecessor ? find_predecessors(txn, begin.label, !place) : "";
   if (!holders.empty()) {
-    return [object, caller, holders](const Snapshot& snapshot) {
-      caller->give(Answer{.wait = wait_for_predecessor(object, holders, snapshot.revision)});
+    return [caller, holders](const Snapshot& snapshot) {
+      caller->give(Answer{.wait = wait_for_predecessor(caller->object, holders, snapshot.revision)});
     };
   }
   // A task that takes up the room may yet leave a vacancy.
   if (!place && (group.replace_within_ns() == 0 || room_in(group) > 0)) {
     return fail_with_missing(
-        object, caller, group,
-        [name = txn.name(), kind = begin.kind, label = begin.label](const auto& missing) {
+        caller, group, [name = txn.name(), kind = begin.kind, label = begin.label](const auto& missing) {
           shm::throw_nothing_to_claim(name, kind, label, missing.names());
         });
   }
 
   pass_over_the_absent(txn, turn);
-  if (place && room_in(group) - begin.slots >= wanted_before(txn, *object, turn))
+  if (place && room_in(group) - begin.slots >= wanted_before(txn, *caller->object, turn))
     return begin_task(txn, caller, filed, *place, lease);
-  if (turn.ticket == 0) return join_line(txn, object, caller, filed);
-  object->announce_waits(txn);  // Others may have passed this daemon over.
-  return [caller](const Snapshot&) { caller->give(Answer{}); };
+  if (turn.ticket == 0) return join_line(txn, caller, filed);
+  caller->object->announce_waits(txn);  // Others may have passed this daemon over.
+  return answer_with(caller, Answer{});
 }
 
-Async<> grant_and_submit(std::shared_ptr<OpenObject> object, CallPtr caller, Turn turn,
-                         std::shared_ptr<Token> token) {
+Async<> grant_and_submit(ObjectPtr object, CallPtr caller, Turn turn, std::shared_ptr<Token> token) {
   const auto ttl = std::chrono::ceil<std::chrono::seconds>(std::get<op::Begin>(caller->call.operation).ttl);
   try {
     const api::LeaseGrantResponse lease = co_await object->store.client.grant(ttl);
     token->lease = lease.id();
     if (caller->answered()) co_return object->store.client.revoke(lease.id());
-    object->batcher.submit(
-        {.caller = caller,
-         .keys = Job::task_keys,
-         .repeatable = !caller->call.request_id.empty(),
-         .build = [=](TxnBuilder& txn) { return build_begin(txn, object, caller, turn, lease); }});
+    object->batcher.submit({.caller = caller,
+                            .keys = Job::task_keys,
+                            .repeatable = !caller->call.request_id.empty(),
+                            .build = [=](TxnBuilder& txn) { return build_begin(txn, caller, turn, lease); }});
   } catch (const EtcdError& error) {
     caller->fail(error.code, error.what());
   }
 }
 
-CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, const Turn& turn,
-                Reply<Answer> reply) {
+CallPtr attempt(const ObjectPtr& object, const Call& call, const Turn& turn, Reply<Answer> reply) {
   const auto token = std::make_shared<Token>(Token{0, call.name});
   // After `unavailable` the transaction may still have committed, so the lease may be a task's.
   const auto on_result = [object, token, reply = std::move(reply)](Result<Answer> result) {
@@ -293,14 +284,14 @@ CallPtr attempt(const std::shared_ptr<OpenObject>& object, const Call& call, con
     if (in_doubt && token->lease != 0) object->announce_waits_soon();
     reply(std::move(result));
   };
-  auto caller = std::make_shared<PendingCall>(object->store.loop, call, on_result);
+  auto caller = std::make_shared<PendingCall>(object->store.loop, object, call, on_result);
   object->store.loop.spawn(grant_and_submit(object, caller, turn, token));
   return caller;
 }
 
 }  // namespace
 
-void submit_begin(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply) {
+void submit_begin(const ObjectPtr& object, const Call& call, Reply<Answer> reply) {
   attempt(object, call, {}, std::move(reply));
 }
 

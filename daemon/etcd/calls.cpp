@@ -74,30 +74,29 @@ void CallReceipt::file(const stored::Receipt& receipt, std::optional<i64> lease)
 }
 
 Effect answer_from(const stored::Receipt& receipt, const CallPtr& caller) {
-  const Answer answer{.name = receipt.name(),
-                      .count = receipt.count(),
-                      .lease = Token{receipt.lease(), caller->call.name}.text(),
-                      .ttl = std::chrono::seconds(receipt.ttl_s()),
-                      .slots = slots_of(receipt),
-                      .token = receipt.token(),
-                      .phase = receipt.phase(),
-                      .replacements = receipt.replacements(),
-                      .failures = to_failures(receipt.failures()),
-                      .stored = receipt.stored()};
-  return [caller, answer](const Snapshot&) { caller->give(answer); };
+  return answer_with(caller, Answer{.name = receipt.name(),
+                                    .count = receipt.count(),
+                                    .lease = Token{receipt.lease(), caller->call.name}.text(),
+                                    .ttl = std::chrono::seconds(receipt.ttl_s()),
+                                    .slots = slots_of(receipt),
+                                    .token = receipt.token(),
+                                    .phase = receipt.phase(),
+                                    .replacements = receipt.replacements(),
+                                    .failures = to_failures(receipt.failures()),
+                                    .stored = receipt.stored()});
 }
 
-Effect lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task) {
+void lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task) {
   const bool is_permit = kind_of(txn.group()) == Kind::semaphore;
   remove_task(
       txn, token, task,
       can_fail(txn.group()) ? std::optional(failure_of(task, "its lease ran out", true)) : std::nullopt);
   const Holder holder{.label = task.label(), .tasks = 1, .address = task.address()};
-  return [name = txn.name(), holder, is_permit](const Snapshot&) {
+  txn.reports.emplace_back([name = txn.name(), holder, is_permit] {
     report_recovery(is_permit ? Recovery::lock : Recovery::lease, name,
                     to_string(holder) + " let its lease run out; " +
                         (is_permit ? "its permit is given back" : "its task is lost"));
-  };
+  });
 }
 
 void end_object(TxnBuilder& txn) {
@@ -155,7 +154,7 @@ Job make_job(const CallPtr& caller, const op::Attach& attach) {
     if (kind_of(txn.group()) == Kind::semaphore) throw_permit_not_attachable(token.name);
     task.record->set_attempt(std::max(task.record->attempt(), attach.attempt));
     txn.put(key, encode(*task.record));
-    return [caller](const Snapshot&) { caller->give(Answer{}); };
+    return answer_with(caller, Answer{});
   };
   return {caller, Job::task_keys, true, build};
 }
@@ -165,44 +164,31 @@ Job make_job(const CallPtr& caller, const op::Detach& detach) {
   const auto build = [caller, &detach, token = Token::parse(detach.lease)](TxnBuilder& txn) -> Effect {
     const std::string key = txn.keys().task(token);
     const LeasedRecord<stored::Task> task(txn, key);
-    Effect report;
     if (task.record && task.record->attempt() <= detach.attempt && kind_of(txn.group()) != Kind::semaphore) {
-      report = lose_task(txn, token, *task.record);
+      lose_task(txn, token, *task.record);
       txn.erase(Keys::lease_key(key));
     }
-    return [caller, report](const Snapshot& snapshot) {
-      if (report) report(snapshot);
-      caller->give(Answer{});
-    };
+    return answer_with(caller, Answer{});
   };
   return {caller, Job::task_keys, true, build};
 }
 
-Job finish_job(Store& store, const CallPtr& caller) {
-  const auto& finish = std::get<op::Finish>(caller->call.operation);
-  const auto build = [&store, caller, &finish,
-                      token = Token::parse(finish.lease)](TxnBuilder& txn) -> Effect {
+Job make_job(const CallPtr& caller, const op::Finish& finish) {
+  const auto build = [caller, &finish, token = Token::parse(finish.lease)](TxnBuilder& txn) -> Effect {
     const std::string key = txn.keys().task(token);
     const LeasedRecord<stored::Task> task(txn, key);
-    if (txn.get(txn.keys().finished(token)) != nullptr) {
-      return [caller](const Snapshot&) { caller->give(Answer{}); };
-    }
-    if (!task.record || !task.alive) {
-      const Effect report = task.record ? lose_task(txn, token, *task.record) : Effect();
-      return [caller, report](const Snapshot& snapshot) {
-        if (report) report(snapshot);
-        caller->give(lease_expired(caller->call.name));
-      };
-    }
+    if (txn.get(txn.keys().finished(token)) != nullptr) return answer_with(caller, Answer{});
+    if (task.record && !task.alive) lose_task(txn, token, *task.record);
+    if (!task.record || !task.alive) return answer_with(caller, lease_expired(token.name));
     if (finish.drop) require_kind(txn.group(), txn.name(), Kind::barrier);
     const auto reason = can_fail(txn.group()) ? finish.failure_on(kind_of(txn.group())) : std::nullopt;
     const auto failure = reason ? std::optional(failure_of(*task.record, *reason, false)) : std::nullopt;
     remove_task(txn, token, *task.record, failure);
     txn.erase(Keys::lease_key(key));
     txn.put(txn.keys().finished(token), {}, txn.lease_lasting(receipt_ttl));
-    return [&store, caller, token, failure](const Snapshot&) {
+    return [caller, token, failure](const Snapshot&) {
       caller->give(Answer{});
-      store.client.revoke(token.lease);
+      caller->object->store.client.revoke(token.lease);
       if (failure) log_failure(token.name, to_failure(*failure));
     };
   };
@@ -212,8 +198,8 @@ Job finish_job(Store& store, const CallPtr& caller) {
 Job reap_task_job(const std::string& key) {
   const auto build = [key](TxnBuilder& txn) -> Effect {
     const LeasedRecord<stored::Task> task(txn, key);
-    if (!task.record || task.alive) return {};
-    return lose_task(txn, Token::of_task_key(key, txn.name()), *task.record);
+    if (task.record && !task.alive) lose_task(txn, Token::of_task_key(key, txn.name()), *task.record);
+    return {};
   };
   return {.keys = Job::task_keys, .build = build};
 }

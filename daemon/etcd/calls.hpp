@@ -1,27 +1,16 @@
 #pragma once
 
-// The calls that never wait, and the steps that all calls share.
+// The steps that the jobs of several operations share.
 
-#include "daemon/etcd/txn_batcher.hpp"
+#include "daemon/etcd/jobs.hpp"
 
 namespace convene::daemon::etcd {
 
-// The operation is the caller's own.
-Job make_job(const CallPtr& caller, const op::Add& add);
-Job make_job(const CallPtr& caller, const op::Expect& expect);
-Job make_job(const CallPtr& caller, const op::Attach& attach);
-Job make_job(const CallPtr& caller, const op::Detach& detach);
-Job make_job(const CallPtr& caller, const op::ClearFailures& clear);
-Job make_job(const CallPtr& caller, const op::Resize& how);
-Job make_job(const CallPtr& caller, const op::Remove& remove);
-Job finish_job(Store& store, const CallPtr& caller);
+/// Counts off a task whose lease has run out.
+void lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task);
 
-/// Records the task under `key` as lost if its lease key is gone. Any number of daemons may try at once.
-Job reap_task_job(const std::string& key);
-
-/// Counts off a task whose lease has run out. The Effect logs it.
-Effect lose_task(TxnBuilder& txn, const Token& token, const stored::Task& task);
-
+/// Sets the first timer of the object that the transaction makes.
+void start_linger(TxnBuilder& txn);
 /// Erases the object. The job is `alone`.
 void end_object(TxnBuilder& txn);
 /// No semaphore that has ended gave out a greater token. So tokens grow even if the daemons' clocks differ.

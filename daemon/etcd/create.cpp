@@ -1,8 +1,10 @@
-#include "daemon/etcd/create.hpp"
+// Making an object. A long list of members does not fit one transaction. Their keys are written first, under
+// the new object's id, and the last transaction makes the object, so it appears whole or not at all. If the
+// daemon dies on the way, a record under `Keys::staging` loses its lease key, and any daemon deletes the
+// names.
 
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/kinds.hpp"
-#include "daemon/etcd/linger.hpp"
 #include "daemon/etcd/members.hpp"
 
 namespace convene::daemon::etcd {
@@ -53,9 +55,9 @@ void make_group(TxnBuilder& txn, const op::Create& create, std::uint64_t id) {
   if (create.linger != forever) start_linger(txn);
 }
 
-Job step_job(TxnBatcher& batcher, const CallPtr& caller, const Step& step);
+Job step_job(const CallPtr& caller, const Step& step);
 
-Effect build_step(TxnBuilder& txn, TxnBatcher& batcher, const CallPtr& caller, Step step) {
+Effect build_step(TxnBuilder& txn, const CallPtr& caller, Step step) {
   const auto& create = std::get<op::Create>(caller->call.operation);
   const CallReceipt filed(txn, caller->call);
   if (filed.first()) return answer_from(*filed.first(), caller);
@@ -63,8 +65,7 @@ Effect build_step(TxnBuilder& txn, TxnBatcher& batcher, const CallPtr& caller, S
   // Ahead of other calls, which may be about to write the same names.
   const auto go_on = [&](bool may_end) {
     step.may_end = may_end;
-    return
-        [&batcher, caller, step](const Snapshot&) { batcher.submit_first(step_job(batcher, caller, step)); };
+    return [caller, step](const Snapshot&) { caller->object->batcher.submit_first(step_job(caller, step)); };
   };
   if (existing != nullptr && create.kind == Kind::barrier && kind_of(*existing) == Kind::barrier &&
       is_over(*existing, create)) {
@@ -100,19 +101,19 @@ Effect build_step(TxnBuilder& txn, TxnBatcher& batcher, const CallPtr& caller, S
   return answer_from(receipt, caller);
 }
 
-Job step_job(TxnBatcher& batcher, const CallPtr& caller, const Step& step) {
+Job step_job(const CallPtr& caller, const Step& step) {
   const auto& create = std::get<op::Create>(caller->call.operation);
-  return {
-      .caller = caller,
-      .keys = step.may_end ? Job::alone
-                           : other_keys + static_cast<int>(std::min(create.members.size(), members_per_step)),
-      .repeatable = create.exist_ok || !caller->call.request_id.empty(),
-      .build = [&batcher, caller, step](TxnBuilder& txn) { return build_step(txn, batcher, caller, step); }};
+  return {.caller = caller,
+          .keys = step.may_end
+                      ? Job::alone
+                      : other_keys + static_cast<int>(std::min(create.members.size(), members_per_step)),
+          .repeatable = create.exist_ok || !caller->call.request_id.empty(),
+          .build = [caller, step](TxnBuilder& txn) { return build_step(txn, caller, step); }};
 }
 
 }  // namespace
 
-Job create_job(TxnBatcher& batcher, const CallPtr& caller) { return step_job(batcher, caller, {}); }
+Job make_job(const CallPtr& caller, const op::Create& /*create*/) { return step_job(caller, {}); }
 
 Job reap_staging_job(const std::string& key) {
   const auto build = [key](TxnBuilder& txn) {

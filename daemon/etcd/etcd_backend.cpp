@@ -3,16 +3,10 @@
 #include <boost/algorithm/string/join.hpp>
 
 #include "daemon/base/log.hpp"
-#include "daemon/etcd/arrive.hpp"
-#include "daemon/etcd/begin.hpp"
-#include "daemon/etcd/calls.hpp"
-#include "daemon/etcd/create.hpp"
 #include "daemon/etcd/heartbeat.hpp"
-#include "daemon/etcd/linger.hpp"
-#include "daemon/etcd/places.hpp"
+#include "daemon/etcd/jobs.hpp"
 #include "daemon/etcd/queries.hpp"
 #include "daemon/etcd/reaper.hpp"
-#include "daemon/etcd/values.hpp"
 #include "daemon/etcd/waits.hpp"
 
 namespace convene::daemon {
@@ -23,6 +17,22 @@ constexpr std::chrono::seconds close_interval{10};
 constexpr std::size_t tasks_per_renewal = 64;
 // etcd renews one lease at a time. With thousands under way at once, every attempt would time out.
 constexpr std::size_t renewals_at_once = 8;
+
+// A transaction that got no answer may have committed all the same, and left a waiter on record for whom
+// nobody waits. A Begin sees to that itself.
+Reply<Answer> withdraw_if_unanswered(const ObjectPtr& object, const Call& call, Reply<Answer> reply) {
+  const bool joins_line = std::holds_alternative<op::AwaitSignal>(call.operation);
+  if (!joins_line && !std::holds_alternative<op::Wait>(call.operation) &&
+      !std::holds_alternative<op::Arrive>(call.operation))
+    return reply;
+  return [object, joins_line, id = call.request_id, reply = std::move(reply)](Result<Answer> result) {
+    if (errc_of(result) == Errc::unavailable) {
+      submit_exit(*object, id, {});
+      if (joins_line) object->batcher.submit(leave_line_job(id));
+    }
+    reply(std::move(result));
+  };
+}
 
 class EtcdBackend final : public Backend {
  public:
@@ -39,7 +49,10 @@ class EtcdBackend final : public Backend {
   }
 
   void apply(const Call& call, Reply<Answer> reply) override {
-    std::visit([&](const auto& operation) { submit(call, operation, std::move(reply)); }, call.operation);
+    const ObjectPtr object = open(call.name);
+    reply = withdraw_if_unanswered(object, call, std::move(reply));
+    std::visit([&](const auto& operation) { submit(object, call, operation, std::move(reply)); },
+               call.operation);
   }
 
   std::shared_ptr<PendingWait> await_name(const std::string& name) override {
@@ -78,7 +91,7 @@ class EtcdBackend final : public Backend {
   Vitals vitals() override { return heartbeat_.vitals(); }
 
  private:
-  using Objects = std::unordered_map<std::string, std::shared_ptr<OpenObject>>;
+  using Objects = std::unordered_map<std::string, ObjectPtr>;
 
   struct Renewal : PendingReply<std::vector<std::string>> {
     using PendingReply::PendingReply;
@@ -88,49 +101,20 @@ class EtcdBackend final : public Backend {
     std::size_t parts_done = 0;
   };
 
-  // An operation that is one transaction and no more.
-  template <class Simple>
-  void submit(const Call& call, const Simple& /*operation*/, Reply<Answer> reply) {
-    const auto caller = std::make_shared<PendingCall>(store_.loop, call, std::move(reply));
-    open(call.name)->batcher.submit(make_job(caller, std::get<Simple>(caller->call.operation)));
+  template <class Operation>
+  void submit(const ObjectPtr& object, const Call& call, const Operation& /*operation*/,
+              Reply<Answer> reply) {
+    const auto caller = std::make_shared<PendingCall>(store_.loop, object, call, std::move(reply));
+    object->batcher.submit(make_job(caller, std::get<Operation>(caller->call.operation)));
   }
 
-  void submit(const Call& call, const op::Create& /*create*/, Reply<Answer> reply) {
-    TxnBatcher& batcher = open(call.name)->batcher;
-    batcher.submit(create_job(batcher, std::make_shared<PendingCall>(store_.loop, call, std::move(reply))));
+  static void submit(const ObjectPtr& object, const Call& call, const op::Begin& /*begin*/,
+                     Reply<Answer> reply) {
+    submit_begin(object, call, std::move(reply));
   }
 
-  void submit(const Call& call, const op::Finish& /*finish*/, Reply<Answer> reply) {
-    const auto caller = std::make_shared<PendingCall>(store_.loop, call, std::move(reply));
-    open(call.name)->batcher.submit(finish_job(store_, caller));
-  }
-
-  void submit(const Call& call, const op::Wait& /*wait*/, Reply<Answer> reply) {
-    submit_wait(open(call.name), call, std::move(reply));
-  }
-
-  void submit(const Call& call, const op::Begin& /*begin*/, Reply<Answer> reply) {
-    submit_begin(open(call.name), call, std::move(reply));
-  }
-
-  void submit(const Call& call, const op::Arrive& /*arrive*/, Reply<Answer> reply) {
-    submit_arrive(open(call.name), call, std::move(reply));
-  }
-
-  void submit(const Call& call, const op::Get& /*get*/, Reply<Answer> reply) {
-    const auto& object = open(call.name);
-    object->batcher.submit(
-        get_job(object, std::make_shared<PendingCall>(store_.loop, call, std::move(reply))));
-  }
-
-  void submit(const Call& call, const op::AwaitSignal& /*await*/, Reply<Answer> reply) {
-    const auto& object = open(call.name);
-    object->batcher.submit(
-        await_signal_job(object, std::make_shared<PendingCall>(store_.loop, call, std::move(reply))));
-  }
-
-  const std::shared_ptr<OpenObject>& open(const std::string& name) {
-    std::shared_ptr<OpenObject>& object = objects_[name];
+  const ObjectPtr& open(const std::string& name) {
+    ObjectPtr& object = objects_[name];
     if (!object) object = std::make_shared<OpenObject>(store_, name);
     object->used = true;
     return object;

@@ -33,11 +33,7 @@ Token Token::parse(std::string_view text) {
   if (text.size() <= name_start) throw_not_a_lease(text);
   Token token{.name = std::string(text.substr(name_start))};
   std::from_chars(text.begin() + token_start.size(), text.begin() + name_start, token.lease, 16);
-  try {
-    shm::check_name(token.name);
-  } catch (const Error&) {
-    throw_not_a_lease(text);
-  }
+  check_name_in_lease(token.name, text);
   if (token.text() != text) throw_not_a_lease(text);
   return token;
 }

@@ -1,4 +1,4 @@
-#include "daemon/etcd/linger.hpp"
+// How an unused object expires. Its linger is cut into stretches, and a lease of etcd's times each.
 
 #include "daemon/base/metrics.hpp"
 #include "daemon/etcd/calls.hpp"
@@ -46,13 +46,14 @@ bool on_timer_expired(TxnBuilder& txn, const stored::Timer& timer) {
 void start_linger(TxnBuilder& txn) { set_timer(txn, {}, false); }
 
 Job reap_timer_job(const std::string& key) {
-  return {.keys = Job::alone, .build = [key](TxnBuilder& txn) -> Effect {
-            const LeasedRecord<stored::Timer> timer(txn, key);
-            if (!timer.record || timer.alive || !on_timer_expired(txn, *timer.record)) return {};
-            return [name = txn.name()](const Snapshot&) {
-              report_recovery(Recovery::object, name, "it expired and is deleted");
-            };
-          }};
+  const auto build = [key](TxnBuilder& txn) -> Effect {
+    const LeasedRecord<stored::Timer> timer(txn, key);
+    if (!timer.record || timer.alive || !on_timer_expired(txn, *timer.record)) return {};
+    return [name = txn.name()](const Snapshot&) {
+      report_recovery(Recovery::object, name, "it expired and is deleted");
+    };
+  };
+  return {.keys = Job::alone, .build = build};
 }
 
 }  // namespace convene::daemon::etcd

@@ -2,6 +2,7 @@
 
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/places.hpp"
+#include "daemon/etcd/waits.hpp"
 #include "shm/base/limits.hpp"
 
 namespace convene::daemon::etcd {
@@ -18,7 +19,7 @@ i64 member_changes(const stored::Group& group) {
 
 bool misses_nobody(const stored::Group& group) { return group.expected() + group.vacant() == 0; }
 
-Async<> read_names(std::shared_ptr<OpenObject> object, std::uint64_t group, i64 changes) {
+Async<> read_names(ObjectPtr object, std::uint64_t group, i64 changes) {
   const std::string prefix = object->store.keys.members(object->batcher.name(), group);
   api::TxnRequest request;
   add_get_under(*request.mutable_success(), prefix, shm::max_members);
@@ -37,12 +38,10 @@ Async<> read_names(std::shared_ptr<OpenObject> object, std::uint64_t group, i64 
   object->store.changed(object->batcher.name());
 }
 
-class MissingNamesWait final : public PendingWait {
+class MissingNamesWait final : public EtcdWait {
  public:
-  MissingNamesWait(std::shared_ptr<OpenObject> object, const stored::Group& group,
-                   ThrowWithMissing throw_error)
-      : PendingWait({{group.id(), WaitLine::missing_names}, {}}),
-        object_(std::move(object)),
+  MissingNamesWait(ObjectPtr object, const stored::Group& group, ThrowWithMissing throw_error)
+      : EtcdWait({{group.id(), WaitLine::missing_names}, {}}, std::move(object)),
         group_(group.id()),
         changes_(member_changes(group)),
         expects_nobody_(misses_nobody(group)),
@@ -53,7 +52,7 @@ class MissingNamesWait final : public PendingWait {
     if (expects_nobody_) throw_error_({});
     const OpenObject::LastMissing& missing = object_->missing;
     if (missing.group == group_ && missing.changes >= changes_) throw_error_(missing.members);
-    if (*outage_) std::rethrow_exception(*outage_);
+    throw_if_outage();
     if (!std::exchange(object_->reading_missing, true)) {
       object_->store.loop.spawn(read_names(object_, group_, changes_));
     }
@@ -61,8 +60,6 @@ class MissingNamesWait final : public PendingWait {
   }
 
  private:
-  const std::shared_ptr<OpenObject> object_;
-  const std::shared_ptr<const std::exception_ptr> outage_ = object_->next_outage();
   const std::uint64_t group_;
   const i64 changes_;
   const bool expects_nobody_;
@@ -123,18 +120,17 @@ std::vector<std::string> member_names(const api::RangeResponse& entries, const s
   return names;
 }
 
-std::shared_ptr<PendingWait> fail_after_reading(std::shared_ptr<OpenObject> object,
-                                                const stored::Group& group, ThrowWithMissing throw_error) {
+std::shared_ptr<PendingWait> fail_after_reading(ObjectPtr object, const stored::Group& group,
+                                                ThrowWithMissing throw_error) {
   return std::make_shared<MissingNamesWait>(std::move(object), group, std::move(throw_error));
 }
 
-Effect fail_with_missing(const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
-                         const stored::Group& group, ThrowWithMissing throw_error) {
-  const Result<Answer> result = result_of([&] {
-    if (misses_nobody(group)) throw_error({});
-    return Answer{.wait = fail_after_reading(object, group, std::move(throw_error))};
-  });
-  return [caller, result](const Snapshot&) { caller->give(result); };
+Effect fail_with_missing(const CallPtr& caller, const stored::Group& group, ThrowWithMissing throw_error) {
+  return answer_with(
+      caller, result_of([&] {
+        if (misses_nobody(group)) throw_error({});
+        return Answer{.wait = fail_after_reading(caller->object, group, std::move(throw_error))};
+      }));
 }
 
 }  // namespace convene::daemon::etcd

@@ -23,12 +23,11 @@ std::vector<std::string> member_names(const api::RangeResponse& entries, const s
 using ThrowWithMissing = std::function<void(const Missing&)>;
 
 /// A wait that reads the names that `group` expects, and then ends in the error of `throw_error`.
-std::shared_ptr<PendingWait> fail_after_reading(std::shared_ptr<OpenObject> object,
-                                                const stored::Group& group, ThrowWithMissing throw_error);
+std::shared_ptr<PendingWait> fail_after_reading(ObjectPtr object, const stored::Group& group,
+                                                ThrowWithMissing throw_error);
 
 /// Answers a call with the error of `throw_error`: at once if `group` expects nobody, else through such a
 /// wait.
-Effect fail_with_missing(const std::shared_ptr<OpenObject>& object, const CallPtr& caller,
-                         const stored::Group& group, ThrowWithMissing throw_error);
+Effect fail_with_missing(const CallPtr& caller, const stored::Group& group, ThrowWithMissing throw_error);
 
 }  // namespace convene::daemon::etcd

@@ -7,11 +7,6 @@
 
 namespace convene::daemon::etcd {
 
-/// The second half of `PendingWait::Place::line`. Waits for a zero take the numbers below these.
-struct WaitLine {
-  enum : std::uint64_t { room = 4, no_room, phase, missing_names, predecessor };
-};
-
 /// The latest state of one group that the daemon has heard of. It outlives the group, so a wait still learns
 /// of a zero that came just before a removal.
 struct FollowedGroup {

@@ -31,9 +31,6 @@ std::string find_predecessors(TxnBuilder& txn, const std::string& label, bool no
 /// Opens the vacancy of a task that is about to be counted off, or else records its failure.
 void vacate_or_fail(TxnBuilder& txn, const Token& token, const stored::Failure& failure);
 
-/// Records the failure of the vacancy under `key`, if its time is up.
-Job reap_vacancy_job(const std::string& key);
-
 /// The vacancies of `group` among `entries`, oldest first.
 std::vector<Failure> vacancies_in(const api::RangeResponse& entries, std::uint64_t group);
 

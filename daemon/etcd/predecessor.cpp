@@ -1,5 +1,6 @@
-#include "daemon/etcd/predecessor.hpp"
+// The wait of a replacement that comes before its predecessor's lease has run out.
 
+#include "daemon/etcd/waits.hpp"
 #include "shm/base/text.hpp"
 
 namespace convene::daemon::etcd {
@@ -10,10 +11,10 @@ using namespace std::chrono_literals;
 constexpr auto renewal_check_interval = 250ms;
 
 // Each stands in a line of its own.
-class PredecessorWait final : public PendingWait {
+class PredecessorWait final : public EtcdWait {
  public:
-  PredecessorWait(std::shared_ptr<OpenObject> object, const std::string& holders, i64 revision)
-      : PendingWait({{shm::random_number(), WaitLine::predecessor}, {}}), object_(std::move(object)) {
+  PredecessorWait(ObjectPtr object, const std::string& holders, i64 revision)
+      : EtcdWait({{shm::random_number(), WaitLine::predecessor}, {}}, std::move(object)) {
     const auto on_end = [this] { end_with(Again::as_it_was); };
     watch_ = object_->store.watches.add({.key = holders,
                                          .deletions_under = true,
@@ -24,7 +25,7 @@ class PredecessorWait final : public PendingWait {
   ~PredecessorWait() override { object_->store.watches.drop(watch_); }
 
   Progress poll() override {
-    if (*outage_) std::rethrow_exception(*outage_);
+    throw_if_outage();
     return {.again = again_};
   }
 
@@ -34,8 +35,6 @@ class PredecessorWait final : public PendingWait {
   }
 
  private:
-  const std::shared_ptr<OpenObject> object_;
-  const std::shared_ptr<const std::exception_ptr> outage_ = object_->next_outage();
   i64 watch_ = 0;
   Again again_ = Again::no;
 };
@@ -51,8 +50,7 @@ Async<std::string> next_key(Store& store, const std::string& prefix, const std::
 
 // A renewal changes no key, but shows in the time that a lease has left, which etcd rounds towards zero. A
 // new leader restarts every lease by itself, so only later renewals count.
-Async<> look_for_renewals(std::shared_ptr<OpenObject> object, std::string holders,
-                          std::weak_ptr<PredecessorWait> wait) {
+Async<> look_for_renewals(ObjectPtr object, std::string holders, std::weak_ptr<PredecessorWait> wait) {
   Store& store = object->store;
   std::string renewed_through = holders;
   Deadline since{};
@@ -84,8 +82,8 @@ Async<> look_for_renewals(std::shared_ptr<OpenObject> object, std::string holder
 
 }  // namespace
 
-std::shared_ptr<PendingWait> wait_for_predecessor(std::shared_ptr<OpenObject> object,
-                                                  const std::string& holders, i64 revision) {
+std::shared_ptr<PendingWait> wait_for_predecessor(ObjectPtr object, const std::string& holders,
+                                                  i64 revision) {
   auto wait = std::make_shared<PredecessorWait>(object, holders, revision);
   EventLoop& loop = object->store.loop;
   loop.spawn(look_for_renewals(std::move(object), holders, wait));

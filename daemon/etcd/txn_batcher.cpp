@@ -97,9 +97,7 @@ std::vector<Effect> TxnBatcher::build_all(Batch& batch, TxnBuilder& txn) {
     } catch (const TxnBuilder::NextTransaction&) {
       break;
     } catch (const Error&) {
-      effects.emplace_back([caller = job.caller, error = std::current_exception()](const Snapshot&) {
-        if (caller) caller->give(error);
-      });
+      effects.push_back(job.caller ? answer_with(job.caller, std::current_exception()) : Effect());
     }
     // A transaction that makes the group ends there. If it lost its answer, a later call in it could be
     // repeated and get `not_found`, which writes nothing and so would not stop the first copy (see `commit`).
@@ -143,6 +141,7 @@ Async<> TxnBatcher::commit(Batch& batch) {
     }
     const Attempt attempt = co_await send(txn, note_lease, cache);
     if (attempt.committed) {
+      for (const auto& report : txn.reports) report();
       for (const Effect& effect : effects) {
         if (effect) effect(attempt.after);
       }

@@ -7,16 +7,27 @@
 
 namespace convene::daemon::etcd {
 
+class OpenObject;
+using ObjectPtr = std::shared_ptr<OpenObject>;
+
 /// A call that waits for etcd.
 struct PendingCall : PendingReply<Answer> {
-  PendingCall(Scheduler& scheduler, const Call& its_call, Reply<Answer> reply)
-      : PendingReply(scheduler, its_call.name, its_call.deadline, std::move(reply)), call(its_call) {}
+  PendingCall(Scheduler& scheduler, ObjectPtr its_object, const Call& its_call, Reply<Answer> reply)
+      : PendingReply(scheduler, its_call.name, its_call.deadline, std::move(reply)),
+        object(std::move(its_object)),
+        call(its_call) {}
+  const ObjectPtr object;
   const Call call;
 };
 using CallPtr = std::shared_ptr<PendingCall>;
 
 /// Runs once the transaction has committed, with the group as that left it.
 using Effect = std::function<void(const Snapshot&)>;
+
+/// The Effect that gives a call its answer.
+inline Effect answer_with(const CallPtr& caller, Result<Answer> result) {
+  return [caller, result = std::move(result)](const Snapshot&) { caller->give(result); };
+}
 
 /// One call's part of a transaction.
 struct Job {

@@ -79,6 +79,8 @@ class TxnBuilder {
   [[nodiscard]] Snapshot outcome(i64 revision) const;
   [[nodiscard]] i64 based_on() const { return base_.changed; }
 
+  /// What to log, if this commits.
+  std::vector<std::function<void()>> reports;
   /// How many waits will have begun to block, if this commits.
   i64 new_waiters = 0;
   /// The tickets of those among them that wait for room, in rising order.

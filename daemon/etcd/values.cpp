@@ -1,11 +1,13 @@
-#include "daemon/etcd/values.hpp"
+// Shared and Cond. A value is part of its object's record. A Cond's line is a key for each waiter, in the
+// order of their tickets and under their daemons' leases.
+
+#include "daemon/service/values.hpp"
 
 #include <cstdlib>
 
 #include "daemon/etcd/calls.hpp"
 #include "daemon/etcd/kinds.hpp"
 #include "daemon/etcd/waits.hpp"
-#include "daemon/service/values.hpp"
 
 namespace convene::daemon::etcd {
 namespace {
@@ -13,7 +15,7 @@ namespace {
 // Those that wait for the same digest to go share a line.
 class ValueWait final : public ObjectWait {
  public:
-  ValueWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, op::Get get)
+  ValueWait(ObjectPtr object, const Snapshot& snapshot, op::Get get)
       : ObjectWait({{snapshot.group.value().id(), get.other_than}}, std::move(object), snapshot), get_(get) {}
   ~ValueWait() override { object_->announce_waits_soon(); }
 
@@ -39,28 +41,27 @@ void signal_first(TxnBuilder& txn) {
 }
 
 // For a waiter that goes without its signal. One that has come meanwhile is passed on.
-Job leave_line_job(const stored::Receipt& waiter) {
-  const auto build = [waiter](TxnBuilder& txn) {
-    const stored::Group* cond = txn.find_group();
-    if (cond != nullptr && cond->id() == waiter.group() && cond->called() >= waiter.in_line())
-      signal_first(txn);
-    txn.erase(txn.keys().in_line(txn.name(), waiter));
-    return Effect();
-  };
-  return {.keys = 2, .build = build};
+void leave_line(TxnBuilder& txn, const stored::Receipt& waiter) {
+  const stored::Group* cond = txn.find_group();
+  if (cond != nullptr && cond->id() == waiter.group() && cond->called() >= waiter.in_line())
+    signal_first(txn);
+  txn.erase(txn.keys().in_line(txn.name(), waiter));
 }
 
 class SignalWait final : public ObjectWait {
  public:
-  SignalWait(std::shared_ptr<OpenObject> object, const Snapshot& snapshot, std::string request_id,
-             stored::Receipt receipt)
+  SignalWait(ObjectPtr object, const Snapshot& snapshot, std::string request_id, stored::Receipt receipt)
       : ObjectWait({{receipt.group()}, {static_cast<std::uint64_t>(receipt.in_line())}}, std::move(object),
                    snapshot),
         request_id_(std::move(request_id)),
         receipt_(std::move(receipt)) {}
 
   ~SignalWait() override {
-    if (!consumed_) object_->batcher.submit(leave_line_job(receipt_));
+    const auto leave = [waiter = receipt_](TxnBuilder& txn) {
+      leave_line(txn, waiter);
+      return Effect();
+    };
+    if (!consumed_) object_->batcher.submit({.keys = 2, .build = leave});
     submit_exit(*object_, request_id_, {});
   }
 
@@ -97,24 +98,23 @@ Job make_job(const CallPtr& caller, const op::Signal& signal) {
   });
 }
 
-Job get_job(const std::shared_ptr<OpenObject>& object, const CallPtr& caller) {
-  const auto build = [object, caller,
-                      get = std::get<op::Get>(caller->call.operation)](TxnBuilder& txn) -> Effect {
+Job make_job(const CallPtr& caller, const op::Get& get) {
+  const auto build = [caller, get](TxnBuilder& txn) -> Effect {
     stored::Group& shared = txn.group();
     check_value(txn.name(), shape_of(shared), get.size, get.alignment);
     if (shared.linger_ns() != forever.count()) note_use(shared);  // Otherwise a read needs no write.
     if (std::optional<Answer> answer = answer_to(get, shared.value()))
-      return [caller, answer = std::move(*answer)](const Snapshot&) { caller->give(answer); };
-    return [object, caller, get](const Snapshot& snapshot) {
-      caller->give(Answer{.wait = std::make_shared<ValueWait>(object, snapshot, get)});
-      object->announce_waits_soon();
+      return answer_with(caller, std::move(*answer));
+    return [caller, get](const Snapshot& snapshot) {
+      caller->give(Answer{.wait = std::make_shared<ValueWait>(caller->object, snapshot, get)});
+      caller->object->announce_waits_soon();
     };
   };
   return {caller, 0, true, build};
 }
 
-Job await_signal_job(const std::shared_ptr<OpenObject>& object, const CallPtr& caller) {
-  const auto build = [object, caller](TxnBuilder& txn) -> Effect {
+Job make_job(const CallPtr& caller, const op::AwaitSignal& /*await*/) {
+  const auto build = [caller, &leases = caller->object->store.leases](TxnBuilder& txn) -> Effect {
     const CallReceipt filed(txn, caller->call);
     if (filed.first()) {
       txn.erase(txn.keys().in_line(txn.name(), *filed.first()));  // Its daemon may have died.
@@ -123,16 +123,21 @@ Job await_signal_job(const std::shared_ptr<OpenObject>& object, const CallPtr& c
     require_kind(txn.group(), txn.name(), Kind::cond);
     stored::Receipt receipt = filed.blank();
     receipt.set_in_line(txn.group().version());
-    filed.file(receipt, object->store.leases.for_waits());
-    txn.put(txn.keys().in_line(txn.name(), receipt), {}, txn.own_lease(object->store.leases.for_daemon()));
-    ++txn.new_waiters;
-    object->announce_waits(txn);
-    return [object, caller, receipt](const Snapshot& snapshot) {
-      caller->give(
-          Answer{.wait = std::make_shared<SignalWait>(object, snapshot, caller->call.request_id, receipt)});
-    };
+    filed.file(receipt, leases.for_waits());
+    txn.put(txn.keys().in_line(txn.name(), receipt), {}, txn.own_lease(leases.for_daemon()));
+    return begin_waiting<SignalWait>(txn, caller, caller->call.request_id, receipt);
   };
   return {caller, 2, !caller->call.request_id.empty(), build};
+}
+
+Job leave_line_job(const std::string& request_id) {
+  const auto build = [request_id](TxnBuilder& txn) {
+    const std::string key = txn.keys().receipt(txn.name(), request_id);
+    if (const api::KeyValue* entry = txn.get(key))
+      leave_line(txn, decode<stored::Receipt>(key, entry->value()));
+    return Effect();
+  };
+  return {.keys = 2, .build = build};
 }
 
 }  // namespace convene::daemon::etcd

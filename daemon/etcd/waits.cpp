@@ -20,8 +20,7 @@ ThrowWithMissing throw_failed(const stored::Receipt& receipt, const std::string&
 // A Wait whose ticket is on file and which the daemon has announced.
 class GroupWait final : public ObjectWait {
  public:
-  GroupWait(std::shared_ptr<OpenObject> object, const Call& call, stored::Receipt receipt,
-            const Snapshot& snapshot)
+  GroupWait(ObjectPtr object, const Snapshot& snapshot, const Call& call, stored::Receipt receipt)
       : ObjectWait(place_of_wait(std::get<op::Wait>(call.operation), receipt.group(),
                                  static_cast<std::uint64_t>(receipt.ticket().version()),
                                  static_cast<std::uint64_t>(receipt.ticket().cleared())),
@@ -77,23 +76,20 @@ class GroupWait final : public ObjectWait {
   std::shared_ptr<PendingWait> failure_;
 };
 
-class NameWait final : public PendingWait {
+class NameWait final : public EtcdWait {
  public:
-  explicit NameWait(std::shared_ptr<OpenObject> object) : PendingWait({}), object_(std::move(object)) {
+  explicit NameWait(ObjectPtr object) : EtcdWait({}, std::move(object)) {
     object_->watch_from(object_->batcher.snapshot().revision);
   }
 
   Progress poll() override {
-    if (*outage_) std::rethrow_exception(*outage_);
+    throw_if_outage();
     return object_->batcher.snapshot().changed != 0 ? Progress{Answer{}} : Progress{};
   }
-
- private:
-  const std::shared_ptr<OpenObject> object_;
-  const std::shared_ptr<const std::exception_ptr> outage_ = object_->next_outage();
 };
 
-Effect enter_wait(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, const CallPtr& caller) {
+// Begins or resumes a Wait.
+Effect enter_wait(TxnBuilder& txn, const CallPtr& caller, op::Wait how) {
   const CallReceipt filed(txn, caller->call);
   stored::Receipt receipt = filed.first().value_or(filed.blank());
   if (!filed.first()) {
@@ -101,35 +97,31 @@ Effect enter_wait(TxnBuilder& txn, const std::shared_ptr<OpenObject>& object, co
     *receipt.mutable_ticket() = enter(txn.group());
   }
   if (is_waiting(receipt)) {
-    const Verdict verdict = judge(txn.group(), receipt.ticket(), std::get<op::Wait>(caller->call.operation));
+    const Verdict verdict = judge(txn.group(), receipt.ticket(), how);
     if (!is_final(verdict)) {
-      filed.file(receipt, object->store.leases.for_waits());
-      ++txn.new_waiters;
-      object->announce_waits(txn);
-      return [object, caller, receipt](const Snapshot& snapshot) {
-        caller->give(Answer{.wait = std::make_shared<GroupWait>(object, caller->call, receipt, snapshot)});
-      };
+      filed.file(receipt, caller->object->store.leases.for_waits());
+      return begin_waiting<GroupWait>(txn, caller, caller->call, receipt);
     }
     record_verdict(receipt, txn.group(), verdict);
     filed.file(receipt);
   }
-  if (receipt.released()) return [caller](const Snapshot&) { caller->give(Answer{}); };
+  if (receipt.released()) return answer_with(caller, Answer{});
   const stored::Group* group = txn.find_group();
   const bool same_group = group != nullptr && group->id() == receipt.group();
-  return fail_with_missing(object, caller, same_group ? *group : stored::Group(),
+  return fail_with_missing(caller, same_group ? *group : stored::Group(),
                            throw_failed(receipt, txn.name(), group));
 }
 
 }  // namespace
 
-ObjectWait::ObjectWait(Place where, std::shared_ptr<OpenObject> object, const Snapshot& snapshot)
-    : PendingWait(where), object_(std::move(object)), followed_(object_->follow(snapshot)) {
+ObjectWait::ObjectWait(Place where, ObjectPtr object, const Snapshot& snapshot)
+    : EtcdWait(where, std::move(object)), followed_(object_->follow(snapshot)) {
   if (object_->blocked++ == 0) object_->blocked_since = std::time(nullptr);
 }
 
 void ObjectWait::throw_if_cut_off() const {
   if (followed_->ended) std::rethrow_exception(followed_->ended);
-  if (*outage_) std::rethrow_exception(*outage_);
+  throw_if_outage();
 }
 
 void submit_exit(OpenObject& object, const std::string& request_id, std::optional<stored::Receipt> receipt) {
@@ -149,20 +141,13 @@ void submit_exit(OpenObject& object, const std::string& request_id, std::optiona
   object.batcher.submit({.keys = request_id.empty() ? 0 : 1, .build = build});
 }
 
-void submit_wait(const std::shared_ptr<OpenObject>& object, const Call& call, Reply<Answer> reply) {
-  // A transaction that got no answer may have announced the wait all the same.
-  const auto caller = std::make_shared<PendingCall>(
-      object->store.loop, call,
-      [object, id = call.request_id, reply = std::move(reply)](Result<Answer> result) {
-        if (errc_of(result) == Errc::unavailable) submit_exit(*object, id, {});
-        reply(std::move(result));
-      });
-  const bool repeatable = !call.request_id.empty();
-  object->batcher.submit({caller, repeatable ? 1 : 0, repeatable,
-                          [object, caller](TxnBuilder& txn) { return enter_wait(txn, object, caller); }});
+Job make_job(const CallPtr& caller, const op::Wait& how) {
+  const bool repeatable = !caller->call.request_id.empty();
+  return {caller, repeatable ? 1 : 0, repeatable,
+          [caller, how](TxnBuilder& txn) { return enter_wait(txn, caller, how); }};
 }
 
-std::shared_ptr<PendingWait> wait_for_name(std::shared_ptr<OpenObject> object) {
+std::shared_ptr<PendingWait> wait_for_name(ObjectPtr object) {
   return std::make_shared<NameWait>(std::move(object));
 }
 

@@ -6,7 +6,7 @@
 
 namespace convene::daemon {
 
-/// SIGTERM and SIGINT, which stop the daemon, and SIGHUP, which reloads its certificates.
+/// SIGTERM and SIGINT, which stop the daemon, and SIGHUP, which reloads its certificates and access rules.
 sigset_t handled_signals();
 
 /// Call before any thread starts. Blocks `handled_signals` for the Acceptor to read, and makes the most of

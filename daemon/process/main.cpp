@@ -15,14 +15,14 @@ namespace {
 [[noreturn]] void run_daemon(Settings& settings) {
   prepare_process();
   start_log(settings.log_level);
-  if (settings.server.metrics) start_metrics(CONVENE_VERSION);
+  if (settings.metrics) start_metrics(CONVENE_VERSION);
   prepare_libraries();
   try {
     Certificates certificates;
     if (!settings.etcd.tls.empty()) settings.etcd.credentials = certificates.for_client(settings.etcd.tls);
-    const shm::Directory directory = shm::Directory::make(settings.server.directory);
+    const shm::Directory directory = shm::Directory::make(settings.directory);
     RuntimeDirectory runtime(directory.path());
-    run_server(settings.server, runtime, certificates, [&](EventLoop& loop) {
+    run_server(settings, runtime, certificates, [&](EventLoop& loop) {
       if (!settings.etcd.endpoints.empty()) return make_etcd_backend(loop, settings.etcd);
       return make_shm_backend(loop, directory, runtime);
     });

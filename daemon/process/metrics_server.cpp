@@ -7,11 +7,13 @@
 
 #include "daemon/base/metrics.hpp"
 #include "shm/base/text.hpp"
+#include "shm/base/throttle.hpp"
 
 namespace convene::daemon {
 namespace {
 
 constexpr unsigned idle_timeout_s = 10;
+constexpr shm::Throttle counting_throttle{.factor = 100, .least = std::chrono::seconds(10)};
 
 // The HTTP status and the text.
 std::pair<unsigned, std::string> page_at(std::string_view path) {
@@ -35,9 +37,28 @@ MHD_Result answer_request(void* /*unused*/, MHD_Connection* connection, const ch
   return result;
 }
 
+// Lists all objects, a page at a time, and after a rest begins again.
+void count_objects_with_failures(Service& service, const std::string& after = {}, std::int64_t count = 0,
+                                 Deadline began = Clock::now()) {
+  const auto on_page = [&service, count, began](const Result<Page>& result) mutable {
+    Clock::duration rest = counting_throttle.least;
+    if (const Page* page = std::get_if<Page>(&result)) {
+      count +=
+          std::ranges::count_if(page->objects, [](const Status& each) { return each.failure_count > 0; });
+      if (!page->resume_after.empty())
+        return count_objects_with_failures(service, page->resume_after, count, began);
+      report_objects_with_failures(count);
+      rest = counting_throttle.rest_after(Clock::now() - began);
+    }
+    service.scheduler.at(Clock::now() + rest, [&service] { count_objects_with_failures(service); });
+  };
+  service.queries.list(after, 100, detail::never, on_page);
+}
+
 }  // namespace
 
-Acceptor::Handler start_metrics_server() {
+Acceptor::Handler start_metrics_server(Service& service) {
+  service.scheduler.post([&service] { count_objects_with_failures(service); });
   MHD_Daemon* server = MHD_start_daemon(
       MHD_USE_EPOLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC, 0, nullptr, nullptr,
       answer_request, nullptr, MHD_OPTION_CONNECTION_TIMEOUT, idle_timeout_s, MHD_OPTION_END);
@@ -46,8 +67,8 @@ Acceptor::Handler start_metrics_server() {
     sockaddr_storage peer{};
     socklen_t size = sizeof peer;
     getpeername(connection, reinterpret_cast<sockaddr*>(&peer), &size);
-    MHD_add_connection(server, connection, reinterpret_cast<sockaddr*>(&peer),
-                       size);  // Closes it on failure.
+    // This closes the connection if it fails.
+    MHD_add_connection(server, connection, reinterpret_cast<sockaddr*>(&peer), size);
   };
 }
 

@@ -16,19 +16,18 @@
 #include "daemon/process/acceptor.hpp"
 #include "daemon/process/environment.hpp"
 #include "daemon/process/metrics_server.hpp"
-#include "daemon/process/settings.hpp"
+#include "daemon/process/settings_file.hpp"
 #include "daemon/rpc/router.hpp"
 #include "proto/wire.hpp"
 #include "shm/base/text.hpp"
-#include "shm/base/throttle.hpp"
 
 namespace convene::daemon {
 namespace {
 
 void configure(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(wire::max_message_bytes);
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().SetMaxThreads(8));  // Only reflection takes a thread per call.
+  // Only reflection takes a thread per call.
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(8));
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // A silent wait may ping as often as it likes, and we ping to find the callers that have vanished.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
@@ -65,26 +64,6 @@ Async<> announce_readiness(EventLoop& loop, Backend& backend, std::string servin
   sd_notify(0, ("READY=1\nSTATUS=" + serving + addresses).c_str());
 }
 
-// Lists all objects again and again, and rests so long in between that this takes 1% of the time at most.
-void count_objects_with_failures(Service& service, const std::string& after = {}, std::int64_t count = 0,
-                                 Deadline began = Clock::now()) {
-  service.queries.list(
-      after, 100, detail::never, [&service, count, began](const Result<Page>& result) mutable {
-        constexpr shm::Throttle throttle{.factor = 100, .least = std::chrono::seconds(10)};
-        const Page* page = std::get_if<Page>(&result);
-        if (page != nullptr) {
-          count +=
-              std::ranges::count_if(page->objects, [](const Status& each) { return each.failure_count > 0; });
-          if (!page->resume_after.empty())
-            return count_objects_with_failures(service, page->resume_after, count, began);
-          report_objects_with_failures(count);
-        }
-        const Clock::duration rest =
-            throttle.rest_after(page != nullptr ? Clock::now() - began : Clock::duration());
-        service.scheduler.at(Clock::now() + rest, [&service] { count_objects_with_failures(service); });
-      });
-}
-
 // Runs on the thread that takes signals, which is the only one that changes the rules.
 void reload_access_rules(Service& service, const std::filesystem::path& file) {
   try {
@@ -101,17 +80,17 @@ void reload_access_rules(Service& service, const std::filesystem::path& file) {
 
 }  // namespace
 
-void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certificates& certificates,
+void run_server(const Settings& settings, RuntimeDirectory& runtime, Certificates& certificates,
                 const MakeBackend& make_backend) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  google::rpc::ErrorInfo::descriptor();  // Links it in, so that reflection can describe the details of
-                                         // errors.
+  // Links it in, so that reflection can describe the details of errors.
+  google::rpc::ErrorInfo::descriptor();
   grpc::ServerBuilder builder;
   configure(builder);
   EventLoop loop(builder.AddCompletionQueue());
   const std::unique_ptr<Backend> backend = make_backend(loop);
-  Service service(loop, *backend, options.limits);
-  service.access = options.access;
+  Service service(loop, *backend, settings.limits);
+  service.access = settings.access;
   Router router(builder, loop, service);
   for (const auto route : {route_wait_group_service, route_barrier_service, route_semaphore_service,
                            route_value_service, route_object_service, route_health_service}) {
@@ -121,19 +100,19 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
   Acceptor acceptor;
   std::string serving = "serving " + shm::quote(runtime.path().native());
   std::string addresses;
-  if (options.listen) {
-    const bool plain = options.tls.empty();
-    const auto credentials = plain ? grpc::InsecureServerCredentials() : certificates.for_server(options.tls);
+  if (settings.listen) {
+    const bool plain = settings.tls.empty();
+    const auto credentials =
+        plain ? grpc::InsecureServerCredentials() : certificates.for_server(settings.tls);
     const std::string bound =
-        acceptor.listen_tcp(*options.listen, connection_handler(builder, credentials)).text();
+        acceptor.listen_tcp(*settings.listen, connection_handler(builder, credentials)).text();
     serving += ", also on " + printable(bound) + (plain ? " in plain text" : " with mutual TLS");
     addresses += "\nX_LISTEN=" + bound;
   }
-  if (options.metrics) {
-    const std::string bound = acceptor.listen_tcp(*options.metrics, start_metrics_server()).text();
+  if (settings.metrics) {
+    const std::string bound = acceptor.listen_tcp(*settings.metrics, start_metrics_server(service)).text();
     serving += ", with metrics on " + printable(bound);
     addresses += "\nX_METRICS=" + bound;
-    loop.post([&] { count_objects_with_failures(service); });
   }
   acceptor.add_listener(runtime.listen(), connection_handler(builder, grpc::InsecureServerCredentials()));
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
@@ -154,7 +133,7 @@ void run_server(const ServerOptions& options, RuntimeDirectory& runtime, Certifi
   std::thread([&] {
     while (acceptor.run_until_signal() == SIGHUP) {
       certificates.reload();
-      if (!options.settings_file.empty()) reload_access_rules(service, options.settings_file);
+      if (!settings.file.empty()) reload_access_rules(service, settings.file);
     }
     loop.stop();
   }).detach();

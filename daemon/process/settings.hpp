@@ -1,17 +1,26 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <variant>
 
 #include "daemon/etcd/etcd_backend.hpp"
-#include "daemon/process/options.hpp"
+#include "daemon/service/service.hpp"
+#include "proto/address.hpp"
 
 namespace convene::daemon {
 
 inline constexpr int exit_bad_usage = 2;
 
 struct Settings {
-  ServerOptions server;
+  std::filesystem::path file;  ///< What `--config` names, or empty.
+  std::filesystem::path directory;
+  std::optional<wire::HostPort> listen;
+  wire::TlsFiles tls;  ///< Empty for plain text.
+  std::optional<wire::HostPort> metrics;
+  Limits limits;
+  AccessRules access;
   std::string log_level = "info";
   EtcdOptions etcd;
 };
@@ -19,8 +28,5 @@ struct Settings {
 /// Reads the command line and the settings file. After printing the help, the version or what is wrong, it
 /// returns the exit code instead.
 std::variant<Settings, int> read_settings(int argc, char** argv);
-
-/// Reads only the access rules from a settings file. What it throws names the line.
-AccessRules read_access_rules(const std::filesystem::path& file);
 
 }  // namespace convene::daemon

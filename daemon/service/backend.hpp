@@ -85,23 +85,23 @@ class PendingWait {
   bool time_is_up = false;  ///< If the next poll leaves it pending, the call times out.
 };
 
+/// The second half of a line. A Wait takes one of the numbers below these, for its options.
+struct WaitLine {
+  enum : std::uint64_t { room = 8, only_tries, phase, missing_names, predecessor };
+};
+
 /// The place of a Wait on the group `object`, whose ticket is `version` and `cleared`. No wait with a later
 /// ticket and the same options can end before it.
 inline PendingWait::Place place_of_wait(op::Wait how, std::uint64_t object, std::uint64_t version,
                                         std::uint64_t cleared) {
-  return {{object, (how.fail_fast ? 1U : 0U) + (how.keep_going ? 2U : 0U) + (how.until_failure ? 16U : 0U)},
+  return {{object, (how.fail_fast ? 1U : 0U) + (how.keep_going ? 2U : 0U) + (how.until_failure ? 4U : 0U)},
           {version, cleared}};
 }
 
 /// Begins that wait for room are served in order of arrival. But a shrink refuses the larger ones out of
-/// turn, so each size of request has a line of its own, which is `line` for one slot.
-inline std::uint64_t line_for(const op::Begin& begin, std::uint64_t line) {
+/// turn, so each size of request has a line of its own.
+inline std::uint64_t line_for(const op::Begin& begin, std::uint64_t line = WaitLine::room) {
   return static_cast<std::uint64_t>(begin.slots - 1) << 32 | line;
-}
-
-/// The place of a Begin that waits for room on `object`.
-inline PendingWait::Place place_in_queue(const op::Begin& begin, std::uint64_t object) {
-  return {{object, line_for(begin, begin.only_tries ? 5U : 4U)}};
 }
 
 struct Page {

@@ -20,8 +20,7 @@ void BlockingCall::begin() {
   position_ = earlier->position_;
   set_timer();
   // Attempts may arrive out of order, so the displaced one may be the one whose caller still listens.
-  earlier->end(
-      make_error(Errc::unavailable, call_.name, "another attempt at this call is waiting; repeat it"));
+  earlier->end(displaced_by_repeat(call_.name));
 }
 
 void BlockingCall::cancel() {

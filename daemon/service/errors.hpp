@@ -16,6 +16,10 @@ inline std::exception_ptr removed_during_wait(std::string_view name) {
   return make_error(Errc::removed, name, "it was removed during the wait; create it again");
 }
 
+inline std::exception_ptr displaced_by_repeat(std::string_view name) {
+  return make_error(Errc::unavailable, name, "another attempt at this call is waiting; repeat it");
+}
+
 /// `limit` reads on from "its limit of", and ends with the cure.
 inline std::exception_ptr limit_reached(std::string_view subject, std::size_t figure, const char* limit) {
   return make_error(Errc::limit_reached, subject,
@@ -25,6 +29,14 @@ inline std::exception_ptr limit_reached(std::string_view subject, std::size_t fi
 [[noreturn]] inline void throw_not_a_lease(std::string_view text) {
   shm::throw_error(Errc::invalid_argument, text.substr(0, shm::max_name_bytes),
                    "this is not a lease; pass the string that Start, Claim, Join or Acquire returned");
+}
+
+inline void check_name_in_lease(std::string_view name, std::string_view lease) {
+  try {
+    shm::check_name(name);
+  } catch (const Error&) {
+    throw_not_a_lease(lease);
+  }
 }
 
 inline std::exception_ptr lease_expired(std::string_view name) {

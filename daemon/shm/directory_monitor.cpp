@@ -24,7 +24,8 @@ constexpr auto least_sweep_interval = 10s;
 constexpr auto stuck_after = 5s;
 constexpr shm::Throttle visit_throttle{.factor = 3, .most = soon};  // For each object.
 constexpr shm::Throttle sweep_throttle{.factor = 200, .least = least_sweep_interval};
-// Beyond this many wake-ups in a window that nobody was waiting for, events are taken in batches.
+// Busy programs that open and close objects must not wake the thread for each event. After `churn_limit`
+// wake-ups within a window, none of which served a waiter, it reads events only once per `churn_batch`.
 constexpr int churn_limit = 50;
 constexpr auto churn_window = 10ms;
 constexpr auto churn_batch = 500us;

@@ -33,11 +33,7 @@ struct LeaseToken {
     read(token.lease.slot);
     read(token.lease.version);
     token.name.assign(next, end);
-    try {
-      shm::check_name(token.name);
-    } catch (const Error&) {
-      throw_not_a_lease(text);
-    }
+    check_name_in_lease(token.name, text);
     return token;
   }
 };

@@ -57,8 +57,8 @@ class ObjectCache {
     probe_ = {};
   }
 
-  /// Gives each lease that a starting daemon finds a full term. Opening the object in the usual way might end
-  /// it, for those very leases.
+  /// Gives each lease that a starting daemon finds a full term. It maps the file directly, since the usual
+  /// way of opening would end an object that only those overdue leases keep alive.
   void extend_leases_once(const std::string& name) {
     try {
       shm::File file = shm::File::open(directory_.path_of(name), O_RDONLY);
@@ -77,7 +77,7 @@ class ObjectCache {
   using Recent = std::list<std::shared_ptr<shm::Object>>;
   static constexpr std::size_t capacity = 4096;  // At up to two mappings each.
 
-  // Whatever is wrong with a mapping, opening the file afresh tells best.
+  // On any error the caller opens the file afresh, which reports what is wrong with it.
   bool is_current(shm::Object& object, Use use) {
     try {
       if (use != Use::by_lease) return shm::touch(object, probe_);

@@ -24,8 +24,8 @@ shm::Blueprint blueprint_of(const std::string& name, const op::Create& create) {
                                create.size != 0 ? std::optional(create.size) : std::nullopt);
 }
 
-// If the lease has only just run out, it is recorded as lost before its holder hears so, or a restart could
-// extend it after all.
+// Returns `was_live`. A lease that has only just run out is recorded as lost before its holder hears so,
+// since a daemon that restarts would otherwise extend it after all.
 bool confirm(shm::Tasks& tasks, shm::Lease lease, bool was_live) {
   tasks.check_intact();
   if (!was_live) tasks.recover_lease(lease);

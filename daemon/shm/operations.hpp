@@ -59,8 +59,9 @@ class SegmentOperations {
   Deduplicator& deduplicator_;
   SegmentWaits& waits_;
   DirectoryMonitor& monitor_;
-  std::unordered_map<std::string, std::uint64_t>
-      attempts_;  // The latest Attach of each lease, until its Detach.
+  // The latest attempt that has attached each lease. Every Attach is followed by its Detach, and that of the
+  // latest attempt erases the entry.
+  std::unordered_map<std::string, std::uint64_t> attempts_;
 };
 
 }  // namespace convene::daemon

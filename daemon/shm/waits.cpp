@@ -71,8 +71,8 @@ class SegmentWaits::Base : public PendingWait {
 
   Progress poll() final {
     if (shared_->unusable) std::rethrow_exception(shared_->unusable);
-    const bool removed =
-        object().is_removed();  // First, since the wait may have ended just before a removal.
+    // Read before the step, so that a wait which ended just before a removal still succeeds.
+    const bool removed = object().is_removed();
     Progress progress = step();
     if (progress.answer) return progress;
     if (removed) object().check_not_removed();
@@ -233,7 +233,9 @@ class SegmentWaits::ForPredecessor final : public Base {
 class SegmentWaits::ForRoom final : public Base {
  public:
   ForRoom(const op::Begin& begin, const std::shared_ptr<Shared>& shared, TryBegin try_begin)
-      : Base(place_in_queue(begin, shared->object->identity().id), shared),
+      : Base({{shared->object->identity().id,
+               line_for(begin, begin.only_tries ? WaitLine::only_tries : WaitLine::room)}},
+             shared),
         only_tries_(begin.only_tries),
         wait_(
             *shm::Tasks::of(object()),
@@ -282,7 +284,8 @@ class SegmentWaits::ForValue final : public Base {
     lock_.reset();
     value_.check_intact();
     if (used.index() != 0) std::rethrow_exception(std::get<1>(used));
-    // An unlock uses up the request for a ring, so a wait that goes on must ask again.
+    // Our own unlock has cleared the request to be told of commits. A wait that goes on is polled again at
+    // once, which renews it.
     return {std::move(std::get<0>(used)), Clock::now()};
   }
 
