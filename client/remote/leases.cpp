@@ -5,6 +5,7 @@
 #include "client/remote/session.hpp"
 #include "client/remote/thread.hpp"
 #include "proto/wire.hpp"
+#include "shm/base/cancellation.hpp"
 
 namespace convene::remote {
 namespace {
@@ -17,6 +18,24 @@ constexpr Clock::duration idle_thread_life = 2s;
 constexpr Clock::duration longest_sleep = 500ms;
 
 BootTime due(const Lease& lease) { return lease.confirmed.load() + lease.ttl / 3; }
+
+// One call of Attach, to its end. The daemon sends its headers once the lease is attached, and then this
+// calls `on_headers`. It also does so if the call fails.
+grpc::Status attach(Stubs& stubs, grpc::ClientContext& context, const v1::AttachRequest& request,
+                    const std::function<void()>& on_headers) {
+  grpc::CompletionQueue queue;
+  v1::AttachResponse response;
+  grpc::Status status;
+  void* tag = nullptr;
+  bool ok = false;
+  const auto call = stubs.get<GroupStub>().AsyncAttach(&context, request, &queue);
+  call->ReadInitialMetadata(&status);
+  queue.Next(&tag, &ok);
+  on_headers();
+  call->Finish(&response, &status, &status);
+  queue.Next(&tag, &ok);
+  return status;
+}
 
 }  // namespace
 
@@ -35,11 +54,14 @@ LeaseRenewer::Reservation::~Reservation() {
 }
 
 void LeaseRenewer::Reservation::hold(const std::shared_ptr<Lease>& lease) {
-  if (renewer_.session_.reconnect_within() && lease->kind != Kind::semaphore)
-    start_thread(lease->object, [lease] { lease->session->renewer().stay_attached(lease); });
-  const Lock lock(renewer_.mutex_);
+  const bool attaches = renewer_.session_.reconnect_within() && lease->kind != Kind::semaphore;
+  if (attaches) start_thread(lease->object, [lease] { lease->session->renewer().stay_attached(lease); });
+  const shm::NoCancellation uncancelled;
+  Lock lock(renewer_.mutex_);
   renewer_.held_.emplace(lease->id, lease);
   if (due(*lease) < renewer_.wake_at_) renewer_.changed_.notify_one();
+  // Otherwise a holder that dies as soon as it begins would be missed only at the end of its ttl.
+  if (attaches) renewer_.attached_.wait_for(lock, timeout_grace, [&] { return lease->attach_is_settled; });
 }
 
 void LeaseRenewer::begin_ending(Lease& lease) {
@@ -57,21 +79,25 @@ void LeaseRenewer::stay_attached(const std::shared_ptr<Lease>& lease) {
   v1::AttachRequest request;
   request.set_lease(lease->id);
   *request.mutable_reconnect_within() = wire::to_message(*session_.reconnect_within());
-  v1::AttachResponse response;
+  const auto settle = [&] {
+    const Lock lock(mutex_);
+    lease->attach_is_settled = true;
+    attached_.notify_all();
+  };
   for (const std::stop_token stop = lease->released.get_token(); !stop.stop_requested();) {
     request.set_attempt(request.attempt() + 1);
     const Deadline began = Clock::now();
-    const AttemptResult result =
-        session_.attempt(detail::never, stop, [&](Stubs& stubs, grpc::ClientContext& context) {
-          return stubs.get<GroupStub>().Attach(&context, request, &response);
-        });
+    const AttemptResult result = session_.attempt(
+        detail::never, stop,
+        [&](Stubs& stubs, grpc::ClientContext& context) { return attach(stubs, context, request, settle); });
     if (wire::errc_of(result.status) == Errc::lease_expired) {
       Lock lock(mutex_);
       lose({lease}, lock);
     }
-    if (!result.unanswered()) return;  // After any other refusal, the lease lasts its ttl.
+    if (!result.unanswered()) break;  // After any other refusal, the lease lasts its ttl.
     std::this_thread::sleep_until(began + renew_pause);
   }
+  settle();
 }
 
 void LeaseRenewer::run() {

@@ -41,6 +41,8 @@ struct Lease {
   std::atomic<BootTime> confirmed;
   /// Its holder is ending it, so a renewal that finds it gone proves nothing. Guarded by the renewer's mutex.
   bool ending = false;
+  /// Its first Attach has taken effect or failed. Guarded likewise.
+  bool attach_is_settled = false;
   std::stop_source lost{};
   std::stop_source released{};  ///< It is no longer renewed, because it has ended or is lost.
 
@@ -63,7 +65,7 @@ class LeaseRenewer {
     Reservation& operator=(const Reservation&) = delete;
     ~Reservation();
 
-    /// Renews `lease` until it is dropped or lost.
+    /// Renews `lease` until it is dropped or lost. With `reconnect_within`, returns once it is attached.
     void hold(const std::shared_ptr<Lease>& lease);
 
    private:
@@ -72,20 +74,21 @@ class LeaseRenewer {
 
   void begin_ending(Lease& lease);
   void drop(Lease& lease);
-  /// Keeps a call of Attach open until the lease is released. Runs on a thread of the lease's own.
-  void stay_attached(const std::shared_ptr<Lease>& lease);
 
  private:
   using List = std::vector<std::shared_ptr<Lease>>;
   using Lock = std::unique_lock<std::mutex>;
 
   void run();
+  // Keeps a call of Attach open until the lease is released. Runs on a thread of the lease's own.
+  void stay_attached(const std::shared_ptr<Lease>& lease);
   bool renew(const List& batch, Deadline deadline, Lock& lock);
   void lose(const List& leases, Lock& lock);
 
   Session& session_;
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::condition_variable attached_;
   std::unordered_map<std::string, std::shared_ptr<Lease>> held_;
   int reservations_ = 0;
   bool running_ = false;

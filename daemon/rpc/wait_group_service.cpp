@@ -46,11 +46,16 @@ void handle_renew(Service& service, UnaryCall<v1::RenewRequest, v1::RenewRespons
                         }));
 }
 
-// A daemon that ends runs no timer, so its callers lose nothing.
+// The call stays open, and its headers tell the caller that the lease is attached. When the caller goes, a
+// timer detaches it. A daemon that ends runs no timer, so its callers lose nothing.
 void handle_attach(Service& service, UnaryCall<v1::AttachRequest, v1::AttachResponse>& rpc) {
   const auto within = wire::from_message(rpc.request.reconnect_within(), "reconnect_within");
   const op::Attach attach{rpc.request.lease(), rpc.request.attempt()};
   const Call call = make_lease_call(service, rpc, attach.lease, attach);
+  // The daemon remembers each attempt for that long, and no lease outlasts a longer silence anyway.
+  if (within > std::chrono::milliseconds(v1::MAX_TTL_MS))
+    shm::throw_error(Errc::invalid_argument, call.name,
+                     "the reconnect_within is over 24 h; use a shorter one");
   if (service.attached >= service.limits.waits) {
     return rpc.fail(limit_reached(call.name, static_cast<std::size_t>(service.attached),
                                   "attached leases; try again later, or raise --max-waits"));
@@ -66,9 +71,12 @@ void handle_attach(Service& service, UnaryCall<v1::AttachRequest, v1::AttachResp
   };
   service.backend.apply(
       call, [&service, &rpc, keep = rpc.shared_from_this(), name = call.name](const auto& result) {
+        if (rpc.caller_gone) return;
         if (result.index() == 0) {
+          rpc.writer.SendInitialMetadata(EventLoop::tag([keep](bool) {}));
           log_debug(shm::quote(name) + ": a lease is attached to the caller at " + printable(rpc.address()));
-        } else if (std::exchange(rpc.on_caller_gone, {})) {
+        } else {
+          rpc.on_caller_gone = nullptr;
           --service.attached;
           rpc.fail(std::get<1>(result));
         }

@@ -43,6 +43,57 @@ TEST_P(EitherBackEnd, APermitOrAnEndedLeaseCannotBeAttached) {
   EXPECT_VERDICT("lease_expired", client.attach(lease));
 }
 
+// A call of Attach that has had its headers. It is cancelled when it is destroyed.
+class Attachment {
+ public:
+  Attachment(const Client& client, const std::string& text) {
+    v1::AttachRequest request;
+    parse(text, request);
+    context_.set_deadline(std::chrono::system_clock::now() + patience);
+    call_ = client.groups->AsyncAttach(&context_, request, &queue_);
+    call_->ReadInitialMetadata(this);
+    await_event();
+    call_->Finish(&response_, &status_, this);
+  }
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  ~Attachment() {
+    context_.TryCancel();
+    await_event();
+    EXPECT_EQ(status_.error_code(), grpc::CANCELLED);
+  }
+
+ private:
+  void await_event() {
+    void* tag = nullptr;
+    bool ok = false;
+    queue_.Next(&tag, &ok);
+  }
+
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientAsyncResponseReader<v1::AttachResponse>> call_;
+  v1::AttachResponse response_;
+  grpc::Status status_;
+};
+
+TEST_P(EitherBackEnd, OnlyTheEndOfTheLatestAttachEndsTheLease) {
+  client.create("name: 'g'");
+  const auto start = [&](const std::string& label) {
+    return field("lease", client.start("name: 'g' ttl {seconds: 600}" + field("label", label))->lease());
+  };
+  const std::string lease = start("worker");
+  EXPECT_VERDICT("invalid_argument", client.attach(lease + "reconnect_within {seconds: 86401}"));
+  std::optional<Attachment> latest(std::in_place, client, lease + "attempt: 2");
+  static_cast<void>(Attachment(client, lease + "attempt: 1"));
+  // The loss of another lease shows that the daemon has dealt with the earlier end.
+  static_cast<void>(Attachment(client, start("marker") + "attempt: 1"));
+  EXPECT_VERDICT("task_failed", client.wait("name: 'g' fail_fast: true"));
+  EXPECT_EQ(client.get("name: 'g'")->holders().at(0).label(), "worker");
+  latest.reset();
+  EXPECT_EQ(report_in(client.wait("name: 'g'").status).failure_count(), 2);
+}
+
 TEST_P(EitherBackEnd, AResumedWaitSucceedsIfItsOwnRoundDidThoughLaterOnesFailed) {
   client.create("name: 'g' count: 1");
   EXPECT_VERDICT("timeout", client.wait("name: 'g' timeout {}" + uuid));

@@ -44,6 +44,34 @@ TEST_F(DaemonAlarm, ADyingHolderIsNoticedWithoutATickAndStaysCounted) {
   EXPECT_EQ(status.count, 2);
 }
 
+// Nothing but the victim raises an alarm here. One that the daemon missed is tried again with a new victim.
+TEST_F(DaemonAlarm, AKilledHoldersOwnAlarmIsEnough) {
+  EXPECT_TRUE(eventually([&] {
+    const SlowToDie worker([&] { return group.start("large"); });
+    worker.kill();
+    const bool noticed = eventually([&] { return group.status().failure_count != 0; }, 200ms);
+    EXPECT_EQ(group.status().count, 2);
+    worker.let_go();
+    EXPECT_TRUE(eventually([&] { return group.status().count == 1; }));
+    EXPECT_EQ(group.clear_failures().size(), 1U);
+    return noticed;
+  }));
+}
+
+TEST_F(DaemonAlarm, BlockedWaitersAreToldBeforeTheProcessHasGoneAndAClearIsRefusedUntilThen) {
+  const SlowToDie worker([&] { return group.start("large"); });
+  auto local = std::async(std::launch::async, [&] { return group.wait_for(patience, {.fail_fast = true}); });
+  auto remote = client.begin_wait("name: 'g' fail_fast: true");
+  ASSERT_TRUE(has_waiters("g", 2));
+  worker.kill();
+  EXPECT_TRUE(throws(Errc::task_failed, [&] { local.get(); }, {"\"large\""}));
+  EXPECT_THAT(remote.get().status.error_message(), HasSubstr("\"large\""));
+  EXPECT_EQ(group.status().count, 2);
+  EXPECT_VERDICT("unavailable", client.clear("name: 'g'"));
+  worker.let_go();
+  EXPECT_TRUE(eventually([&] { return client.clear("name: 'g'")->failures_size() == 1; }));
+}
+
 TEST_F(DaemonAlarm, ABarriersDyingMemberIsLogged) {
   const auto barrier = Barrier::create("b", 2);
   const SlowToDie member([&] { return barrier.join("large"); });

@@ -1,5 +1,6 @@
 // Members, limits, barriers and semaphores across two daemons, and when one of them dies or loses an answer.
 
+#include <convene/remote.hpp>
 #include <set>
 #include <thread>
 
@@ -275,6 +276,18 @@ TEST_F(EtcdKinds, APermitWhoseAnswerIsLostIsReturnedByARepeatAndElseRunsOut) {
   EXPECT_EQ(repeat->SerializeAsString(), unheard->SerializeAsString());
   EXPECT_EQ(b.acquire("name: 's'")->slot(), 1);
   EXPECT_EQ(b.get("name: 's'")->failure_count(), 0);
+}
+
+TEST_F(EtcdKinds, ATaskIsAttachedByTheTimeThatItsHolderHasIt) {
+  for (const std::string name : {"g1", "g2", "g3"}) {
+    Link link(one.directory / name, one.directory / wire::socket_name);
+    const remote::Options options{.address = "unix:" + link.address(), .ttl = 1h, .reconnect_within = 0s};
+    remote::Task task = remote::WaitGroup::create(name, 0, options).start();
+    link.cut();
+    EXPECT_VERDICT("task_failed", b.wait(field("name", name)));
+    link.restore();
+    EXPECT_TRUE(throws(Errc::lease_expired, [&] { task.done(); }));
+  }
 }
 
 TEST_F(EtcdKinds, AnArrivalCountsOnceAcrossADaemonsDeathAndABrokenLink) {

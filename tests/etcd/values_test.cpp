@@ -1,6 +1,7 @@
 // Shared and Cond through several daemons.
 
 #include "tests/etcd/fixture.hpp"
+#include "tests/support/network.hpp"
 #include "tests/support/updaters.hpp"
 
 namespace convene::test {
@@ -23,6 +24,24 @@ TEST_F(EtcdValues, ACondsLineSpansTheDaemons) {
     EXPECT_TRUE(waiter.get());
     ASSERT_TRUE(has_waiters("c", --left));
   }
+}
+
+// The daemon's lease, which holds the line, begins anew when etcd restarts.
+TEST_F(EtcdValues, AWaiterWhoseTransactionGotNoAnswerLeavesTheLine) {
+  Link link(one.directory / "link", cluster.socket(0));
+  const EtcdDaemon behind("unix:" + link.address());
+  const auto cond = remote::Cond::create("c", {.address = behind.daemon.address(), .retry_for = 0s});
+  const auto in_line = [&] { return cluster.under("/convene/lines/").kvs_size(); };
+  link.drop_answers();
+  auto waiter = std::async(std::launch::async, [&] { cond.wait(); });
+  ASSERT_TRUE(eventually([&] { return in_line() == 1; }));
+  cluster.kill(0);
+  link.cut();
+  EXPECT_TRUE(throws(Errc::unavailable, [&] { waiter.get(); }));
+  cluster.start(0);
+  link.restore();
+  EXPECT_TRUE(has_waiters("c", 0));
+  EXPECT_TRUE(eventually([&] { return in_line() == 0; }));
 }
 
 TEST_F(EtcdValues, ReadingAValueThatStaysWritesNothing) {
