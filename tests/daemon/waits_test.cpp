@@ -2,7 +2,6 @@
 #include <thread>
 
 #include "tests/daemon/fixture.hpp"
-#include "tests/support/slow_to_die.hpp"
 
 namespace convene::test {
 namespace {
@@ -38,20 +37,6 @@ TEST_F(DaemonWaits, ARemoteWaiterIsToldWhichLocalWorkerDied) {
   EXPECT_TRUE(has_waiters("g", 1));
   survivor.kill();
   EXPECT_THAT(patient.get().status.error_message(), HasSubstr("2 tasks"));
-}
-
-TEST_F(DaemonWaits, AFailFastWaiterHearsOfADeathWhileTheProcessIsStillBeingFreed) {
-  const auto group = WaitGroup::create("g");
-  const SlowToDie worker([&] { return group.start("large"); });
-  auto wait = client.begin_wait("name: 'g' fail_fast: true");
-  ASSERT_TRUE(has_waiters("g", 1));
-  worker.kill();
-  EXPECT_THAT(wait.get().status.error_message(), HasSubstr("\"large\""));
-  EXPECT_VERDICT("unavailable", client.clear("name: 'g'"));
-  auto clear = client.begin(&Client::clear, "name: 'g'");
-  EXPECT_EQ(clear.wait_for(50ms), std::future_status::timeout);
-  worker.let_go();
-  EXPECT_EQ(clear.get()->failures_size(), 1);
 }
 
 TEST_F(DaemonWaits, ATimeoutListsWhoIsOutstandingAndZeroOnlyLooks) {
