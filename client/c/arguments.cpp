@@ -119,6 +119,7 @@ int record_timeout(const detail::Handle& object, const HowToWait& how) {
 
 int record_refusal(const detail::Handle& object, const HowToWait& how) {
   if (how.timeout.count() > 0) return record_timeout(object, how);
+  if (how.quiet) return record_busy();
   return record(Error(Errc::timed_out, shm::quote(object.name()) + ": it is busy; wait, or try again later"));
 }
 

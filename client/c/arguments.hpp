@@ -39,6 +39,7 @@ struct HowToWait {
 };
 HowToWait read_options(const convene_wait_options* given);
 
+/// Records that a wait on `object` timed out, and unless it is `quiet`, who is outstanding.
 int record_timeout(const detail::Handle& object, const HowToWait& how);
 
 /// Records that a permit, a lock or room in a group was not to be had in time. A mere try stays cheap, and so

@@ -13,6 +13,7 @@ static_assert(CONVENE_E_TASK_FAILED == static_cast<int>(Errc::task_failed));
 static_assert(CONVENE_E_CLOSED == static_cast<int>(Errc::closed));
 
 constexpr convene_error no_error{0, "no error", {}, 0, nullptr, 0};
+constexpr convene_error busy{CONVENE_E_TIMED_OUT, "it is busy; wait, or try again later", {}, 0, nullptr, 0};
 constexpr convene_error out_of_memory{
     CONVENE_E_LIMIT_REACHED, "out of memory; free some, or check `ulimit -v`", {}, 0, nullptr, 0};
 
@@ -61,6 +62,11 @@ int record(const std::exception& error) noexcept {
   } catch (const std::bad_alloc&) {
     return out_of_memory.code;
   }
+}
+
+int record_busy() noexcept {
+  this_thread.last_error = &busy;
+  return busy.code;
 }
 
 std::string reason_of(const char* given) {

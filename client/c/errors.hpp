@@ -14,6 +14,9 @@ namespace convene::c {
 /// Makes `error` this thread's last, and returns its code.
 int record(const std::exception& error) noexcept;
 
+/// The same for a try that found its object busy and wants no report. It allocates nothing.
+int record_busy() noexcept;
+
 /// The reason to record for a task that gives this one, which may be the message of the thread's last error.
 std::string reason_of(const char* given);
 

@@ -17,7 +17,7 @@ type Barrier struct{ handle }
 
 var barrierKind = kindOfHandle{KindBarrier, func(p unsafe.Pointer) { C.convene_barrier_close((*C.convene_barrier)(p)) }}
 
-func openBarrier(name string, parties int, options []Option, function func(r *request, place **C.convene_barrier) C.int) (*Barrier, error) {
+func makeBarrier(name string, parties int, options []Option, function opener) (*Barrier, error) {
 	settings, err := common.Apply(name, KindBarrier, options)
 	if err == nil {
 		err = settings.CheckParties(name, parties)
@@ -25,36 +25,33 @@ func openBarrier(name string, parties int, options []Option, function func(r *re
 	if err != nil {
 		return nil, err
 	}
-	return open(barrierKind, name, options, func(b *Barrier) *handle { return &b.handle },
-		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_barrier)(place)) })
+	return open[Barrier](barrierKind, name, options, function)
 }
 
 // CreateBarrier makes a barrier for 1 to 16,384 parties. With Members, parties may be 0 for their number.
 func CreateBarrier(name string, parties int, options ...Option) (*Barrier, error) {
-	return openBarrier(name, parties, options, func(r *request, place **C.convene_barrier) C.int {
+	return makeBarrier(name, parties, options, func(r *request, place unsafe.Pointer) C.int {
 		if r.members != nil {
-			return C.convene_barrier_create_with_members(r.name, r.members, r.options, place)
+			return C.convene_barrier_create_with_members(r.name, r.members, r.options, (**C.convene_barrier)(place))
 		}
-		return C.convene_barrier_create(r.name, C.int64_t(parties), r.options, place)
+		return C.convene_barrier_create(r.name, C.int64_t(parties), r.options, (**C.convene_barrier)(place))
 	})
 }
 
 // OpenOrCreateBarrier makes a barrier unless it exists. One for another number of parties is ErrWrongKind.
 func OpenOrCreateBarrier(name string, parties int, options ...Option) (*Barrier, error) {
-	return openBarrier(name, parties, options, func(r *request, place **C.convene_barrier) C.int {
+	return makeBarrier(name, parties, options, func(r *request, place unsafe.Pointer) C.int {
 		if r.members != nil {
-			return C.convene_barrier_open_or_create_with_members(r.name, r.members, r.options, place)
+			return C.convene_barrier_open_or_create_with_members(r.name, r.members, r.options, (**C.convene_barrier)(place))
 		}
-		return C.convene_barrier_open_or_create(r.name, C.int64_t(parties), r.options, place)
+		return C.convene_barrier_open_or_create(r.name, C.int64_t(parties), r.options, (**C.convene_barrier)(place))
 	})
 }
 
 // OpenBarrier opens a barrier that exists.
 func OpenBarrier(ctx context.Context, name string, options ...Option) (*Barrier, error) {
-	return awaitName(ctx, KindBarrier, name, options, func() (*Barrier, error) {
-		return openBarrier(name, 0, options, func(r *request, place **C.convene_barrier) C.int {
-			return C.convene_barrier_open(r.name, r.options, place)
-		})
+	return awaitName[Barrier](ctx, barrierKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_barrier_open(r.name, r.options, (**C.convene_barrier)(place))
 	})
 }
 
@@ -139,7 +136,7 @@ func (m *Member) ArriveAndWait(ctx context.Context) (phase uint64, err error) {
 }
 
 func (m *Member) pass(ctx context.Context) error {
-	err := call(func() C.int {
+	err := try(func() C.int {
 		return waitBriefly(func(how *C.convene_wait_options) C.int {
 			return C.convene_member_arrive_and_wait(m.c, how, nil)
 		})

@@ -25,6 +25,19 @@ func call(function func() C.int) error {
 	return lastError()
 }
 
+// try is call for a function that waits briefly or not at all. Its timeout is no news, and is a bare ErrTimedOut.
+func try(function func() C.int) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	switch function() {
+	case 0:
+		return nil
+	case C.CONVENE_E_TIMED_OUT:
+		return ErrTimedOut
+	}
+	return lastError()
+}
+
 func lastError() error {
 	last := C.convene_error_last()
 	message := C.GoString(last.message)

@@ -36,31 +36,24 @@ func (l stdLock) retake() error  { l.locker.Lock(); return nil }
 
 var condKind = kindOfHandle{KindCond, func(p unsafe.Pointer) { C.convene_cond_close((*C.convene_cond)(p)) }}
 
-func openCond(name string, options []Option, function func(r *request, place **C.convene_cond) C.int) (*Cond, error) {
-	return open(condKind, name, options, func(c *Cond) *handle { return &c.handle },
-		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_cond)(place)) })
-}
-
 // CreateCond makes a Cond.
 func CreateCond(name string, options ...Option) (*Cond, error) {
-	return openCond(name, options, func(r *request, place **C.convene_cond) C.int {
-		return C.convene_cond_create(r.name, r.options, place)
+	return open[Cond](condKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_cond_create(r.name, r.options, (**C.convene_cond)(place))
 	})
 }
 
 // OpenOrCreateCond makes a Cond unless it exists.
 func OpenOrCreateCond(name string, options ...Option) (*Cond, error) {
-	return openCond(name, options, func(r *request, place **C.convene_cond) C.int {
-		return C.convene_cond_open_or_create(r.name, r.options, place)
+	return open[Cond](condKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_cond_open_or_create(r.name, r.options, (**C.convene_cond)(place))
 	})
 }
 
 // OpenCond opens a Cond that exists.
 func OpenCond(ctx context.Context, name string, options ...Option) (*Cond, error) {
-	return awaitName(ctx, KindCond, name, options, func() (*Cond, error) {
-		return openCond(name, options, func(r *request, place **C.convene_cond) C.int {
-			return C.convene_cond_open(r.name, r.options, place)
-		})
+	return awaitName[Cond](ctx, condKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_cond_open(r.name, r.options, (**C.convene_cond)(place))
 	})
 }
 

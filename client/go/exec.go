@@ -88,8 +88,8 @@ func (g *WaitGroup) Terminate(ctx context.Context, grace time.Duration) error {
 		return err
 	}
 	defer g.leave()
-	gone, err := openGroup("", nil, func(_ *request, place **C.convene_group) C.int {
-		return C.convene_group_begin_terminate(g.c(), C.int64_t(grace), place)
+	gone, err := open[WaitGroup](groupKind, "", nil, func(_ *request, place unsafe.Pointer) C.int {
+		return C.convene_group_begin_terminate(g.c(), C.int64_t(grace), (**C.convene_group)(place))
 	})
 	if err != nil {
 		return err

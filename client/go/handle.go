@@ -38,11 +38,19 @@ type kindOfHandle struct {
 	free func(unsafe.Pointer)
 }
 
-// An opener calls one of C's functions that hand out a handle.
+// An opener calls one of C's functions that hand out a handle, which goes to place.
 type opener func(r *request, place unsafe.Pointer) C.int
 
-// open makes a new T, of which handleOf gives the handle.
-func open[T any](k kindOfHandle, name string, options []Option, handleOf func(*T) *handle, function opener) (*T, error) {
+// An object is a pointer to a T that embeds a handle.
+type object[T any] interface {
+	*T
+	base() *handle
+}
+
+func (h *handle) base() *handle { return h }
+
+// open makes a T with the handle that function gives.
+func open[T any, P object[T]](k kindOfHandle, name string, options []Option, function opener) (*T, error) {
 	var pointer unsafe.Pointer
 	err := withRequest(name, k.kind, options, func(r *request) error {
 		return call(func() C.int { return function(r, unsafe.Pointer(&pointer)) })
@@ -52,24 +60,24 @@ func open[T any](k kindOfHandle, name string, options []Option, handleOf func(*T
 	}
 	var actual *C.char
 	C.convene_object_name(pointer, &actual)
-	object := new(T)
-	h := handleOf(object)
+	opened := new(T)
+	h := P(opened).base()
 	h.pointer, h.name, h.free = pointer, C.GoString(actual), k.free
-	return object, nil
+	return opened, nil
 }
 
-// awaitName waits in Go for the name to appear, since C would hold a thread meanwhile.
-func awaitName[T any](ctx context.Context, kind Kind, name string, options []Option, try func() (*T, error)) (*T, error) {
-	settings, err := common.Apply(name, kind, options)
+// awaitName is open, but waits for the name to appear. It waits in Go, since C would hold a thread meanwhile.
+func awaitName[T any, P object[T]](ctx context.Context, k kindOfHandle, name string, options []Option, function opener) (*T, error) {
+	settings, err := common.Apply(name, k.kind, options)
 	if err != nil {
 		return nil, err
 	}
-	var object *T
+	var opened *T
 	err = common.AwaitName(ctx, name, settings.AppearTimeout, func() (err error) {
-		object, err = try()
+		opened, err = open[T, P](k, name, options, function)
 		return err
 	})
-	return object, err
+	return opened, err
 }
 
 // enter keeps the pointer valid until leave.

@@ -24,31 +24,24 @@ type Mutex struct {
 
 var mutexKind = kindOfHandle{KindMutex, func(p unsafe.Pointer) { C.convene_mutex_close((*C.convene_mutex)(p)) }}
 
-func openMutex(name string, options []Option, function func(r *request, place **C.convene_mutex) C.int) (*Mutex, error) {
-	return open(mutexKind, name, options, func(m *Mutex) *handle { return &m.handle },
-		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_mutex)(place)) })
-}
-
 // CreateMutex makes a mutex.
 func CreateMutex(name string, options ...Option) (*Mutex, error) {
-	return openMutex(name, options, func(r *request, place **C.convene_mutex) C.int {
-		return C.convene_mutex_create(r.name, r.options, place)
+	return open[Mutex](mutexKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_mutex_create(r.name, r.options, (**C.convene_mutex)(place))
 	})
 }
 
 // OpenOrCreateMutex makes a mutex unless it exists.
 func OpenOrCreateMutex(name string, options ...Option) (*Mutex, error) {
-	return openMutex(name, options, func(r *request, place **C.convene_mutex) C.int {
-		return C.convene_mutex_open_or_create(r.name, r.options, place)
+	return open[Mutex](mutexKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_mutex_open_or_create(r.name, r.options, (**C.convene_mutex)(place))
 	})
 }
 
 // OpenMutex opens a mutex that exists.
 func OpenMutex(ctx context.Context, name string, options ...Option) (*Mutex, error) {
-	return awaitName(ctx, KindMutex, name, options, func() (*Mutex, error) {
-		return openMutex(name, options, func(r *request, place **C.convene_mutex) C.int {
-			return C.convene_mutex_open(r.name, r.options, place)
-		})
+	return awaitName[Mutex](ctx, mutexKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_mutex_open(r.name, r.options, (**C.convene_mutex)(place))
 	})
 }
 

@@ -17,31 +17,24 @@ type Queue struct{ handle }
 
 var queueKind = kindOfHandle{KindQueue, func(p unsafe.Pointer) { C.convene_queue_close((*C.convene_queue)(p)) }}
 
-func openQueue(name string, options []Option, function func(r *request, place **C.convene_queue) C.int) (*Queue, error) {
-	return open(queueKind, name, options, func(q *Queue) *handle { return &q.handle },
-		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_queue)(place)) })
-}
-
 // CreateQueue makes a queue. See Capacity and Attempts.
 func CreateQueue(name string, options ...Option) (*Queue, error) {
-	return openQueue(name, options, func(r *request, place **C.convene_queue) C.int {
-		return C.convene_queue_create(r.name, r.options, place)
+	return open[Queue](queueKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_queue_create(r.name, r.options, (**C.convene_queue)(place))
 	})
 }
 
 // OpenOrCreateQueue makes a queue unless it exists. It stays until it is removed.
 func OpenOrCreateQueue(name string, options ...Option) (*Queue, error) {
-	return openQueue(name, options, func(r *request, place **C.convene_queue) C.int {
-		return C.convene_queue_open_or_create(r.name, r.options, place)
+	return open[Queue](queueKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_queue_open_or_create(r.name, r.options, (**C.convene_queue)(place))
 	})
 }
 
 // OpenQueue opens a queue that exists.
 func OpenQueue(ctx context.Context, name string, options ...Option) (*Queue, error) {
-	return awaitName(ctx, KindQueue, name, options, func() (*Queue, error) {
-		return openQueue(name, options, func(r *request, place **C.convene_queue) C.int {
-			return C.convene_queue_open(r.name, r.options, place)
-		})
+	return awaitName[Queue](ctx, queueKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_queue_open(r.name, r.options, (**C.convene_queue)(place))
 	})
 }
 
@@ -97,9 +90,7 @@ func (q *Queue) TakeWithPeers(ctx context.Context, label string, peers *WaitGrou
 
 // TryTake takes an item only if one waits.
 func (q *Queue) TryTake(label string) (item *Item, ok bool, err error) {
-	item, err = itemOf(q.tryTake(q.taking(label, nil)))
-	ok, err = common.Tried(err)
-	return item, ok, err
+	return tried(itemOf(q.tryTake(q.taking(label, nil))))
 }
 
 func (q *Queue) taking(label string, peers *C.convene_group) taking {

@@ -18,32 +18,25 @@ var semaphoreKind = kindOfHandle{KindSemaphore, func(p unsafe.Pointer) {
 	C.convene_semaphore_close((*C.convene_semaphore)(p))
 }}
 
-func openSemaphore(name string, options []Option, function func(r *request, place **C.convene_semaphore) C.int) (*Semaphore, error) {
-	return open(semaphoreKind, name, options, func(s *Semaphore) *handle { return &s.handle },
-		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_semaphore)(place)) })
-}
-
 // CreateSemaphore makes a semaphore with 1 to 16,384 slots.
 func CreateSemaphore(name string, slots int, options ...Option) (*Semaphore, error) {
-	return openSemaphore(name, options, func(r *request, place **C.convene_semaphore) C.int {
-		return C.convene_semaphore_create(r.name, C.int64_t(slots), r.options, place)
+	return open[Semaphore](semaphoreKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_semaphore_create(r.name, C.int64_t(slots), r.options, (**C.convene_semaphore)(place))
 	})
 }
 
 // OpenOrCreateSemaphore makes a semaphore unless it exists. One that neither has that number of slots nor was made with
 // it is ErrWrongKind.
 func OpenOrCreateSemaphore(name string, slots int, options ...Option) (*Semaphore, error) {
-	return openSemaphore(name, options, func(r *request, place **C.convene_semaphore) C.int {
-		return C.convene_semaphore_open_or_create(r.name, C.int64_t(slots), r.options, place)
+	return open[Semaphore](semaphoreKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_semaphore_open_or_create(r.name, C.int64_t(slots), r.options, (**C.convene_semaphore)(place))
 	})
 }
 
 // OpenSemaphore opens a semaphore that exists.
 func OpenSemaphore(ctx context.Context, name string, options ...Option) (*Semaphore, error) {
-	return awaitName(ctx, KindSemaphore, name, options, func() (*Semaphore, error) {
-		return openSemaphore(name, options, func(r *request, place **C.convene_semaphore) C.int {
-			return C.convene_semaphore_open(r.name, r.options, place)
-		})
+	return awaitName[Semaphore](ctx, semaphoreKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_semaphore_open(r.name, r.options, (**C.convene_semaphore)(place))
 	})
 }
 
@@ -69,9 +62,7 @@ func (s *Semaphore) TryAcquire(label string) (permit *Permit, ok bool, err error
 
 // TryAcquireN is the same for that many slots.
 func (s *Semaphore) TryAcquireN(slots int, label string) (permit *Permit, ok bool, err error) {
-	permit, err = permitOf(s.tryTake(s.acquiring(slots, label)), slots)
-	ok, err = common.Tried(err)
-	return permit, ok, err
+	return tried(permitOf(s.tryTake(s.acquiring(slots, label)), slots))
 }
 
 func (s *Semaphore) acquiring(slots int, label string) taking {

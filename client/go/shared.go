@@ -21,47 +21,44 @@ type Shared[T any] struct{ handle }
 
 var sharedKind = kindOfHandle{KindShared, func(p unsafe.Pointer) { C.convene_shared_close((*C.convene_shared)(p)) }}
 
-// A sharedOpener is one of C's functions that hand out a shared value.
-type sharedOpener func(r *request, size, alignment C.size_t, initial unsafe.Pointer, place **C.convene_shared) C.int
-
-func createShared(r *request, size, alignment C.size_t, initial unsafe.Pointer, place **C.convene_shared) C.int {
-	return C.convene_shared_create(r.name, size, alignment, initial, r.options, place)
-}
-
-func openOrCreateShared(r *request, size, alignment C.size_t, initial unsafe.Pointer, place **C.convene_shared) C.int {
-	return C.convene_shared_open_or_create(r.name, size, alignment, initial, r.options, place)
-}
-
-func openExistingShared(r *request, size, alignment C.size_t, _ unsafe.Pointer, place **C.convene_shared) C.int {
-	return C.convene_shared_open(r.name, size, alignment, r.options, place)
-}
-
-func openShared[T any](name string, initial *T, options []Option, function sharedOpener) (*Shared[T], error) {
-	if err := common.CheckValue[T](name); err != nil {
-		return nil, err
-	}
-	layout := reflect.TypeOf(initial).Elem()
-	return open(sharedKind, name, options, func(s *Shared[T]) *handle { return &s.handle },
-		func(r *request, place unsafe.Pointer) C.int {
-			size, alignment := C.size_t(layout.Size()), C.size_t(layout.Align())
-			return function(r, size, alignment, unsafe.Pointer(initial), (**C.convene_shared)(place))
-		})
+// layoutOf returns the size and alignment of a type that can be shared.
+func layoutOf[T any](name string) (size, alignment C.size_t, err error) {
+	layout := reflect.TypeOf((*T)(nil)).Elem()
+	return C.size_t(layout.Size()), C.size_t(layout.Align()), common.CheckValue[T](name)
 }
 
 // CreateShared makes a shared value. The initial value is there before the name appears.
 func CreateShared[T any](name string, initial T, options ...Option) (*Shared[T], error) {
-	return openShared(name, &initial, options, createShared)
+	return makeShared(name, &initial, false, options)
 }
 
 // OpenOrCreateShared makes a shared value unless it exists.
 func OpenOrCreateShared[T any](name string, initial T, options ...Option) (*Shared[T], error) {
-	return openShared(name, &initial, options, openOrCreateShared)
+	return makeShared(name, &initial, true, options)
+}
+
+func makeShared[T any](name string, initial *T, mayExist bool, options []Option) (*Shared[T], error) {
+	size, alignment, err := layoutOf[T](name)
+	if err != nil {
+		return nil, err
+	}
+	value := unsafe.Pointer(initial)
+	return open[Shared[T]](sharedKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		if mayExist {
+			return C.convene_shared_open_or_create(r.name, size, alignment, value, r.options, (**C.convene_shared)(place))
+		}
+		return C.convene_shared_create(r.name, size, alignment, value, r.options, (**C.convene_shared)(place))
+	})
 }
 
 // OpenShared opens a shared value that exists.
 func OpenShared[T any](ctx context.Context, name string, options ...Option) (*Shared[T], error) {
-	return awaitName(ctx, KindShared, name, options, func() (*Shared[T], error) {
-		return openShared[T](name, nil, options, openExistingShared)
+	size, alignment, err := layoutOf[T](name)
+	if err != nil {
+		return nil, err
+	}
+	return awaitName[Shared[T]](ctx, sharedKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_shared_open(r.name, size, alignment, r.options, (**C.convene_shared)(place))
 	})
 }
 
@@ -72,9 +69,7 @@ func (s *Shared[T]) Lock(ctx context.Context) (*Guard[T], error) {
 
 // TryLock is Lock, but returns false where that would wait.
 func (s *Shared[T]) TryLock() (guard *Guard[T], ok bool, err error) {
-	guard, err = s.guard(s.tryTake)
-	ok, err = common.Tried(err)
-	return guard, ok, err
+	return tried(s.guard(s.tryTake))
 }
 
 func (s *Shared[T]) guard(take func(taking) outcome) (*Guard[T], error) {

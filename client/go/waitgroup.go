@@ -37,37 +37,30 @@ type WaitGroup struct {
 
 var groupKind = kindOfHandle{KindWaitGroup, func(p unsafe.Pointer) { C.convene_group_close((*C.convene_group)(p)) }}
 
-func openGroup(name string, options []Option, function func(r *request, place **C.convene_group) C.int) (*WaitGroup, error) {
-	return open(groupKind, name, options, func(g *WaitGroup) *handle { return &g.handle },
-		func(r *request, place unsafe.Pointer) C.int { return function(r, (**C.convene_group)(place)) })
-}
-
 // CreateWaitGroup makes a group.
 func CreateWaitGroup(name string, options ...Option) (*WaitGroup, error) {
-	return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
+	return open[WaitGroup](groupKind, name, options, func(r *request, place unsafe.Pointer) C.int {
 		if r.members != nil {
-			return C.convene_group_create_with_members(r.name, r.members, C.int64_t(r.Count), r.options, place)
+			return C.convene_group_create_with_members(r.name, r.members, C.int64_t(r.Count), r.options, (**C.convene_group)(place))
 		}
-		return C.convene_group_create(r.name, C.int64_t(r.Count), r.options, place)
+		return C.convene_group_create(r.name, C.int64_t(r.Count), r.options, (**C.convene_group)(place))
 	})
 }
 
 // OpenOrCreateWaitGroup makes a group unless it exists.
 func OpenOrCreateWaitGroup(name string, options ...Option) (*WaitGroup, error) {
-	return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
+	return open[WaitGroup](groupKind, name, options, func(r *request, place unsafe.Pointer) C.int {
 		if r.members != nil {
-			return C.convene_group_open_or_create_with_members(r.name, r.members, C.int64_t(r.Count), r.options, place)
+			return C.convene_group_open_or_create_with_members(r.name, r.members, C.int64_t(r.Count), r.options, (**C.convene_group)(place))
 		}
-		return C.convene_group_open_or_create(r.name, C.int64_t(r.Count), r.options, place)
+		return C.convene_group_open_or_create(r.name, C.int64_t(r.Count), r.options, (**C.convene_group)(place))
 	})
 }
 
 // OpenWaitGroup opens a group that exists.
 func OpenWaitGroup(ctx context.Context, name string, options ...Option) (*WaitGroup, error) {
-	return awaitName(ctx, KindWaitGroup, name, options, func() (*WaitGroup, error) {
-		return openGroup(name, options, func(r *request, place **C.convene_group) C.int {
-			return C.convene_group_open(r.name, r.options, place)
-		})
+	return awaitName[WaitGroup](ctx, groupKind, name, options, func(r *request, place unsafe.Pointer) C.int {
+		return C.convene_group_open(r.name, r.options, (**C.convene_group)(place))
 	})
 }
 
@@ -116,16 +109,12 @@ func (g *WaitGroup) Claim(ctx context.Context, label string) (*Task, error) {
 
 // TryStart is Start, but returns false where that would wait for room.
 func (g *WaitGroup) TryStart(label string) (task *Task, ok bool, err error) {
-	task, err = taskOf(g.tryTake(g.starting(label)))
-	ok, err = common.Tried(err)
-	return task, ok, err
+	return tried(taskOf(g.tryTake(g.starting(label))))
 }
 
 // TryClaim is Claim, but returns false where that would wait for room.
 func (g *WaitGroup) TryClaim(label string) (task *Task, ok bool, err error) {
-	task, err = taskOf(g.tryTake(g.claiming(label)))
-	ok, err = common.Tried(err)
-	return task, ok, err
+	return tried(taskOf(g.tryTake(g.claiming(label))))
 }
 
 func (g *WaitGroup) starting(label string) taking {
@@ -206,16 +195,16 @@ func (g *WaitGroup) wait(ctx context.Context, settings common.WaitSettings) erro
 	if err := common.RequireContext(ctx, g.name); err != nil {
 		return err
 	}
-	try := *onlyTry
-	try.fail_fast, try.keep_going = boolToC(settings.FailFast), boolToC(settings.KeepGoing)
-	try.until_failure = C.int64_t(boolToC(settings.UntilFailure))
-	if err := call(func() C.int { return C.convene_group_wait(g.c(), &try) }); err == nil {
+	how := *onlyTry
+	how.fail_fast, how.keep_going = boolToC(settings.FailFast), boolToC(settings.KeepGoing)
+	how.until_failure = C.int64_t(boolToC(settings.UntilFailure))
+	if err := try(func() C.int { return C.convene_group_wait(g.c(), &how) }); err == nil {
 		return common.Cancelled(ctx, g.name)
 	} else if !errors.Is(err, ErrTimedOut) {
 		return err
 	}
 	return await(ctx, g.name, func(w *wait) C.int {
-		w.how.fail_fast, w.how.keep_going, w.how.until_failure = try.fail_fast, try.keep_going, try.until_failure
+		w.how.fail_fast, w.how.keep_going, w.how.until_failure = how.fail_fast, how.keep_going, how.until_failure
 		return C.convene_poller_wait_group(w.poller, g.c(), w.how, w.callback, nil, w.number)
 	}).err
 }

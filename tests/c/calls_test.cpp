@@ -212,6 +212,9 @@ TEST_F(CCalls, APermitComesBackFromTheDead) {
   EXPECT_OK(convene_permit_token(permit, &token));
   EXPECT_GT(token, first.token());
   EXPECT_CODE(TIMED_OUT, "second", convene_semaphore_acquire(gpus, "", &briefly, &none));
+  convene_wait_options quietly = only_try;
+  quietly.quiet = 1;
+  EXPECT_CODE(TIMED_OUT, "it is busy", convene_semaphore_acquire(gpus, "", &quietly, &none));
   EXPECT_OK(convene_permit_release(permit));
   ASSERT_OK(convene_semaphore_acquire(gpus, "", &only_try, &permit));
   EXPECT_OK(convene_permit_check(permit));
