@@ -122,15 +122,16 @@ void Parser::take_word(const std::string& word) {
 void Parser::store_options() {
   for (const auto& [index, value] : given_) {
     const Option* option = known_[index];
+    const std::string name = std::string("--") + option->name;
     const auto takes_it = [&](const Verb* verb) { return std::ranges::count(verb->options, option) > 0; };
     if (index >= common_ && !takes_it(request_.verb)) {
       std::string takers;
       for (const Verb* verb : all_verbs()) {
         if (takes_it(verb)) takers += (takers.empty() ? "`" : ", `") + std::string(verb->name) + "`";
       }
-      refuse("--" + std::string(option->name) + " is only for " + takers);
+      refuse(name + " is only for " + takers);
     }
-    option->store(request_, value);
+    option->store(request_, name, value);
   }
 }
 

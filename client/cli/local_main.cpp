@@ -53,7 +53,7 @@ class LocalMember final : public Holding {
   Member member_;
 };
 
-class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
+class LocalClient final : public ClientOver<WaitGroup, Barrier, Semaphore, Cond, Options> {
  public:
   explicit LocalClient(const Request& request) : ClientOver(request, local_options(request)) {}
 
@@ -73,12 +73,8 @@ class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
   }
   std::optional<std::size_t> collect_garbage() override { return convene::collect_garbage(options_); }
 
-  void signal() override { Cond::open(request_.name, options_).signal(); }
-  void broadcast() override { Cond::open(request_.name, options_).broadcast(); }
-
   void set_text(const Text& text) override {
-    options_.linger = request_.linger;
-    *lock(Shared<Text>::open_or_create(request_.name, text, options_),
+    *lock(Shared<Text>::open_or_create(request_.name, text, lingering()),
           detail::deadline_after(request_.timeout)) = text;
   }
 
@@ -98,7 +94,7 @@ class LocalClient final : public ClientOver<WaitGroup, Semaphore, Options> {
   }
 
   std::unique_ptr<Holding> join(std::string_view label) override {
-    return std::make_unique<LocalMember>(open_barrier<Barrier>(), label);
+    return std::make_unique<LocalMember>(open_barrier(), label);
   }
 
   std::unique_ptr<Holding> start(std::string_view label) override {

@@ -113,14 +113,16 @@ class ObjectClient {
 };
 
 /// The calls that the local and the remote classes have in common.
-template <class WaitGroup, class Semaphore, class Options>
+template <class WaitGroup, class Barrier, class Semaphore, class Cond, class Options>
 class ClientOver : public ObjectClient {
  public:
   ClientOver(Request request, Options options) : request_(std::move(request)), options_(std::move(options)) {}
 
+  void signal() override { Cond::open(request_.name, options_).signal(); }
+  void broadcast() override { Cond::open(request_.name, options_).broadcast(); }
+
   void open_semaphore() override {
-    Options options = options_;
-    options.linger = request_.linger.value_or(forever);
+    Options options = lingering(forever);
     // A semaphore that would be too small for `--take` must not be made.
     if (request_.take > request_.slots.value_or(1)) semaphore_ = Semaphore::open(request_.name, options);
     if (request_.slots) {
@@ -144,8 +146,7 @@ class ClientOver : public ObjectClient {
   }
 
   std::string create_group() override {
-    Options options = options_;
-    options.linger = request_.linger.value_or(std::chrono::hours(24));
+    Options options = lingering(std::chrono::hours(24));
     options.limit = request_.limit;
     options.replace_within = request_.replace_within;
     const std::string& name = request_.name;
@@ -155,11 +156,7 @@ class ClientOver : public ObjectClient {
   }
 
   void open_group() override { group_ = WaitGroup::open(request_.name, options_); }
-  void open_once() override {
-    Options options = options_;
-    options.linger = request_.linger;
-    group_ = detail::open_once<WaitGroup>(request_.name, options);
-  }
+  void open_once() override { group_ = detail::open_once<WaitGroup>(request_.name, lingering()); }
   bool failed() override { return group_->failed(); }
   Status group_status() override { return group_->status(); }
   void add(std::int64_t delta) override { group_->add(delta); }
@@ -170,10 +167,15 @@ class ClientOver : public ObjectClient {
   }
 
  protected:
-  template <class Barrier>
-  Barrier open_barrier() {
+  /// The options for a call that may make the object. `usual` applies without `--linger`.
+  [[nodiscard]] Options lingering(std::optional<std::chrono::nanoseconds> usual = std::nullopt) const {
     Options options = options_;
-    options.linger = request_.linger.value_or(std::chrono::hours(24));
+    options.linger = request_.linger ? request_.linger : usual;
+    return options;
+  }
+
+  Barrier open_barrier() {
+    const Options options = lingering(std::chrono::hours(24));
     if (request_.parties) return Barrier::open_or_create(request_.name, *request_.parties, options);
     if (request_.members.empty()) return Barrier::open(request_.name, options);
     return Barrier::open_or_create(request_.name, request_.members, options);

@@ -3,86 +3,67 @@
 #include <array>
 #include <convene/error.hpp>
 
-#include "client/cli/quantities.hpp"
-
 namespace convene::cli {
 namespace {
 
-Leftovers parse_leftovers(const std::string& value) {
-  if (value == "leave") return Leftovers::leave;
-  if (value == "wait") return Leftovers::wait;
-  if (value == "kill") return Leftovers::kill;
+std::string any_text(std::string_view /*option*/, std::string_view text) { return std::string(text); }
+
+Leftovers parse_leftovers(std::string_view /*option*/, std::string_view text) {
+  if (text == "leave") return Leftovers::leave;
+  if (text == "wait") return Leftovers::wait;
+  if (text == "kill") return Leftovers::kill;
   throw Error(Errc::invalid_argument,
-              "--leftovers \"" + printable(value) + "\": it is not a choice; write leave, wait or kill");
+              "--leftovers \"" + printable(text) + "\": it is not a choice; write leave, wait or kill");
+}
+
+std::chrono::nanoseconds parse_ttl(std::string_view option, std::string_view text) {
+  const std::chrono::nanoseconds ttl = parse_duration(option, text);
+  if (ttl.count() == 0)
+    throw Error(Errc::invalid_argument, "--ttl is zero, so the task would be lost at once");
+  return ttl;
 }
 
 constexpr std::array general{
-    Option{"dir", "DIR", "Where objects live ($CONVENE_DIR, else /dev/shm/convene-UID)",
-           [](Request& request, const std::string& value) { request.directory = not_empty("--dir", value); }},
-    Option{"appear-timeout", "D", "Wait this long for NAME to exist",
-           [](Request& request, const std::string& value) {
-             request.appear_timeout = parse_duration("--appear-timeout", value);
-           }},
+    valued<&Request::directory, not_empty>("dir", "DIR",
+                                           "Where objects live ($CONVENE_DIR, else /dev/shm/convene-UID)"),
+    duration<&Request::appear_timeout>("appear-timeout", "Wait this long for NAME to exist"),
 };
 
 constexpr std::array server{
-    Option{"server", "ADDRESS", "HOST:PORT, unix:PATH, or several with commas ($CONVENE_SERVER)",
-           [](Request& request, const std::string& value) { request.server = not_empty("--server", value); }},
-    Option{"tls-cert", "FILE", "Your certificate ($CONVENE_TLS_CERT)",
-           [](Request& request, const std::string& value) { request.tls_certificate = value; }},
-    Option{"tls-key", "FILE", "Its key ($CONVENE_TLS_KEY)",
-           [](Request& request, const std::string& value) { request.tls_key = value; }},
-    Option{"tls-ca", "FILE", "Who signed the daemon's ($CONVENE_TLS_CA)",
-           [](Request& request, const std::string& value) { request.tls_authority = value; }},
-    Option{"insecure", nullptr, "Use TCP without TLS",
-           [](Request& request, const std::string&) { request.insecure = true; }},
-    Option{"ttl", "D", "A task that is cut off this long is lost (10s)",
-           [](Request& request, const std::string& value) {
-             request.ttl = parse_duration("--ttl", value);
-             if (request.ttl.count() == 0)
-               throw Error(Errc::invalid_argument, "--ttl is zero, so the task would be lost at once");
-           }},
-    Option{"retry-for", "D", "Keep trying while no daemon answers (10s)",
-           [](Request& request, const std::string& value) {
-             request.retry_for = parse_duration("--retry-for", value);
-           }},
-    Option{"reconnect-within", "D", "A task whose connection is closed this long is lost (off)",
-           [](Request& request, const std::string& value) {
-             request.reconnect_within = parse_duration("--reconnect-within", value);
-           }},
+    valued<&Request::server, not_empty>("server", "ADDRESS",
+                                        "HOST:PORT, unix:PATH, or several with commas ($CONVENE_SERVER)"),
+    valued<&Request::tls_certificate, any_text>("tls-cert", "FILE", "Your certificate ($CONVENE_TLS_CERT)"),
+    valued<&Request::tls_key, any_text>("tls-key", "FILE", "Its key ($CONVENE_TLS_KEY)"),
+    valued<&Request::tls_authority, any_text>("tls-ca", "FILE", "Who signed the daemon's ($CONVENE_TLS_CA)"),
+    flag<&Request::insecure>("insecure", "Use TCP without TLS"),
+    valued<&Request::ttl, parse_ttl>("ttl", "D", "A task that is cut off this long is lost (10s)"),
+    duration<&Request::retry_for>("retry-for", "Keep trying while no daemon answers (10s, at most 45s)"),
+    duration<&Request::reconnect_within>("reconnect-within",
+                                         "A task whose connection is closed this long is lost (off)"),
 };
 
 }  // namespace
 
-const std::string& not_empty(const std::string& option, const std::string& value) {
-  if (value.empty()) throw Error(Errc::invalid_argument, option + " is empty, as from an unset variable");
-  return value;
+std::string not_empty(std::string_view option, std::string_view text) {
+  if (!text.empty()) return std::string(text);
+  throw Error(Errc::invalid_argument, std::string(option) + " is empty, as from an unset variable");
 }
 
 std::span<const Option> general_options() { return general; }
 std::span<const Option> server_options() { return server; }
 
-constexpr Option timeout_option{
-    "timeout", "D", "Give up waiting after this long, such as 30, 200ms or 5m",
-    [](Request& request, const std::string& value) { request.timeout = parse_duration("--timeout", value); }};
-
-constexpr Option label_option{"label", "TEXT", "The name that others see (default: CMD)",
-                              [](Request& request, const std::string& value) { request.label = value; }};
-
+constexpr Option timeout_option =
+    duration<&Request::timeout>("timeout", "Give up waiting after this long, such as 30, 200ms or 5m");
+constexpr Option label_option =
+    valued<&Request::label, any_text>("label", "TEXT", "The name that others see (default: CMD)");
 constexpr Option member_option{
     "member", "LABEL", "Expect somebody with this label; may be repeated",
-    [](Request& request, const std::string& value) { request.members.push_back(value); }};
-
-constexpr Option grace_option{
-    "grace", "D", "The time between asking CMD to stop and SIGKILL (10s)",
-    [](Request& request, const std::string& value) { request.grace = parse_duration("--grace", value); }};
-
-constexpr Option leftovers_option{
-    "leftovers", "HOW", "For what CMD leaves running: leave (the default), wait or kill",
-    [](Request& request, const std::string& value) { request.leftovers = parse_leftovers(value); }};
-
-constexpr Option linger_option{
-    "linger", "D", "Outlive the last user by this long (`create` 24h, else forever)",
-    [](Request& request, const std::string& value) { request.linger = parse_duration("--linger", value); }};
+    [](Request& request, std::string_view, std::string_view label) { request.members.emplace_back(label); }};
+constexpr Option grace_option =
+    duration<&Request::grace>("grace", "The time between asking CMD to stop and SIGKILL (10s)");
+constexpr Option leftovers_option = valued<&Request::leftovers, parse_leftovers>(
+    "leftovers", "HOW", "For what CMD leaves running: leave (the default), wait or kill");
+constexpr Option linger_option = duration<&Request::linger>(
+    "linger", "Outlive the last user by this long (`create` and `arrive` 24h, else forever)");
 
 }  // namespace convene::cli

@@ -107,7 +107,8 @@ remote::Options remote_options(const Request& request) {
   return options;
 }
 
-class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Semaphore, remote::Options> {
+class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Barrier, remote::Semaphore,
+                                             remote::Cond, remote::Options> {
  public:
   explicit RemoteClient(const Request& request) : ClientOver(request, remote_options(request)) {}
 
@@ -130,12 +131,8 @@ class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Semaphor
     return std::nullopt;
   }
 
-  void signal() override { remote::Cond::open(request_.name, options_).signal(); }
-  void broadcast() override { remote::Cond::open(request_.name, options_).broadcast(); }
-
   void set_text(const Text& text) override {
-    options_.linger = request_.linger;
-    remote::Shared<Text>::open_or_create(request_.name, text, options_)
+    remote::Shared<Text>::open_or_create(request_.name, text, lingering())
         .update([&](Text& value) { value = text; }, request_.timeout);
   }
 
@@ -152,8 +149,7 @@ class RemoteClient final : public ClientOver<remote::WaitGroup, remote::Semaphor
   }
 
   std::unique_ptr<Holding> join(std::string_view label) override {
-    return std::make_unique<RemoteMember>(open_barrier<remote::Barrier>().join(label), request_.name,
-                                          options_);
+    return std::make_unique<RemoteMember>(open_barrier().join(label), request_.name, options_);
   }
 
   std::unique_ptr<Holding> start(std::string_view label) override {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -7,6 +8,8 @@ namespace convene::cli {
 
 /// The signals by which people and programs ask a process to end.
 inline constexpr std::array ending_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+constexpr bool asks_to_end(int signal) { return std::ranges::count(ending_signals, signal) > 0; }
 
 /// Installs a handler, unless our caller chose to ignore the signal.
 void handle_signal(int number, void (*handler)(int, siginfo_t*, void*));

@@ -1,7 +1,7 @@
 #pragma once
 
-// To add a verb, define a `Verb` beside its function in verbs/, and list it in verbs/table.cpp. The parser
-// and the help follow from that.
+// To add a verb, define a `Verb` beside its function in verbs/, and list it in verbs/table.cpp. The parser,
+// the help, the man page and the completion follow from that.
 
 #include <memory>
 #include <span>
@@ -16,8 +16,8 @@ struct Option {
   const char* name;   ///< Without the dashes.
   const char* value;  ///< What the help calls its value. Null for a flag.
   const char* help;
-  /// Checks the value and puts it in the request. Throws `invalid_argument`.
-  void (*store)(Request& request, const std::string& value);
+  /// Checks the value and puts it in the request. Throws `invalid_argument`, naming `option`.
+  void (*store)(Request& request, std::string_view option, std::string_view value);
   char letter = 0;  ///< Its short form, if it has one.
 };
 

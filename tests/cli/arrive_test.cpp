@@ -43,6 +43,23 @@ TEST_P(CliEveryRoute, AScriptThatEndsWellLeavesTheOthersToGoOn) {
   EXPECT_EQ(brief.process().wait(), 0);
 }
 
+TEST_P(CliEveryRoute, AnArriveThatIsKilledInAScriptLeavesItsArrivalToTheNext) {
+  const std::string script =
+      "convene arrive b & echo $! >pid; wait; convene arrive b --timeout 0; echo $? >status; " +
+      until_exists("met") + "; convene arrive b --timeout 0";
+  Program member(convene({"arrive", "b", "--parties", "2", "--", "sh", "-c", script}));
+  const pid_t first = await_pids("pid").front();
+  await_field("b", "waiters", 1);
+  kill(first, SIGKILL);
+  EXPECT_EQ(await_pids("status").front(), 124);
+  // The other party stays, so a second phase could not complete.
+  Program other(
+      convene({"arrive", "b", "--", "sh", "-ec", "convene arrive b; touch met; " + until_exists("gate")}));
+  EXPECT_EQ(member.process().wait(), 0) << member.err();
+  write_file("gate", "");
+  EXPECT_EQ(other.process().wait(), 0);
+}
+
 TEST_F(Cli, APartyThatIsKilledWhileItWaitsBreaksTheMeeting) {
   Program victim(convene({"arrive", "b", "--parties", "3", "--label", "victim"}));
   Program other(convene({"arrive", "b", "--parties", "3"}));

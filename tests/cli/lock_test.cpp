@@ -84,6 +84,12 @@ TEST_F(Cli, LockExcludesTheLibrarysHoldersOfAMutex) {
   EXPECT_TRUE(exits(4, {"lock", "m", "--slots", "2", "--", "true"}, {"Mutex"}));
 }
 
+TEST_F(Cli, ACommandThatCannotStartLeavesAMutexUsable) {
+  const auto mutex = Mutex::create("m");
+  EXPECT_TRUE(exits(127, {"lock", "m", "--", "./missing"}));
+  EXPECT_TRUE(exits(0, {"lock", "m", "--", "true"}));
+}
+
 TEST_F(Cli, ACommandThatIsKilledUnderAMutexLeavesItInNeedOfRepair) {
   const auto mutex = Mutex::create("m");
   const Words crash{"lock", "m", "--", "sh", "-c", "kill -9 $$"};

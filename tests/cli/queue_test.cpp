@@ -22,6 +22,7 @@ TEST_F(Cli, PutTakesLinesAsPeopleHaveThem) {
   EXPECT_EQ(items_of("\xEF\xBB\xBF"
                      "a\r\n\r\n \t\n b c \n\xff'$(x)\nlast"),
             (Words{"a", " b c ", "\xff'$(x)", "last"}));
+  EXPECT_EQ(items_of("a\r\r\n\xEF\xBB\xBFjoined\r"), (Words{"a", "joined"}));
   EXPECT_EQ(items_of(""), Words{});
   EXPECT_EQ(items_of("a\r\nb\0\0c"s, "-0"), (Words{"a\r\nb", "", "c"}));
   const std::string wide(200'000, 'x');
@@ -37,8 +38,10 @@ TEST_F(Cli, PutSaysWhichLineItCannotPut) {
   fails("printf 'a\\nlarge\\n' | convene put q --capacity 4 --close", 4, "line 2 and the rest were not put");
   EXPECT_EQ(look("q")["queue"]["closed"], false);
   fails("printf 'a\\0b' | convene put q", 2, "-0");
+  fails("printf 'a\\rb\\r' | convene put q", 2, "carriage return");
   fails("convene put q </dev/zero", 4, "longer than the capacity");
   fails("echo full | convene put q --timeout 0", 124, "1 waiting");
+  fails("printf '\\nfull' | convene put q --timeout 0", 124, "line 2 and the rest were not put");
   fails("convene put q --capacity 5", 4, "capacity is 4");
   fails("convene put q --capacity 1.5G", 2, "not a size");
   fails("convene close q; echo a | convene put q", 4, "closed");
@@ -75,6 +78,27 @@ TEST_F(Cli, ACommandThatCannotRunCostsNoItem) {
   for (const std::string& item : {std::string("a\0b", 3), std::string(200'000, 'x')}) queue.put(item);
   queue.close();
   EXPECT_TRUE(exits(1, {"work", "odd", "--", "true"}, {"NUL", "too long"}));
+  EXPECT_EQ(look("odd")["failures"][1]["lost"], false);  // It was not tried again.
+}
+
+TEST_F(Cli, WorkWhoseReaderHasGoneEndsAndCostsNoItem) {
+  const Outcome outcome =
+      shell("seq 3 | convene put q --close; { " + until_exists("closed") +
+            "; convene work q -- echo || echo $? >status; } | { exec <&-; touch closed; }");
+  EXPECT_EQ(outcome.err, "");
+  EXPECT_EQ(read_file("status"), "141\n");
+  EXPECT_EQ(look("q")["unclaimed"], 3);
+}
+
+TEST_F(Cli, TheOtherWorkersFinishForOneThatIsKilled) {
+  ASSERT_EQ(shell("echo a | convene put q --close").status, 0);
+  Program work(convene(with_gate({"work", "q", "-j", "2"})));
+  await_pids("gate.pid");
+  kill(look("q")["holders"][0]["pid"].get<pid_t>(), SIGKILL);
+  write_file("gate", "");
+  EXPECT_EQ(work.process().wait(), 0);
+  EXPECT_THAT(work.err(), HasSubstr("a worker was killed by signal 9, which leaves 1"));
+  EXPECT_EQ(look("q")["queue"]["ended"], 1);
 }
 
 class CliWorkers : public Cli, public testing::WithParamInterface<std::string> {};

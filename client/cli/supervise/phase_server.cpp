@@ -1,5 +1,6 @@
 #include "client/cli/supervise/phase_server.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -65,14 +66,22 @@ void PhaseServer::answer(int connection, const std::stop_token& stop) {
   const std::stop_callback wake(stop, [connection] { shutdown(connection, SHUT_RDWR); });
   std::chrono::nanoseconds timeout{};
   if (recv(connection, &timeout, sizeof timeout, 0) != sizeof timeout) return;
+  // A caller that is killed must not hold up the next one. Its arrival stands, as after a timeout.
+  std::stop_source hung_up;
+  const std::jthread watcher([&] {
+    pollfd end{connection, POLLRDHUP, 0};
+    TEMP_FAILURE_RETRY(poll(&end, 1, -1));
+    hung_up.request_stop();
+  });
   Answer answer;
   try {
-    answer.passed = member_->arrive(timeout, stop);
+    answer.passed = has_unreported_phase_ || member_->arrive(timeout, hung_up.get_token());
   } catch (const Error& error) {
     answer.error = error.errc();
     std::string_view(error.what()).copy(answer.message.data(), answer.message.size() - 1);
   }
-  send(connection, &answer, sizeof answer, MSG_NOSIGNAL);
+  has_unreported_phase_ = send(connection, &answer, sizeof answer, MSG_NOSIGNAL) < 0 && answer.passed;
+  shutdown(connection, SHUT_RDWR);  // Ends the watcher.
 }
 
 void PhaseServer::finish(const Result& result) {

@@ -29,6 +29,7 @@ class PhaseServer final : public Holding {
 
   int listener_;
   std::unique_ptr<Holding> member_;
+  bool has_unreported_phase_ = false;  // It completed just as its caller was killed. The next one is told.
   std::jthread thread_;
 };
 

@@ -37,8 +37,6 @@ constexpr std::chrono::nanoseconds slowest_check = 1s;
 // `timeout` and systemd signal their child first, and then everyone. This lets them finish.
 constexpr auto sender_patience = 20ms;
 
-bool asks_to_end(int signal) { return std::ranges::count(ending_signals, signal) > 0; }
-
 }  // namespace
 
 std::string label_of(const Request& request) { return request.label.value_or(shell_words(request.command)); }
@@ -304,7 +302,7 @@ std::optional<std::string> Supervisor::failure_of(const Ending& ending) const {
 }
 
 int Supervisor::conclude(const Ending& ending) {
-  // Even if the job was being stopped: that may only have followed from the keeper's kill at the lease's end.
+  // The keeper may have killed the job because its lease ran out, also if it then looked like a stop.
   if (ending.killed && !loss_) {
     next_check_ = {};
     check_holding();  // Finds the cause, if it is known.
@@ -315,8 +313,10 @@ int Supervisor::conclude(const Ending& ending) {
   }
   const std::optional<std::string> failure = failure_of(ending);
   if (ending.start_error != 0) complain(printable(*failure));
+  const bool killed = (ending.start_error == 0 && WIFSIGNALED(ending.status)) || gave_up_on_leftovers_;
+  // Arguments that are too long are the fault of this one job. Any other error would meet the next job too.
   const bool cut_short = stop_signal_ || (ending.start_error != 0 && ending.start_error != E2BIG);
-  if (holding_) holding_->finish({failure, WIFSIGNALED(ending.status) || gave_up_on_leftovers_, cut_short});
+  if (holding_) holding_->finish({.failure = failure, .was_killed = killed, .was_cut_short = cut_short});
 
   if (ending.start_error != 0) return ending.start_error == ENOENT ? exit_command_not_found : exit_cannot_run;
   if (ending.killed && !attempt_.stop) {

@@ -1,6 +1,7 @@
 #include "client/cli/supervise/workers.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <set>
 
 #include "client/cli/exit_codes.hpp"
+#include "client/cli/output/display.hpp"
 #include "client/cli/program.hpp"
 #include "client/cli/signals.hpp"
 #include "client/cli/supervise/supervisor.hpp"
@@ -18,6 +20,13 @@ namespace {
 
 // How soon a worker that has no item notices a signal.
 constexpr std::chrono::milliseconds idle_look{100};
+
+// As in `convene work ... | head`, once `head` has ended.
+bool output_has_no_reader() {
+  std::array<pollfd, 2> streams{{{STDOUT_FILENO, 0, 0}, {STDERR_FILENO, 0, 0}}};
+  poll(streams.data(), streams.size(), 0);
+  return ((streams[0].revents | streams[1].revents) & POLLERR) != 0;
+}
 
 class HeldItem final : public Holding {
  public:
@@ -39,7 +48,9 @@ class HeldItem final : public Holding {
 
   void finish(const Result& result) override {
     if (!result.failure) return item_.done();
-    if ((gave_back_ = result.was_cut_short)) return item_.retry();
+    // Neither is the item's fault, and either would fail all the others too.
+    gave_back_ = result.was_cut_short || output_has_no_reader();
+    if (gave_back_) return item_.retry();
     result.was_killed ? item_.lose(*result.failure) : item_.fail(*result.failure);
   }
 
@@ -54,7 +65,7 @@ void exit_if_asked(const Inbox& inbox, std::optional<Item>& item) {
   std::vector<CaughtSignal> caught;
   inbox.take(caught);
   for (const CaughtSignal& signal : caught) {
-    if (std::ranges::count(ending_signals, signal.number) == 0) continue;
+    if (!asks_to_end(signal.number)) continue;
     if (item) item->retry();
     end_by(signal.number, signal.from_terminal);
   }
@@ -84,8 +95,9 @@ int work(const Request& request, const Queue& queue) {
 }
 
 // Each worker passes a signal on as `run` does. If it has had that signal already, it takes the two for one.
+// The others take over the item of a worker that is killed, so its end counts only if they all are.
 int await_workers(std::set<pid_t> workers, const sigset_t& awaited) {
-  int exit_code = 0;
+  std::optional<int> exit_code;
   bool saw_ctrl_c = false;
   while (!workers.empty()) {
     siginfo_t info{};
@@ -96,11 +108,18 @@ int await_workers(std::set<pid_t> workers, const sigset_t& awaited) {
     }
     int status = 0;
     for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (workers.erase(ended) > 0) exit_code = std::max(exit_code, exit_code_of(status));
+      if (workers.erase(ended) == 0) continue;
+      const bool was_killed = WIFSIGNALED(status) && !asks_to_end(WTERMSIG(status));
+      if (was_killed) {
+        complain("a worker was killed by signal " + std::to_string(WTERMSIG(status)) + ", which leaves " +
+                 std::to_string(workers.size()));
+      }
+      if (!was_killed || (workers.empty() && !exit_code))
+        exit_code = std::max(exit_code.value_or(0), exit_code_of(status));
     }
   }
   if (saw_ctrl_c && exit_code == exit_signalled(SIGINT)) die_of(SIGINT);
-  return exit_code;
+  return exit_code.value_or(0);
 }
 
 }  // namespace

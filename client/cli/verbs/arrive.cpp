@@ -14,10 +14,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Option parties_option{"parties", "N", "Make the barrier for this many, if it is missing",
-                                [](Request& request, const std::string& value) {
-                                  request.parties = parse_at_least("--parties", value, 1);
-                                }};
+constexpr Option parties_option = valued<&Request::parties, at_least<1>>(
+    "parties", "N", "Make the barrier for this many, if it is missing");
 
 constexpr std::array arrive_options{&parties_option, &member_option, &label_option,    &timeout_option,
                                     &linger_option,  &grace_option,  &leftovers_option};

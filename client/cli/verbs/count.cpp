@@ -11,24 +11,16 @@
 namespace convene::cli {
 namespace {
 
-constexpr Option count_option{
-    "count", "N", "Start with N added units",
-    [](Request& request, const std::string& value) { request.count = parse_count("--count", value); }};
-
-constexpr Option limit_option{
-    "limit", "N", "Let at most N tasks run at once",
-    [](Request& request, const std::string& value) { request.limit = parse_count("--limit", value); }};
-
-constexpr Option exist_ok_option{"exist-ok", nullptr, "Leave an existing group as it is, and succeed",
-                                 [](Request& request, const std::string&) { request.exist_ok = true; }};
-
-constexpr Option fresh_option{"fresh", nullptr, "Remove an existing group first, which stops its commands",
-                              [](Request& request, const std::string&) { request.fresh = true; }};
-
-constexpr Option replace_within_option{"replace-within", "D", "Keep a failed member's place open this long",
-                                       [](Request& request, const std::string& value) {
-                                         request.replace_within = parse_duration("--replace-within", value);
-                                       }};
+constexpr Option count_option =
+    valued<&Request::count, parse_count>("count", "N", "Start with N added units");
+constexpr Option limit_option =
+    valued<&Request::limit, parse_count>("limit", "N", "Let at most N tasks run at once");
+constexpr Option exist_ok_option =
+    flag<&Request::exist_ok>("exist-ok", "Leave an existing group as it is, and succeed");
+constexpr Option fresh_option =
+    flag<&Request::fresh>("fresh", "Remove an existing group first, which stops its commands");
+constexpr Option replace_within_option =
+    duration<&Request::replace_within>("replace-within", "Keep a failed member's place open this long");
 
 constexpr std::array create_options{&count_option,  &member_option,   &limit_option, &replace_within_option,
                                     &linger_option, &exist_ok_option, &fresh_option};
@@ -87,22 +79,27 @@ int clear(const Request& /*request*/, const SharedClient& client) {
 
 }  // namespace
 
-constexpr Verb create_verb{.name = "create",
-                           .object = Presence::optional,
-                           .options = create_options,
-                           .summary = "Make a group and print its name",
-                           .details = R"(Examples:
+constexpr Verb create_verb{
+    .name = "create",
+    .object = Presence::optional,
+    .options = create_options,
+    .summary = "Make a group and print its name",
+    .details = R"(Each --member is one more unit, which only a task with that label can take.
+
+Examples:
   g=$(convene create)               # a unique name
   convene create boot --count 8     # expects eight `run` or `done`
   convene create boot --member db --member web
   convene create nightly --fresh    # whatever the last run left
   convene create jobs --limit 4     # `go` and `run` wait for room)",
-                           .run = create};
+    .run = create};
 
 constexpr Verb add_verb{.name = "add",
                         .operand = {Presence::optional, "N"},
                         .summary = "Add N units, which belong to nobody",
-                        .details = R"(Examples:
+                        .details = R"(Without N, it adds one.
+
+Examples:
   convene add boot 3
   convene add boot -2               # takes two away)",
                         .run = add};

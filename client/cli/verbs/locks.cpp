@@ -14,13 +14,10 @@
 namespace convene::cli {
 namespace {
 
-constexpr Option slots_option{
-    "slots", "N", "How many may hold it at once (as it was made, else 1)",
-    [](Request& request, const std::string& value) { request.slots = parse_count("--slots", value); }};
-
-constexpr Option take_option{
-    "take", "N", "Take this many slots together (1)",
-    [](Request& request, const std::string& value) { request.take = parse_at_least("--take", value, 1); }};
+constexpr Option slots_option = valued<&Request::slots, parse_count>(
+    "slots", "N", "How many may hold it at once (as it was made, else 1)");
+constexpr Option take_option =
+    valued<&Request::take, at_least<1>>("take", "N", "Take this many slots together (1)");
 
 constexpr std::array lock_options{&slots_option, &take_option,  &timeout_option,  &linger_option,
                                   &label_option, &grace_option, &leftovers_option};

@@ -9,6 +9,7 @@
 #include <set>
 #include <thread>
 
+#include "client/cli/options.hpp"
 #include "client/cli/output/display.hpp"
 #include "client/cli/output/json.hpp"
 #include "client/cli/output/listing.hpp"
@@ -19,11 +20,8 @@
 namespace convene::cli {
 namespace {
 
-constexpr Option json_option{"json", nullptr, "Print one line of JSON",
-                             [](Request& request, const std::string&) { request.json = true; }};
-
-constexpr Option watch_option{"watch", nullptr, "Refresh until interrupted",
-                              [](Request& request, const std::string&) { request.watch = true; }};
+constexpr Option json_option = flag<&Request::json>("json", "Print one line of JSON");
+constexpr Option watch_option = flag<&Request::watch>("watch", "Refresh until interrupted");
 
 constexpr std::array look_options{&json_option, &watch_option};
 
@@ -133,12 +131,16 @@ constexpr Verb ls_verb{.name = "ls",
   convene ls --json | jq -r '.[] | select(.count > 0).name')",
                        .run = list_objects};
 
-constexpr Verb status_verb{.name = "status",
-                           .options = look_options,
-                           .summary = "Show who holds, who waits and who failed",
-                           .details = R"(Example:
+constexpr Verb status_verb{
+    .name = "status",
+    .options = look_options,
+    .summary = "Show who holds, who waits and who failed",
+    .details = R"(Like `ls`, it marks a stopped holder, points out a likely deadlock, and uses colour on
+a terminal unless $NO_COLOR is set.
+
+Example:
   convene status boot --watch)",
-                           .run = show_status};
+    .run = show_status};
 
 constexpr Verb resize_verb{
     .name = "resize",

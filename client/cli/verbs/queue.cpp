@@ -10,40 +10,31 @@
 #include "client/cli/output/report.hpp"
 #include "client/cli/quantities.hpp"
 #include "client/cli/supervise/workers.hpp"
-#include "client/cli/timeout.hpp"
 #include "client/cli/verbs/verbs.hpp"
 
 namespace convene::cli {
 namespace {
 
-constexpr Option close_option{"close", nullptr, "Close the queue after the last item",
-                              [](Request& request, const std::string&) { request.close = true; }};
+std::int64_t parse_jobs(std::string_view option, std::string_view text) {
+  const std::int64_t jobs = parse_at_least(option, text, 1);
+  if (jobs > max_size) throw Error(Errc::invalid_argument, "--jobs is at most 16384");
+  return jobs;
+}
 
-constexpr Option null_option{"null", nullptr, "Items end in a NUL, as from `find -print0`",
-                             [](Request& request, const std::string&) { request.nul = true; }, '0'};
-
-constexpr Option capacity_option{
-    "capacity", "SIZE", "How many bytes its items may have together (16M)",
-    [](Request& request, const std::string& value) { request.capacity = parse_bytes("--capacity", value); }};
-
-constexpr Option attempts_option{"attempts", "N", "An item fails once this many of its workers have died (3)",
-                                 [](Request& request, const std::string& value) {
-                                   request.attempts = parse_at_least("--attempts", value, 1);
-                                 }};
-
-constexpr Option jobs_option{"jobs", "N", "Run this many at once (1)",
-                             [](Request& request, const std::string& value) {
-                               request.jobs = parse_at_least("--jobs", value, 1);
-                               if (request.jobs > max_size)
-                                 throw Error(Errc::invalid_argument, "--jobs is at most 16384");
-                             },
-                             'j'};
+constexpr Option close_option = flag<&Request::close>("close", "Close the queue after the last item");
+constexpr Option null_option = flag<&Request::nul>("null", "Items end in a NUL, as from `find -print0`", '0');
+constexpr Option capacity_option = valued<&Request::capacity, parse_bytes>(
+    "capacity", "SIZE", "How many bytes its items may have together (16M)");
+constexpr Option attempts_option = valued<&Request::attempts, at_least<1>>(
+    "attempts", "N", "An item fails once this many of its workers have died (3)");
+constexpr Option jobs_option =
+    valued<&Request::jobs, parse_jobs>("jobs", "N", "Run this many at once (1)", 'j');
 
 constexpr std::array put_options{&close_option,    &null_option,    &capacity_option,
                                  &attempts_option, &timeout_option, &linger_option};
 constexpr std::array work_options{&jobs_option, &label_option, &grace_option, &leftovers_option};
 
-int put_lines(const Request& request, const SharedClient& client) {
+int put_lines(const Request& request, const SharedClient& /*client*/) {
   Options options = shared_memory_options(request, Kind::queue);
   options.linger = request.linger;
   options.capacity = request.capacity;
@@ -51,8 +42,10 @@ int put_lines(const Request& request, const SharedClient& client) {
   // Whoever gave `--appear-timeout` expects somebody else to make it.
   const Queue queue = request.appear_timeout.count() > 0 ? Queue::open(request.name, options)
                                                          : Queue::open_afresh(request.name, options);
-  const auto put = [&](std::string_view item) { return queue.try_put_for(item, request.timeout); };
-  if (!for_each_line(request.nul, queue.capacity(), put)) return report_timeout(request, *client);
+  for_each_line(request.nul, queue.capacity(), [&](std::string_view item) {
+    if (!queue.try_put_for(item, request.timeout))
+      throw Error(Errc::timed_out, describe_timeout(request, queue.status()));
+  });
   if (request.close) queue.close();
   return 0;
 }

@@ -17,25 +17,15 @@
 namespace convene::cli {
 namespace {
 
-constexpr Option stdin_option{"stdin", nullptr, "Pass the standard input on to CMD, whatever it is",
-                              [](Request& request, const std::string&) { request.pass_input = true; }};
-
-constexpr Option until_ready_option{"until-ready", nullptr,
-                                    "Succeed once CMD says that it is ready, and let it run on",
-                                    [](Request& request, const std::string&) { request.until_ready = true; }};
-
-constexpr Option start_option{"start", nullptr, "Add a task, as `go` does, and claim no unit",
-                              [](Request& request, const std::string&) { request.start = true; }};
-
-constexpr Option then_option{
-    "then", "NAME", "Once CMD is ready, make it a task of this second group",
-    [](Request& request, const std::string& value) { request.then = not_empty("--then", value); }};
-
-constexpr Option restarts_option{"restarts", "N",
-                                 "Start CMD again after it fails, up to N times, as the same task",
-                                 [](Request& request, const std::string& value) {
-                                   request.restarts = parse_at_least("--restarts", value, 0);
-                                 }};
+constexpr Option stdin_option =
+    flag<&Request::pass_input>("stdin", "Pass the standard input on to CMD, whatever it is");
+constexpr Option until_ready_option =
+    flag<&Request::until_ready>("until-ready", "Succeed once CMD says that it is ready, and let it run on");
+constexpr Option start_option = flag<&Request::start>("start", "Add a task, as `go` does, and claim no unit");
+constexpr Option then_option = valued<&Request::then, not_empty>(
+    "then", "NAME", "Once CMD is ready, make it a task of this second group");
+constexpr Option restarts_option = valued<&Request::restarts, at_least<0>>(
+    "restarts", "N", "Start CMD again after it fails, up to N times, as the same task");
 
 constexpr std::array go_options{&label_option,    &timeout_option, &until_ready_option, &then_option,
                                 &restarts_option, &stdin_option,   &grace_option,       &leftovers_option};
@@ -129,8 +119,9 @@ constexpr Verb go_verb{
     .options = go_options,
     .summary = "Start a task, and run CMD in the background",
     .details = R"(The task is on record when `go` returns, and fails if CMD does. CMD gets input that is
-redirected for `go` itself, but not what the script around it is reading.
-On a group with a --limit, `go` first waits for room.
+redirected for `go` itself, but not what the script around it is reading, nor a terminal.
+On a group with a --limit, `go` first waits for room. With the --label of a member that
+failed, it runs it again and withdraws the failure.
 
 Examples:
   convene go "$g" -- gzip a.log

@@ -11,8 +11,8 @@
 namespace convene::cli {
 namespace {
 
-constexpr Option wait_option{"wait", nullptr, "Wait until NAME exists and its text is not empty",
-                             [](Request& request, const std::string&) { request.wait = true; }};
+constexpr Option wait_option =
+    flag<&Request::wait>("wait", "Wait until NAME exists and its text is not empty");
 
 constexpr std::array set_options{&timeout_option, &linger_option};
 constexpr std::array get_options{&wait_option, &timeout_option};

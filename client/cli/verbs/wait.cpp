@@ -14,11 +14,10 @@
 namespace convene::cli {
 namespace {
 
-constexpr Option fail_fast_option{"fail-fast", nullptr, "End at the first failure, while others still run",
-                                  [](Request& request, const std::string&) { request.fail_fast = true; }};
-
-constexpr Option keep_going_option{"keep-going", nullptr, "After a failure, still wait for unclaimed units",
-                                   [](Request& request, const std::string&) { request.keep_going = true; }};
+constexpr Option fail_fast_option =
+    flag<&Request::fail_fast>("fail-fast", "End at the first failure, while others still run");
+constexpr Option keep_going_option =
+    flag<&Request::keep_going>("keep-going", "After a failure, still wait for unclaimed units");
 
 constexpr std::array wait_options{&timeout_option, &fail_fast_option, &keep_going_option};
 
