@@ -38,7 +38,7 @@ install(FILES ../proto/convene/error_info.proto DESTINATION ${CMAKE_INSTALL_INCL
 
 install(TARGETS convened convene_cli)
 install(TARGETS convene_cli_remote DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/convene)
-install(FILES ../client/cli/share/convene.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES ${PROJECT_BINARY_DIR}/client/cli/convene.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES convened.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 install(FILES ../client/cli/share/convene.bash
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME convene)

@@ -29,3 +29,11 @@ target_compile_definitions(convene_cli PRIVATE CONVENE_LIBEXEC="${libexec_from_b
 add_executable(convene_cli_remote remote_main.cpp)
 set_target_properties(convene_cli_remote PROPERTIES OUTPUT_NAME convene-remote)
 target_link_libraries(convene_cli_remote PRIVATE convene_commands convene_remote convene)
+
+# The man page takes its commands and options from the same table as the help.
+add_executable(convene_manual manual_main.cpp $<TARGET_OBJECTS:convene> $<TARGET_OBJECTS:convene_shm>)
+target_link_libraries(convene_manual PRIVATE convene_commands)
+add_custom_command(OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/convene.1
+  COMMAND convene_manual <share/convene.1.in >${CMAKE_CURRENT_BINARY_DIR}/convene.1
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} DEPENDS convene_manual share/convene.1.in)
+add_custom_target(convene_man_page ALL DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/convene.1)

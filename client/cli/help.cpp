@@ -28,11 +28,7 @@ std::string help_line(std::string term, const char* meaning) {
   return "  " + term + meaning + "\n";
 }
 
-std::string help_line(const Option& option) {
-  const std::string term =
-      (option.letter != 0 ? std::string{'-', option.letter} + ", --" : "--") + option.name;
-  return help_line(option.value != nullptr ? term + " " + option.value : term, option.help);
-}
+std::string help_line(const Option& option) { return help_line(spelling_of(option), option.help); }
 
 std::string usage_of(Presence presence, const std::string& words) {
   if (presence == Presence::none) return "";
@@ -54,12 +50,20 @@ std::string overview() {
 
 }  // namespace
 
+std::string spelling_of(const Option& option) {
+  const std::string term =
+      (option.letter != 0 ? std::string{'-', option.letter} + ", --" : "--") + option.name;
+  return option.value != nullptr ? term + " " + option.value : term;
+}
+
+std::string usage_of(const Verb& verb) {
+  return "convene " + std::string(verb.name) + " [OPTIONS]" + usage_of(verb.object, "NAME") +
+         usage_of(verb.operand.presence, verb.operand.name) + usage_of(verb.command, "-- CMD...");
+}
+
 std::string help_for(const Verb* verb) {
   if (verb == nullptr) return overview();
-  std::string text = std::string(verb->summary) + "\n\nUsage: convene " + std::string(verb->name) +
-                     " [OPTIONS]" + usage_of(verb->object, "NAME") +
-                     usage_of(verb->operand.presence, verb->operand.name) +
-                     usage_of(verb->command, "-- CMD...") + "\n";
+  std::string text = std::string(verb->summary) + "\n\nUsage: " + usage_of(*verb) + "\n";
   if (!verb->options.empty()) text += "\nOptions:\n";
   for (const Option* option : verb->options) text += help_line(*option);
   return text + "\n" + verb->details +

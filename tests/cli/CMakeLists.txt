@@ -7,7 +7,8 @@ target_link_libraries(cli_test PRIVATE convene_test_main convene_test_daemon con
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(cli_test PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_test PRIVATE
-  CONVENE_BIN_DIR="$<TARGET_FILE_DIR:convene_cli>" CONVENE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  CONVENE_BIN_DIR="$<TARGET_FILE_DIR:convene_cli>" CONVENE_MAN_PAGE="${PROJECT_BINARY_DIR}/client/cli/convene.1"
+  CONVENE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
-add_dependencies(cli_test convene_cli convene_cli_remote)
+add_dependencies(cli_test convene_cli convene_cli_remote convene_man_page)
 gtest_discover_tests(cli_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)

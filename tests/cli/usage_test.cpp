@@ -129,9 +129,8 @@ TEST_F(Cli, EveryCommandHasHelpWithAnExample) {
 }
 
 TEST(CliManuals, HaveEveryVerbAndOption) {
-  for (const std::string file :
-       {"docs/cli.md", "client/cli/share/convene.1", "client/cli/share/convene.bash"}) {
-    std::string text = read_file(CONVENE_SOURCE_DIR "/" + file);
+  for (const std::string file : {CONVENE_SOURCE_DIR "/docs/cli.md", CONVENE_MAN_PAGE}) {
+    std::string text = read_file(file);
     std::erase(text, '\\');
     const auto expect = [&](const std::string& word) {
       EXPECT_NE(text.find(word), text.npos) << word << " in " << file;
@@ -160,6 +159,11 @@ TEST_F(Cli, BashCompletesCommandsOptionsAndNamesWithoutRunningThem) {
   EXPECT_EQ(complete("wait ''"), "\\$\\(touch\\ ran\\) build\n");
   EXPECT_EQ(complete("--dir . wait b"), "\n");
   EXPECT_EQ(complete("go build ''"), "--\n");
+  EXPECT_EQ(complete("--timeout 5 work -j 2 b"), "build\n");
+  EXPECT_EQ(complete("wait --fail-fast b"), "build\n");
+  EXPECT_EQ(complete("work build --j"), "--jobs\n");
+  EXPECT_EQ(complete("create b"), "\n");
+  EXPECT_EQ(complete("help wa"), "wait\n");
   EXPECT_THAT(complete("go build -- gzi"), HasSubstr("gzip"));
   EXPECT_FALSE(std::filesystem::exists("ran"));
 }

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Completion of convene(1). Names come from the directory, so it never blocks on a daemon.
+# Completion of convene(1). Commands and options come from its help. Names come from the directory, so it never
+# blocks on a daemon.
 
 # Offers those of the candidates after $1 that begin with it. They are never expanded.
 _convene_offer() {
@@ -27,6 +28,9 @@ _convene_offer_names() {
 _convene() {
   local typed=${COMP_WORDS[COMP_CWORD]} directory=${CONVENE_DIR:-/dev/shm/convene-$EUID}
   local command='' name='' option='' word at
+  local help commands
+  help=$(convene --help)
+  mapfile -t commands < <(sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p' <<<"$help")
   COMPREPLY=()
   [[ $typed == = ]] && typed=''
 
@@ -44,35 +48,19 @@ _convene() {
         _convene_offer_paths file "$typed"
       fi
       return
-    elif [[ $word == -j || $word =~ ^--(dir|server|label|then|restarts|grace|leftovers|count|member|limit|slots|take|capacity|attempts|jobs|replace-within|linger|(appear-)?timeout|ttl|retry-for|reconnect-within|parties|tls-.*)$ ]]; then
-      option=$word
-    elif [[ $word != -* && ! $command ]]; then
-      command=$word
-    elif [[ $word != -* ]]; then
+    elif [[ $word == -* ]]; then
+      # In the help, one space and a capital follow an option that takes a value.
+      [[ $help =~ \ "$word"(,\ [-a-z]+)?\ [A-Z] ]] && option=$word
+    elif [[ $command ]]; then
       name=$word
+    elif [[ " ${commands[*]} " == *" $word "* ]]; then
+      command=$word
+      help+=$'\n'$(convene "$command" --help)
     fi
   done
 
-  local options=(--help --dir --appear-timeout --server --tls-cert --tls-key --tls-ca --insecure --retry-for
-    --reconnect-within)
-  local running=(--label --grace --leftovers --timeout --ttl)
-  case $command in
-    '') options+=(--version) ;;
-    create) options+=(--count --member --limit --replace-within --linger --exist-ok --fresh) ;;
-    go) options+=("${running[@]}" --until-ready --then --restarts --stdin) ;;
-    run) options+=("${running[@]}" --until-ready --then --restarts --start) ;;
-    lock) options+=("${running[@]}" --slots --take --linger) ;;
-    once) options+=(--grace --leftovers --timeout --ttl --linger) ;;
-    arrive) options+=(--parties --member --label --timeout --linger --grace --leftovers --ttl) ;;
-    put) options+=(--close --null --capacity --attempts --timeout --linger) ;;
-    work) options+=(--jobs --label --grace --leftovers) ;;
-    repair) options+=(--grace --leftovers --timeout) ;;
-    wait) options+=(--timeout --fail-fast --keep-going) ;;
-    set) options+=(--timeout --linger) ;;
-    get) options+=(--wait --timeout) ;;
-    ls | status) options+=(--json --watch) ;;
-  esac
-
+  local options
+  mapfile -t options < <(sed -En 's/^  (-., )?(--[-a-z]+) .*/\2/p' <<<"$help")
   if [[ $option == --dir ]]; then
     _convene_offer_paths directory "$typed"
   elif [[ $option == --tls-* ]]; then
@@ -83,14 +71,13 @@ _convene() {
     _convene_offer_names "$typed" "$directory"
   elif [[ $option ]]; then
     return
-  elif [[ $name && $command =~ ^(go|run|once|work|lock|repair)$ && $typed != --?* ]]; then
+  elif [[ $name && $help == *'-- CMD...'* && $typed != --?* ]]; then
     COMPREPLY=(--)
   elif [[ $typed == -* ]]; then
     _convene_offer "$typed" "${options[@]}"
-  elif [[ ! $command || $command == help ]]; then
-    _convene_offer "$typed" create add expect 'done' go run once ready wait clear lock repair signal broadcast \
-      arrive put work close set get ls status resize rm gc
-  elif [[ ! $name && ! $command =~ ^(create|ready|ls|gc)$ ]]; then
+  elif [[ ! $command ]]; then
+    _convene_offer "$typed" "${commands[@]}"
+  elif [[ ! $name && $help == *'[OPTIONS] NAME'* ]]; then
     _convene_offer_names "$typed" "$directory"
   fi
   return 0
