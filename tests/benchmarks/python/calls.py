@@ -13,8 +13,8 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
 import convene
@@ -46,7 +46,7 @@ def group_calls(size: int, held: ExitStack) -> Calls:
         "wait, at zero": idle.wait,
         "wait_for(0), in vain": lambda: group.wait_for(0),
         "wait that times out at once": time_out,
-        "status": group.status,
+        "status of a group": group.status,
         "go + wait": lambda: (idle.go(int), idle.wait()),
         "spawn + wait": lambda: (idle.spawn(int), idle.wait()),
         "exec + wait": lambda: (idle.exec(["true"]), idle.wait()),
@@ -73,6 +73,7 @@ def other_calls(size: int, held: ExitStack) -> Calls:
     return {
         "acquire + release": lambda: permits.acquire().release(),
         "try_acquire, in vain": taken.try_acquire,
+        "status of a semaphore": permits.status,
         "arrive_and_wait, alone": alone.arrive_and_wait,
         "arrive_and_wait_for(0), in vain": lambda: early.arrive_and_wait_for(0),
         "lock + unlock": lambda: (mutex.lock(), mutex.unlock()),
@@ -125,13 +126,24 @@ def seconds_for(call: Callable[[], object], trials: int, trial_seconds: float) -
     return statistics.median(trial() for _ in range(trials))
 
 
-def time_calls(sizes: list[int], trials: int, trial_seconds: float) -> dict[str, list[float]]:
-    """Return the seconds of each call, for each size."""
+@contextmanager
+def prepared(make: Callable[[int, ExitStack], Calls], size: int) -> Iterator[Calls]:
+    """Give the calls on objects of that size, in a directory of their own."""
+    with tempfile.TemporaryDirectory(dir=os.environ["CONVENE_DIR"]) as own, ExitStack() as held:
+        held.enter_context(mock.patch.dict(os.environ, CONVENE_DIR=own))
+        yield make(size, held)
+
+
+def time_calls(
+    sizes: list[int], trials: int, trial_seconds: float, is_wanted: Callable[[str], object]
+) -> dict[str, list[float]]:
+    """Return the seconds of each wanted call, for each size."""
     rows: dict[str, list[float]] = {}
-    for size in sizes:
-        for make in group_calls, other_calls, directory_calls, asyncio_calls:
-            with tempfile.TemporaryDirectory(dir=os.environ["CONVENE_DIR"]) as own, ExitStack() as held:
-                held.enter_context(mock.patch.dict(os.environ, CONVENE_DIR=own))
-                for name, call in make(size, held).items():
-                    rows.setdefault(name, []).append(seconds_for(call, trials, trial_seconds))
+    for make in group_calls, other_calls, directory_calls, asyncio_calls:
+        with prepared(make, 0) as calls:
+            names = list(filter(is_wanted, calls))
+        for size in sizes if names else ():
+            with prepared(make, size) as calls:
+                for name in names:
+                    rows.setdefault(name, []).append(seconds_for(calls[name], trials, trial_seconds))
     return rows

@@ -1,20 +1,21 @@
-"""Times the Python package beside multiprocessing and filelock, and prints a Markdown table.
+"""Times the Python package beside its peers, and prints Markdown tables.
 
 Each cell is the median of five trials of about 100 ms, in new processes on new objects. The tools of a row
-take turns in random order. With --quick it only shows that it runs. With --standard it prints only the
-table of the standard interfaces.
+take turns in random order.
 """
 
+import argparse
 import ctypes
 import multiprocessing
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,12 @@ from standard import rows_in_processes, rows_of_pools
 
 import convene
 
-QUICK = "--quick" in sys.argv
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--quick", action="store_true", help="only show that it runs")
+parser.add_argument("--only", default="", metavar="REGEX", help="time only the rows whose titles match")
+arguments = parser.parse_args()
+
+QUICK, is_wanted = arguments.quick, re.compile(arguments.only).search
 TRIALS, TRIAL_SECONDS = (1, 0.001) if QUICK else (5, 0.1)
 SIZES = [0, 3] if QUICK else [0, 1500, 15000]
 
@@ -34,6 +40,8 @@ forking = multiprocessing.get_context("fork")
 Work = Callable[[int, int], object]
 # Makes new objects, and returns the work on them.
 Tool = Callable[[], Work]
+# A title, and what measures the seconds of each tool.
+Row = tuple[str, Callable[[], dict[str, float]]]
 
 
 def convene_barrier(parties: int) -> Work:
@@ -188,60 +196,55 @@ def show(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def print_row(title: str, seconds: dict[str, float]) -> None:
-    ours = seconds["convene"]
-    peers = [
-        f"{show(seconds[peer])} | {seconds[peer] / ours:.1f}x" if peer in seconds else "|"
-        for peer in ("multiprocessing", "filelock")
-    ]
-    print(f"| {title} | {show(ours)} | {' | '.join(peers)} |", flush=True)
-
-
-def print_standard_rows() -> None:
-    def print_peers(title: str, seconds: dict[str, float]) -> None:
-        ours = seconds.pop("convene")
-        peers = ", ".join(f"{name} {show(each)}" for name, each in seconds.items())
-        print(f"| {title} | {show(ours)} | {peers} | {min(seconds.values()) / ours:.1f}x |", flush=True)
-
-    print("\n| Standard interface | convene | Peers | Ratio to the fastest |\n|---|---|---|---|")
-    for title, processes, tools in rows_in_processes():
-        print_peers(title, measure(tools, processes))
-    for title, trials in rows_of_pools(0.002 if QUICK else 1):
-        print_peers(title, medians(trials))
-
-
-def main() -> None:
-    locks: dict[str, Callable[[], Any]] = {
-        "convene": convene.Mutex.create,
-        "multiprocessing": forking.Lock,
-        "filelock": file_lock,
-    }
-    print(f"## Python {sys.version_info.major}.{sys.version_info.minor}\n")
-    print("| Work | convene | multiprocessing | Ratio | filelock | Ratio |\n|---|---|---|---|---|---|")
+def rows_of_package() -> Iterator[Row]:
     for parties in 2, 8:
         barriers: dict[str, Tool] = {
             "convene": partial(convene_barrier, parties),
             "multiprocessing": partial(multiprocessing_barrier, parties),
         }
-        print_row(f"Barrier, {parties} processes", measure(barriers, parties))
-    print_row("Cond turns", measure({"convene": convene_turns, "multiprocessing": multiprocessing_turns}, 2))
-    for title, use in ("Lock, in a `with` block", with_block), ("Lock + unlock", two_calls):
-        print_row(title, measure({name: partial(use, make) for name, make in locks.items()}, 1))
-    print_row(
-        "Add to a shared number",
-        measure({"convene": convene_counter, "multiprocessing": multiprocessing_counter}, 1),
-    )
+        yield f"Barrier, {parties} processes", partial(measure, barriers, parties)
+    turns: dict[str, Tool] = {"convene": convene_turns, "multiprocessing": multiprocessing_turns}
+    yield "Cond turns", partial(measure, turns, 2)
+    locks: dict[str, Callable[[], Any]] = {
+        "convene": convene.Mutex.create,
+        "multiprocessing": forking.Lock,
+        "filelock": file_lock,
+    }
+    for title, use in ("Mutex, in a `with` block", with_block), ("Mutex, lock + unlock", two_calls):
+        yield title, partial(measure, {name: partial(use, make) for name, make in locks.items()}, 1)
+    counters: dict[str, Tool] = {"convene": convene_counter, "multiprocessing": multiprocessing_counter}
+    yield "Add to a shared number", partial(measure, counters, 1)
     modules = {"convene": "convene", "multiprocessing": "multiprocessing.synchronize", "filelock": "filelock"}
-    print_row("Import", {name: import_time(module) for name, module in modules.items()})
+    yield "Import", lambda: {name: import_time(module) for name, module in modules.items()}
 
+
+def rows_of_standard_interfaces() -> Iterator[Row]:
+    for title, processes, tools in rows_in_processes():
+        yield title, partial(measure, tools, processes)
+    for title, trials in rows_of_pools(0.002 if QUICK else 1):
+        yield title, partial(medians, trials)
+
+
+def print_comparison(heading: str, rows: Iterator[Row]) -> None:
+    print(f"\n| {heading} | convene | Peers | Ratio to the fastest |\n|---|---|---|---|")
+    for title, time_tools in rows:
+        if is_wanted(title):
+            seconds = time_tools()
+            ours = seconds.pop("convene")
+            peers = ", ".join(f"{name} {show(each)}" for name, each in seconds.items())
+            print(f"| {title} | {show(ours)} | {peers} | {min(seconds.values()) / ours:.1f}x |", flush=True)
+
+
+def print_calls() -> None:
     print(f"\n| Call | {' | '.join(f'N = {size}' for size in SIZES)} |\n|---|{'---|' * len(SIZES)}")
-    for call, times in time_calls(SIZES, TRIALS, TRIAL_SECONDS / 3).items():
+    for call, times in time_calls(SIZES, TRIALS, TRIAL_SECONDS / 3, is_wanted).items():
         print(f"| {call} | {' | '.join(map(show, times))} |")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="convene-bench.", dir="/dev/shm") as directory:
         os.environ["CONVENE_DIR"] = directory
-        if "--standard" not in sys.argv:
-            main()
-        print_standard_rows()
+        print(f"## Python {sys.version_info.major}.{sys.version_info.minor}")
+        print_comparison("Work", rows_of_package())
+        print_comparison("Standard interface", rows_of_standard_interfaces())
+        print_calls()

@@ -69,8 +69,8 @@ def barrier_turns(context: Any) -> Work:
     return lambda times, _: [barrier.wait() for _ in range(times)]
 
 
-def lock_block(context: Any) -> Work:
-    lock = context.Lock()
+def with_block(kind: str, context: Any) -> Work:
+    lock = getattr(context, kind)()
 
     def work(times: int, _: int) -> None:
         for _ in range(times):
@@ -91,6 +91,14 @@ def lock_calls(context: Any) -> Work:
     return work
 
 
+def new_locks(context: Any) -> Work:
+    def work(times: int, _: int) -> None:
+        for _ in range(times):
+            context.Lock()
+
+    return work
+
+
 def rows_in_processes() -> Iterator[tuple[str, int, dict[str, Callable[[], Work]]]]:
     """Give each row's title, its number of processes and its tools."""
     queues = {name: context.Queue for name, context in CONTEXTS.items()}
@@ -107,8 +115,10 @@ def rows_in_processes() -> Iterator[tuple[str, int, dict[str, Callable[[], Work]
         ("Event turns", 2, event_turns),
         ("Condition turns", 2, condition_turns),
         ("Barrier turns", 2, barrier_turns),
-        ("Lock, in a `with` block", 1, lock_block),
+        ("Lock, in a `with` block", 1, partial(with_block, "Lock")),
         ("Lock, acquire + release", 1, lock_calls),
+        ("Lock, create + drop", 1, new_locks),
+        ("Semaphore, in a `with` block", 1, partial(with_block, "Semaphore")),
     ):
         yield title, processes, {name: partial(tool, context) for name, context in CONTEXTS.items()}
 
