@@ -14,9 +14,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import convene
+import convene.multiprocessing as mp
 from support import PATIENCE, eventually
 
 api: Any = importlib.import_module(sys.argv[1])
@@ -190,6 +192,58 @@ def items() -> Iterator[Scenario]:
     yield "with take()", with_block, none_is_held
 
 
+def standard_locks() -> Iterator[Scenario]:
+    pair, plenty = mp.BoundedSemaphore(2), mp.Semaphore(0)
+    condition, acquired = mp.Condition(mp.Lock()), [0]
+
+    def block() -> None:
+        with pair, pair:
+            pass
+
+    def by_hand() -> None:
+        plenty.release()
+        plenty.acquire()
+        acquired[0] += 1
+
+    def wait() -> None:
+        with condition:
+            condition.wait(1e-5)
+
+    def is_free() -> bool:
+        free = condition.acquire(False)
+        condition.release()
+        return bool(free)
+
+    yield "with a standard Semaphore", block, lambda: pair.get_value() == 2
+    yield "its acquire", by_hand, lambda: plenty._units.status().ended == acquired[0]  # type: ignore[attr-defined]
+    yield "a standard Condition", wait, is_free
+
+
+def standard_queues() -> Iterator[Scenario]:
+    received = [0]
+
+    def pass_one(queue: Any) -> None:
+        queue.put("an item")
+        queue.get()
+        received[0] += 1
+
+    def none_is_lost(queue: Any) -> bool:
+        """Every item that has left the queue has reached the caller."""
+        status = queue._items.status()
+        whole = status.ended + len(status.holders) == received[0]
+        while not queue.empty():
+            queue.get()
+            received[0] += 1
+        for _ in queue._items.status().holders:
+            queue.task_done()  # Only a JoinableQueue may hold any.
+        return bool(whole)
+
+    queues: list[Any] = [mp.Queue(), mp.Queue(2), mp.JoinableQueue()]
+    for queue in queues:
+        received[0] = 0
+        yield f"a standard {type(queue).__name__}", partial(pass_one, queue), partial(none_is_lost, queue)
+
+
 def objects() -> Iterator[Scenario]:
     def use() -> None:
         wg = api.WaitGroup.open_or_create("brief", linger=60)
@@ -237,6 +291,8 @@ def storm(name: str, act: Callable[[], object], holds: Callable[[], object], mom
 
 if __name__ == "__main__":
     seeded = random.Random(SEED)
-    for scenarios in [permits, tasks, members, objects] + [locks, items] * (api is convene):
+    for scenarios in [permits, tasks, members, objects] + [locks, items, standard_locks, standard_queues] * (
+        api is convene
+    ):
         for scenario in scenarios():
             storm(*scenario, seeded)

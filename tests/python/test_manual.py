@@ -16,7 +16,9 @@ import convene
 from support import PATIENCE, Daemon
 
 # Blocks fenced as py are only shown.
-MANUAL = "".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in ("python", "multiprocessing"))
+MANUAL = "".join(
+    (Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in ("python", "multiprocessing")
+)
 OPENING, *EXAMPLES = re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
 
 
@@ -38,7 +40,12 @@ def test_the_opening_example_hangs_until_its_import_is_changed(tmp_path: Path) -
         (tmp_path / "example.py").write_text(example)
         return subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True).splitlines()
 
-    assert output(OPENING.replace("job.get()", "job.get(1 if job._job == 2 else None)")) == ["0", "1", "", "9"]
+    assert output(OPENING.replace("job.get()", "job.get(1 if job._job == 2 else None)")) == [
+        "0",
+        "1",
+        "",
+        "9",
+    ]
     lines = output(OPENING.replace("import multiprocessing", "import convene.multiprocessing"))
     assert [line[-17:] for line in lines] == ["0", "1", "signal 9 (Killed)", "9"]
 

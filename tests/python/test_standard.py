@@ -145,7 +145,157 @@ def test_a_connection_passes_through_a_queue() -> None:
     child.join()
 
 
+class Interrupting:
+    """Unpickling it raises KeyboardInterrupt as often as `left` says."""
+
+    left = 0
+
+    def __init__(self, size: int) -> None:
+        self.data = bytes(size)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Interrupting.left -= 1
+        if Interrupting.left >= 0:
+            raise KeyboardInterrupt
+        vars(self).update(state)
+
+
+@pytest.mark.parametrize("size", [1, 1 << 20])
+@pytest.mark.parametrize("kind", ["Queue", "JoinableQueue"])
+def test_ctrl_c_while_get_unpickles_leaves_the_item_at_the_front(kind: str, size: int) -> None:
+    items = getattr(mp, kind)(2)
+    items.put(Interrupting(size))
+    items.put("second")
+    Interrupting.left = 3
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            items.get_nowait()
+    assert (len(items.get_nowait().data), items.get_nowait()) == (size, "second")
+
+
+class Deadly:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return die, ()
+
+
+def test_an_item_that_cannot_be_read_does_not_block_those_behind_it() -> None:
+    items = FORK.Queue()
+    for item in Unreadable(), Deadly(), "last":
+        items.put(item)
+    with pytest.raises(ValueError, match="no number"):
+        items.get()
+    for _ in range(2):
+        (reader := FORK.Process(target=items.get)).start()
+        reader.join()
+        assert reader.exitcode == -signal.SIGKILL
+    assert items.get(timeout=PATIENCE) == "last"
+
+
+def test_a_producer_goes_on_if_its_consumer_dies_before_it_has_signalled() -> None:
+    items: Any = FORK.Queue(1)
+    items.put("first")
+
+    def consume() -> None:
+        eventually(items._room.waiters)
+        items._items.take().done()
+        die()
+
+    (consumer := FORK.Process(target=consume)).start()
+    items.put("second", timeout=PATIENCE)
+    consumer.join()
+    assert items.get_nowait() == "second"
+
+
+def test_a_signal_handler_may_set_an_event_that_its_thread_is_using(launch: Launch) -> None:
+    launch("""
+        import convene.multiprocessing as mp
+        stop = mp.Event()
+        signal.signal(signal.SIGALRM, lambda *_: stop.set())
+        for trial in range(300):
+            stop.clear()
+            signal.setitimer(signal.ITIMER_REAL, 1e-6 * (20 + trial))
+            while not (stop.is_set() if trial % 2 else stop.wait(1e-5)):
+                pass
+    """).finish()
+
+
+def test_an_exit_stack_takes_every_lock() -> None:
+    locks: list[Any] = [mp.Lock(), mp.RLock(), mp.Condition(), mp.Semaphore(), mp.BoundedSemaphore()]
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        for lock in locks:
+            with ExitStack() as stack:
+                stack.enter_context(lock)
+                assert not thread.submit(lock.acquire, False).result()
+            with ExitStack() as stack:
+                assert lock.acquire(False)
+                stack.push(lock)
+            assert thread.submit(lock.acquire, False).result()
+
+
+def test_a_child_that_is_forked_inside_a_block_gives_no_unit_back() -> None:
+    semaphore = mp.Semaphore(1)
+    with semaphore:
+        (child := FORK.Process(target=semaphore.__exit__, args=(None, None, None))).start()
+        child.join()
+        assert (child.exitcode, semaphore.get_value()) == (0, 0)
+    assert semaphore.get_value() == 1
+
+
 # Pools
+
+
+def die_at_five(number: int) -> int:
+    if number == 5:
+        die()
+    return number
+
+
+@pytest.mark.parametrize("most_jobs", [None, 1])
+def test_a_death_fails_only_its_own_chunk(most_jobs: int | None, directory: Path) -> None:
+    with FORK.Pool(2, maxtasksperchild=most_jobs) as pool:
+        with pytest.raises(convene.TaskFailed, match="signal 9"):
+            pool.map(die_at_five, range(9), 3)
+        results = pool.imap(die_at_five, [4, 5, 6])
+        assert next(results) == 4
+        with pytest.raises(convene.TaskFailed):
+            next(results)
+        assert list(results) == [6]
+    assert os.listdir(directory) == []
+
+
+def test_the_end_of_an_idle_pool_breaks_no_barrier() -> None:
+    barrier = FORK.Barrier(2, timeout=PATIENCE)
+    for _ in range(5):
+        with FORK.Pool(1, barrier.wait) as pool:
+            barrier.wait()
+            pool.apply(int)
+        assert not barrier.broken
+
+
+def test_an_executor_ends_in_a_program_that_ignores_its_children(launch: Launch) -> None:
+    launch("""
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        import multiprocessing
+        with convene.ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as executor:
+            assert executor.submit(abs, -1).result() == 1
+    """).finish()
+
+
+def sum_in_a_pool(count: int) -> int:
+    with FORK.Pool(2) as pool:
+        return sum(pool.map(abs, range(count)))
+
+
+def test_pools_nest_where_the_standard_ones_do(executor: ProcessPoolExecutor) -> None:
+    class Parent(multiprocessing.context.ForkProcess):
+        daemon: Any = property(lambda _: False, lambda *_: None)
+
+    context = type("Context", (type(FORK),), {"Process": Parent})()
+    assert executor.submit(sum_in_a_pool, 4).result() == 6
+    with context.Pool(1) as pool:
+        assert pool.apply(sum_in_a_pool, (4,)) == 6
+    with FORK.Pool(1) as pool, pytest.raises(AssertionError, match="daemonic"):
+        pool.apply(sum_in_a_pool, (4,))
 
 
 def test_an_exception_arrives_with_its_traceback(executor: ProcessPoolExecutor) -> None:
@@ -190,6 +340,24 @@ def test_a_small_tmpfs_fails_only_what_can_never_fit(launch: Launch, directory: 
 def count_and_die(semaphore: Any) -> None:
     semaphore.release()
     die()
+
+
+def test_a_job_that_is_being_pickled_counts_when_workers_are_added() -> None:
+    pickling, submitted = threading.Event(), threading.Event()
+
+    class Slow:
+        def __reduce__(self) -> tuple[Any, ...]:
+            pickling.set()
+            submitted.wait(PATIENCE)
+            return int, ()
+
+    with ProcessPoolExecutor(3, mp.get_context("spawn")) as executor:
+        executor.submit(id, Slow())
+        assert pickling.wait(PATIENCE)
+        executor.submit(int)
+        workers = len(executor._processes)
+        submitted.set()
+    assert workers == 2
 
 
 def test_a_job_gets_its_attempts_and_no_more() -> None:
@@ -237,7 +405,7 @@ WAYS_TO_WAIT = {
     "Pool, with no block": "mp.Pool(2).map(job, range(99), 1)",
     "result": "with ProcessPoolExecutor(2) as pool: [pool.submit(job, i) for i in range(99)][0].result()",
     "shutdown": "with ProcessPoolExecutor(2) as pool: [pool.submit(job, i) for i in range(99)]",
-    "no block": "pool = ProcessPoolExecutor(2); [pool.submit(job, i) for i in range(99)]; signal.pause()",
+    "no block": "pool = ProcessPoolExecutor(2); [pool.submit(job, i) for i in range(99)]; time.sleep(600)",
 }
 
 
@@ -254,6 +422,9 @@ def test_ctrl_c_ends_a_pool_and_leaves_nothing(
             time.sleep(600)
         os.setsid()
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        # Python's own waits miss a signal that comes just before they block, until the next one.
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
         mp.set_start_method("fork")
         lock, items = mp.Lock(), mp.Queue()
         {WAYS_TO_WAIT[way]}
@@ -264,6 +435,17 @@ def test_ctrl_c_ends_a_pool_and_leaves_nothing(
     with pytest.raises(ProcessLookupError):
         os.killpg(program.pid, 0)
     assert os.listdir(directory) == []
+
+
+def test_shutdown_notices_a_ctrl_c_that_does_not_wake_it(launch: Launch) -> None:
+    program = launch("""
+        import _thread, multiprocessing
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with convene.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as executor:
+            executor.submit(time.sleep, 600)
+            threading.Timer(0.1, _thread.interrupt_main).start()
+    """)
+    assert program.process.wait(PATIENCE) == -signal.SIGINT
 
 
 # Real programs
@@ -335,6 +517,28 @@ def test_the_module_has_all_standard_names() -> None:
     assert not hasattr(mp, "nothing")
     assert isinstance(mp.Value("i").get_lock(), mp.RLock)
     assert pickle.loads(pickle.dumps(FORK)).get_start_method() == "fork"
+
+
+def test_the_submodules_have_our_classes_and_else_the_standard_ones(launch: Launch) -> None:
+    launch("""
+        import multiprocessing.connection, multiprocessing.pool
+        import convene.multiprocessing.connection
+        from convene.multiprocessing import Process, get_context, synchronize
+        from convene.multiprocessing.pool import Pool, ThreadPool
+        from convene.multiprocessing.queues import Empty, Queue
+        from convene.multiprocessing.sharedctypes import RawValue, Value
+
+        context = get_context("fork")
+        assert convene.multiprocessing.connection is multiprocessing.connection
+        assert (ThreadPool, Process) == (multiprocessing.pool.ThreadPool, multiprocessing.Process)
+        assert isinstance(context, multiprocessing.context.ForkContext)
+        assert type(Queue(1, ctx=context)) is context.Queue
+        assert type(Value("i").get_lock()) is synchronize.RLock is context.RLock
+        with Pool(1, context=context) as pool:
+            result = pool.apply_async(os._exit, (1,))
+            result.wait()
+            assert not result.successful()
+    """).finish()
 
 
 def test_importing_convene_imports_none_of_this(launch: Launch) -> None:

@@ -30,9 +30,6 @@ class Member(_api.Member):
         if self._phase == self._held.phase:
             await poll(Poller.arrive_and_wait, self._held, patience)
 
-    def _end(self, failure: str | None) -> None:
-        self._held._end(failure)
-
 
 class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
     """Keeps a fixed number of parties in step, and tells the survivors who died.
@@ -84,7 +81,7 @@ class Barrier(_core.Barrier, _local.Handle, _api.Barrier[Member]):
         return cls._open(appear_timeout, partial(cls._make, OPEN, name, directory, 0, []))
 
     def join(self, label: str = "", *, timeout: Duration | None = None) -> Member:
-        seconds(timeout)
+        seconds(timeout)  # Only checks it, since a local join never waits.
         member = _core.wrap(Member, self, label, self._take_place(label))
         member._phase = member._held.phase  # With no call, no signal handler can run before the return.
         return member

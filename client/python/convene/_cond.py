@@ -42,7 +42,7 @@ class Cond(_core.Cond, _local.PlainHandle):
 
     def wait(
         self,
-        lock: Guard[Any] | Mutex | Lockable,
+        lock: AnyLock,
         predicate: Predicate | None = None,
         timeout: Duration | None = None,
         *,
@@ -59,7 +59,7 @@ class Cond(_core.Cond, _local.PlainHandle):
 
     def wait_for(
         self,
-        lock: Guard[Any] | Mutex | Lockable,
+        lock: AnyLock,
         timeout: Duration | None,
         predicate: Predicate | None = None,
         *,

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from convene import _core
-from convene._status import Failure, failure_of
+from convene._status import Failure
 
 
 class Error(Exception):
@@ -26,7 +26,7 @@ class TaskFailed(Error):
     def __init__(
         self,
         message: str,
-        failures: Iterable[tuple[Any, ...]] = (),
+        failures: Iterable[Failure] = (),
         failure_count: int = 0,
         unclaimed: int = 0,
         missing: Iterable[str] = (),
@@ -41,7 +41,7 @@ class TaskFailed(Error):
     @cached_property
     def failures(self) -> list[Failure]:
         """At most 64, oldest first. Tasks that only stopped because they were told of another come last."""
-        return [failure_of(failure) for failure in self._failures]
+        return list(self._failures)
 
     @cached_property
     def missing(self) -> list[str]:

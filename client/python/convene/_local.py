@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from convene import _api, _core
 from convene._api import Duration, Path
 from convene._errors import NotFound
-from convene._status import Status, status_of
+from convene._status import Status
 
 # Whether a factory may open, and whether it may create.
 CREATE, OPEN, OPEN_OR_CREATE = (False, True), (True, False), (True, True)
@@ -40,10 +40,9 @@ class Handle(_api.Handle):
     ) -> Self:
         """Pass `first`, what a new object starts with, to the native constructor."""
         construct: Callable[..., Self] = cls
-        handle = construct(
-            _core.Opening(*how, name, _encode(directory), linger, limit, replace_within), *first
-        )
-        handle._directory = _core.locate(_encode(directory))
+        path = _encode(directory)
+        handle = construct(_core.Opening(*how, name, path, linger, limit, replace_within), *first)
+        handle._directory = _core.locate(path)
         return handle
 
     @classmethod
@@ -103,12 +102,12 @@ def outlive_start(handle: object) -> None:
 
 def status(name: str, *, directory: Path | None = None) -> Status:
     """Look at an object of any kind, after recovering from its dead. Looking does not prolong its life."""
-    return status_of(_core.status(name, _encode(directory)))
+    return _core.status(name, _encode(directory))
 
 
 def list_objects(*, directory: Path | None = None) -> list[Status]:
     """Give the status of every living object, sorted by name."""
-    return [status_of(fields) for fields in _core.list_objects(_encode(directory))]
+    return _core.list_objects(_encode(directory))
 
 
 def remove(name: str, *, directory: Path | None = None) -> None:

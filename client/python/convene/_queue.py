@@ -56,9 +56,6 @@ class Item(_api.Holding):
         """Give it back to the front. That is no death, so it does not count against `attempts`."""
         self._held.retry()
 
-    def _end(self, failure: str | None) -> None:
-        self._held._end(failure)
-
 
 def _check_peers(peers: WaitGroup | None) -> WaitGroup | None:
     if peers is not None and not isinstance(peers, WaitGroup):

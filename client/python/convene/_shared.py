@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable
 from functools import partial
 from types import TracebackType
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
 
 from convene import _api, _core, _local
 from convene._api import Duration, Path
@@ -98,9 +98,10 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
         """Open the value, or raise NotFound after `appear_timeout`. Another layout is WrongKind."""
         return cls._open(appear_timeout, partial(cls._make_typed, OPEN, name, directory, ctype, None, None))
 
-    def lock(self, timeout: Duration | None = None) -> Guard[T]:
-        """Take the lock, or raise TimedOut. It is not recursive."""
-        return Guard(self)._locked(timeout, False)  # type: ignore[return-value]
+    if TYPE_CHECKING:
+
+        def lock(self, timeout: Duration | None = None) -> Guard[T]:
+            """Take the lock, or raise TimedOut. It is not recursive."""
 
     def try_lock(self) -> Guard[T] | None:
         """Take the lock only if it is free."""
@@ -108,7 +109,7 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
 
     def try_lock_for(self, timeout: Duration) -> Guard[T] | None:
         """Do as `lock`, but return None at the timeout."""
-        return Guard(self)._locked(timeout, True)
+        return self._lock(timeout, True)
 
     async def lock_async(self, timeout: Duration | None = None) -> Guard[T]:
         """Do as `lock`, under asyncio."""
@@ -131,7 +132,7 @@ class Shared(_core.Shared, _local.Handle, Generic[T]):
     ) -> Self:
         first = first_value(name, ctype, initial)
         layout = ctype, isinstance(first, ctypes._SimpleCData), ctypes.alignment(ctype)
-        shared = cls._make(how, name, directory, *layout, bytes(first), linger=linger)
+        shared = cls._make(how, name, directory, *layout, bytes(first), Guard, linger=linger)
         shared._ctype = ctype
         return shared
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from convene import _core
 
@@ -102,29 +102,11 @@ class Status(NamedTuple):
     next: Sequence[str] = ()
 
 
-def _time_of(timestamp: float) -> datetime | None:
+def time_of(timestamp: float) -> datetime | None:
+    """Give the time, which is unknown for 0."""
     return datetime.fromtimestamp(timestamp, UTC) if timestamp else None
 
 
-def failure_of(fields: tuple[Any, ...]) -> Failure:
-    """Make a Failure of a tuple, whose time may be a number."""
-    plain: Any = Failure(*fields)
-    return Failure(*fields)._replace(
-        time=_time_of(plain.time) if isinstance(plain.time, float) else plain.time
-    )
+KINDS = tuple(Kind)  # Their numbers begin at 1.
 
-
-def status_of(fields: tuple[Any, ...]) -> Status:
-    """Make a Status of plain tuples, whose kind and times are numbers."""
-    plain: Any = Status(*fields)
-    return Status(*fields)._replace(
-        kind=list(Kind)[plain.kind - 1],
-        next=list(plain.next),
-        holders=[
-            Holder(pid, label, tasks, address, _time_of(since), slot if slot >= 0 else None, slots, *item)
-            for pid, label, tasks, address, since, slot, slots, *item in plain.holders
-        ],
-        failures=[failure_of(failure) for failure in plain.failures],
-        vacancies=[failure_of(vacancy) for vacancy in plain.vacancies],
-        waiting=[Waiter(pid, _time_of(since), daemon, label) for pid, since, daemon, label in plain.waiting],
-    )
+_core.set_status_types(Failure, Holder, Waiter, Status, KINDS, time_of)

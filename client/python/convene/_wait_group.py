@@ -18,10 +18,6 @@ from convene._polling import poll
 
 class Task(_api.Task):
     __doc__ = _api.Task.__doc__
-    _held: _core.Task
-
-    def _end(self, failure: str | None) -> None:
-        self._held._end(failure)
 
 
 class WaitGroup(_core.WaitGroup, _local.Handle, _api.WaitGroup[Task]):

@@ -11,6 +11,9 @@ namespace {
 // Never released, since a daemon thread may need them while the interpreter exits.
 nb::handle error_base;
 nb::handle error_factory;
+struct {
+  nb::handle failure, holder, waiter, status, kinds, time_of;
+} status_types;
 
 [[noreturn]] void throw_wrong_type(const char* what, const char* wanted, nb::handle given) {
   PyErr_Format(PyExc_TypeError, "%s must be %s, not %s", what, wanted, Py_TYPE(given.ptr())->tp_name);
@@ -31,8 +34,21 @@ double seconds_of(nb::handle duration) {
          1e-6 * PyDateTime_DELTA_GET_MICROSECONDS(object);
 }
 
-double to_timestamp(std::chrono::system_clock::time_point time) {
-  return std::chrono::duration<double>(time.time_since_epoch()).count();
+// The holders of one object mostly began in the same second as the one before.
+nb::object time_of(std::chrono::system_clock::time_point time) {
+  static auto& last = *new std::pair<decltype(time), nb::object>;
+  if (!last.second || last.first != time) {
+    const nb::float_ timestamp(std::chrono::duration<double>(time.time_since_epoch()).count());
+    last = {time, call(status_types.time_of, timestamp)};
+  }
+  return last.second;
+}
+
+// Makes a NamedTuple without its constructor, which is written in Python. A status may have thousands.
+template <class... Fields>
+nb::object make_record(nb::handle type, Fields&&... fields) {
+  const nb::tuple arguments = nb::make_tuple(nb::make_tuple(std::forward<Fields>(fields)...));
+  return checked(PyTuple_Type.tp_new(reinterpret_cast<PyTypeObject*>(type.ptr()), arguments.ptr(), nullptr));
 }
 
 }  // namespace
@@ -76,29 +92,38 @@ nb::object to_python(std::string_view text) {
   return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
 }
 
+void set_status_types(nb::object failure, nb::object holder, nb::object waiter, nb::object status,
+                      nb::object kinds, nb::object time_of) {
+  status_types = {failure.release(), holder.release(), waiter.release(),
+                  status.release(),  kinds.release(),  time_of.release()};
+}
+
 nb::object to_python(const Failure& failure) {
-  return nb::make_tuple(failure.pid, to_python(failure.label), to_python(failure.reason), failure.lost,
-                        to_python(failure.address), to_timestamp(failure.time), failure.item_id,
-                        to_python(failure.item));
+  return make_record(status_types.failure, failure.pid, to_python(failure.label), to_python(failure.reason),
+                     failure.lost, to_python(failure.address), time_of(failure.time), failure.item_id,
+                     to_python(failure.item));
 }
 
 nb::object to_python(const Holder& holder) {
-  return nb::make_tuple(holder.pid, to_python(holder.label), holder.tasks, to_python(holder.address),
-                        to_timestamp(holder.since), holder.slot, to_python(holder.slots), holder.item_id,
-                        to_python(holder.item));
+  return make_record(status_types.holder, holder.pid, to_python(holder.label), holder.tasks,
+                     to_python(holder.address), time_of(holder.since),
+                     holder.slot < 0 ? nb::none() : to_python(holder.slot), to_python(holder.slots),
+                     holder.item_id, to_python(holder.item));
 }
 
 nb::object to_python(const Waiter& waiter) {
-  return nb::make_tuple(waiter.pid, to_timestamp(waiter.since), waiter.daemon, to_python(waiter.label));
+  return make_record(status_types.waiter, waiter.pid, time_of(waiter.since), waiter.daemon,
+                     to_python(waiter.label));
 }
 
 nb::object to_python(const Status& status) {
-  return nb::make_tuple(to_python(status.name), static_cast<int>(status.kind), status.count, status.unclaimed,
-                        status.waiters, to_python(status.holders), to_python(status.failures),
-                        status.failure_count, to_python(status.waiting), to_seconds(status.linger),
-                        to_python(status.missing), status.size, status.phase,
-                        to_seconds(status.replace_within), to_python(status.vacancies), status.ended,
-                        status.bytes, status.attempts, status.closed, to_python(status.next));
+  const nb::object kind = status_types.kinds[static_cast<int>(status.kind) - 1];
+  return make_record(status_types.status, to_python(status.name), kind, status.count, status.unclaimed,
+                     status.waiters, to_python(status.holders), to_python(status.failures),
+                     status.failure_count, to_python(status.waiting), to_seconds(status.linger),
+                     to_python(status.missing), status.size, status.phase, to_seconds(status.replace_within),
+                     to_python(status.vacancies), status.ended, status.bytes, status.attempts, status.closed,
+                     to_python(status.next));
 }
 
 void set_error_types(nb::object base, nb::object factory) {

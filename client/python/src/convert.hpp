@@ -23,7 +23,9 @@ Duration duration_of(nb::handle duration);
 
 nb::object to_python(std::string_view text);
 inline nb::object to_python(std::int64_t number) { return nb::int_(number); }
-/// Plain tuples, of which convene/_status.py makes its classes.
+/// The classes of convene/_status.py, its kinds in their order, and its function that makes a time.
+void set_status_types(nb::object failure, nb::object holder, nb::object waiter, nb::object status,
+                      nb::object kinds, nb::object time_of);
 nb::object to_python(const Failure& failure);
 nb::object to_python(const Holder& holder);
 nb::object to_python(const Waiter& waiter);

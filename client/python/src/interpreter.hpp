@@ -68,6 +68,13 @@ Caller this_caller();
 /// Python runs signal handlers on no other.
 inline bool is_main_thread() { return gettid() == getpid(); }
 
+/// Whether an exception, or its class, is KeyboardInterrupt or SystemExit. These end a program as a signal
+/// would, at a point that it did not choose.
+inline bool is_interruption(nb::handle error) {
+  return PyErr_GivenExceptionMatches(error.ptr(), PyExc_KeyboardInterrupt) != 0 ||
+         PyErr_GivenExceptionMatches(error.ptr(), PyExc_SystemExit) != 0;
+}
+
 /// Runs the signal handlers that are due, as a part of a wait, and throws what they raise.
 void check_signals_in_wait();
 /// A Mutex needs no repair after such an exception.

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "client/python/src/convert.hpp"
+#include "client/python/src/module.hpp"
 
 namespace convene::python {
 namespace {

@@ -27,6 +27,4 @@ class DeferredSignals {
   bool defers_;
 };
 
-void bind_interruptions(nb::module_& module);
-
 }  // namespace convene::python

@@ -3,7 +3,8 @@
 #include <cstring>
 
 #include "client/local/access.hpp"
-#include "client/python/src/gevent.hpp"
+#include "client/python/src/module.hpp"
+#include "client/python/src/waits.hpp"
 #include "shm/kinds/mutex_lock.hpp"
 
 namespace convene::python {
@@ -14,8 +15,6 @@ using namespace nb::literals;
 // How many changes have been rolled back by SystemExit or by dropping their guards. Neither tells the
 // program.
 std::uint64_t lost_changes = 0;
-
-bool is_a(nb::handle error, PyObject* type) { return PyErr_GivenExceptionMatches(error.ptr(), type) != 0; }
 
 // Tries first with the GIL, since getting it back from a busy thread takes milliseconds.
 template <class Lock>
@@ -131,23 +130,59 @@ void bind_mutex(nb::module_& module) {
       .def("_repair", &repair);
 }
 
-nb::object get_value(Guard& guard) {
-  nb::object copy = guard.copy();
-  return guard.shared().is_simple ? nb::getattr(copy, interned<"value">()) : copy;
+void* bytes_in(nb::handle ctypes_object, std::size_t size) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(ctypes_object.ptr(), &buffer, PyBUF_WRITABLE) != 0) throw nb::python_error();
+  void* const bytes = buffer.buf;
+  const bool fits = static_cast<std::size_t>(buffer.len) >= size;
+  PyBuffer_Release(&buffer);
+  if (!fits) throw nb::type_error("the type's __new__ made an object of another size");
+  return bytes;
 }
 
-void set_value(nb::pointer_and_handle<Guard> guard, nb::handle value) {
-  if (guard.p->shared().is_simple && (PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()))) {
-    nb::setattr(guard.p->copy(), interned<"value">(), value);
-  } else {
-    call(guard.h.attr("_assign"), value);
-  }
+// `guard.value` is a property of Python's C API, since one of nanobind would take as long as the lock. These
+// two serve a number. The rest goes through methods, which also turn C++ exceptions into Python's.
+
+const SimpleCopy* number_of(PyObject* self) {
+  return nb::inst_ready(self) ? nb::inst_ptr<Guard>(self)->simple_copy() : nullptr;
+}
+
+PyObject* get_value(PyObject* self, void* /*closure*/) {
+  const SimpleCopy* const simple = number_of(self);
+  return simple != nullptr ? simple->get() : PyObject_CallMethodNoArgs(self, interned<"_copy">().ptr());
+}
+
+int set_value(PyObject* self, PyObject* value, void* /*closure*/) {
+  if (value == nullptr) return PyErr_SetString(PyExc_AttributeError, "a guard's value cannot be deleted"), -1;
+  const SimpleCopy* const simple = number_of(self);
+  if (simple != nullptr && (PyLong_Check(value) || PyFloat_Check(value))) return simple->set(value);
+  const auto assign = [&] { return PyObject_CallMethodOneArg(self, interned<"_assign">().ptr(), value); };
+  return nb::steal(enter_python(assign)) ? 0 : -1;
+}
+
+// Makes the Guard of convene/_shared.py without a call of its class, which would take longer than locking.
+// Returns None at the timeout, if it is `quiet`.
+nb::object lock_shared(nb::pointer_and_handle<TypedShared> shared, nb::handle timeout, bool quiet) {
+  nb::object made = nb::inst_alloc(shared.p->guard_type);
+  auto* const guard = new (nb::inst_ptr<Guard>(made)) Guard(shared);
+  nb::inst_mark_ready(made);
+  if (acquire_for<Guard>({guard, made}, timeout)) return made;
+  if (!quiet) throw_timed_out(*shared.p);
+  return nb::none();
 }
 
 void bind_shared(nb::module_& module) {
   bind_handle<TypedShared>(module, "Shared")
+      .def(
+          "lock",
+          [](nb::pointer_and_handle<TypedShared> shared, nb::handle timeout) {
+            return lock_shared(shared, timeout, false);
+          },
+          "timeout"_a = nb::none(), "Take the lock, or raise TimedOut. It is not recursive.")
+      .def("_lock", &lock_shared, "timeout"_a.none(), "quiet"_a)
       .def("__init__", [](TypedShared* self, const Opening& opening, const nb::type_object& type,
-                          bool is_simple, std::size_t alignment, const nb::bytes& initial) {
+                          bool is_simple, std::size_t alignment, const nb::bytes& initial,
+                          const nb::type_object& guard_type) {
         const SharedBytes::Layout layout{initial.size(), alignment};
         const void* first = initial.data();
         SharedBytes bytes = without_gil([&] {
@@ -156,10 +191,16 @@ void bind_shared(nb::module_& module) {
           return how == detail::Opening::create ? SharedBytes::create(name, layout, first, options)
                                                 : SharedBytes::open_or_create(name, layout, first, options);
         });
-        new (self) TypedShared(std::move(bytes), type, is_simple);
+        new (self) TypedShared(std::move(bytes), type, is_simple, guard_type);
       });
 
-  nb::class_<Guard>(module, "Guard")
+  static std::array<PyGetSetDef, 2> properties{
+      {{"value", get_value, set_value,
+        "The value: a Python number for a simple type, and otherwise the ctypes object.\n\n"
+        "That is a private copy, which unlocking writes back. Without the lock this raises NotOwner.",
+        nullptr}}};
+  const std::array<PyType_Slot, 2> slots{{{Py_tp_getset, properties.data()}}};
+  nb::class_<Guard>(module, "Guard", nb::type_slots(slots.data()))
       .def(nb::init<nb::pointer_and_handle<TypedShared>>())
       .def(
           "lock",
@@ -179,21 +220,8 @@ void bind_shared(nb::module_& module) {
           "__exit__", [](Guard& guard, nb::handle, nb::handle error, nb::handle) { guard.leave(error); },
           nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("_acquire", &acquire_for<Guard>, "timeout"_a.none())
-      // Returns the guard, so that no variable has to hold it, which a traceback would keep.
-      .def(
-          "_locked",
-          [](nb::pointer_and_handle<Guard> guard, nb::handle timeout, bool quiet) -> nb::object {
-            if (acquire_for(guard, timeout)) return nb::borrow(guard.h);
-            if (!quiet) throw_timed_out(guard.p->shared());
-            return nb::none();
-          },
-          "timeout"_a.none(), "quiet"_a)
       .def("_name", [](const Guard& guard) { return to_python(guard.shared().name()); })
-      .def("_copy", &Guard::copy)
-      .def_prop_rw(
-          "value", &get_value, &set_value, nb::for_setter(nb::arg().none()),
-          "The value: a Python number for a simple type, and otherwise the ctypes object.\n\n"
-          "That is a private copy, which unlocking writes back. Without the lock this raises NotOwner.");
+      .def("_copy", &Guard::copy);
 }
 
 }  // namespace
@@ -227,13 +255,17 @@ bool TrackedMutex::acquire_in(BlockingScope& scope, Duration timeout) {
   return locked;
 }
 
-// These two end a program as a signal would, at a point that it did not choose or without its clean-up.
 void TrackedMutex::leave(nb::handle error) {
   if (forget(this_caller())) return;
-  const bool interrupted = !error.is_none() &&
-                           (is_a(error, PyExc_KeyboardInterrupt) || is_a(error, PyExc_SystemExit)) &&
-                           !was_raised_in_wait(error);
+  const bool interrupted = !error.is_none() && is_interruption(error) && !was_raised_in_wait(error);
   detail::object_of<shm::MutexLock>(*this).unlock(interrupted);
+}
+
+SimpleCopy::SimpleCopy(nb::handle type, std::size_t size)
+    : object(blank_of(type)), bytes(bytes_in(object, size)), value_(type.attr("value")) {
+  const PyTypeObject* const slots = Py_TYPE(value_.ptr());
+  if (slots->tp_descr_get == nullptr || slots->tp_descr_set == nullptr)
+    throw nb::type_error("the type has replaced its attribute `value`");
 }
 
 Guard::~Guard() {
@@ -270,6 +302,7 @@ bool Guard::acquire_in(BlockingScope& scope, Duration timeout) {
 
 bool Guard::adopt(std::optional<SharedBytes::Guard> locked) {
   if (!locked) return false;
+  if (shared_.simple) copy_ = shared_.simple->object;
   if (copy_) std::memcpy(bytes_of_copy(), locked->get(), shared_.layout().size);
   locked_ = std::move(locked);
   return true;
@@ -285,7 +318,7 @@ void Guard::rollback() { locked().rollback(); }
 void Guard::leave(nb::handle error) {
   if (!owns_lock()) return;
   if (error.is_none()) return release();
-  if (is_a(error, PyExc_SystemExit) && is_changed()) ++lost_changes;
+  if (PyErr_GivenExceptionMatches(error.ptr(), PyExc_SystemExit) != 0 && is_changed()) ++lost_changes;
   rollback();
 }
 
@@ -309,15 +342,9 @@ SharedBytes::Guard& Guard::locked() {
   return *locked_;
 }
 
-// Asked each time, since `ctypes.resize` moves them.
+// Those of a structure or an array are asked for each time, since `ctypes.resize` moves them.
 void* Guard::bytes_of_copy() const {
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(copy_.ptr(), &buffer, PyBUF_WRITABLE) != 0) throw nb::python_error();
-  void* const bytes = buffer.buf;
-  const bool fits = static_cast<std::size_t>(buffer.len) >= shared_.layout().size;
-  PyBuffer_Release(&buffer);
-  if (!fits) throw nb::type_error("the type's __new__ made an object of another size");
-  return bytes;
+  return shared_.simple ? shared_.simple->bytes : bytes_in(copy_, shared_.layout().size);
 }
 
 void bind_locks(nb::module_& module) {

@@ -41,14 +41,38 @@ class TrackedMutex : public Mutex {
   std::set<Caller> not_retaken_by_;
 };
 
-/// A Shared with the ctypes type of its value.
+/// The ctypes object of a number or a character. The program sees only its `value`, so all guards of a handle
+/// use the same one in turn, and its bytes never move.
+class SimpleCopy {
+ public:
+  SimpleCopy(nb::handle type, std::size_t size);
+
+  /// These fail as Python's C API does.
+  [[nodiscard]] PyObject* get() const {
+    return Py_TYPE(value_.ptr())->tp_descr_get(value_.ptr(), object.ptr(), nullptr);
+  }
+  [[nodiscard]] int set(PyObject* value) const {
+    return Py_TYPE(value_.ptr())->tp_descr_set(value_.ptr(), object.ptr(), value);
+  }
+
+  nb::object object;
+  void* bytes;
+
+ private:
+  nb::object value_;  // The descriptor of that attribute.
+};
+
+/// A Shared with the ctypes type of its value, and the Python class of its guards.
 class TypedShared : public SharedBytes {
  public:
-  TypedShared(SharedBytes bytes, nb::type_object ctype, bool simple)
-      : SharedBytes(std::move(bytes)), type(std::move(ctype)), is_simple(simple) {}
+  TypedShared(SharedBytes bytes, nb::type_object ctype, bool is_simple, nb::type_object guards)
+      : SharedBytes(std::move(bytes)), type(std::move(ctype)), guard_type(std::move(guards)) {
+    if (is_simple) simple.emplace(type, layout().size);
+  }
 
   nb::type_object type;
-  bool is_simple;  ///< A number or a character, which its objects have as their `value`.
+  nb::type_object guard_type;
+  std::optional<SimpleCopy> simple;
 };
 
 /// Holds the lock of a Shared. Python works on a private copy of the value, which a commit writes back. So a
@@ -77,6 +101,10 @@ class Guard {
   [[nodiscard]] const TypedShared& shared() const { return shared_; }
   /// The copy, which is the same object at every lock.
   [[nodiscard]] nb::object copy();
+  /// Null unless the type is simple and the lock is held.
+  [[nodiscard]] const SimpleCopy* simple_copy() const {
+    return shared_.simple && owns_lock() ? &*shared_.simple : nullptr;
+  }
 
  private:
   [[nodiscard]] SharedBytes::Guard& locked();
@@ -86,14 +114,12 @@ class Guard {
   nb::object owner_;
   const TypedShared& shared_;
   std::optional<SharedBytes::Guard> locked_;
-  nb::object copy_;  // Null until the value is first used.
+  nb::object copy_;  // For a structure or an array, null until the value is first used.
 };
 
 /// These two return false at the timeout. `lock` is a Guard, a TrackedMutex or a lock of Python's.
 bool acquire_mutex(nb::pointer_and_handle<TrackedMutex> mutex, Duration timeout);
 bool wait_on(const Cond& cond, nb::handle lock, nb::handle predicate, const WaitGroup* peers,
              nb::handle timeout);
-
-void bind_locks(nb::module_& module);
 
 }  // namespace convene::python

@@ -1,13 +1,8 @@
 // convene._core, the native half of the package. convene/_core.pyi gives its types.
 
+#include "client/python/src/module.hpp"
+
 #include "client/python/src/convert.hpp"
-#include "client/python/src/interruptions.hpp"
-#include "client/python/src/locks.hpp"
-#include "client/python/src/permits.hpp"
-#include "client/python/src/poller.hpp"
-#include "client/python/src/queue.hpp"
-#include "client/python/src/standard.hpp"
-#include "client/python/src/tasks.hpp"
 #include "shm/base/client_support.hpp"
 #include "shm/base/directory_location.hpp"
 
@@ -71,19 +66,19 @@ void bind_objects(nb::module_& module) {
 }
 
 Failure failure_of(const nb::tuple& fields) {
-  Failure failure{static_cast<pid_t>(integer_of(fields[0])), text_of(fields[1], "a label"),
-                  text_of(fields[2], "a reason"), nb::cast<bool>(fields[3]),
-                  text_of(fields[4], "an address")};
-  if (fields.size() > 7) {
-    failure.item_id = nb::cast<std::uint64_t>(fields[6]);
-    failure.item = text_of(fields[7], "an item");
-  }
-  return failure;
+  return {.pid = static_cast<pid_t>(integer_of(fields[0])),
+          .label = text_of(fields[1], "a label"),
+          .reason = text_of(fields[2], "a reason"),
+          .lost = nb::cast<bool>(fields[3]),
+          .address = text_of(fields[4], "an address"),
+          .item_id = nb::cast<std::uint64_t>(fields[6]),
+          .item = text_of(fields[7], "an item")};
 }
 
 // Rules and wording that the Python half shares with C++.
 void bind_helpers(nb::module_& module) {
   module.def("set_error_types", &set_error_types);
+  module.def("set_status_types", &set_status_types);
   module.def("now", [] { return to_seconds(detail::Clock::now().time_since_epoch()); });
   module.def(
       "seconds", [](nb::handle duration) { return to_seconds(duration_of(duration)); }, "duration"_a.none());

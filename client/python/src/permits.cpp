@@ -1,9 +1,10 @@
-#include "client/python/src/permits.hpp"
+// The record of this process's permits, local and remote, from which `Semaphore.release` takes one.
 
 #include <map>
 
 #include "client/python/src/convert.hpp"
 #include "client/python/src/interruptions.hpp"
+#include "client/python/src/module.hpp"
 #include "client/python/src/tasks.hpp"
 #include "shm/owner/fork.hpp"
 

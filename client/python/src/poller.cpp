@@ -1,15 +1,14 @@
-#include "client/python/src/poller.hpp"
+// A Poller is used only with the GIL, which makes it one thread at a time. Each wait takes a Python function,
+// and ends by calling it with the exception or None, and the result or True.
 
 #include <convene/poller.hpp>
 #include <memory>
 
 #include "client/python/src/convert.hpp"
 #include "client/python/src/locks.hpp"
+#include "client/python/src/module.hpp"
 #include "client/python/src/queue.hpp"
 #include "client/python/src/tasks.hpp"
-
-// A Poller is used only with the GIL, which makes it one thread at a time. Each wait takes a Python function,
-// and ends by calling it with the exception or None, and the result or True.
 
 namespace convene::python {
 namespace {

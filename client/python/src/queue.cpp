@@ -2,7 +2,8 @@
 
 #include "client/local/access.hpp"
 #include "client/python/src/convert.hpp"
-#include "client/python/src/gevent.hpp"
+#include "client/python/src/module.hpp"
+#include "client/python/src/waits.hpp"
 #include "shm/kinds/queue/queue.hpp"
 
 namespace convene::python {
@@ -11,6 +12,11 @@ namespace {
 using namespace nb::literals;
 
 constexpr std::size_t long_copy = 256 << 10;  // Worth avoiding, or letting other threads run meanwhile.
+
+nb::handle unpickler() {
+  static const nb::handle loads = nb::getattr(nb::module_::import_("_pickle"), "loads").release();
+  return loads;
+}
 
 bool put_item(nb::pointer_and_handle<Queue> queue, nb::handle data, nb::handle timeout, bool quiet) {
   const Buffer buffer(data);
@@ -60,7 +66,7 @@ bool wait_for_items(nb::pointer_and_handle<Queue> queue, nb::handle timeout, boo
 
 HeldItem::~HeldItem() {
   try {
-    if (!data_) item_.retry();
+    if (!was_read_) item_.retry();
   } catch (const Error&) {
     return;  // The queue is removed or damaged.
   }
@@ -68,23 +74,29 @@ HeldItem::~HeldItem() {
 
 nb::object HeldItem::data() {
   if (!data_) data_ = checked(PyBytes_FromStringAndSize(item_.data().data(), std::ssize(item_.data())));
+  was_read_ = true;
   return data_;
 }
 
-nb::object HeldItem::consume(nb::handle read) {
+nb::object HeldItem::read_with(nb::handle read, Then then) {
   const std::string_view bytes = item_.data();
-  // If `read` has killed an earlier taker, it must not kill them all.
-  if (bytes.size() < long_copy || item_.attempt() > 1) return release().done(), call(read, data_);
-  const nb::object view =
-      checked(PyMemoryView_FromMemory(const_cast<char*>(bytes.data()), std::ssize(bytes), PyBUF_READ));
-  PyObject* const result = enter_python([&] { return PyObject_CallOneArg(read.ptr(), view.ptr()); });
-  nb::object kept = nb::steal(result);
+  const bool in_place = bytes.size() >= long_copy;
+  const nb::object given = checked(
+      in_place ? PyMemoryView_FromMemory(const_cast<char*>(bytes.data()), std::ssize(bytes), PyBUF_READ)
+               : PyBytes_FromStringAndSize(bytes.data(), std::ssize(bytes)));
+  nb::object result = nb::steal(enter_python([&] { return PyObject_CallOneArg(read.ptr(), given.ptr()); }));
+  const bool interrupted = !result && is_interruption(PyErr_Occurred());
+  was_read_ = true;
   {
     const nb::error_scope raised;
-    view.attr("release")();
-    item_.done();
+    if (in_place) given.attr("release")();
+    if (interrupted && then != Then::done) {
+      item_.retry();
+    } else if (then != Then::held_unless_interrupted) {
+      item_.done();
+    }
   }
-  return checked(kept.release().ptr());
+  return checked(result.release().ptr());
 }
 
 Buffer::Buffer(nb::handle object) {
@@ -92,11 +104,18 @@ Buffer::Buffer(nb::handle object) {
 }
 
 void bind_queue(nb::module_& module) {
+  using enum HeldItem::Then;
   nb::class_<HeldItem>(module, "Item")
       .def_prop_ro("data", &HeldItem::data)
       .def_prop_ro("id", [](const HeldItem& held) { return held.item().id(); })
       .def_prop_ro("attempt", [](const HeldItem& held) { return held.item().attempt(); })
-      .def("_consume", &HeldItem::consume)
+      .def("_consume", [](HeldItem& held, nb::handle read) { return held.read_with(read, done); })
+      // Python runs signal handlers after a call, but not after a property. So these lose no object to
+      // Ctrl-C.
+      .def_prop_ro("_unpickled",
+                   [](HeldItem& held) { return held.read_with(unpickler(), held_unless_interrupted); })
+      .def_prop_ro("_unpickled_and_done",
+                   [](HeldItem& held) { return held.read_with(unpickler(), done_unless_interrupted); })
       .def("retry", [](HeldItem& held) { held.release().retry(); })
       .def(
           "_end",

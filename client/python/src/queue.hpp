@@ -18,14 +18,20 @@ class HeldItem {
   [[nodiscard]] const Item& item() const { return item_; }
   /// A copy, which outlasts the item's end.
   nb::object data();
-  /// Ends it as done, and returns `read` of its bytes. A large one is read where it lies.
-  nb::object consume(nb::handle read);
+
+  /// What becomes of an item that has been read, also if reading it raised. With the last two, it goes back
+  /// to the queue if that was KeyboardInterrupt or SystemExit.
+  enum class Then { done, done_unless_interrupted, held_unless_interrupted };
+  /// Returns `read` of its bytes. A large one is read where it lies.
+  nb::object read_with(nb::handle read, Then then);
+
   /// For ending it.
   Item& release() { return data(), item_; }
 
  private:
   Item item_;
   nb::object data_;
+  bool was_read_ = false;
 };
 
 /// The bytes of a bytes-like object, which cannot be resized meanwhile. Make and destroy it with the GIL.
@@ -43,7 +49,5 @@ class Buffer {
  private:
   Py_buffer view_{};
 };
-
-void bind_queue(nb::module_& module);
 
 }  // namespace convene::python

@@ -1,10 +1,11 @@
-#include "client/python/src/standard.hpp"
+// The native half of convene.multiprocessing.
 
 #include <poll.h>
 #include <sys/syscall.h>
 
 #include "client/local/threads.hpp"
 #include "client/python/src/locks.hpp"
+#include "client/python/src/module.hpp"
 #include "shm/owner/fork.hpp"
 
 namespace convene::python {
@@ -67,7 +68,44 @@ class StandardLock : public TrackedMutex {
   Hold hold_;
 };
 
-// A native thread does this, since a job may never let go of the GIL.
+// An Event is a Shared count of its changes, which is odd while it is set. So a waiter misses no short pulse.
+// No Python code runs under its lock, so a signal handler may set it at any moment.
+
+std::uint64_t& count_in(const SharedBytes::Guard& guard) {
+  return *reinterpret_cast<std::uint64_t*>(guard.get());
+}
+
+void change_event(const TypedShared& changes, const Cond& changed, bool set) {
+  const auto change = [&](const SharedBytes::Guard& guard) {
+    if (count_in(guard) % 2 != (set ? 1 : 0)) ++count_in(guard);
+    if (set) changed.broadcast();
+  };
+  if (const auto guard = changes.try_lock()) return change(*guard);
+  without_gil([&] { change(changes.lock()); });
+}
+
+bool wait_for_event(const TypedShared& changes, const Cond& changed, nb::handle timeout) {
+  const Duration patience = duration_of(timeout);
+  if (const auto guard = changes.try_lock()) {
+    const bool is_set = count_in(*guard) % 2 == 1;
+    if (is_set || patience <= Duration::zero()) return is_set;
+  }
+  return without_gil([&] {
+    SharedBytes::Guard guard = changes.lock();
+    const std::uint64_t seen = count_in(guard);
+    return seen % 2 == 1 || changed.wait_for(guard, patience, [&] { return count_in(guard) != seen; });
+  });
+}
+
+// `Semaphore.__exit__`. Dropping the item of a unit gives it back. There is none after a bare `acquire`.
+void leave_semaphore(nb::handle semaphore, nb::handle /*type*/, nb::handle /*error*/,
+                     nb::handle /*traceback*/) {
+  const nb::object held = nb::getattr(semaphore, interned<"_own_held">());
+  call(nb::len(held) != 0 ? nb::getattr(held, interned<"pop">()) : nb::getattr(semaphore, "release"));
+}
+
+// Ends this worker when the pool's owner ends. A native thread does this, since a job may never let go of the
+// GIL.
 void end_with(pid_t owner, const std::vector<std::string>& names, const Options& options) {
   const int process = static_cast<int>(syscall(SYS_pidfd_open, owner, 0));
   if (process < 0 && errno != ESRCH) shm::throw_errno(names.front(), "watch the pool's owner");
@@ -113,6 +151,10 @@ void bind_standard(nb::module_& module) {
           "_wait_on",
           [](Self self, const Cond& cond, nb::handle timeout) { return self.p->wait(self.h, cond, timeout); },
           nb::arg(), nb::arg().none());
+  module.def("change_event", &change_event);
+  module.def("wait_for_event", &wait_for_event, nb::arg(), nb::arg(), nb::arg().none());
+  module.attr("exit_standard_semaphore") = nb::cpp_function(
+      &leave_semaphore, nb::is_method(), nb::arg().none(), nb::arg().none(), nb::arg().none());
   module.def("end_with", [](pid_t owner, const nb::list& names, const nb::bytes& directory) {
     end_with(owner, texts_of(names, "a name"), {.directory = bytes_of(directory)});
   });

@@ -2,8 +2,9 @@
 
 #include "client/local/access.hpp"
 #include "client/python/src/convert.hpp"
-#include "client/python/src/gevent.hpp"
+#include "client/python/src/module.hpp"
 #include "client/python/src/spawn.hpp"
+#include "client/python/src/waits.hpp"
 
 namespace convene::python {
 namespace {

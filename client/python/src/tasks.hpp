@@ -43,6 +43,4 @@ class GuardedMember {
 /// no traceback can keep it.
 nb::object wrap(nb::handle type, nb::handle handle, nb::handle label, nb::handle held);
 
-void bind_tasks(nb::module_& module);
-
 }  // namespace convene::python

@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from convene import _core
 from convene._api.arguments import Duration
 from convene._blocking import sleep
 from convene._errors import Error
-from convene._status import Status, status_of
+from convene._status import Status
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class Handle:
 
     def status(self) -> Status:
         """Tell who holds and who waits, after recovering from the dead."""
-        return status_of(self._status())
+        return self._status()
 
     def __repr__(self) -> str:
         return f"<{public_name(self)} {self.name!r}>"
@@ -70,4 +70,4 @@ class Handle:
     def _name(self) -> str: ...
 
     @abstractmethod
-    def _status(self) -> tuple[Any, ...]: ...
+    def _status(self) -> Status: ...

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from functools import update_wrapper
 from types import TracebackType
-from typing import TYPE_CHECKING, NoReturn, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, cast
 
 from convene import _core
 from convene._api.handle import Handle, public_name
@@ -63,11 +62,12 @@ class Holding:
     """A task, member or permit: something that this process holds until it ends it, or dies.
 
     A traceback keeps the variables of its frames. So on its way to the caller, no variable may hold what
-    has been taken. `_core.wrap` makes such an object, around what its half of the package `_held`.
+    has been taken. `_core.wrap` therefore makes a local one natively, with the native object as `_held`.
     """
 
     _handle: Handle
     _label: str
+    _held: Any
 
     @property
     def label(self) -> str:
@@ -116,8 +116,8 @@ class Holding:
             raise TypeError(f"a reason must be a str, not {type(reason).__name__}")
         self._end(reason)
 
-    @abstractmethod
-    def _end(self, failure: str | None) -> None: ...
+    def _end(self, failure: str | None) -> None:
+        self._held._end(failure)
 
     async def _end_async(self, failure: str | None) -> None:
         self._end(failure)

@@ -6,14 +6,14 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from convene import _core
 from convene._api.arguments import Arguments, Duration, check_callable, run_to_end
 from convene._api.handle import Handle
 from convene._api.holding import Holding, reason_of, uninterruptible
 from convene._errors import Error
-from convene._status import Failure, failure_of
+from convene._status import Failure
 
 
 class Task(Holding):
@@ -161,7 +161,7 @@ class WaitGroup(Handle, Generic[TaskT]):
 
     def clear_failures(self) -> list[Failure]:
         """Forget the failures so far, and return the first 64. Waits under way still report them."""
-        return [failure_of(failure) for failure in self._clear_failures()]
+        return self._clear_failures()
 
     @abstractmethod
     def _add(self, delta: int) -> None: ...
@@ -185,7 +185,7 @@ class WaitGroup(Handle, Generic[TaskT]):
     def _failed(self) -> bool: ...
 
     @abstractmethod
-    def _clear_failures(self) -> list[tuple[Any, ...]]: ...
+    def _clear_failures(self) -> list[Failure]: ...
 
     @abstractmethod
     def _resize(self, limit: int, /) -> None: ...

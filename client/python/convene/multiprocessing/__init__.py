@@ -1,6 +1,6 @@
 """`multiprocessing`, with locks, queues and pools that survive a kill.
 
-The rest, such as `Process`, `Pipe`, the start method and the submodules, is the standard library's own.
+The rest, such as `Process`, `Pipe` and the start method, is the standard library's own.
 """
 
 import importlib
@@ -9,7 +9,7 @@ import sys
 from multiprocessing import context
 from typing import TYPE_CHECKING, Any
 
-from convene.multiprocessing import _barrier, _queues, _synchronize
+from convene.multiprocessing import _barrier, _queues, _submodules, _synchronize
 
 
 class _Context(context.BaseContext):
@@ -31,23 +31,37 @@ class _Context(context.BaseContext):
         return _queues.SimpleQueue()
 
     def Pool(self, *args: Any, **keywords: Any) -> Any:
-        return importlib.import_module(f"{__name__}._pool").Pool(self.get_context(), *args, **keywords)
+        return importlib.import_module(f"{__name__}._pool").Pool(
+            *args, **keywords, context=self.get_context()
+        )
 
     def get_context(self, method: str | None = None) -> Any:
-        return _Method(super().get_context(method or self.get_start_method()))
+        if method is None and self is not _default:
+            return self
+        return _CONTEXTS[super().get_context(method or self.get_start_method()).get_start_method()]
 
 
-class _Method(_Context):
-    def __init__(self, standard: Any) -> None:
-        self._name, self.Process = standard.get_start_method(), standard.Process
+class _ForkContext(_Context, context.ForkContext):
+    pass
 
+
+class _SpawnContext(_Context, context.SpawnContext):
+    pass
+
+
+class _ForkServerContext(_Context, context.ForkServerContext):
+    pass
+
+
+_CONTEXTS = {"fork": _ForkContext(), "spawn": _SpawnContext(), "forkserver": _ForkServerContext()}
+_default = _Context()
+sys.meta_path.append(_submodules.Finder())
 
 if TYPE_CHECKING:
     # These three also have `repair`. A type checker keeps the first definition of a name.
     Lock, RLock, Condition = _synchronize.Lock, _synchronize.RLock, _synchronize.Condition
     from multiprocessing import *  # type: ignore[assignment]  # noqa: F403
 else:
-    _default = _Context()
     for _name in "Process", "get_start_method", "set_start_method", "get_all_start_methods":
         setattr(_default, _name, getattr(_standard, _name))
     __all__ = _standard.__all__
@@ -55,6 +69,6 @@ else:
 
     def __getattr__(name: str) -> object:
         try:
-            return importlib.import_module(f"multiprocessing.{name}")
+            return importlib.import_module(f"{__name__}.{name}")
         except ModuleNotFoundError:
             return getattr(_standard, name)

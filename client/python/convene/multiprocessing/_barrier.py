@@ -39,7 +39,12 @@ class Barrier(MadeOfHandles, synchronize.Barrier):
     _own_actor: tuple[int, Any] = 0, None  # The thread that runs the action, and its guard.
 
     def __init__(
-        self, parties: int, action: Callable[[], object] | None = None, timeout: float | None = None
+        self,
+        parties: int,
+        action: Callable[[], object] | None = None,
+        timeout: float | None = None,
+        *,
+        ctx: object = None,
     ) -> None:
         self._parties, self._action, self._timeout = parties, action, timeout
         self._shared, self._ended, self._peers = Shared.create("", _State), Cond.create(), WaitGroup.create()
@@ -48,7 +53,7 @@ class Barrier(MadeOfHandles, synchronize.Barrier):
         if self._own_pid != os.getpid():
             self._own_pid = os.getpid()
             util.Finalize(self, _leave, (self._peers.start(current_process().name),), exitpriority=0)
-        with _core.Guard(self._shared) as guard:
+        with self._shared.lock() as guard:
             state = guard.value
             phase, index = state.phase, state.count
             try:
@@ -104,7 +109,7 @@ class Barrier(MadeOfHandles, synchronize.Barrier):
 
     def _locked(self) -> Any:
         thread, guard = self._own_actor
-        return nullcontext(guard) if thread == threading.get_ident() else _core.Guard(self._shared)
+        return nullcontext(guard) if thread == threading.get_ident() else self._shared.lock()
 
     def abort(self) -> None:
         with self._locked() as guard:

@@ -63,6 +63,8 @@ class ProcessPoolExecutor(process.ProcessPoolExecutor):
         attempts: int = 1,
         task_timeout: Duration | None = None,
     ) -> None:
+        if max_workers is not None and max_workers < 1:
+            raise ValueError("max_workers must be greater than 0")
         context: Any = mp_context or multiprocessing.get_context("spawn" if max_tasks_per_child else None)
         plan = Plan(initializer, initargs, max_tasks_per_child, _wrap)
         self._manager = manager = Manager(context.Process, max_workers, plan)

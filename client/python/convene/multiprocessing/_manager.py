@@ -3,13 +3,14 @@
 import os
 import signal
 import threading
-import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from math import inf
+from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -47,6 +48,18 @@ def _read(progress: Shared[Progress]) -> Progress:
         return guard.value
 
 
+def _remove(handle: _local.Handle) -> None:
+    """Remove its file, which a forked worker that has a copy of the handle would leave behind."""
+    with suppress(Error):
+        _local.remove(handle.name, directory=handle._directory)
+
+
+def _join_briefly(processes: Iterable[BaseProcess]) -> None:
+    deadline = _core.now() + _GRACE
+    for process in processes:
+        process.join(max(deadline - _core.now(), 0))
+
+
 class Manager(threading.Thread):
     """Sends jobs to workers, takes their replies, and replaces the dead.
 
@@ -61,8 +74,6 @@ class Manager(threading.Thread):
     def __init__(self, make_process: Callable[..., BaseProcess], size: int | None, plan: Plan) -> None:
         super().__init__(name="convene pool", daemon=True)
         self.size: int = getattr(os, "process_cpu_count", os.cpu_count)() or 1 if size is None else size
-        if self.size < 1:
-            raise ValueError("max_workers must be greater than 0")
         self._make_process, self._plan = make_process, plan
         self.workers: dict[BaseProcess, Shared[Progress]] = {}
         self._starting = threading.RLock()
@@ -70,6 +81,7 @@ class Manager(threading.Thread):
         self.hungry = threading.Event()  # Set whenever `pending` has run empty.
         self._over = threading.Event()
         self._sent: dict[int, Job] = {}
+        self._submitted = self._answered = 0  # As in the standard executor, only an answer frees a worker.
         self._last_id = self._false_starts = 0
         self._woken = self._closed = False
 
@@ -85,6 +97,7 @@ class Manager(threading.Thread):
 
     def submit(self, job: Job) -> None:
         """Add a job. The caller keeps this from racing with `close`."""
+        self._submitted += 1
         self.pending.append(job)
         if len(self._sent) < self._plan.window:
             self._wake()
@@ -107,7 +120,10 @@ class Manager(threading.Thread):
     def await_end(self) -> None:
         """Join it, unless one of its callbacks asks."""
         if self.ident not in (None, threading.get_ident()):
-            self._over.wait()  # Before Python 3.13, a `join` that Ctrl-C interrupts cannot be repeated.
+            # Before Python 3.13, a `join` that Ctrl-C interrupts cannot be repeated. And a wait without a
+            # timeout would miss a signal that comes just before it blocks.
+            while not self._over.wait(_LOOK_INTERVAL):
+                pass
             self.join()
 
     def _wake(self) -> None:
@@ -144,12 +160,13 @@ class Manager(threading.Thread):
         while pending and len(sent) < plan.window and self.error is None:
             job = pending.popleft()
             try:
-                if job.begin():
-                    data = job.data = job.data or dumps(job.call)
-                    if (len(data) > SMALL_JOB and len(sent) >= self.size) or not plan.offer(plan.jobs, data):
-                        return pending.appendleft(job)
-                    self._last_id += 1
-                    sent[self._last_id], job.data = job, b""
+                if not job.begin():
+                    continue
+                data = job.data = job.data or dumps(job.call)
+                if (len(data) > SMALL_JOB and len(sent) >= self.size) or not plan.offer(plan.jobs, data):
+                    return pending.appendleft(job)
+                self._last_id += 1
+                sent[self._last_id], job.data = job, b""
             except BaseException as error:
                 job.end(False, error)
         if not pending and not self.hungry.is_set():
@@ -163,6 +180,7 @@ class Manager(threading.Thread):
                 process.join(_GRACE)
             self._look()
         elif number in self._sent and outcome:
+            self._answered += 1
             self._sent.pop(number).end(*outcome)
         elif number in self._sent and all(_read(each).job != number for each in list(self.workers.values())):
             self.pending.appendleft(self._sent.pop(number))  # Its taker died before it had noted the job.
@@ -173,7 +191,9 @@ class Manager(threading.Thread):
             self._receive(0)  # A job that was answered is not lost.
         for process, progress in list(self.workers.items()):
             if process in dead:
-                self._settle(process, _read(self.workers.pop(process)))
+                last = _read(self.workers.pop(process))
+                _remove(progress)
+                self._settle(process, last)
             elif self.task_timeout < inf and (attempt := progress.try_lock()):
                 with attempt as guard:  # So that it cannot begin another job meanwhile.
                     job = self._sent.get(guard.value.job)
@@ -197,12 +217,12 @@ class Manager(threading.Thread):
         elif job.deaths < self.attempts:
             self.pending.appendleft(job)
         else:
-            fields: Any = process.pid, process.name, how, True, "", time.time()
-            job.end(False, TaskFailed(f"the job's worker died: {Failure(*fields)}", [fields], 1))
+            failure = Failure(process.pid or 0, process.name, how, True, "", datetime.now(UTC))
+            job.end(False, TaskFailed(f"the job's worker died: {failure}", [failure], 1))
 
     def _add_workers(self) -> None:
         with self._starting:
-            wanted = min(len(self.pending) + len(self._sent), self.size) if self.on_demand else self.size
+            wanted = min(self._submitted - self._answered, self.size) if self.on_demand else self.size
             while self.error is None and len(self.workers) < wanted:
                 progress = Shared.create("", Progress)
                 process = self._make_process(target=work, args=(self._plan, progress))
@@ -214,17 +234,24 @@ class Manager(threading.Thread):
         with self._starting, suppress(Error):
             self._plan.jobs.close()
         for process in self.workers:
-            while self.error is None and process.exitcode is None:
-                process.join(_LOOK_INTERVAL)
-            process.terminate()
-        deadline = _core.now() + _GRACE
+            # A program that ignores SIGCHLD, or reaps all its children itself, gets no exit code.
+            while (
+                self.error is None
+                and process.exitcode is None
+                and not wait([process.sentinel], _LOOK_INTERVAL)
+            ):
+                pass
+        if not self._sent:  # An idle worker leaves by itself, and so breaks no Barrier that it has used.
+            with suppress(Error):
+                _join_briefly([each for each, progress in self.workers.items() if _read(progress).ready])
         for process in self.workers:
-            process.join(max(deadline - _core.now(), 0))
+            process.terminate()
+        _join_briefly(self.workers)
+        for process in self.workers:
             process.kill()
             process.join()
         for handle in self._plan.gate, self._plan.jobs, self._plan.replies, *self.workers.values():
-            with suppress(Error):
-                _local.remove(handle.name, directory=handle._directory)
+            _remove(handle)
 
     def _fail_pending(self) -> None:
         self.hungry.set()

@@ -1,5 +1,6 @@
 """Pool. The standard class still cuts the work into tasks, and gathers their results."""
 
+import multiprocessing
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -68,18 +69,22 @@ class Pool(pool.Pool):
 
     def __init__(
         self,
-        context: Any,
         processes: int | None = None,
         initializer: Any = None,
         initargs: Iterable[Any] = (),
         maxtasksperchild: int | None = None,
+        context: Any = None,
     ) -> None:
+        if processes is not None and processes < 1:
+            raise ValueError("Number of processes must be at least 1")
         if maxtasksperchild is not None and (not isinstance(maxtasksperchild, int) or maxtasksperchild <= 0):
             raise ValueError("maxtasksperchild must be a positive int or None")
 
+        new_process = partial(self.Process, context or multiprocessing.get_context())
+
         def make_process(**arguments: Any) -> Any:
-            process = context.Process(**arguments, daemon=True)
-            process.name = process.name.replace("Process", "PoolWorker")
+            process = new_process(**arguments)
+            process.name, process.daemon = process.name.replace("Process", "PoolWorker"), True
             return process
 
         plan = Plan(initializer, initargs, maxtasksperchild, _wrap)

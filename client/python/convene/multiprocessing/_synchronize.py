@@ -1,17 +1,19 @@
 """Locks, Condition, Event and semaphores."""
 
 import ctypes
+import pickle
 from collections.abc import Callable
 from multiprocessing import synchronize
-from typing import Any, ClassVar
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from convene import _api, _core, _local
 from convene._cond import Cond
 from convene._queue import Queue
 from convene._shared import Shared
-from convene._status import status_of
 from convene.multiprocessing._queues import MadeOfHandles, growing_queue
 
+_UNIT = pickle.dumps(True)
 _STOCK = 4096  # A semaphore with more units keeps the surplus as a number, until they are needed.
 
 
@@ -27,7 +29,7 @@ class _OwnSemLock:
 class _Lock(_core.StandardLock, _OwnSemLock):
     _recursive: ClassVar[bool]
 
-    def __init__(self, _name: str = "", _directory: bytes = b"") -> None:
+    def __init__(self, _name: str = "", _directory: bytes = b"", *, ctx: object = None) -> None:
         how = _local.OPEN if _name else _local.CREATE
         super().__init__(_core.Opening(*how, _name, _directory, None, None, None), self._recursive)
         self._directory = _core.locate(_directory)
@@ -42,7 +44,7 @@ class _Lock(_core.StandardLock, _OwnSemLock):
         return not self._is_mine() and self._repair(lambda: _api.run_to_end(mend))
 
     def _get_value(self) -> int:
-        status = status_of(self._status())
+        status = self._status()
         return 0 if status.holders or status.failures else 1
 
 
@@ -58,10 +60,21 @@ class RLock(_Lock, synchronize.RLock):
     _recursive = True
 
 
+class _MethodOfLock(property):
+    """Gives a Condition its lock's own method, which is native and so safe from Ctrl-C."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(attrgetter(f"_lock.{name}"))
+
+    def __call__(self, condition: object, /, *args: object, **keywords: object) -> object:
+        """Serve a call through the class, such as that of `ExitStack`."""
+        return self.__get__(condition)(*args, **keywords)
+
+
 class Condition(MadeOfHandles, synchronize.Condition):
     """A Cond with its lock. After a holder's death, acquiring and waiting raise OwnerDied until `repair`."""
 
-    def __init__(self, lock: Lock | RLock | None = None) -> None:
+    def __init__(self, lock: Lock | RLock | None = None, *, ctx: object = None) -> None:
         self._lock, self._cond = lock or RLock(), Cond.create()
         if not isinstance(self._lock, _Lock):
             raise TypeError(f"a Condition needs a lock of convene.multiprocessing, not {lock!r}")
@@ -69,12 +82,11 @@ class Condition(MadeOfHandles, synchronize.Condition):
     def __repr__(self) -> str:
         return f"<Condition({self._lock}, {self._cond.waiters()})>"
 
-    # The lock's own methods, which are native and so safe from Ctrl-C.
-    __enter__: Any = property(lambda self: self._lock.__enter__)
-    __exit__: Any = property(lambda self: self._lock.__exit__)
-    acquire: Any = property(lambda self: self._lock.acquire)
-    release: Any = property(lambda self: self._lock.release)
-    repair: Any = property(lambda self: self._lock.repair)
+    __enter__: Any = _MethodOfLock("__enter__")
+    __exit__: Any = _MethodOfLock("__exit__")
+    acquire: Any = _MethodOfLock("acquire")
+    release: Any = _MethodOfLock("release")
+    repair: Any = _MethodOfLock("repair")
 
     def wait(self, timeout: float | None = None) -> bool:
         return self._lock._wait_on(self._cond, timeout)
@@ -90,56 +102,56 @@ class Condition(MadeOfHandles, synchronize.Condition):
 
 
 class Event(MadeOfHandles, synchronize.Event):
-    """A Shared count of its changes, which is odd while it is set. So a waiter misses no short pulse."""
+    """A Shared with a Cond. A waiter misses no short pulse, and a signal handler may call any method."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, ctx: object = None) -> None:
         self._changes, self._changed = Shared.create("", ctypes.c_uint64), Cond.create()
 
     def is_set(self) -> bool:
-        with _core.Guard(self._changes) as guard:
-            return bool(guard.value & 1)
+        return _core.wait_for_event(self._changes, self._changed, 0)
 
     def set(self) -> None:
-        with _core.Guard(self._changes) as guard:
-            guard.value |= 1
-            self._changed.broadcast()
+        _core.change_event(self._changes, self._changed, True)
 
     def clear(self) -> None:
-        with _core.Guard(self._changes) as guard:
-            guard.value = (guard.value + 1) & ~1
+        _core.change_event(self._changes, self._changed, False)
 
     def wait(self, timeout: float | None = None) -> bool:
-        with _core.Guard(self._changes) as guard:
-            seen = guard.value
-            return seen & 1 == 1 or self._changed._wait(guard, lambda: guard.value != seen, None, timeout)
+        return _core.wait_for_event(self._changes, self._changed, timeout)
 
 
 class Semaphore(MadeOfHandles, _OwnSemLock, synchronize.Semaphore):
-    """A Queue with an empty item for each unit. `with` only holds its item, so a death gives that back."""
+    """A Queue with an item for each unit. `with` only holds its item, so a death gives that back.
 
-    def __init__(self, value: int = 1) -> None:
+    Python runs signal handlers after a call. None follows the taking of a unit, so Ctrl-C loses none.
+    """
+
+    def __init__(self, value: int = 1, *, ctx: object = None) -> None:
         if value < 0:
             raise ValueError("a semaphore's value must not be negative")
         self._units, self.maxvalue = growing_queue(), value
         self._surplus = Shared.create("", ctypes.c_int64, value - _STOCK) if value > _STOCK else None
+        self._own_held: list[_core.Item | None] = []  # A forked child's copies give nothing back.
         for _ in range(min(value, _STOCK)):
-            self._units.put(b"")
+            self._units.put(_UNIT)
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state, _own_held=[])
 
     def _stocked(self) -> Queue:
         if self._surplus and self._units._waiting() < _STOCK // 2:
             with self._surplus.lock() as guard:
                 found, guard.value = guard.value, max(guard.value - 1, 0)
             if found:
-                self._units.put(b"")
+                self._units.put(_UNIT)
         return self._units
 
     def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
-        if unit := self._stocked()._take_waiting("", timeout if block else 0):
-            unit._end(None)
-        return unit is not None
+        unit = self._stocked()._take_waiting("", timeout if block else 0)
+        return unit is not None and unit._unpickled_and_done
 
     def release(self) -> None:
-        self._units._put(b"", None, False)
+        self._units._put(_UNIT, None, False)
 
     def _get_value(self) -> int:
         if not self._surplus:
@@ -148,12 +160,11 @@ class Semaphore(MadeOfHandles, _OwnSemLock, synchronize.Semaphore):
             return int(guard.value) + self._units._waiting()
 
     def __enter__(self) -> bool:
-        self._held().append(self._stocked()._take("", None, None, False))
+        self._own_held += [self._stocked()._take("", None, None, False)]
         return True
 
-    def __exit__(self, *_: object) -> None:
-        if held := self._held():  # Not in a child that was forked inside the block.
-            held.pop().retry()
+    if not TYPE_CHECKING:
+        __exit__ = _core.exit_standard_semaphore
 
 
 class BoundedSemaphore(Semaphore, synchronize.BoundedSemaphore):

@@ -105,7 +105,7 @@ def _run_next(plan: Plan, progress: Shared[Progress]) -> bool:
         item._end(None)
     if item is None:
         return False
-    with _core.Guard(progress) as guard:
+    with progress.lock() as guard:
         noted = guard.value
         noted.job, noted.since = item.id, _core.now()
     try:

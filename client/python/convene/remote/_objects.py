@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, ClassVar, Self, TypeVar, Unpack
 
 from convene import _api
 from convene._api import Duration
 from convene._errors import Incompatible, NotFound, Removed, Unavailable, WrongKind, message_about
-from convene._status import Kind, Status, status_of
+from convene._status import Kind, Status
 from convene.remote import _wire
 from convene.remote._options import Options, Settings, settings_of
 from convene.remote._session import Session, session_for
@@ -24,6 +23,8 @@ _MAY_APPEAR = (NotFound, Removed, Unavailable)
 
 class Handle(_api.Handle):
     """A remote handle is only a name. It does not keep its object alive, though calls and leases do."""
+
+    _kind: ClassVar[Kind]
 
     def __init__(self, settings: Settings, name: str, size: int) -> None:
         self._settings = settings
@@ -80,15 +81,10 @@ class Handle(_api.Handle):
 
     @classmethod
     def _find(cls, settings: Settings, name: str) -> Steps[Self]:
-        found = yield from session_for(settings, name).call(object_pb2.GetObjectRequest(name=name), name)
-        kind = status_of(_wire.fields_of(found)).kind
-        if kind != cls._kind():
-            raise WrongKind(message_about(name, f"it is a {kind}, not a {cls._kind()}; use another name"))
+        found = yield from _look_at(settings, name)
+        if found.kind != cls._kind:
+            raise WrongKind(message_about(name, f"it is a {found.kind}, not a {cls._kind}; use another name"))
         return cls(settings, name, found.size)
-
-    @staticmethod
-    @abstractmethod
-    def _kind() -> str: ...
 
     def _session(self) -> Session:
         return session_for(self._settings, self._object)
@@ -103,16 +99,14 @@ class Handle(_api.Handle):
         return self._object
 
     def _resize(self, size: int) -> None:
-        kind = object_pb2.KIND_SEMAPHORE if self._kind() == Kind.SEMAPHORE else object_pb2.KIND_WAIT_GROUP
+        kind = object_pb2.KIND_SEMAPHORE if self._kind == Kind.SEMAPHORE else object_pb2.KIND_WAIT_GROUP
         self._call(object_pb2.ResizeRequest(size=_wire.integer_of(size), kind=kind))
 
     def _size(self) -> int:
         return self._known_size
 
-    def _status(self) -> tuple[Any, ...]:
-        return _wire.fields_of(
-            run(self._session().call(object_pb2.GetObjectRequest(name=self._object), self._object))
-        )
+    def _status(self) -> Status:
+        return run(_look_at(self._settings, self._object))
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]} at {','.join(self._settings.addresses)}>"
@@ -125,24 +119,24 @@ def _settings_to_open(name: str, options: Options) -> Settings:
     return settings
 
 
+def _look_at(settings: Settings, name: str) -> Steps[Status]:
+    found = yield from session_for(settings, name).call(object_pb2.GetObjectRequest(name=name), name)
+    return _wire.status_of(found)
+
+
 def _call(request: Any, name: str, options: Options) -> Any:
     return run(session_for(settings_of(options), name).call(request, name))
 
 
 def status(name: str, **options: Unpack[Options]) -> Status:
     """Look at an object of any kind. Looking does not prolong its life."""
-    return status_of(
-        _wire.fields_of(_call(object_pb2.GetObjectRequest(name=_wire.name_of(name)), name, options))
-    )
+    return run(_look_at(settings_of(options), _wire.name_of(name)))
 
 
 def remove(name: str, **options: Unpack[Options]) -> None:
     """End an object of any kind at once. Its waiters raise Removed, and its leases are lost."""
-    _call(
-        object_pb2.RemoveObjectRequest(name=_wire.name_of(name), request_id=_wire.new_request_id()),
-        name,
-        options,
-    )
+    request = object_pb2.RemoveObjectRequest(name=_wire.name_of(name), request_id=_wire.new_request_id())
+    _call(request, name, options)
 
 
 def list_objects(**options: Unpack[Options]) -> list[Status]:
@@ -151,7 +145,7 @@ def list_objects(**options: Unpack[Options]) -> list[Status]:
     statuses: list[Status] = []
     while True:
         page = _call(request, "", options)
-        statuses += (status_of(_wire.fields_of(found)) for found in page.objects)
+        statuses += map(_wire.status_of, page.objects)
         if not page.next_page_token:
             return statuses
         request.page_token = page.next_page_token

@@ -60,8 +60,8 @@ def settings_of(options: Options) -> Settings:
     retry_for = _core.seconds(options.get("retry_for", DEFAULT_RETRY))
     if not 0 <= retry_for <= MAX_RETRY:
         raise InvalidArgument("the time to retry for is out of range; give zero to 45 s")
-    within = options.get("reconnect_within")
-    if within is not None and (within := _core.seconds(within)) < 0:
+    within = None if (given := options.get("reconnect_within")) is None else _core.seconds(given)
+    if within is not None and within < 0:
         raise InvalidArgument("the time to reconnect within is negative; give zero or more")
 
     listed = os.fsdecode(options.get("address") or os.environ.get("CONVENE_SERVER", ""))

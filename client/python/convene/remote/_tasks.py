@@ -10,7 +10,7 @@ from convene import _api
 from convene._api import Duration, count_and_members, parties_and_members
 from convene._core import seconds
 from convene._errors import Error, Incompatible, InvalidArgument, NotOwner, TimedOut, message_about
-from convene._status import Kind
+from convene._status import Failure, Kind
 from convene.remote import _wire
 from convene.remote._age import note_leaving
 from convene.remote._holding import Holding
@@ -51,6 +51,8 @@ class Task(Holding, _api.Task):
 class WaitGroup(Handle, _api.WaitGroup[Task]):
     """A WaitGroup through a daemon. It has the calls of the local one, but starts no processes."""
 
+    _kind = Kind.WAIT_GROUP
+
     @classmethod
     def create(
         cls,
@@ -86,10 +88,6 @@ class WaitGroup(Handle, _api.WaitGroup[Task]):
         """Open the group, or make it as `create` does."""
         request = _creation(name, count, members, limit, options)
         return cls._make(request, name, True, linger, 0, options, replace_within)
-
-    @staticmethod
-    def _kind() -> str:
-        return Kind.WAIT_GROUP
 
     @classmethod
     def _find(cls, settings: Settings, name: str) -> Steps[Self]:
@@ -128,7 +126,7 @@ class WaitGroup(Handle, _api.WaitGroup[Task]):
     def _failed(self) -> bool:
         return self.status().failure_count > 0
 
-    def _clear_failures(self) -> list[tuple[Any, ...]]:
+    def _clear_failures(self) -> list[Failure]:
         return _wire.failures_of(self._call(wait_group_pb2.ClearFailuresRequest()).failures)
 
 
@@ -217,6 +215,8 @@ class Member(Holding, _api.Member):
 class Barrier(Handle, _api.Barrier[Member]):
     """A Barrier through a daemon. Remote and local members meet at the same one."""
 
+    _kind = Kind.BARRIER
+
     @classmethod
     def create(
         cls,
@@ -255,10 +255,6 @@ class Barrier(Handle, _api.Barrier[Member]):
 
     async def join_async(self, label: str = "", *, timeout: Duration | None = None) -> Member:
         return await run_async(Member._take(self, barrier_pb2.JoinRequest(), label, timeout))
-
-    @staticmethod
-    def _kind() -> str:
-        return Kind.BARRIER
 
 
 def _barrier_creation(
@@ -306,6 +302,7 @@ class Permit(_api.Permit):
 class Semaphore(Handle, _api.Semaphore[Permit]):
     """A Semaphore through a daemon. Remote and local callers stand in the same line."""
 
+    _kind = Kind.SEMAPHORE
     _permit_type = Permit
 
     @classmethod
@@ -323,10 +320,6 @@ class Semaphore(Handle, _api.Semaphore[Permit]):
         """Open the semaphore, or make it as `create` does. One of another size is WrongKind."""
         request = semaphore_pb2.CreateSemaphoreRequest(slots=_wire.integer_of(slots))
         return cls._make(request, name, True, linger, request.slots, options)
-
-    @staticmethod
-    def _kind() -> str:
-        return Kind.SEMAPHORE
 
     @property
     def _identity(self) -> int:

@@ -34,6 +34,7 @@ class Shared(Handle, Generic[T]):
         total.update(lambda value: value + 1)
     """
 
+    _kind = Kind.SHARED
     _ctype: Any
 
     @classmethod
@@ -128,10 +129,6 @@ class Shared(Handle, Generic[T]):
             if predicate(self._shown(value)):
                 return self._shown(value)
 
-    @staticmethod
-    def _kind() -> str:
-        return Kind.SHARED
-
     def _of(self, ctype: type | None) -> Self:
         self._ctype = ctype
         return self
@@ -196,6 +193,8 @@ class Cond(Handle):
     state, use `Shared.wait`. A wait whose connection breaks returns, since it may have missed its signal.
     """
 
+    _kind = Kind.COND
+
     @classmethod
     def create(cls, name: str = "", *, linger: Duration | None = None, **options: Unpack[Options]) -> Self:
         """Make a Cond. It lingers for 24 h by default."""
@@ -221,10 +220,6 @@ class Cond(Handle):
     async def wait_async(self, timeout: Duration | None = None) -> None:
         """Do as `wait`, under asyncio."""
         await run_async(self._wait_steps(timeout))
-
-    @staticmethod
-    def _kind() -> str:
-        return Kind.COND
 
     def _wait_steps(self, timeout: Duration | None) -> Steps[object]:
         request = value_pb2.AwaitSignalRequest(name=self.name, request_id=_wire.new_request_id())

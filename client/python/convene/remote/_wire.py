@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from convene import _core
 from convene._api import Duration
 from convene._errors import Cancelled, Error, InvalidArgument, Unavailable, error_of, message_about
+from convene._status import KINDS, Failure, Holder, Status, Waiter, time_of
 from convene.remote._call import Failed
 from convene.v1 import barrier_pb2, object_pb2, semaphore_pb2, value_pb2, wait_group_pb2
 from convene.wire import error_details_pb2
@@ -85,44 +86,49 @@ def seconds_of(duration: DurationMessage) -> float:
     return math.inf if duration.seconds >= 100 * 365 * 86400 else duration.seconds + duration.nanos / 1e9
 
 
-def failures_of(failures: Iterable[object_pb2.Failure]) -> list[tuple[Any, ...]]:
-    """Give the fields of each Failure."""
+def failures_of(failures: Iterable[object_pb2.Failure]) -> list[Failure]:
+    """Read the messages for failures."""
     return [
-        (each.pid, each.label, each.reason, each.lost, each.address, each.time.ToNanoseconds() / 1e9)
+        Failure(
+            each.pid,
+            each.label,
+            each.reason,
+            each.lost,
+            each.address,
+            time_of(each.time.ToNanoseconds() / 1e9),
+        )
         for each in failures
     ]
 
 
-def fields_of(found: object_pb2.Object) -> tuple[Any, ...]:
-    """Give the fields of a Status, as `status_of` takes them."""
-    has_slots = found.kind == object_pb2.KIND_SEMAPHORE
-    return (
+def _holder_of(held: object_pb2.Holder, has_slots: bool) -> Holder:
+    slot, slots = (held.slot, list(held.slots or [held.slot])) if has_slots else (None, [])
+    since = time_of(held.start_time.seconds)
+    return Holder(held.pid, held.label, held.tasks, held.address, since, slot, slots)
+
+
+def status_of(found: object_pb2.Object) -> Status:
+    """Read the message for an object."""
+    return Status(
         found.name,
-        found.kind,
+        KINDS[found.kind - 1],
         found.count,
         found.unclaimed,
         found.waiters,
-        [
-            (
-                each.pid,
-                each.label,
-                each.tasks,
-                each.address,
-                each.start_time.seconds,
-                each.slot if has_slots else -1,
-                list(each.slots or [each.slot]) if has_slots else [],
-            )
-            for each in found.holders
-        ],
+        [_holder_of(each, found.kind == object_pb2.KIND_SEMAPHORE) for each in found.holders],
         failures_of(found.failures),
         found.failure_count,
-        [(each.pid, each.start_time.seconds, each.daemon, each.label) for each in found.waiting],
+        [
+            Waiter(each.pid, time_of(each.start_time.seconds), each.daemon, each.label)
+            for each in found.waiting
+        ],
         seconds_of(found.linger),
         list(found.missing),
         found.size,
         found.phase,
         seconds_of(found.replace_within),
         failures_of(found.vacancies),
+        next=[],
     )
 
 

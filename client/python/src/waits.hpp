@@ -1,5 +1,7 @@
 #pragma once
 
+// What the blocking calls share: their timeouts, and their way of waiting under gevent.
+
 #include <optional>
 
 #include "client/python/src/convert.hpp"
