@@ -104,11 +104,17 @@ nb::object to_python(const Failure& failure) {
                      to_python(failure.item));
 }
 
+// Thousands of holders would set off full collections. So the collector is not told of them: they form no
+// cycle, unless a program puts one into its own list of slots.
 nb::object to_python(const Holder& holder) {
-  return make_record(status_types.holder, holder.pid, to_python(holder.label), holder.tasks,
-                     to_python(holder.address), time_of(holder.since),
-                     holder.slot < 0 ? nb::none() : to_python(holder.slot), to_python(holder.slots),
-                     holder.item_id, to_python(holder.item));
+  const nb::list slots = to_python(holder.slots);
+  nb::object record = make_record(status_types.holder, holder.pid, to_python(holder.label), holder.tasks,
+                                  to_python(holder.address), time_of(holder.since),
+                                  holder.slot < 0 ? nb::none() : to_python(holder.slot), slots,
+                                  holder.item_id, to_python(holder.item));
+  PyObject_GC_UnTrack(slots.ptr());
+  PyObject_GC_UnTrack(record.ptr());
+  return record;
 }
 
 nb::object to_python(const Waiter& waiter) {
