@@ -1,4 +1,4 @@
-// The shell examples of docs/cli.md, run as they stand there.
+// That the recipes of docs/cli.md do what it says of them. tests/packaging/manual.sh runs every example.
 
 #include "tests/cli/fixture.hpp"
 
@@ -22,15 +22,8 @@ void write_program(const std::string& name, const std::string& script) {
   std::filesystem::permissions(name, std::filesystem::perms::owner_all);
 }
 
-TEST(CliRecipes, AllOfThemAreRunBelow) {
-  const std::string page = manual();
-  int recipes = 0;
-  for (std::size_t at = 0; (at = page.find(recipe_fence, at)) != std::string::npos; ++at) ++recipes;
-  EXPECT_EQ(recipes, 8);
-}
-
-TEST_P(CliEveryRoute, TheFirstExampleCompressesFiles) {
-  const Outcome outcome = shell("touch a.log b.log\n" + recipe_after("The command line"));
+TEST_P(CliEveryRoute, TheFirstGroupCompressesFiles) {
+  const Outcome outcome = shell("touch a.log b.log\n" + recipe_after("Run jobs"));
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_EQ(scratch_.files(), (Words{"a.log.gz", "b.log.gz"}));
 }
@@ -86,7 +79,8 @@ TEST_P(CliOnSharedMemory, TheStartUpScriptStopsItsServicesAndRunsAgainAfterACras
 TEST_P(CliEveryRoute, TheOnceExampleMigratesOnceAndServesEachTime) {
   write_program("migrate", "echo migrate");
   write_program("serve", "echo serve");
-  EXPECT_EQ(shell(recipe_after("Once") + recipe_after("Once")).out, "migrate\nserve\nserve\n");
+  const std::string recipe = recipe_after("Run a migration");
+  EXPECT_EQ(shell(recipe + recipe).out, "migrate\nserve\nserve\n");
 }
 
 TEST_P(CliEveryRoute, TheCronRecipeSkipsARunThatWouldOverlap) {

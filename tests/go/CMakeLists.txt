@@ -23,12 +23,10 @@ add_test(NAME Go.TheLocalPackagePassesUnderTheRaceDetector
   COMMAND ${go} test -race -count=1 . WORKING_DIRECTORY ${module})
 add_test(NAME Go.TheRemotePackagePassesUnderTheRaceDetector
   COMMAND ${go} test -race -count=1 ./remote WORKING_DIRECTORY ${module})
-add_test(NAME Go.AnOutsideModuleRunsTheManualsPrograms COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/outside.sh)
 add_test(NAME Benchmark.TimesTheGoPackage COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/bench_go -trials 1)
 
 # One at a time, so that each finds in the cache what the one before has compiled.
 set_tests_properties(
   Go.TheLocalPackagePassesUnderTheRaceDetector
   Go.TheRemotePackagePassesUnderTheRaceDetector
-  Go.AnOutsideModuleRunsTheManualsPrograms
-  PROPERTIES TIMEOUT 900 RESOURCE_LOCK go ENVIRONMENT "SOURCE=${PROJECT_SOURCE_DIR};BUILD=${PROJECT_BINARY_DIR}")
+  PROPERTIES TIMEOUT 900 RESOURCE_LOCK go)

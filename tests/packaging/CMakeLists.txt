@@ -14,7 +14,12 @@ function(convene_script_test name script)
     ENVIRONMENT "SOURCE=${PROJECT_SOURCE_DIR};BUILD=${PROJECT_BINARY_DIR};PACKAGE_DIR=${package_dir}")
 endfunction()
 
-convene_script_test(Readme.ExamplesRun readme.sh FIXTURES_REQUIRED python)
+convene_script_test(Manual.ExamplesRunTwice.Python manual.sh FIXTURES_REQUIRED python)
+convene_script_test(Manual.ExamplesRunTwice.Go manual.sh RESOURCE_LOCK go)
+foreach(language Cpp C Shell)
+  convene_script_test(Manual.ExamplesRunTwice.${language} manual.sh)
+endforeach()
+
 convene_script_test(Wheel.InstallsWithNoCompiler wheel.sh FIXTURES_REQUIRED python)
 convene_script_test(Settings.AreReadAsTypedOrRefusedByName settings.sh)
 

@@ -49,9 +49,6 @@ ACProgramLinksEitherLibrary() {
   ask_pkg_config
   cc "${strict[@]}" c-consumer/app.c "${flags[@]}" -o app
   ./app
-  awk '/^```/ && started { exit } started; /^```c$/ { started = 1 }' "$SOURCE/docs/c.md" >manual.c
-  cc "${strict[@]}" manual.c "${flags[@]}" -o manual
-  ./manual | grep '"second" (pid [0-9]*) was lost: killed by SIGKILL'
   ask_pkg_config --static
   clang "${strict[@]}" c-consumer/app.c "${flags[@]/#-lconvene/-l:libconvene.a}" -o app
   ./app

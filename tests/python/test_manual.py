@@ -1,7 +1,6 @@
-"""The manual's examples run, and the package describes itself."""
+"""The manual's examples work with the changes that it suggests, and the package describes itself."""
 
 import inspect
-import os
 import re
 import subprocess
 import sys
@@ -10,29 +9,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import pytest
-
 import convene
 from support import PATIENCE, Daemon
 
-# Blocks fenced as py are only shown.
-MANUAL = "".join(
-    (Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in ("python", "multiprocessing")
-)
-OPENING, *EXAMPLES = re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
-
-
-def run_twice(example: str, place: Path) -> None:
-    """Run it as a cell of a notebook is run again, with the variables of the first run alive."""
-    (place / "example.py").write_text(2 * example)
-    (place / "server.py").write_text("import convene, time; convene.notify_ready(); time.sleep(600)")
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    subprocess.run([sys.executable, "example.py"], cwd=place, env=environment, check=True, timeout=PATIENCE)
-
-
-@pytest.mark.parametrize("number", range(len(EXAMPLES)))
-def test_an_example_runs(number: int, tmp_path: Path) -> None:
-    run_twice(EXAMPLES[number], tmp_path)
+# tests/packaging/manual.sh runs the examples as they stand. The opening one hangs, so it has another fence.
+MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
+[OPENING] = re.findall(r"^```py\n(.*?)^```", MANUAL, re.M | re.S)
+EXAMPLES = re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
 
 
 def test_the_opening_example_hangs_until_its_import_is_changed(tmp_path: Path) -> None:
@@ -40,12 +23,7 @@ def test_the_opening_example_hangs_until_its_import_is_changed(tmp_path: Path) -
         (tmp_path / "example.py").write_text(example)
         return subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True).splitlines()
 
-    assert output(OPENING.replace("job.get()", "job.get(1 if job._job == 2 else None)")) == [
-        "0",
-        "1",
-        "",
-        "9",
-    ]
+    assert output(OPENING.replace("job.get()", "job.get(1 if job._job == 2 else None)")) == ["0", "1", "", "9"]
     lines = output(OPENING.replace("import multiprocessing", "import convene.multiprocessing"))
     assert [line[-17:] for line in lines] == ["0", "1", "signal 9 (Killed)", "9"]
 
