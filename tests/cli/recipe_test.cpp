@@ -22,8 +22,8 @@ void write_program(const std::string& name, const std::string& script) {
   std::filesystem::permissions(name, std::filesystem::perms::owner_all);
 }
 
-TEST_P(CliEveryRoute, TheFirstGroupCompressesFiles) {
-  const Outcome outcome = shell("touch a.log b.log\n" + recipe_after("Run jobs"));
+TEST_P(CliEveryRoute, TheParallelRecipeCompressesFiles) {
+  const Outcome outcome = shell("touch a.log b.log\n" + recipe_after("Parallel jobs"));
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_EQ(scratch_.files(), (Words{"a.log.gz", "b.log.gz"}));
 }

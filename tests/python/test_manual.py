@@ -23,7 +23,8 @@ def test_the_opening_example_hangs_until_its_import_is_changed(tmp_path: Path) -
         (tmp_path / "example.py").write_text(example)
         return subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True).splitlines()
 
-    assert output(OPENING.replace("job.get()", "job.get(1 if job._job == 2 else None)")) == ["0", "1", "", "9"]
+    impatient = OPENING.replace("job.get()", "job.get(1 if job._job == 2 else None)")
+    assert output(impatient) == ["0", "1", "", "9"]
     lines = output(OPENING.replace("import multiprocessing", "import convene.multiprocessing"))
     assert [line[-17:] for line in lines] == ["0", "1", "signal 9 (Killed)", "9"]
 
