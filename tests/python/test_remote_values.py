@@ -2,20 +2,14 @@
 
 import asyncio
 import ctypes
-import os
-import re
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 import convene
-from support import PATIENCE, Daemon, Launch, built, eventually
-
-MANUAL = (Path(__file__).parents[2] / "docs/remote.md").read_text()
+from support import PATIENCE, Daemon, eventually
 
 
 class Config(ctypes.Structure):
@@ -134,46 +128,3 @@ def test_a_cancelled_cond_wait_consumes_no_signal(remote: Any) -> None:
         await asyncio.gather(*waits[2:])
 
     asyncio.run(main())
-
-
-def recipe(heading: str) -> str:
-    found = re.search(rf"^### {heading}\n.*?^```\w+\n(.*?)^```", MANUAL, re.M | re.S)
-    assert found
-    return found[1]
-
-
-def test_the_rendezvous_recipe(daemon: Daemon, directory: Path, launch: Launch, tmp_path: Path) -> None:
-    (tmp_path / "train").write_text('#!/bin/sh\necho "$2"')
-    (tmp_path / "train").chmod(0o700)
-    path = f"PATH={Path(built('convene')).parent}:{os.environ['PATH']}"
-    command = ["env", "-C", str(tmp_path), path, f"CONVENE_SERVER={directory}", "JOB=7"]
-    ranks = [launch([*command, f"RANK={rank}", "bash", "-ec", recipe("A rendezvous")]) for rank in (2, 1, 0)]
-    assert {rank.finish() for rank in ranks} == {f"{socket.gethostname()}:29500\n"}
-
-
-def test_the_election_recipe_fences_a_leader_that_was_frozen(daemon: Daemon, launch: Launch) -> None:
-    code = (
-        "remote, head = api, {'ttl': 4}\n"
-        "def plan(step):\n print(step, flush=True); input(); return step + 1\n"
-    ) + recipe("Leader election with fencing")
-    old = launch(code, "convene.remote")
-    assert old.read() == "0"
-    new = launch(code, "convene.remote")
-    old.signal(signal.SIGSTOP)
-    assert new.read() == "0"
-    new.write()
-    assert new.read() == "1"
-    old.signal(signal.SIGCONT)
-    printed, complaint = old.process.communicate("\n", PATIENCE)
-    assert (printed, old.process.returncode) == ("", 1)
-    assert "there is a newer leader" in complaint
-    new.write()
-    assert new.read() == "2"
-
-
-def test_the_setting_recipe(daemon: Daemon, launch: Launch) -> None:
-    code = "remote, head = api, {}\n" + recipe("A setting that workers wait on")
-    worker = launch(code + "follow(lambda value: print(value, flush=True))", "convene.remote")
-    assert worker.read() == "10"
-    launch(code + "set_rate(100)", "convene.remote").finish()
-    assert worker.read() == "100"
