@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <string>
 #include <vector>
@@ -19,6 +20,12 @@ inline double percentile(std::vector<double> samples, double share) {
 }
 
 inline double median(const std::vector<double>& samples) { return percentile(samples, 0.5); }
+
+inline double geometric_mean(const std::vector<double>& samples) {
+  double logarithms = 0;
+  for (const double sample : samples) logarithms += std::log(sample);
+  return std::exp(logarithms / static_cast<double>(samples.size()));
+}
 
 /// Half the distance between the quartiles, as a share of the median.
 inline double spread(const std::vector<double>& samples) {
@@ -42,9 +49,12 @@ inline std::string duration_text(double nanoseconds) {
 }
 
 /// Such as "13.4 µs ±3%".
+inline std::string with_spread(double typical, const std::vector<double>& nanoseconds) {
+  return duration_text(typical) + " ±" + std::to_string(static_cast<int>(100 * spread(nanoseconds))) + "%";
+}
+
 inline std::string median_and_spread(const std::vector<double>& nanoseconds) {
-  return duration_text(median(nanoseconds)) + " ±" +
-         std::to_string(static_cast<int>(100 * spread(nanoseconds))) + "%";
+  return with_spread(median(nanoseconds), nanoseconds);
 }
 
 /// Prints one row of a Markdown table.

@@ -143,7 +143,7 @@ void enter_group_rows() {
     for (const auto work : {1us, 30us, 1000us}) enter_rounds(workers, work, Surroundings::idle);
   }
   for (const Surroundings surroundings : {Surroundings::busy, Surroundings::one_core}) {
-    for (const int workers : {1, 2, 8, 90, 512}) enter_rounds(workers, 0us, surroundings);
+    for (const int workers : {1, 3, 11, 90, 512}) enter_rounds(workers, 0us, surroundings);
     enter_rounds(5, 30us, surroundings);
   }
 }

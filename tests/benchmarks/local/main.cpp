@@ -46,24 +46,27 @@ Cost run_in(Surroundings surroundings, const std::function<Cost()>& trial) {
 bool is_for_scale(const std::string& tool) { return tool == "Go" || tool == "bare"; }
 
 void print_comparison(const std::string& name, const Row& row) {
+  // Busy trials fall into clusters, by where the scheduler has put them, and a median would jump between
+  // those.
+  const auto typical = name.ends_with(", busy") ? geometric_mean : median;
+  const auto cell = [&](const Samples& of) { return with_spread(typical(of.wall), of.wall); };
   const Samples& ours = row.at("convene");
   const Row::value_type* fastest = nullptr;
   for (const auto& peer : row) {
     if (peer.first == "convene" || is_for_scale(peer.first)) continue;
-    if (fastest == nullptr || median(peer.second.wall) < median(fastest->second.wall)) fastest = &peer;
+    if (fastest == nullptr || typical(peer.second.wall) < typical(fastest->second.wall)) fastest = &peer;
   }
   std::string others;
   for (const auto& tool : row) {
     if (tool.first == "convene" || &tool == fastest) continue;
-    others += (others.empty() ? "" : ", ") + tool.first + ' ' + duration_text(median(tool.second.wall));
+    others += (others.empty() ? "" : ", ") + tool.first + ' ' + duration_text(typical(tool.second.wall));
   }
   const auto ratio = [&](const std::vector<double> Samples::*times) {
     return fastest != nullptr && median(ours.*times) > 0 && median(fastest->second.*times) > 0
-               ? figure(median(fastest->second.*times) / median(ours.*times))
+               ? figure(typical(fastest->second.*times) / typical(ours.*times))
                : "";
   };
-  print_row({name, median_and_spread(ours.wall),
-             fastest != nullptr ? fastest->first + ' ' + median_and_spread(fastest->second.wall) : "",
+  print_row({name, cell(ours), fastest != nullptr ? fastest->first + ' ' + cell(fastest->second) : "",
              ratio(&Samples::wall), ratio(&Samples::cpu), others});
 }
 
