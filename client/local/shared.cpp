@@ -3,6 +3,7 @@
 #include <convene/shared.hpp>
 
 #include "client/local/opening.hpp"
+#include "shm/base/limits.hpp"
 #include "shm/kinds/value_lock.hpp"
 
 namespace convene::detail {
@@ -35,9 +36,7 @@ shm::ValueLock& lock_of(shm::Object* object) { return static_cast<shm::ValueLock
 
 std::shared_ptr<shm::Object> open_shared(Opening how, std::string_view name, const void* initial,
                                          std::size_t size, std::size_t alignment, const Options& options) {
-  static_assert(max_shared_bytes == shm::ValueLock::max_size &&
-                max_shared_alignment == shm::ValueLock::max_alignment);
-  shm::ValueLock::check_layout(name, size, alignment);
+  shm::check_value_layout(name, size, alignment);
   return open_object(
       how, name,
       shm::ValueLock::blueprint(static_cast<shm::u32>(size), static_cast<shm::u32>(alignment), initial),

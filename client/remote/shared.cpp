@@ -33,14 +33,10 @@ std::string open_value(detail::Opening how, std::string_view name, const void* i
   return std::string(name);
 }
 
-// Only a daemon can say that a change has timed out, and so has not taken effect.
-void check_outcome(const grpc::Status& status, std::string_view name, bool changes) {
+void check_in_time(const grpc::Status& status, std::string_view name) {
   if (ended_in_time(status, name)) return;
   if (wire::outstanding_of(status)) throw Error(Errc::timed_out, status.error_message());
-  throw_error(changes ? Errc::unavailable : Errc::timed_out, name,
-              std::string("no daemon answered by the timeout") +
-                  (changes ? ", so the update may have taken effect" : "") +
-                  "; check convened and the link to it");
+  throw_error(Errc::timed_out, name, "no daemon answered by the timeout; check convened and the link to it");
 }
 
 }  // namespace
@@ -57,9 +53,9 @@ std::uint64_t ValueHandle::fetch(void* value, std::uint64_t other_than, Deadline
   v1::GetValueRequest request = reading_of(name(), size_, alignment_);
   request.set_other_than(other_than);
   v1::GetValueResponse response;
-  check_outcome(
-      block(daemons, &ValueStub::AsyncGetValue, std::move(request), response, name(), deadline, stop), name(),
-      false);
+  check_in_time(
+      block(daemons, &ValueStub::AsyncGetValue, std::move(request), response, name(), deadline, stop),
+      name());
   response.value().copy(static_cast<char*>(value), size_);
   return response.digest();
 }
@@ -75,16 +71,13 @@ void ValueHandle::read(void* value, const std::function<bool()>& ready, Deadline
 
 void ValueHandle::update(void* value, const std::function<void()>& change, Deadline deadline,
                          const std::stop_token& stop) const {
-  for (v1::SetValueResponse response;;) {
+  for (;;) {
     const std::uint64_t digest = fetch(value, 0, deadline, stop);
     change();
     auto request = once_for<v1::SetValueRequest>(name());
     request.set_expected(digest);
     request.set_value(static_cast<const char*>(value), size_);
-    check_outcome(
-        block(session(), &ValueStub::AsyncSetValue, std::move(request), response, name(), deadline, stop),
-        name(), true);
-    if (response.stored()) return;
+    if (call(session(), &ValueStub::SetValue, request, name()).stored()) return;
     if (Clock::now() >= deadline) throw timeout_error({.name = name()});
   }
 }

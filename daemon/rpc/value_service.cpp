@@ -2,7 +2,7 @@
 
 #include "daemon/rpc/requests.hpp"
 #include "daemon/service/values.hpp"
-#include "shm/kinds/value_lock.hpp"
+#include "shm/base/limits.hpp"
 
 namespace convene::daemon {
 namespace {
@@ -37,7 +37,7 @@ void route_value_service(Router& router, Service& service) {
                [&](auto& rpc) {
                  const auto& request = rpc.request;
                  const std::uint32_t alignment = std::max(request.alignment(), 1U);
-                 shm::ValueLock::check_layout(request.name(), request.initial().size(), alignment);
+                 shm::check_value_layout(request.name(), request.initial().size(), alignment);
                  handle_create(service, rpc,
                                {.kind = Kind::shared, .value = request.initial(), .alignment = alignment});
                });
@@ -45,14 +45,14 @@ void route_value_service(Router& router, Service& service) {
     const op::Get get{rpc.request.size(), rpc.request.alignment(), rpc.request.other_than()};
     apply_blocking(service, rpc, make_call(rpc, rpc.request.name(), {}, {}, get), fill_value);
   });
-  router.route(values, "SetValue", &Values::RequestSetValue, Blocks::sometimes, Right::use, [&](auto& rpc) {
+  router.route(values, "SetValue", &Values::RequestSetValue, Blocks::never, Right::use, [&](auto& rpc) {
     const auto& request = rpc.request;
     const std::string arguments =
         std::to_string(digest_of(request.value())) + ' ' + std::to_string(request.expected());
-    Call call = make_call(rpc, request.name(), request.request_id(), arguments,
-                          op::Set{request.value(), request.expected()});
-    shm::ValueLock::check_layout(call.name, request.value().size(), 1);
-    apply_blocking(service, rpc, std::move(call));
+    const Call call = make_call(rpc, request.name(), request.request_id(), arguments,
+                                op::Set{request.value(), request.expected()});
+    shm::check_value_layout(call.name, request.value().size(), 1);
+    apply(service, rpc, call);
   });
   router.route(values, "CreateCond", &Values::RequestCreateCond, Blocks::never, Right::use,
                [&](auto& rpc) { handle_create(service, rpc, {.kind = Kind::cond}); });

@@ -10,7 +10,7 @@ BlockingCall::BlockingCall(Service& service, Call call, Timeouts timeouts, Reply
       reply_(std::move(reply)) {}
 
 // The daemon may not know yet that the caller of an earlier attempt has gone. If both stood in line, the
-// lease would go to that one, and run out unheard of.
+// lease or the signal would go to that one, and be lost.
 void BlockingCall::begin() {
   std::shared_ptr<BlockingCall>* entry = service_.parked.earlier_attempt(call_);
   if (entry == nullptr) return apply();

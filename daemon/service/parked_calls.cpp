@@ -6,8 +6,10 @@
 namespace convene::daemon {
 namespace {
 
-bool is_repeatable_begin(const Call& call) {
-  return std::holds_alternative<op::Begin>(call.operation) && !call.request_id.empty();
+// Whether its wait ends by consuming something, so that only one of its attempts may stand in line.
+bool takes_one_place(const Call& call) {
+  return !call.request_id.empty() && (std::holds_alternative<op::Begin>(call.operation) ||
+                                      std::holds_alternative<op::AwaitSignal>(call.operation));
 }
 
 }  // namespace
@@ -20,7 +22,8 @@ ParkedCalls::Position ParkedCalls::add(const std::string& name, const PendingWai
                                        std::shared_ptr<BlockingCall> call) {
   Name& entry = names_[name];
   const Position position{place, ++arrivals_};
-  if (is_repeatable_begin(call->call()) && !std::get<op::Begin>(call->call().operation).only_tries)
+  const auto* begin = std::get_if<op::Begin>(&call->call().operation);
+  if (takes_one_place(call->call()) && (begin == nullptr || !begin->only_tries))
     entry.beginning[call->call().request_id] = position;
   entry.calls.emplace(position, std::move(call));
   since_.emplace_hint(since_.end(), position.second, scheduler_.now());
@@ -34,7 +37,7 @@ void ParkedCalls::erase(const std::string& name, const Position& position) {
 }
 
 std::shared_ptr<BlockingCall>* ParkedCalls::earlier_attempt(const Call& call) {
-  const auto entry = is_repeatable_begin(call) ? names_.find(call.name) : names_.end();
+  const auto entry = takes_one_place(call) ? names_.find(call.name) : names_.end();
   if (entry == names_.end() || !entry->second.beginning.contains(call.request_id)) return nullptr;
   auto& earlier = entry->second.calls.at(entry->second.beginning.at(call.request_id));
   return earlier->call().fingerprint == call.fingerprint ? &earlier : nullptr;

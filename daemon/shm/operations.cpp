@@ -276,25 +276,25 @@ Answer SegmentOperations::apply(const Call& call, const op::Get& get) {
   const std::shared_ptr<shm::Object> object = objects_.find(call.name);
   if (!object) shm::throw_not_found(directory_, call.name);
   check_value(call.name, object->shape(), get.size, get.alignment);
-  return waits_.wait_for_value(object, get.other_than,
-                               [get](shm::ValueLock& value) { return answer_to(get, value.bytes()); });
+  return waits_.wait_for_value(get, object);
 }
 
+// A lock that is held counts as a conflict. So every attempt is decided at once, and has a receipt.
 Answer SegmentOperations::apply(const Call& call, const op::Set& set) {
-  const std::shared_ptr<shm::Object> object = objects_.find(call.name);
-  if (const auto first = Attempt(*this, call, object).repeat()) return {.stored = unpack<bool>(*first)};
-  check_value(call.name, object->shape(), set.value.size(), 0);
-  return waits_.wait_for_value(object, 0, [this, call, object](shm::ValueLock& value) -> Answer {
-    const Attempt attempt(*this, call, object);  // Another may have been waiting for the lock too.
-    if (const auto first = attempt.repeat()) return {.stored = unpack<bool>(*first)};
-    value.check_not_removed();
-    const auto& change = std::get<op::Set>(call.operation);
-    const bool stored = may_replace(change, value.bytes());
-    attempt.draft(pack(stored));
-    if (stored) value.commit(change.value);
-    attempt.commit();
-    return {.stored = stored};
-  });
+  const Attempt attempt(*this, call, objects_.find(call.name));
+  if (const auto first = attempt.repeat()) return {.stored = unpack<bool>(*first)};
+  check_value(call.name, attempt.object().shape(), set.value.size(), 0);
+  auto& value = shm::as<shm::ValueLock>(attempt.object());
+  shm::LockWait lock(value, shm::ValueLock::mode);
+  const auto unlock = [](shm::ValueLock* held) { held->unlock(true); };
+  const std::unique_ptr<shm::ValueLock, decltype(unlock)> held(lock.glance() ? &value : nullptr);
+  if (held) value.adopt(*lock.found());
+  value.check_not_removed();
+  const bool stored = held && may_replace(set, value.bytes());
+  attempt.draft(pack(stored));
+  if (stored) value.commit(set.value);
+  attempt.commit();
+  return {.stored = stored};
 }
 
 Answer SegmentOperations::apply(const Call& call, const op::Signal& signal) {

@@ -264,11 +264,10 @@ class SegmentWaits::ForRoom final : public Base {
 // The lock is held only within a step. While another holds it, the call waits among the local waiters.
 class SegmentWaits::ForValue final : public Base {
  public:
-  ForValue(const std::shared_ptr<Shared>& shared, std::uint64_t other_than, UseValue use)
-      : Base({{shared->object->identity().id, other_than}}, shared),
+  ForValue(const op::Get& get, const std::shared_ptr<Shared>& shared)
+      : Base({{shared->object->identity().id, get.other_than}}, shared),
         value_(shm::as<shm::ValueLock>(object())),
-        other_than_(other_than),
-        use_(std::move(use)) {}
+        get_(get) {}
 
  private:
   Progress step() override {
@@ -279,7 +278,7 @@ class SegmentWaits::ForValue final : public Base {
       if (!lock_->poll()) return {.poll_again = lock_->poll_by()};
     }
     value_.adopt(*lock_->found());
-    Result<std::optional<Answer>> used = result_of([&] { return use_(value_); });
+    Result<std::optional<Answer>> used = result_of([&] { return answer_to(get_, value_.bytes()); });
     value_.unlock(true);
     lock_.reset();
     value_.check_intact();
@@ -290,18 +289,17 @@ class SegmentWaits::ForValue final : public Base {
   }
 
   bool is_unchanged() {
-    const auto last_commit = other_than_ != 0 ? value_.watch_commits() : std::nullopt;
-    return last_commit && digest_of(*last_commit) == other_than_;
+    const auto last_commit = get_.other_than != 0 ? value_.watch_commits() : std::nullopt;
+    return last_commit && digest_of(*last_commit) == get_.other_than;
   }
 
   void park() override {
     shared_->keep_alive();
-    if (other_than_ != 0) join_watcher();
+    if (get_.other_than != 0) join_watcher();
   }
 
   shm::ValueLock& value_;
-  const std::uint64_t other_than_;
-  const UseValue use_;
+  const op::Get get_;
   std::optional<shm::LockWait> lock_;
 };
 
@@ -362,9 +360,8 @@ Answer SegmentWaits::wait_for_room(const op::Begin& begin, const std::shared_ptr
   return answer_or_wait(std::make_shared<ForRoom>(begin, shared_for(tasks), std::move(try_begin)));
 }
 
-Answer SegmentWaits::wait_for_value(const std::shared_ptr<shm::Object>& value, std::uint64_t other_than,
-                                    UseValue use) {
-  return answer_or_wait(std::make_shared<ForValue>(shared_for(value), other_than, std::move(use)));
+Answer SegmentWaits::wait_for_value(const op::Get& get, const std::shared_ptr<shm::Object>& value) {
+  return answer_or_wait(std::make_shared<ForValue>(get, shared_for(value)));
 }
 
 Answer SegmentWaits::wait_for_signal(const Call& call, const std::shared_ptr<shm::Object>& cond) {

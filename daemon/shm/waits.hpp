@@ -20,9 +20,6 @@ class SegmentWaits {
   using TryBegin =
       std::function<std::optional<Answer>(const std::shared_ptr<shm::Object>& tasks, std::uint64_t place)>;
 
-  /// Runs under a Shared's lock. Unset to go on waiting.
-  using UseValue = std::function<std::optional<Answer>(shm::ValueLock& value)>;
-
   SegmentWaits(shm::Directory directory, Deduplicator& deduplicator)
       : directory_(std::move(directory)), deduplicator_(deduplicator) {}
 
@@ -36,8 +33,8 @@ class SegmentWaits {
   /// renewed.
   Answer wait_for_predecessor(const std::shared_ptr<shm::Object>& tasks, const std::string& label);
   Answer wait_for_room(const op::Begin& begin, const std::shared_ptr<shm::Object>& tasks, TryBegin try_begin);
-  /// Calls `use` once the lock is free and the value's digest is not `other_than`.
-  Answer wait_for_value(const std::shared_ptr<shm::Object>& value, std::uint64_t other_than, UseValue use);
+  /// Reads the value once its lock is free and its digest is not `other_than`.
+  Answer wait_for_value(const op::Get& get, const std::shared_ptr<shm::Object>& value);
   Answer wait_for_signal(const Call& call, const std::shared_ptr<shm::Object>& cond);
 
   /// Notices if the file of an object with waits was deleted or damaged. Returns whether its waits will now

@@ -2,6 +2,7 @@
 
 // Limits and defaults that hold wherever an object is kept.
 
+#include <bit>
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -21,6 +22,18 @@ inline constexpr i64 max_members = max_size;
 [[noreturn]] inline void throw_too_many_members(std::string_view name) {
   throw_error(Errc::limit_reached, name,
               "the limit of 16384 expected members would be passed; expect fewer at once");
+}
+
+inline void check_value_layout(std::string_view name, std::size_t size, std::size_t alignment) {
+  if (size == 0 || size > max_shared_bytes) {
+    throw_error(size == 0 ? Errc::invalid_argument : Errc::limit_reached, name,
+                "a value cannot have " + std::to_string(size) + " bytes; give 1 to 1048576");
+  }
+  if (!std::has_single_bit(alignment) || alignment > max_shared_alignment) {
+    throw_error(
+        Errc::invalid_argument, name,
+        "a value cannot be aligned to " + std::to_string(alignment) + "; give a power of two up to 4096");
+  }
 }
 
 /// How long a wait with a failure on record goes on for unclaimed units while no task runs.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <cstring>
 
 #include "shm/kinds/lock.hpp"
@@ -12,20 +11,6 @@ class ValueLock final : public Lock {
  public:
   static constexpr Kind own_kind = Kind::shared;
   static constexpr Mode mode = Mode::keep_dirty;
-  static constexpr std::size_t max_size = 1 << 20;
-  static constexpr std::size_t max_alignment = 4096;
-
-  static void check_layout(std::string_view name, std::size_t size, std::size_t alignment) {
-    if (size == 0 || size > max_size) {
-      throw_error(size == 0 ? Errc::invalid_argument : Errc::limit_reached, name,
-                  "a value cannot have " + std::to_string(size) + " bytes; give 1 to 1048576");
-    }
-    if (!std::has_single_bit(alignment) || alignment > max_alignment) {
-      throw_error(
-          Errc::invalid_argument, name,
-          "a value cannot be aligned to " + std::to_string(alignment) + "; give a power of two up to 4096");
-    }
-  }
 
   static Blueprint blueprint(u32 size, u32 alignment, const void* initial) {
     return {.identity = {.kind = own_kind, .value_size = size, .value_alignment = alignment},

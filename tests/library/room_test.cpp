@@ -16,6 +16,7 @@ using Room = InTempDir;
 void acquire_in_a_crowd(const Semaphore& semaphore, int waits, const Handshake& in_line) {
   Poller poller;
   std::vector<Pending> pending;
+  pending.reserve(static_cast<std::size_t>(waits));
   int served = 0;
   for (int number = 0; number < waits; ++number) {
     pending.push_back(poller.acquire(semaphore, "", [&, number](const std::exception_ptr& error, Permit) {

@@ -100,7 +100,7 @@ TEST_P(Outages, ATaskEndsThoughTheDaemonRestartsAndIsDownWhenItIsDone) {
 TEST_P(Outages, WithReconnectWithinAKilledTaskIsLostLongBeforeItsLeaseEnds) {
   const auto groups = make_groups();
   start_all({.verb = "run", .reconnect_within = 1s});
-  await_attached(daemon);
+  expect_all_hold();
   for (Client& client : clients) client.program->process().kill();
   for (const auto& group : groups) EXPECT_THROW(static_cast<void>(group.wait_for(patience)), TaskFailed);
 }

@@ -123,6 +123,7 @@ void expect_only_the_last_waits_to_be_refused(Begin begin) {
   constexpr int table = 65'535;
   Poller poller;
   std::vector<Pending> pending;
+  pending.reserve(table + 2);
   int served = 0;
   int refused = 0;
   for (int number = 0; number < table + 2; ++number) {

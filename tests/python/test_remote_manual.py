@@ -177,6 +177,9 @@ def test_two_teams_share_a_daemon(shell: Shell) -> None:
         for command in ("set common.rate 1", "rm red.build", "create"):
             code, complaint = failure_of(run_as("blue", command))
             assert (code, '"blue" may not' in complaint) == (4, True)
+    tls = convene.remote.Tls("red.pem", "red.key", "ca.pem")
+    convene.remote.WaitGroup.create("red.team", members=["one"], address=address, tls=tls)
+    convene.remove("red.team")
     assert len(convene.list()) == 3
 
 

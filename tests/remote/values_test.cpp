@@ -7,6 +7,7 @@
 #include <random>
 #include <thread>
 
+#include "proto/wire.hpp"
 #include "tests/remote/fixture.hpp"
 #include "tests/support/updaters.hpp"
 
@@ -154,7 +155,34 @@ TEST_P(RemoteValues, ARepeatOfASetChangesNothingThoughTheValueHasChangedBack) {
   EXPECT_THAT(set("won", "d"), testing::HasSubstr("different call"));
   EXPECT_THAT(set("long", "bb"), testing::HasSubstr("not a Shared of 2 bytes"));
   EXPECT_THAT(set("empty", ""), testing::HasSubstr("cannot have 0 bytes"));
+  if (GetParam() == Route::shm) {
+    const auto local = Shared<char>::open("v");
+    std::optional guard(local.lock());
+    EXPECT_EQ(set("locked out", "e"), "conflict");
+    guard.reset();
+    EXPECT_EQ(set("locked out", "e"), "conflict");
+  }
   EXPECT_EQ(value.get(), 'a');
+}
+
+TEST_P(RemoteValues, ARepeatedWaitLeavesNoAttemptBehindToTakeASignal) {
+  const auto cond = remote::Cond::create("c", options);
+  const auto stub =
+      v1::ValueService::NewStub(grpc::CreateChannel(daemon.address(), grpc::InsecureChannelCredentials()));
+  const auto attempt = [&] {
+    v1::AwaitSignalRequest request;
+    request.set_name("c");
+    request.set_request_id("the same");
+    *request.mutable_timeout() = wire::to_message(patience);
+    v1::AwaitSignalResponse response;
+    return stub->AwaitSignal(std::make_unique<grpc::ClientContext>().get(), request, &response).error_code();
+  };
+  auto first = in_background(attempt);
+  ASSERT_TRUE(has_waiters(cond, 1));
+  auto repeat = in_background(attempt);
+  EXPECT_EQ(first.get(), grpc::UNAVAILABLE);
+  cond.signal();
+  EXPECT_EQ(repeat.get(), grpc::OK);
 }
 
 TEST_P(RemoteValues, AnUpdateWhoseAnswerIsLostCountsOnce) {
@@ -176,6 +204,7 @@ TEST_P(RemoteValues, AnUpdateWhoseAnswerIsLostCountsOnce) {
 }
 
 TEST_P(RemoteValues, AnUpdateThatNoDaemonAnswersMayHaveTakenEffect) {
+  options.retry_for = 0s;
   const auto value = remote::Shared<int>::create("v", 0, options);
   EXPECT_TRUE(throws(Errc::unavailable, [&] { value.update([&](int&) { daemon.process().stop(); }, 0s); },
                      {"may have taken effect"}));

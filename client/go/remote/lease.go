@@ -65,13 +65,11 @@ func take[G grant](ctx context.Context, h handle, label string, blocks bool, ask
 			return nil, granted, l.lostError()
 		}
 	}
-	l.mutex.Lock()
 	l.detach = func() {}
 	if _, isPermit := any(granted).(*pb.AcquireResponse); c.reconnectWithin > 0 && !isPermit {
-		var attached context.Context
-		attached, l.detach = l.untilLost(c.transport.open)
-		go l.stayAttached(attached)
+		defer l.attach()
 	}
+	l.mutex.Lock()
 	l.until = sent.Add(l.ttl)
 	l.expiry = time.AfterFunc(l.until.Sub(bootTime()), func() { _ = l.Check() })
 	l.mutex.Unlock()
@@ -79,13 +77,24 @@ func take[G grant](ctx context.Context, h handle, label string, blocks bool, ask
 	return l, granted, nil
 }
 
+// attach returns once the lease is attached. Otherwise a holder that dies as soon as it begins would be missed only at
+// the end of its TTL.
+func (l *lease) attach() {
+	settled, settle := context.WithTimeout(context.Background(), timeoutGrace)
+	var held context.Context
+	held, l.detach = l.untilLost(l.client.transport.open)
+	go l.stayAttached(held, settle)
+	<-settled.Done()
+}
+
 // stayAttached keeps a call of Attach open until ctx ends. After a refusal, the lease lasts its TTL.
-func (l *lease) stayAttached(ctx context.Context) {
+func (l *lease) stayAttached(ctx context.Context, settle func()) {
+	defer settle()
 	request := &pb.AttachRequest{Lease: l.id, ReconnectWithin: durationpb.New(l.client.reconnectWithin)}
 	for ctx.Err() == nil {
 		request.Attempt++
 		began := time.Now()
-		_, err := l.client.groups.Attach(ctx, request, policy{once: true})
+		_, err := l.client.groups.Attach(ctx, request, policy{once: true, onHeaders: settle})
 		if errors.Is(err, ErrLeaseExpired) {
 			l.holdUntil(time.Time{})
 		}

@@ -93,7 +93,7 @@ func (s *Shared[T]) Update(ctx context.Context, change func(value *T) error) (no
 			return none, err
 		}
 		request := &pb.SetValueRequest{Name: s.name, Value: bytesOf(&value), Expected: digest}
-		switch reply, err := s.client.values.SetValue(ctx, request, policy{blocks: true}); {
+		switch reply, err := s.client.values.SetValue(ctx, request, policy{settles: true}); {
 		case err != nil:
 			return none, err
 		case reply.Stored:

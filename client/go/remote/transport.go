@@ -68,6 +68,8 @@ type policy struct {
 	blocks   bool          // The request has a timeout, which is set from the context. Otherwise that is zero.
 	// The context may end while the call takes effect. A brief repeat, which does not wait, finds that out.
 	settles bool
+	// Runs when the headers of the answer have come, or the call has failed.
+	onHeaders func()
 }
 
 // A call is one request on its way.
@@ -90,6 +92,21 @@ func (c *call) setDuration(name protoreflect.Name, value time.Duration) {
 	if field := c.field(name); field != nil {
 		c.request.ProtoReflect().Set(field, protoreflect.ValueOfMessage(durationpb.New(value).ProtoReflect()))
 	}
+}
+
+func (c *call) send(ctx context.Context, daemon *connection, option grpc.CallOption) error {
+	if c.onHeaders == nil {
+		return daemon.Invoke(ctx, c.method, c.request, c.reply, option)
+	}
+	stream, err := daemon.NewStream(ctx, &grpc.StreamDesc{}, c.method, option)
+	if err != nil {
+		return err
+	}
+	// RecvMsg reports what goes wrong in these two.
+	_ = stream.SendMsg(c.request)
+	_, _ = stream.Header()
+	c.onHeaders()
+	return stream.RecvMsg(c.reply)
 }
 
 // NewStream is never called, since the API has no streams.
@@ -158,7 +175,7 @@ func (t *transport) attempt(ctx context.Context, c *call) result {
 	if failure == nil {
 		var reached peer.Peer
 		ctx = metadata.AppendToOutgoingContext(ctx, "convene-status-bytes", fmt.Sprint(statusBytes))
-		r.status = status.Convert(r.daemon.Invoke(ctx, c.method, c.request, c.reply, grpc.Peer(&reached)))
+		r.status = status.Convert(c.send(ctx, r.daemon, grpc.Peer(&reached)))
 		r.sent = reached.Addr != nil
 	}
 	if !isAnswer(r.status) && !errors.Is(ctx.Err(), context.Canceled) {

@@ -48,9 +48,9 @@ func (c *Client) makeGroup(ctx context.Context, name string, mayExist bool, opti
 		return nil, err
 	}
 	// A daemon of version 0.1 would ignore these fields. It does refuse a call that it does not know, while later
-	// ones refuse this one only for its empty name.
+	// ones refuse this one only for its empty label.
 	if settings.Limit != nil || len(settings.Members) > 0 {
-		if _, err := c.groups.Expect(ctx, &pb.ExpectRequest{}); !errors.Is(err, ErrInvalidArgument) && err != nil {
+		if _, err := c.groups.Expect(ctx, &pb.ExpectRequest{Name: name}); !errors.Is(err, ErrInvalidArgument) && err != nil {
 			return nil, err
 		}
 	}

@@ -34,7 +34,7 @@ type ValueServiceClient interface {
 	CreateShared(ctx context.Context, in *CreateSharedRequest, opts ...grpc.CallOption) (*CreateSharedResponse, error)
 	// Gives the last commit. With `other_than`, it first waits for the value to change.
 	GetValue(ctx context.Context, in *GetValueRequest, opts ...grpc.CallOption) (*GetValueResponse, error)
-	// Compares and commits in one step. It signals no Cond.
+	// Compares and commits in one step. It never waits, and signals no Cond.
 	SetValue(ctx context.Context, in *SetValueRequest, opts ...grpc.CallOption) (*SetValueResponse, error)
 	// Makes a Cond.
 	CreateCond(ctx context.Context, in *CreateCondRequest, opts ...grpc.CallOption) (*CreateCondResponse, error)
@@ -114,7 +114,7 @@ type ValueServiceServer interface {
 	CreateShared(context.Context, *CreateSharedRequest) (*CreateSharedResponse, error)
 	// Gives the last commit. With `other_than`, it first waits for the value to change.
 	GetValue(context.Context, *GetValueRequest) (*GetValueResponse, error)
-	// Compares and commits in one step. It signals no Cond.
+	// Compares and commits in one step. It never waits, and signals no Cond.
 	SetValue(context.Context, *SetValueRequest) (*SetValueResponse, error)
 	// Makes a Cond.
 	CreateCond(context.Context, *CreateCondRequest) (*CreateCondResponse, error)

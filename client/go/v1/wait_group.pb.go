@@ -1076,7 +1076,7 @@ type AttachRequest struct {
 
 	// Required.
 	Lease string `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
-	// How long the caller has to come back. Unset means no time at all.
+	// How long the caller has to come back, up to 24 h. Unset means no time at all.
 	ReconnectWithin *durationpb.Duration `protobuf:"bytes,2,opt,name=reconnect_within,json=reconnectWithin,proto3" json:"reconnect_within,omitempty"`
 	// Greater in each repeat, since attempts may arrive out of order. Only the end of the latest counts.
 	Attempt uint64 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`

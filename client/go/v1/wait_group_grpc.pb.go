@@ -70,7 +70,8 @@ type WaitGroupServiceClient interface {
 	// Ties the lease of a task or a member to this call, which is never answered unless it fails. If the caller
 	// cancels it or its connection closes, the lease runs out after `reconnect_within`, unless a later attempt has
 	// reached any daemon by then. The end of a daemon ends no lease. Give the call no deadline, repeat it until the
-	// lease has ended, and go on renewing. A permit is WRONG_KIND.
+	// lease has ended, and go on renewing. The response's headers come once the lease is attached. A permit is
+	// WRONG_KIND.
 	Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*AttachResponse, error)
 	// Ends a task. After its lease ran out this is LEASE_EXPIRED and changes nothing. A repeat never changes
 	// anything: within 60 s it succeeds again, and later it is LEASE_EXPIRED, even if the first attempt counted.
@@ -226,7 +227,8 @@ type WaitGroupServiceServer interface {
 	// Ties the lease of a task or a member to this call, which is never answered unless it fails. If the caller
 	// cancels it or its connection closes, the lease runs out after `reconnect_within`, unless a later attempt has
 	// reached any daemon by then. The end of a daemon ends no lease. Give the call no deadline, repeat it until the
-	// lease has ended, and go on renewing. A permit is WRONG_KIND.
+	// lease has ended, and go on renewing. The response's headers come once the lease is attached. A permit is
+	// WRONG_KIND.
 	Attach(context.Context, *AttachRequest) (*AttachResponse, error)
 	// Ends a task. After its lease ran out this is LEASE_EXPIRED and changes nothing. A repeat never changes
 	// anything: within 60 s it succeeds again, and later it is LEASE_EXPIRED, even if the first attempt counted.

@@ -70,7 +70,5 @@ class CONVENE_API Handle {
   std::shared_ptr<shm::Object> object_;
 };
 
-enum class Opening { create, open, open_or_create };
-
 }  // namespace detail
 }  // namespace convene

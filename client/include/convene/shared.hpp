@@ -14,9 +14,6 @@
 
 namespace convene {
 
-inline constexpr std::size_t max_shared_bytes = std::size_t{1} << 20;
-inline constexpr std::size_t max_shared_alignment = 4096;
-
 class Poller;
 
 namespace detail {

@@ -50,7 +50,9 @@ std::uint64_t count_waiting(const Queue& queue) {
 // A quiet take that does not give up only because another taker is in its way, unless that one is stopped.
 nb::object take_waiting_item(nb::pointer_and_handle<Queue> queue, nb::handle label, nb::handle timeout) {
   nb::object held = take_item(queue, label, nb::none(), timeout, true);
-  for (int tries = 0; held.is_none() && tries < 1000 && count_waiting(*queue.p) != 0; ++tries)
+  if (!held.is_none()) return held;
+  const detail::Deadline give_up = detail::deadline_after(std::chrono::milliseconds(500));
+  while (held.is_none() && count_waiting(*queue.p) != 0 && detail::Clock::now() < give_up)
     held = take_item(queue, label, nb::none(), nb::float_(0.001), true);
   return held;
 }

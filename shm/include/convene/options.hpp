@@ -56,6 +56,8 @@ struct RoomOptions {
 
 namespace detail {
 
+enum class Opening { create, open, open_or_create };
+
 using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 inline constexpr Deadline never = Deadline::max();

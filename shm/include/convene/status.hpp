@@ -19,6 +19,10 @@ inline constexpr std::size_t max_reason_bytes = 320;
 /// The most that a group's limit, a Semaphore's slots or a Barrier's parties may be.
 inline constexpr std::int64_t max_size = 16'384;
 
+/// The most that a Shared's value may have.
+inline constexpr std::size_t max_shared_bytes = std::size_t{1} << 20;
+inline constexpr std::size_t max_shared_alignment = 4096;
+
 /// The most that a Queue's capacity and attempts may be. With `max_attempts`, deaths never fail an item.
 inline constexpr std::int64_t max_capacity = std::int64_t{1} << 40;
 inline constexpr std::int64_t max_attempts = 1'000;

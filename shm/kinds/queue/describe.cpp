@@ -75,6 +75,7 @@ std::vector<Failure> Queue::failures() const {
   }
   std::ranges::sort(records, {}, &std::pair<u32, Failure>::first);
   std::vector<Failure> failures;
+  failures.reserve(records.size());
   for (auto& record : records) failures.push_back(std::move(record.second));
   lead_with_cause(failures);
   return failures;

@@ -25,6 +25,7 @@ class Call:
     def __init__(self) -> None:
         self.outcome: Any = None  # The response, a Failed, or an exception to raise.
         self.on_end: Callable[[], None] | None = None
+        self.has_headers = False  # Known only for Attach, which then also runs `on_end`.
         self._running = threading.Lock()
         self._running.acquire()
 
@@ -32,6 +33,13 @@ class Call:
         """Set the outcome, once, and wake the caller."""
         self.outcome = outcome
         self._running.release()
+        if self.on_end is not None:
+            self.on_end()
+
+    def await_headers(self, stream: Any) -> None:
+        """Block until the daemon has sent its headers or the call has failed, and wake the caller."""
+        stream.initial_metadata()
+        self.has_headers = True
         if self.on_end is not None:
             self.on_end()
 

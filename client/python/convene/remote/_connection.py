@@ -120,7 +120,11 @@ class Connection:
             # Not as grpcio's `timeout`, which it adds to `time.time()`, and a test may have frozen that.
             if (left_ms := 1000 * (deadline - boot_time())) < _LONGEST_TIMEOUT_MS:
                 metadata.append(("grpc-timeout", f"{max(math.ceil(left_ms), 1)}m"))
-            future = channel.unary_unary(path, None, response.FromString).future(payload, None, metadata)
+            if path.endswith("/Attach"):  # Only a stream shows its headers before its end.
+                future = channel.unary_stream(path)(payload, None, metadata)
+                threading.Thread(target=call.await_headers, args=(future,), daemon=True).start()
+            else:
+                future = channel.unary_unary(path, None, response.FromString).future(payload, None, metadata)
         except Exception as error:
             call.end(error)
             return

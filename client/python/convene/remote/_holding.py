@@ -26,15 +26,13 @@ class Holding(_api.Holding):
     _consequence: ClassVar[str]  # Of a lost lease.
     _handle: Handle
 
-    def __init__(self, handle: Handle, label: str, granted: Any, confirmed: float) -> None:
+    def __init__(self, handle: Handle, label: str, granted: Any, lease: Lease) -> None:
         self._handle, self._label = handle, label
         self._granted = granted
-        self._lease = Lease(granted.lease, _wire.seconds_of(granted.ttl), confirmed)
+        self._lease = lease
         self._renewer = renewer_for(handle._session())
         self._ended = threading.Lock()  # Taken once, by whoever ends it.
         self._renewer.hold(self._lease, self, f"the {self._noun} was dropped without an end")
-        if not _wire.has_field(granted, "slot"):  # A permit always lasts its ttl.
-            self._renewer.attach(self._lease)
 
     @property
     def lost(self) -> threading.Event:
@@ -51,6 +49,7 @@ class Holding(_api.Holding):
         request.request_id = _wire.new_request_id()
         sent = boot_time()
         deadline = sent + _core.seconds(timeout)
+        lease = None
         try:
             granted = yield from _await_grant(session, request, deadline)
             # After a slow answer, nobody knows how much of the lease is left.
@@ -58,11 +57,16 @@ class Holding(_api.Holding):
                 sent = boot_time()
                 if (yield from session.call(RenewRequest(leases=[granted.lease]), name)).expired:
                     raise cls._lease_lost(name)
-            return cls(handle, label, granted, sent)
+            lease = Lease(granted.lease, _wire.seconds_of(granted.ttl), sent)
+            if not _wire.has_field(granted, "slot"):  # A permit always lasts its ttl.
+                yield from renewer_for(session).attach(lease)
+            return cls(handle, label, granted, lease)
         except (Error, GeneratorExit):
             raise
         except BaseException:
             yield from shielded(_give_back(session, request))
+            if lease is not None:
+                renewer_for(session).drop(lease)
             raise
 
     @classmethod

@@ -16,7 +16,7 @@ from convene._errors import Error, LeaseExpired
 from convene.remote._rules import ATTEMPT_LIMIT, RENEW_PAUSE, TIMEOUT_GRACE, boot_time
 from convene.remote._session import Session, Unanswered, in_forked_child
 from convene.remote._standby import Standby
-from convene.remote._steps import exiting, run
+from convene.remote._steps import Pause, Steps, exiting, run
 from convene.remote._wire import duration_of
 from convene.v1.object_pb2 import MAX_LEASES_PER_RENEW
 from convene.v1.wait_group_pb2 import AttachRequest, FinishRequest, RenewRequest
@@ -45,6 +45,7 @@ class Lease:
         self.ending = False  # Its holder is ending it, so its disappearance is no loss.
         self.doubted = False  # A renewal has failed since `confirmed`.
         self.holder: _Holder | None = None
+        self.attaching = False  # Its first Attach has neither taken effect nor failed.
         self.released = False  # It is no longer renewed.
         self.on_release: Callable[[], object] = lambda: None
 
@@ -92,13 +93,19 @@ class Renewer:
             if self._held.pop(lease.token, None) and self._standby is not None:
                 self._standby.drop(lease.token)
 
-    def attach(self, lease: Lease) -> None:
-        """With `reconnect_within`, keep a call of Attach open until the lease is released."""
+    def attach(self, lease: Lease) -> Steps[None]:
+        """With `reconnect_within`, keep a call of Attach open until the lease is released.
+
+        End once it is attached. Otherwise a holder that dies at once would be missed only after its ttl.
+        """
         if (within := self._session.settings.reconnect_within) is not None:
             request = AttachRequest(lease=lease.token, reconnect_within=duration_of(within))
+            lease.attaching, give_up_at = True, boot_time() + TIMEOUT_GRACE
             threading.Thread(
                 target=self._stay_attached, args=(lease, request), name="convene attach", daemon=True
             ).start()
+            while lease.attaching and boot_time() < give_up_at:
+                yield Pause(0.0005)
 
     def _stay_attached(self, lease: Lease, request: AttachRequest) -> None:
         wakes: SimpleQueue[None] = SimpleQueue()
@@ -112,6 +119,7 @@ class Renewer:
                     for seconds, call in steps:
                         if call is not None:
                             call.on_end = wake
+                            lease.attaching &= not call.has_headers
                         if not lease.released and (call is None or call.outcome is None):
                             with suppress(Empty):
                                 wakes.get(timeout=seconds)

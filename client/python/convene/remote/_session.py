@@ -192,11 +192,9 @@ class Session:
                 last = unanswered
             late_failures += boot_time() >= give_up_at
             if late_failures == daemons:
-                # Only a daemon can say that no lease was taken, or that no value was stored.
-                changes = _wire.has_field(request, "ttl") or _wire.has_field(request, "value")
-                error = Unavailable if changes else TimedOut
+                # Only a daemon can say that there was no room for a lease, and that nothing was taken.
+                error = Unavailable if _wire.has_field(request, "ttl") else TimedOut
                 cause = f"no daemon answered by the timeout ({_core.printable(str(last))})"
-                cause += ", so the call may have taken effect" if changes else ""
                 raise error(message_about(subject, f"{cause}; check convened and the link to it"))
             # A new outage begins if the connection broke, or the call had been served. A daemon that keeps
             # saying that it cannot serve is no better than none.

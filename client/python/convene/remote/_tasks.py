@@ -14,6 +14,7 @@ from convene._status import Failure, Kind
 from convene.remote import _wire
 from convene.remote._age import note_leaving
 from convene.remote._holding import Holding
+from convene.remote._leases import Lease
 from convene.remote._objects import Handle
 from convene.remote._options import Options, Settings, settings_of
 from convene.remote._rules import boot_time
@@ -143,9 +144,10 @@ def _creation(
     )
     if names or limit:
         # A daemon of version 0.1 would ignore both fields. It does refuse a call that it does not know, while
-        # later ones refuse this one only for its empty name.
+        # later ones refuse this one only for its empty label.
         try:
-            run(session_for(settings_of(options), name).call(wait_group_pb2.ExpectRequest(), name))
+            probe = wait_group_pb2.ExpectRequest(name=name)
+            run(session_for(settings_of(options), name).call(probe, name))
         except InvalidArgument:
             pass
         except Incompatible:
@@ -164,8 +166,8 @@ class Member(Holding, _api.Member):
     _consequence = "so it has left the barrier"
     _may_have_arrived = False
 
-    def __init__(self, handle: Handle, label: str, granted: Any, confirmed: float) -> None:
-        super().__init__(handle, label, granted, confirmed)
+    def __init__(self, handle: Handle, label: str, granted: Any, lease: Lease) -> None:
+        super().__init__(handle, label, granted, lease)
         self._phase = granted.phase
         self._replacements: int = granted.replacements
 

@@ -165,7 +165,7 @@ class Shared(Handle, Generic[T]):
         request = value_pb2.SetValueRequest(
             name=self.name, value=bytes(value), expected=digest, request_id=_wire.new_request_id()
         )
-        if (yield from self._session().block(request, self.name, deadline)).stored:
+        if (yield from self._session().call(request, self.name)).stored:
             return True
         self._check_time(deadline)
         return False

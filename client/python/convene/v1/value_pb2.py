@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63onvene/v1/value.proto\x12\nconvene.v1\x1a\x1egoogle/protobuf/duration.proto\"\x98\x01\n\x13\x43reateSharedRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07initial\x18\x02 \x01(\x0c\x12\x11\n\talignment\x18\x03 \x01(\r\x12)\n\x06linger\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"$\n\x14\x43reateSharedResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xb3\x01\n\x0fGetValueRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\r\x12\x11\n\talignment\x18\x03 \x01(\r\x12\x12\n\nother_than\x18\x04 \x01(\x06\x12*\n\x07timeout\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"1\n\x10GetValueResponse\x12\r\n\x05value\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x06\"\x80\x01\n\x0fSetValueRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x10\n\x08\x65xpected\x18\x03 \x01(\x06\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12*\n\x07timeout\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\"\"\n\x10SetValueResponse\x12\x0e\n\x06stored\x18\x01 \x01(\x08\"r\n\x11\x43reateCondRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06linger\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"\"\n\x12\x43reateCondResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\">\n\rSignalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x10\n\x0eSignalResponse\"b\n\x12\x41waitSignalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x15\n\x13\x41waitSignalResponse2\xd2\x03\n\x0cValueService\x12Q\n\x0c\x43reateShared\x12\x1f.convene.v1.CreateSharedRequest\x1a .convene.v1.CreateSharedResponse\x12J\n\x08GetValue\x12\x1b.convene.v1.GetValueRequest\x1a\x1c.convene.v1.GetValueResponse\"\x03\x90\x02\x01\x12\x45\n\x08SetValue\x12\x1b.convene.v1.SetValueRequest\x1a\x1c.convene.v1.SetValueResponse\x12K\n\nCreateCond\x12\x1d.convene.v1.CreateCondRequest\x1a\x1e.convene.v1.CreateCondResponse\x12?\n\x06Signal\x12\x19.convene.v1.SignalRequest\x1a\x1a.convene.v1.SignalResponse\x12N\n\x0b\x41waitSignal\x12\x1e.convene.v1.AwaitSignalRequest\x1a\x1f.convene.v1.AwaitSignalResponseB3\n\rio.convene.v1B\nValueProtoP\x01Z\x14\x63onvene/v1;convenev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63onvene/v1/value.proto\x12\nconvene.v1\x1a\x1egoogle/protobuf/duration.proto\"\x98\x01\n\x13\x43reateSharedRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07initial\x18\x02 \x01(\x0c\x12\x11\n\talignment\x18\x03 \x01(\r\x12)\n\x06linger\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x05 \x01(\x08\x12\x12\n\nrequest_id\x18\x06 \x01(\t\"$\n\x14\x43reateSharedResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xb3\x01\n\x0fGetValueRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\r\x12\x11\n\talignment\x18\x03 \x01(\r\x12\x12\n\nother_than\x18\x04 \x01(\x06\x12*\n\x07timeout\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x31\n\x0e\x61ppear_timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"1\n\x10GetValueResponse\x12\r\n\x05value\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x06\"T\n\x0fSetValueRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x10\n\x08\x65xpected\x18\x03 \x01(\x06\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"\"\n\x10SetValueResponse\x12\x0e\n\x06stored\x18\x01 \x01(\x08\"r\n\x11\x43reateCondRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06linger\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x65xist_ok\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"\"\n\x12\x43reateCondResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\">\n\rSignalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x10\n\x0eSignalResponse\"b\n\x12\x41waitSignalRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12*\n\x07timeout\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x15\n\x13\x41waitSignalResponse2\xd2\x03\n\x0cValueService\x12Q\n\x0c\x43reateShared\x12\x1f.convene.v1.CreateSharedRequest\x1a .convene.v1.CreateSharedResponse\x12J\n\x08GetValue\x12\x1b.convene.v1.GetValueRequest\x1a\x1c.convene.v1.GetValueResponse\"\x03\x90\x02\x01\x12\x45\n\x08SetValue\x12\x1b.convene.v1.SetValueRequest\x1a\x1c.convene.v1.SetValueResponse\x12K\n\nCreateCond\x12\x1d.convene.v1.CreateCondRequest\x1a\x1e.convene.v1.CreateCondResponse\x12?\n\x06Signal\x12\x19.convene.v1.SignalRequest\x1a\x1a.convene.v1.SignalResponse\x12N\n\x0b\x41waitSignal\x12\x1e.convene.v1.AwaitSignalRequest\x1a\x1f.convene.v1.AwaitSignalResponseB3\n\rio.convene.v1B\nValueProtoP\x01Z\x14\x63onvene/v1;convenev1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'convene.v1.value_pb2', globals())
@@ -32,22 +32,22 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _GETVALUEREQUEST._serialized_end=443
   _GETVALUERESPONSE._serialized_start=445
   _GETVALUERESPONSE._serialized_end=494
-  _SETVALUEREQUEST._serialized_start=497
-  _SETVALUEREQUEST._serialized_end=625
-  _SETVALUERESPONSE._serialized_start=627
-  _SETVALUERESPONSE._serialized_end=661
-  _CREATECONDREQUEST._serialized_start=663
-  _CREATECONDREQUEST._serialized_end=777
-  _CREATECONDRESPONSE._serialized_start=779
-  _CREATECONDRESPONSE._serialized_end=813
-  _SIGNALREQUEST._serialized_start=815
-  _SIGNALREQUEST._serialized_end=877
-  _SIGNALRESPONSE._serialized_start=879
-  _SIGNALRESPONSE._serialized_end=895
-  _AWAITSIGNALREQUEST._serialized_start=897
-  _AWAITSIGNALREQUEST._serialized_end=995
-  _AWAITSIGNALRESPONSE._serialized_start=997
-  _AWAITSIGNALRESPONSE._serialized_end=1018
-  _VALUESERVICE._serialized_start=1021
-  _VALUESERVICE._serialized_end=1487
+  _SETVALUEREQUEST._serialized_start=496
+  _SETVALUEREQUEST._serialized_end=580
+  _SETVALUERESPONSE._serialized_start=582
+  _SETVALUERESPONSE._serialized_end=616
+  _CREATECONDREQUEST._serialized_start=618
+  _CREATECONDREQUEST._serialized_end=732
+  _CREATECONDRESPONSE._serialized_start=734
+  _CREATECONDRESPONSE._serialized_end=768
+  _SIGNALREQUEST._serialized_start=770
+  _SIGNALREQUEST._serialized_end=832
+  _SIGNALRESPONSE._serialized_start=834
+  _SIGNALRESPONSE._serialized_end=850
+  _AWAITSIGNALREQUEST._serialized_start=852
+  _AWAITSIGNALREQUEST._serialized_end=950
+  _AWAITSIGNALRESPONSE._serialized_start=952
+  _AWAITSIGNALRESPONSE._serialized_end=973
+  _VALUESERVICE._serialized_start=976
+  _VALUESERVICE._serialized_end=1442
 # @@protoc_insertion_point(module_scope)

@@ -84,18 +84,16 @@ class GetValueResponse(_message.Message):
     def __init__(self, value: _Optional[bytes] = ..., digest: _Optional[int] = ...) -> None: ...
 
 class SetValueRequest(_message.Message):
-    __slots__ = ["expected", "name", "request_id", "timeout", "value"]
+    __slots__ = ["expected", "name", "request_id", "value"]
     EXPECTED_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
-    TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
     expected: int
     name: str
     request_id: str
-    timeout: _duration_pb2.Duration
     value: bytes
-    def __init__(self, name: _Optional[str] = ..., value: _Optional[bytes] = ..., expected: _Optional[int] = ..., request_id: _Optional[str] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., value: _Optional[bytes] = ..., expected: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class SetValueResponse(_message.Message):
     __slots__ = ["stored"]

@@ -10,7 +10,7 @@ class ValueServiceStub(object):
     are described in wait_group.proto.
 
     A remote caller never holds a value's lock. To update a value, call GetValue, then SetValue with the digest that
-    it gave, and begin again if nothing was stored. Both calls wait while a local process holds the lock.
+    it gave, and begin again if nothing was stored. GetValue waits while a local process holds the lock.
     """
 
     def __init__(self, channel):
@@ -56,7 +56,7 @@ class ValueServiceServicer(object):
     are described in wait_group.proto.
 
     A remote caller never holds a value's lock. To update a value, call GetValue, then SetValue with the digest that
-    it gave, and begin again if nothing was stored. Both calls wait while a local process holds the lock.
+    it gave, and begin again if nothing was stored. GetValue waits while a local process holds the lock.
     """
 
     def CreateShared(self, request, context):
@@ -74,7 +74,7 @@ class ValueServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SetValue(self, request, context):
-        """Compares and commits in one step. It signals no Cond.
+        """Compares and commits in one step. It never waits, and signals no Cond.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -146,7 +146,7 @@ class ValueService(object):
     are described in wait_group.proto.
 
     A remote caller never holds a value's lock. To update a value, call GetValue, then SetValue with the digest that
-    it gave, and begin again if nothing was stored. Both calls wait while a local process holds the lock.
+    it gave, and begin again if nothing was stored. GetValue waits while a local process holds the lock.
     """
 
     @staticmethod

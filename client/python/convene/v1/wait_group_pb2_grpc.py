@@ -224,7 +224,8 @@ class WaitGroupServiceServicer(object):
         """Ties the lease of a task or a member to this call, which is never answered unless it fails. If the caller
         cancels it or its connection closes, the lease runs out after `reconnect_within`, unless a later attempt has
         reached any daemon by then. The end of a daemon ends no lease. Give the call no deadline, repeat it until the
-        lease has ended, and go on renewing. A permit is WRONG_KIND.
+        lease has ended, and go on renewing. The response's headers come once the lease is attached. A permit is
+        WRONG_KIND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -4,7 +4,6 @@
 #include <bit>
 #include <chrono>
 #include <convene/remote/objects.hpp>
-#include <convene/shared.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -68,8 +67,8 @@ class Shared : public ValueHandle {
   }
 
   /// Commits what `change` makes of the value, and returns that. `change` takes a `T&`, or returns the new
-  /// value. It is called again after a conflict, and nothing is stored if it throws. After `unavailable` or
-  /// `cancelled`, the update may have taken effect.
+  /// value. It is called again after a conflict, and nothing is stored if it throws. After `unavailable`, the
+  /// update may have taken effect.
   template <class Change>
   T update(Change change, std::chrono::nanoseconds timeout = forever,
            const std::stop_token& stop = {}) const {
