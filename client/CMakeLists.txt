@@ -11,6 +11,7 @@ target_include_directories(convene
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/shm/include>
   PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(convene PUBLIC Threads::Threads)
+target_compile_options(convene PRIVATE -fno-plt)  # The fast paths call `time`, and this spares them a jump.
 set_target_properties(convene PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # pip builds the Python package and nothing else.

@@ -19,4 +19,5 @@ add_library(convene_shm OBJECT
   objects/lifetime.cpp objects/runs.cpp objects/sweep.cpp)
 target_include_directories(convene_shm PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(convene_shm PUBLIC Threads::Threads PRIVATE Boost::headers)
+target_compile_options(convene_shm PRIVATE -fno-plt)  # As for the library.
 set_target_properties(convene_shm PROPERTIES POSITION_INDEPENDENT_CODE ON)

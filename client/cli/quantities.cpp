@@ -129,7 +129,8 @@ std::string format_duration(std::chrono::nanoseconds length) {
 
 std::string with_commas(const std::vector<std::int64_t>& numbers) {
   std::string text;
-  for (const std::int64_t number : numbers) text += (text.empty() ? "" : ",") + std::to_string(number);
+  for (const std::int64_t number : numbers)
+    text.append(text.empty() ? "" : ",").append(std::to_string(number));
   return text;
 }
 

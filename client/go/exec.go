@@ -33,7 +33,7 @@ type Command struct {
 // error, and changes nothing. The context ends only a wait for room, and does not stop the program.
 //
 // A thread watches and reaps each running program. If this process ends first, the task is lost and the program is
-// killed, unless it was started UntilReady.
+// killed, unless it was started UntilReady and without Then.
 func (g *WaitGroup) Exec(ctx context.Context, command Command) (int, error) {
 	if err := common.ContextError(ctx, g.name); err != nil {
 		return 0, err

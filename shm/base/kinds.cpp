@@ -70,7 +70,7 @@ KindInfo info_of(Kind kind) {
     case Kind::shared:
       return {"Shared", "", forever};
     case Kind::barrier:
-      return {"Barrier", "number of parties", {}, true};
+      return {"Barrier", "number of parties", {}, true, true};
     case Kind::semaphore:
       return {"Semaphore", "number of slots", forever};
     case Kind::queue:

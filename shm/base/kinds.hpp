@@ -18,6 +18,7 @@ struct KindInfo {
   std::string_view size_name;              // What its size is called, if it can have one.
   std::chrono::nanoseconds opened_linger;  // The default for `open_or_create`.
   bool records_failures = false;           // Whether its waiters are told of a holder's death.
+  bool wakes_together = false;             // Whether whatever ends one of its waits ends them all.
 };
 
 /// The name is empty for a number that is no kind.

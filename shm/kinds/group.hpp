@@ -129,13 +129,15 @@ class GroupWait final : public Wait {
 
 inline bool Group::try_add(i64 delta) {
   check_file_lately();
-  if (delta < -max_count || delta > max_count) return false;
+  // While the added units stay below this, no limit is near. A count that would be negative has the bit too.
+  constexpr i64 large = i64{1} << 30;
+  if (delta <= -large || delta >= large) return false;
   const u64 seen = header().word.value();
+  const u64 next = seen + static_cast<u64>(delta);
+  if (((seen | next) & State::Unclaimed::put(large)) != 0) return false;
   const State state = State::from(seen);
-  const i64 total = state.total() + delta;
-  if (state.unclaimed + delta < 0 || total > max_count) return false;
-  if (state.waited && (state.total() == 0 || total == 0)) return false;
-  return header().word.replace_value(seen, seen + static_cast<u64>(delta));
+  if (state.waited && (state.total() == 0 || state.total() + delta == 0)) return false;
+  return header().word.replace_value(seen, next);
 }
 
 // Reads in the same order as a GroupWait. Only a failure that is the word's last change can be unsettled.

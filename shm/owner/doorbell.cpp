@@ -11,6 +11,8 @@
 #include <climits>
 #include <cstring>
 
+#include "shm/base/kinds.hpp"
+
 namespace convene::shm {
 namespace {
 
@@ -33,7 +35,7 @@ void touch_file(const Segment& segment) {
   utimensat(AT_FDCWD, segment.path().c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
-bool has_common_bell(const Segment& segment) { return segment.kind() == Kind::barrier; }
+bool has_common_bell(const Segment& segment) { return info_of(segment.kind()).wakes_together; }
 
 // A ring for one slot wakes the few sleepers that share this bit.
 u32 bell_bit(u32 slot) { return u32{1} << slot % 32; }
@@ -121,8 +123,8 @@ bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed) {
 }
 
 void ring_all(const SeatedSegment& segment, u64 version) {
-  if (!has_common_bell(segment)) return ring_from(segment, 0, version, max_slots);
   if (segment.header().sleepers == 0) return;
+  if (!has_common_bell(segment)) return ring_from(segment, 0, version, max_slots);
   ring_common_bell(segment, FUTEX_BITSET_MATCH_ANY);
   // For the watchers alone, since no ticket is below 0.
   if (segment.header().ever_watched != 0) ring_from(segment, 0, 0, max_slots);

@@ -1,10 +1,10 @@
 #pragma once
 
-// Each slot has a process-shared semaphore as its doorbell. State is the truth and a ring is only a reason to
-// look at it, so a spare ring is harmless, and one that is lost with its ringer costs a sleeper one tick.
+// Each slot has a process-shared semaphore as its doorbell. A ring only makes the sleeper look at the state,
+// so a spare ring is harmless. If a process dies before it rings, the sleeper notices at its next tick.
 //
-// A Barrier's sleepers always wake together, so they sleep on one futex in the header instead, which one
-// system call rings for all. On busy cores, posting a semaphore for each takes twice as long.
+// In a kind that `wakes_together`, all sleep on one futex in the header instead, which one system call rings.
+// On busy cores, posting a semaphore for each takes twice as long.
 
 #include "shm/owner/seat.hpp"
 

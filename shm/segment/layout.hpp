@@ -105,7 +105,7 @@ struct Header {
   // Version 0.1 leaves the rest at zero, and never reads it.
   alignas(64) AtomicPair expected;  // The last change to the expected members. Value: how many there are.
   AtomicPair quiet;         // When a waiter first saw that no task runs. Stamp: 1 + the version since which.
-  AtomicPair good_zero;     // `released` as it stood before the last failure that followed a good zero.
+  AtomicPair good_zero;     // The last successful zero, so that a slow waiter is not told of a later failure.
   std::atomic<u64> phases;  // A Barrier's completed phases, rounded down: see barrier.hpp.
   u32 size;                 // A group's limit, a Semaphore's slots or a Barrier's parties, as made.
   std::atomic<u32> common_bell;  // A futex that counts the rings of a Barrier: see doorbell.hpp.

@@ -30,7 +30,7 @@ struct Experience {
 };
 thread_local Experience experience;
 
-// Beside busy strangers, spinning is the only way to stay awake. It can pay only if each waiter has a core.
+// While yields are banned, spinning is the only way to stay awake. It pays only if each waiter has a core.
 bool must_spin_on(const Header& header, Deadline now) {
   thread_local u32 cores = 0;
   if (!are_yields_banned(header, now)) return false;
@@ -56,7 +56,8 @@ Spinner::~Spinner() {
   if (yields_ == 0 && segment_.capacity() <= crowd_slots) return;  // Spares most sleeps the clock.
   const Deadline now = Clock::now();
   experience.waited_long = yields_ != 0 && now - began_ > long_wait;
-  note_turn(segment_.header(), now);  // Or a crowd that wakes would look like a stranger to those who yield.
+  // Record that we ran. Otherwise waiters that have yielded would take us for an unrelated busy process.
+  note_turn(segment_.header(), now);
 }
 
 bool Spinner::pause() {

@@ -9,9 +9,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A busy stranger keeps the core for a time slice, a millisecond or more; a fellow waiter, for microseconds.
+// Another waiter keeps the core for microseconds. An unrelated busy process keeps it for a whole time slice.
 constexpr auto long_turn = 500us;
-// A ban lasts this many times what the yield lost, or the last ban, so finding out costs ever less.
+// A ban lasts this many times the lost time, or the last ban. So trying again takes an ever smaller share.
 constexpr i64 ban_factor = 8;
 constexpr Clock::duration time_slice = 4ms;  // A longer loss, as when a crowd starts up, counts as this.
 constexpr Clock::duration max_ban = 1s;
@@ -21,7 +21,8 @@ using TurnCore = Bits<0, 12>;
 using TurnTime = Bits<12, 20>;
 constexpr auto turn_unit = 64us;
 
-// A loss soon after a ban means that the strangers are still there, unless newcomers took the time.
+// A loss soon after a ban means that the busy processes are still there, so the next ban is longer. That does
+// not follow if processes have just joined the object, since their start may have taken the time.
 void ban_yields(Header& header, i64 now, Clock::duration lost, bool newcomers) {
   const i64 last_end = header.yield_ban_end;
   if (now < last_end && last_end - now <= max_ban.count()) return;
@@ -52,8 +53,8 @@ bool are_yields_banned(const Header& header, Deadline now) {
   return now < end && end - now <= 2 * max_ban;
 }
 
-// A yield may rightly take one turn of every other waiter, however many there are. What it lost is the time
-// since the last of those. In a crowd, yielding pays even so, while that is the smaller part.
+// Time that other waiters ran during the yield is well spent, so only the time since one last ran on this
+// core counts as lost. In a crowd, yielding still pays while that is less than half of the whole.
 Deadline yield_warily(Header& header, Deadline now) {
   note_turn(header, now);
   const u64 draws = header.draws;

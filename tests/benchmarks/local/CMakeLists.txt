@@ -26,7 +26,7 @@ if(TARGET convened AND TARGET convene_cli)
   target_sources(bench_local PRIVATE program_rows.cpp)
   target_link_libraries(bench_local PRIVATE convene_test_daemon)
   target_compile_definitions(bench_local PRIVATE CONVENE_PATH="$<TARGET_FILE:convene_cli>")
-  add_dependencies(bench_local convene_cli)
+  add_dependencies(bench_local convene_cli convene_cli_remote)
 endif()
 
 # Only that it runs: speed is never a test.

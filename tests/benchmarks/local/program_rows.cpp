@@ -51,6 +51,22 @@ void await_loss(const std::function<void()>& wait) {
   throw std::logic_error("the kill passed for success");
 }
 
+Cost kill_a_remote_worker() {
+  const test::Daemon daemon(trial_directory());
+  const auto group = WaitGroup::create("g");
+  return median_of(5, [&] {
+    test::Program worker({CONVENE_PATH, "run", "g", "--start", "--server", daemon.address(),
+                          "--reconnect-within", "50ms", "--", "sh", "-c", "echo running; exec sleep 100"});
+    if (!test::eventually([&] { return !worker.out().empty(); })) throw std::runtime_error(worker.err());
+    const Clock::time_point killed_at = Clock::now();
+    worker.process().signal(SIGKILL);
+    await_loss([&] { group.wait(); });
+    const Clock::duration time = Clock::now() - killed_at;
+    group.clear_failures();
+    return time;
+  });
+}
+
 Cost kill_with_convene(bool with_daemon) {
   std::optional<test::Daemon> daemon;
   if (with_daemon) daemon.emplace(trial_directory());
@@ -249,6 +265,8 @@ void make_groups(int count) {
 
 void enter_program_rows() {
   enter("SIGKILL to the waiter's return", "convene", [] { return kill_with_convene(true); });
+  enter("SIGKILL of a remote worker to the waiter's return, reconnect_within 50 ms", "convene",
+        kill_a_remote_worker);
   enter("SIGKILL to the waiter's return", "System V", kill_with_undo);
   enter("SIGKILL to the waiter's return, no daemon", "convene", [] { return kill_with_convene(false); });
   enter_death_rows();
