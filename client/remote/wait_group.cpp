@@ -10,7 +10,8 @@ namespace {
 // A daemon of version 0.1 would ignore members and a limit, which are fields that it does not know. It does
 // refuse a call that it does not know, while later ones refuse this one only for its empty label.
 void require_members_and_limits(Session& session, std::string_view name) {
-  const auto request = request_for<v1::ExpectRequest>(name);
+  v1::ExpectRequest request;
+  request.set_name(std::string(name));  // Access rules go by it. It may be empty.
   v1::ExpectResponse response;
   const grpc::Status status =
       session.repeat(name, session.retry_for(), rpc_of(&GroupStub::Expect, request, response));

@@ -272,11 +272,12 @@ def test_the_end_of_an_idle_pool_breaks_no_barrier() -> None:
         assert not barrier.broken
 
 
-def test_an_executor_ends_in_a_program_that_ignores_its_children(launch: Launch) -> None:
+def test_an_executor_works_in_a_program_that_ignores_its_children(launch: Launch) -> None:
     launch("""
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         import multiprocessing
         with convene.ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as executor:
+            assert "code is unknown" in str(executor.submit(os._exit, 1).exception())
             assert executor.submit(abs, -1).result() == 1
     """).finish()
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import inf
-from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -52,6 +51,18 @@ def _remove(handle: _local.Handle) -> None:
     """Remove its file, which a forked worker that has a copy of the handle would leave behind."""
     with suppress(Error):
         _local.remove(handle.name, directory=handle._directory)
+
+
+def _has_ended(process: BaseProcess) -> bool:
+    """Also tell it in a program that ignores SIGCHLD or reaps all its children, which gets no exit code."""
+    try:
+        with suppress(PermissionError):
+            if process.exitcode is None:
+                os.kill(process.pid or 0, 0)
+    except ProcessLookupError:
+        process.join(_GRACE)  # A fork server sends the code a little later.
+        return True
+    return process.exitcode is not None
 
 
 def _join_briefly(processes: Iterable[BaseProcess]) -> None:
@@ -186,7 +197,7 @@ class Manager(threading.Thread):
             self.pending.appendleft(self._sent.pop(number))  # Its taker died before it had noted the job.
 
     def _look(self) -> None:
-        dead = [process for process in list(self.workers) if process.exitcode is not None]
+        dead = [process for process in list(self.workers) if _has_ended(process)]
         for _ in range(self._plan.replies._waiting() if dead else 0):
             self._receive(0)  # A job that was answered is not lost.
         for process, progress in list(self.workers.items()):
@@ -206,6 +217,8 @@ class Manager(threading.Thread):
         """Deal with the job of a worker that has died."""
         code = process.exitcode or 0
         how = f"killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
+        if process.exitcode is None:
+            how = "its exit code is unknown"
         self._false_starts = 0 if progress.ready else self._false_starts + 1
         if not progress.ready and (code >= 0 or self._false_starts > _MOST_FALSE_STARTS):
             raise RuntimeError(f"a worker failed to start: {how}")
@@ -234,13 +247,8 @@ class Manager(threading.Thread):
         with self._starting, suppress(Error):
             self._plan.jobs.close()
         for process in self.workers:
-            # A program that ignores SIGCHLD, or reaps all its children itself, gets no exit code.
-            while (
-                self.error is None
-                and process.exitcode is None
-                and not wait([process.sentinel], _LOOK_INTERVAL)
-            ):
-                pass
+            while self.error is None and not _has_ended(process):
+                process.join(_LOOK_INTERVAL)
         if not self._sent:  # An idle worker leaves by itself, and so breaks no Barrier that it has used.
             with suppress(Error):
                 _join_briefly([each for each, progress in self.workers.items() if _read(progress).ready])

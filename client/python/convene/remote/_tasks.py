@@ -146,7 +146,7 @@ def _creation(
         # A daemon of version 0.1 would ignore both fields. It does refuse a call that it does not know, while
         # later ones refuse this one only for its empty label.
         try:
-            probe = wait_group_pb2.ExpectRequest(name=name)
+            probe = wait_group_pb2.ExpectRequest(name=_wire.name_of(name) if name else "")
             run(session_for(settings_of(options), name).call(probe, name))
         except InvalidArgument:
             pass
