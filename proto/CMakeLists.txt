@@ -25,13 +25,15 @@ function(convene_proto_library target)
     add_custom_command(OUTPUT ${files} DEPENDS ${own} VERBATIM
       COMMAND ${CONVENE_PROTOC} ${imports} --cpp_out=${out} ${plugin} ${proto})
     target_sources(${target} PRIVATE ${files})
+    # The files of messages reuse their static names.
+    set_source_files_properties(${stem}.pb.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   endforeach()
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${out}>)
   target_link_libraries(${target} PUBLIC PkgConfig::GRPC)
   target_compile_options(${target} PRIVATE -w)
-  # Generated files reuse their static names, and are not ours to lint.
+  # Generated files are not ours to lint.
   set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF CXX_CLANG_TIDY "" EXPORT_COMPILE_COMMANDS OFF)
+    POSITION_INDEPENDENT_CODE ON CXX_CLANG_TIDY "" EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
 convene_proto_library(convene_proto

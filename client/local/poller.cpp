@@ -132,7 +132,7 @@ Job room_job(const detail::Handle& handle, const shm::NewTask& task,
     return own(object, **begun);
   };
   Job job = job_for(Access::object(handle), how, begin, conclude, std::move(callback));
-  job.lane = room_lane + static_cast<shm::WaitSet::Lane>(task.units - 1);
+  job.lane = room_lane + static_cast<shm::WaitSet::Lane>(task.units) - 1;
   job.takes = true;
   return job;
 }

@@ -1,5 +1,5 @@
 add_subdirectory(local)
-if(CONVENE_PROGRAMS AND NOT CONVENE_SANITIZE)
+if(CONVENE_PROGRAMS)
   add_subdirectory(etcd)
   add_subdirectory(python)
   add_subdirectory(remote)

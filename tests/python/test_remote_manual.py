@@ -13,6 +13,7 @@ from urllib.request import urlopen
 import pytest
 
 import convene
+import convene.remote
 from support import PATIENCE, Daemon, Launch, Program, built
 
 Shell: TypeAlias = Callable[[str], Program]

@@ -96,14 +96,14 @@ def test_a_wait_sees_a_local_commit_or_times_out(remote: Any) -> None:
 
 
 def test_an_update_that_no_daemon_answers_may_have_taken_effect(remote: Any, daemon: Daemon) -> None:
-    total = remote.Shared.create("total", ctypes.c_int64)
+    total = remote.Shared.create("total", ctypes.c_int64, retry_for=0)
 
-    def kill_the_daemon(value: int) -> int:
-        daemon.kill()
+    def freeze_the_daemon(value: int) -> int:
+        daemon.freeze()
         return value + 1
 
     with pytest.raises(convene.Unavailable, match="may have taken effect"):
-        total.update(kill_the_daemon, timeout=0)
+        total.update(freeze_the_daemon, timeout=0)
 
 
 def test_a_cancelled_cond_wait_consumes_no_signal(remote: Any) -> None:
