@@ -11,4 +11,4 @@ target_compile_definitions(cli_test PRIVATE
   CONVENE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(cli_test PROPERTIES UNITY_BUILD ON)
 add_dependencies(cli_test convene_cli convene_cli_remote convene_man_page)
-gtest_discover_tests(cli_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120 LABELS cli)
+gtest_discover_tests(cli_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
