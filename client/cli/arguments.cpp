@@ -129,7 +129,7 @@ void Parser::store_options() {
       for (const Verb* verb : all_verbs()) {
         if (takes_it(verb)) takers += (takers.empty() ? "`" : ", `") + std::string(verb->name) + "`";
       }
-      refuse(name + " is only for " + takers);
+      refuse(takers.insert(0, name + " is only for "));
     }
     option->store(request_, name, value);
   }

@@ -48,6 +48,14 @@ void leave_line(TxnBuilder& txn, const stored::Receipt& waiter) {
   txn.erase(txn.keys().in_line(txn.name(), waiter));
 }
 
+Job leave_line_job(const stored::Receipt& waiter) {
+  const auto build = [waiter](TxnBuilder& txn) {
+    leave_line(txn, waiter);
+    return Effect();
+  };
+  return {.keys = 2, .build = build};
+}
+
 class SignalWait final : public ObjectWait {
  public:
   SignalWait(ObjectPtr object, const Snapshot& snapshot, std::string request_id, stored::Receipt receipt)
@@ -57,11 +65,7 @@ class SignalWait final : public ObjectWait {
         receipt_(std::move(receipt)) {}
 
   ~SignalWait() override {
-    const auto leave = [waiter = receipt_](TxnBuilder& txn) {
-      leave_line(txn, waiter);
-      return Effect();
-    };
-    if (!consumed_) object_->batcher.submit({.keys = 2, .build = leave});
+    if (!consumed_) object_->batcher.submit(leave_line_job(receipt_));
     submit_exit(*object_, request_id_, {});
   }
 
