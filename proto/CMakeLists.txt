@@ -47,8 +47,7 @@ convene_proto_library(convene_health_proto
   MESSAGES convene/error_info.proto
   SERVICES grpc/health/v1/health.proto)
 
-# What the daemon and the remote client share. It uses only the exported part of the library, which whoever
-# links it supplies: `convene` or `convene_shm`.
+# What the daemon and the remote client share. Whoever links it supplies the library: `convene` or `convene_shm`.
 add_library(convene_wire STATIC address.cpp tls.cpp wire.cpp)
 target_include_directories(convene_wire
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/shm/include>)

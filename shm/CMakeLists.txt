@@ -21,3 +21,10 @@ target_include_directories(convene_shm PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(convene_shm PUBLIC Threads::Threads PRIVATE Boost::headers)
 target_compile_options(convene_shm PRIVATE -fno-plt)  # As for the library.
 set_target_properties(convene_shm PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+# The remote client checks arguments as the library does. A shared library hides those checks, so it gets a copy.
+if(BUILD_SHARED_LIBS)
+  add_library(convene_checks STATIC EXCLUDE_FROM_ALL base/directory_location.cpp base/kinds.cpp base/text.cpp)
+  target_include_directories(convene_checks PRIVATE include ${PROJECT_SOURCE_DIR} ${Boost_INCLUDE_DIRS})
+  set_target_properties(convene_checks PROPERTIES POSITION_INDEPENDENT_CODE ON)
+endif()

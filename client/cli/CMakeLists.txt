@@ -28,7 +28,8 @@ target_compile_definitions(convene_cli PRIVATE CONVENE_LIBEXEC="${libexec_from_b
 # What `convene --server` becomes, so that local commands never load gRPC.
 add_executable(convene_cli_remote remote_main.cpp)
 set_target_properties(convene_cli_remote PROPERTIES OUTPUT_NAME convene-remote)
-target_link_libraries(convene_cli_remote PRIVATE convene_commands convene_remote convene)
+target_link_libraries(convene_cli_remote PRIVATE convene_commands convene_remote convene
+  $<TARGET_NAME_IF_EXISTS:convene_checks>)
 
 # The man page takes its commands and options from the same table as the help.
 add_executable(convene_manual manual_main.cpp $<TARGET_OBJECTS:convene> $<TARGET_OBJECTS:convene_shm>)

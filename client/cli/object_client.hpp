@@ -55,9 +55,9 @@ inline Options local_options(const Request& request) {
 /// The same for a kind that no daemon serves. Throws if one is named.
 inline Options shared_memory_options(const Request& request, Kind kind) {
   if (request.server.empty()) return local_options(request);
-  throw Error(Errc::invalid_argument,
-              '"' + printable(request.name) + "\": a " + (kind == Kind::queue ? "Queue" : "Mutex") +
-                  " cannot be used through a daemon; run this on its host, with --dir");
+  shm::throw_error(Errc::invalid_argument, request.name,
+                   std::string(kind == Kind::queue ? "a Queue" : "a Mutex") +
+                       " cannot be used through a daemon; run this on its host, with --dir");
 }
 
 /// Stands for the one object that the command line names.

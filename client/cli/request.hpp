@@ -50,6 +50,7 @@ struct Request {
   std::optional<std::int64_t> capacity;
   std::optional<std::int64_t> attempts;
   std::int64_t jobs = 1;
+  std::string peers;
   bool close = false;
   bool nul = false;
 

@@ -49,8 +49,7 @@ int report_timeout(const Request& request, ObjectClient& client) {
   try {
     complain(describe_timeout(request, client.status()));
   } catch (const Error& error) {
-    complain(describe_timeout(request, std::nullopt) + ": " +
-             error.what());  // The timeout is still the news.
+    complain(describe_timeout(request, std::nullopt) + ": " + error.what());
   }
   return exit_timeout;
 }

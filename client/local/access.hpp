@@ -56,6 +56,14 @@ struct Access {
   static std::uint64_t complete_phase(Member& member) { return member.complete_phase(); }
 };
 
+/// Ends what `target` holds as its destructor would, and moves `source` into it.
+template <class Owner>
+Owner& move_assign(Owner& target, Owner& source) noexcept {
+  if (&target == &source) return target;
+  std::destroy_at(&target);
+  return *std::construct_at(&target, std::move(source));
+}
+
 /// A handle's object. Its kind was checked when it was opened.
 template <class OfKind>
 OfKind& object_of(const Handle& handle) {

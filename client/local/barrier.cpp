@@ -23,18 +23,7 @@ void Member::begin_phase(std::uint64_t phase) {
   if (barrier_) replacements_ = static_cast<shm::Barrier&>(*barrier_).replacements_before(phase);
 }
 
-Member& Member::operator=(Member&& other) noexcept {
-  if (this != &other) {
-    if (barrier_) abandon();
-    barrier_ = std::move(other.barrier_);
-    slot_ = other.slot_;
-    process_ = other.process_;
-    phase_ = other.phase_;
-    replacements_ = other.replacements_;
-    arrived_ = other.arrived_;
-  }
-  return *this;
-}
+Member& Member::operator=(Member&& other) noexcept { return detail::move_assign(*this, other); }
 
 const std::shared_ptr<shm::Object>& Member::barrier() const {
   if (!barrier_)
@@ -73,11 +62,7 @@ void Member::fail(std::string_view reason) {
 }
 
 void Member::abandon() noexcept {
-  try {
-    fail(detail::member_abandon_reason());
-  } catch (const std::exception&) {
-    return;  // The barrier is removed or damaged, which its waiters are told.
-  }
+  shm::ignoring_errors([&] { fail(detail::member_abandon_reason()); });
 }
 
 Barrier Barrier::create(std::string_view name, std::int64_t parties, const Options& options) {

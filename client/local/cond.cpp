@@ -25,11 +25,8 @@ class Unlocked {
   Unlocked& operator=(const Unlocked&) = delete;
 
   ~Unlocked() {
-    try {
-      if (lock_ != nullptr) relock();
-    } catch (const std::exception&) {
-      return;  // Nothing may be thrown past a cancellation.
-    }
+    if (lock_ != nullptr)
+      shm::ignoring_errors([&] { relock(); });  // Nothing may be thrown past a cancellation.
   }
 
   void relock() {

@@ -195,10 +195,7 @@ class ProgramTask {
 
   void end_task(const std::function<void()>& change, GroupPtr next) {
     const shm::ForkGuard guard;  // The last handle waits for this, and so is the object's last user.
-    try {
-      change();
-    } catch (const std::exception&) {  // The group is removed or damaged, which its waiters are told.
-    }
+    shm::ignoring_errors(change);
     group_ = then_ = std::move(next);
   }
 

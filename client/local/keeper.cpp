@@ -71,7 +71,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 
 std::optional<std::string> Ending::failure(std::string_view program, bool awaited_ready) const {
   if (start_error != 0) return failure_to_start(program, start_error);
-  if (keeper_died) return "the process that watched over it ended: " + describe_exit(status);
+  if (keeper_died) return "the process that watched over it ended: " + shm::describe_exit(status);
   return failure_of_exit(status, awaited_ready);
 }
 
@@ -249,8 +249,8 @@ void Keeper::exec_command(pid_t keeper) {
   }
 }
 
-// The keeper has been the witness so far. If no process can be had, a signal to the group reaches the program
-// twice.
+// Until now the keeper was in the starter's process group, and did the witness's job. If no witness can be
+// started, a signal to that group reaches the program twice.
 void Keeper::start_witness() {
   static_assert(sizeof witness_.pid == sizeof(pid_t));
   // The kernel stores the pid, so that the starter has it even if the keeper is killed here.

@@ -151,14 +151,7 @@ Job lock_job(const detail::Handle& handle, const PollOptions& how, Conclude conc
 
 }  // namespace
 
-Pending& Pending::operator=(Pending&& other) noexcept {
-  if (this != &other) {
-    cancel();
-    waits_ = std::move(other.waits_);
-    id_ = other.id_;
-  }
-  return *this;
-}
+Pending& Pending::operator=(Pending&& other) noexcept { return detail::move_assign(*this, other); }
 
 void Pending::cancel() noexcept {
   if (const auto waits = std::exchange(waits_, {}).lock()) waits->cancel(id_);
@@ -241,8 +234,8 @@ Pending Poller::claim(const WaitGroup& group, std::string_view label, CallbackWi
           waits()->add(room_job(group, {shm::Source::claim, label}, Access::task, std::move(callback), how))};
 }
 
-// A queue's lanes: 1 and 3 for its end, 5 and up in twos for each length of item, and the peers' address for
-// a take.
+// A take's lane is the address of its peers, which is even. So a queue's other lanes are odd: 1 and 3 for the
+// waits for its end, and one from 5 up for each length of item that is put.
 Pending Poller::put(const Queue& queue, std::string_view data, Callback callback, const PollOptions& how) {
   check_callback(callback);
   const auto begin = [&queue, bytes = std::make_shared<std::string>(data)] {

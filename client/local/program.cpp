@@ -9,10 +9,10 @@
 
 #include <array>
 #include <atomic>
-#include <charconv>
 #include <convene/wait_group.hpp>
 #include <cstring>
 
+#include "client/local/procfs.hpp"
 #include "shm/base/cancellation.hpp"
 #include "shm/base/text.hpp"
 #include "shm/segment/file.hpp"
@@ -60,30 +60,13 @@ struct Datagram {
   msghdr header{};
 };
 
-// 0 if unknown.
-pid_t parent_of(pid_t pid) {
-  std::array<char, 128> text{"/proc/"};
-  std::memcpy(std::to_chars(text.data() + std::strlen(text.data()), &text.back(), pid).ptr, "/stat", 6);
-  const int file = open(text.data(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return 0;
-  const ssize_t size = read(file, text.data(), text.size());
-  close(file);
-  // It reads "PID (NAME) S PARENT ...", and the name may hold anything.
-  const std::string_view line(text.data(), size > 0 ? static_cast<std::size_t>(size) : 0);
-  const std::size_t name_end = line.rfind(')');
-  pid_t parent = 0;
-  if (name_end != std::string_view::npos && name_end + 4 < line.size())
-    std::from_chars(line.data() + name_end + 4, line.data() + line.size(), parent);
-  return parent;
-}
-
 // The socket is open to all users, and a server may well have changed its own.
 bool is_believed(const ucred& sender, pid_t program) {
   constexpr int max_depth = 64;
   if (sender.uid == 0 || sender.uid == geteuid()) return true;
   pid_t ancestor = sender.pid;
   for (int depth = 0; depth < max_depth && ancestor > 1 && ancestor != program; ++depth)
-    ancestor = parent_of(ancestor);
+    ancestor = static_cast<pid_t>(detail::ProcEntry(detail::ProcId{ancestor}).parent());
   return ancestor == program;
 }
 
@@ -117,11 +100,9 @@ void delete_stale_sockets() {
 
 namespace detail {
 
-std::string describe_exit(int status) { return shm::describe_exit(status); }
-
 std::optional<std::string> failure_of_exit(int status, bool awaited_ready) {
-  if (awaited_ready) return describe_exit(status) + " before it was ready";
-  return status == 0 ? std::nullopt : std::optional(describe_exit(status));
+  if (awaited_ready) return shm::describe_exit(status) + " before it was ready";
+  return status == 0 ? std::nullopt : std::optional(shm::describe_exit(status));
 }
 
 std::string failure_to_start(std::string_view program, int error) {

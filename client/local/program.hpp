@@ -12,9 +12,6 @@
 
 namespace convene::detail {
 
-/// "exited with status 3" or "killed by SIGTERM", for a status from `waitpid`.
-CONVENE_API std::string describe_exit(int status);
-
 /// Why a program that ended with this status has failed its task, if it has. One that was to say that it is
 /// ready has failed by ending at all.
 CONVENE_API std::optional<std::string> failure_of_exit(int status, bool awaited_ready);

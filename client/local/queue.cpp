@@ -27,15 +27,7 @@ void end_item(detail::ObjectPtr& of_item, shm::u32 process, shm::u32 slot, ItemS
 
 }  // namespace
 
-Item& Item::operator=(Item&& other) noexcept {
-  if (this != &other) {
-    if (queue_) abandon();
-    queue_ = std::move(other.queue_);
-    std::tie(data_, id_, attempt_, slot_, process_) =
-        std::tie(other.data_, other.id_, other.attempt_, other.slot_, other.process_);
-  }
-  return *this;
-}
+Item& Item::operator=(Item&& other) noexcept { return detail::move_assign(*this, other); }
 
 void Item::done() { end_item(queue_, process_, slot_, ItemStage::done, {}); }
 void Item::fail(std::string_view reason) { end_item(queue_, process_, slot_, ItemStage::failed, reason); }

@@ -33,26 +33,12 @@ Permit::Permit(std::shared_ptr<shm::Object> semaphore, std::uint32_t table_slot,
       number_(number),
       token_(token) {}
 
-Permit& Permit::operator=(Permit&& other) noexcept {
-  if (this != &other) {
-    release();
-    semaphore_ = std::move(other.semaphore_);
-    table_slot_ = other.table_slot_;
-    process_ = other.process_;
-    number_ = other.number_;
-    token_ = other.token_;
-    numbers_ = std::move(other.numbers_);
-  }
-  return *this;
-}
+Permit& Permit::operator=(Permit&& other) noexcept { return detail::move_assign(*this, other); }
 
 [[gnu::flatten]] void Permit::give_back() noexcept {
   const std::shared_ptr<shm::Object> semaphore = std::move(semaphore_);
-  try {
-    if (process_ == shm::this_process()) static_cast<shm::Semaphore&>(*semaphore).release(table_slot_);
-  } catch (const std::exception&) {
-    return;  // The semaphore is removed or damaged, so there is nothing to give back to.
-  }
+  if (process_ != shm::this_process()) return;
+  shm::ignoring_errors([&] { static_cast<shm::Semaphore&>(*semaphore).release(table_slot_); });
 }
 
 std::vector<std::int64_t> Permit::slots() const {

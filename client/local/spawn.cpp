@@ -54,7 +54,7 @@ pid_t WaitGroup::spawn_erased(const std::function<void()>& fn, std::string_view 
     std::optional<shm::LooseSeat> seat;
     const auto begin_for_child = [&](shm::u64 place) {
       // The Ctrl-C that made room, by ending the other children, must not start one more.
-      if (shm::between_naps != nullptr) shm::between_naps();
+      if (shm::between_sleeps != nullptr) shm::between_sleeps();
       guard.emplace();
       const auto begun = group.try_begin({.label = label, .seat = seat.emplace(group).number}, {}, place);
       if (begun) slot = begun->slot;

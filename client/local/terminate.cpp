@@ -39,10 +39,7 @@ void stop_children(std::vector<pid_t> children, detail::Deadline kill_at) {
 // Puts the deaths on record, with their signals.
 void settle_children(shm::Object& group) {
   detail::reap_exited_children(group);
-  try {
-    group.recover(shm::Search::blockers);
-  } catch (const Error&) {  // It is removed or damaged, and its children are stopped all the same.
-  }
+  shm::ignoring_errors([&] { group.recover(shm::Search::blockers); });
 }
 
 }  // namespace

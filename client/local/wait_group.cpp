@@ -56,22 +56,9 @@ void outlast_dying_task(Group& group) {
   }
 }
 
-std::shared_ptr<shm::Object> open_group(Opening how, std::string_view name, std::int64_t count,
-                                        std::span<const std::string> members, const Options& options) {
-  return detail::open_object(how, name, Group::blueprint(name, count, members, options.limit), options);
-}
-
 }  // namespace
 
-Task& Task::operator=(Task&& other) noexcept {
-  if (this != &other) {
-    if (group_) abandon();
-    group_ = std::move(other.group_);
-    slot_ = other.slot_;
-    process_ = other.process_;
-  }
-  return *this;
-}
+Task& Task::operator=(Task&& other) noexcept { return detail::move_assign(*this, other); }
 
 [[gnu::flatten]] void Task::done() {
   bool ended = false;
@@ -93,36 +80,14 @@ void Task::fail(std::string_view reason) {
 
 void Task::abandon() noexcept { end_quietly(*this, detail::abandon_reason()); }
 
-WaitGroup WaitGroup::create(std::string_view name, std::int64_t count, const Options& options) {
-  return WaitGroup(open_group(Opening::create, name, count, {}, options));
-}
-
-WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, const Options& options) {
-  return WaitGroup(open_group(Opening::open_or_create, name, count, {}, options));
-}
-
-WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
-                            const Options& options) {
-  return create(name, members, 0, options);
-}
-
-WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
-                            std::int64_t count, const Options& options) {
-  return WaitGroup(open_group(Opening::create, name, count, members, options));
-}
-
-WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                    const Options& options) {
-  return open_or_create(name, members, 0, options);
-}
-
-WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                    std::int64_t count, const Options& options) {
-  return WaitGroup(open_group(Opening::open_or_create, name, count, members, options));
+WaitGroup WaitGroup::make(Opening how, std::string_view name, const std::vector<std::string>& members,
+                          std::int64_t count, const Options& options) {
+  return WaitGroup(
+      detail::open_object(how, name, Group::blueprint(name, count, members, options.limit), options));
 }
 
 WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
-  return WaitGroup(open_group(Opening::open, name, 0, {}, options));
+  return make(Opening::open, name, {}, 0, options);
 }
 
 void WaitGroup::add(std::int64_t delta) const {

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "proto/address.hpp"
-#include "shm/base/client_support.hpp"
+#include "shm/base/directory_location.hpp"
 
 namespace convene::remote {
 namespace {
@@ -45,7 +45,8 @@ std::vector<Address> parse_addresses(std::string_view list) {
   if (const char* configured = secure_getenv("CONVENE_SERVER"); list.empty() && configured != nullptr) {
     list = configured;
   }
-  if (list.empty()) return {unix_address(detail::default_directory() / wire::socket_name)};
+  if (list.empty())
+    return {unix_address(std::filesystem::path(shm::locate_directory({}).path) / wire::socket_name)};
   std::vector<Address> addresses;
   for (std::size_t begin = 0; begin < list.size();) {
     const std::size_t end = std::min(list.find(',', begin), list.size());

@@ -44,7 +44,7 @@ Barrier Barrier::make(std::string_view name, std::int64_t parties, const std::ve
                       bool exist_ok, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
   auto request = creation_of<v1::CreateBarrierRequest>(name, exist_ok, options);
-  detail::check_members(name, members);
+  shm::check_members(name, members);
   request.set_parties(parties);
   request.mutable_members()->Assign(members.begin(), members.end());
   return {session, create_with_members(*session, &BarrierStub::CreateBarrier, request, options), parties};

@@ -16,9 +16,7 @@ std::string new_request_id() {
 bool ended_in_time(const grpc::Status& status, std::string_view subject) {
   if (status.ok()) return true;
   if (status.error_code() == grpc::DEADLINE_EXCEEDED) return false;
-  if (status.error_code() == grpc::CANCELLED) {
-    throw_error(Errc::cancelled, subject, "the wait was cancelled by its stop token; wait again if need be");
-  }
+  if (status.error_code() == grpc::CANCELLED) shm::throw_cancelled(subject);
   wire::throw_status(status, subject);
 }
 
@@ -63,7 +61,10 @@ std::int64_t await_object(Session& session, std::string_view name, Kind kind, st
   Status found;
   await_name(options, [&] { found = status_of(session, name); });
   const bool has_members = kind == Kind::wait_group || kind == Kind::barrier;
-  detail::check_shape(found, kind, size, has_members ? options.replace_within.value_or(0ns) : 0ns);
+  const std::chrono::nanoseconds within = has_members ? options.replace_within.value_or(0ns) : 0ns;
+  shm::check_replace_within(name, kind, within);
+  shm::check_shape(name, {.kind = found.kind, .size = found.size, .replace_within = found.replace_within},
+                   {.kind = kind, .size = size, .replace_within = within});
   return found.size;
 }
 

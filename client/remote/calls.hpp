@@ -5,7 +5,6 @@
 #include <convene/remote/objects.hpp>
 
 #include "client/remote/age.hpp"
-#include "client/remote/errors.hpp"
 #include "client/remote/session.hpp"
 #include "proto/wire.hpp"
 #include "shm/base/client_support.hpp"
@@ -30,7 +29,7 @@ std::string new_request_id();
 /// The name is checked here too, since Protobuf carries only UTF-8.
 template <class Request>
 Request request_for(std::string_view name) {
-  detail::check_name(name);
+  shm::check_name(name);
   Request request;
   request.set_name(std::string(name));
   return request;

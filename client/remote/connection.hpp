@@ -18,11 +18,13 @@
 #include "client/remote/resolver.hpp"
 #include "client/remote/rules.hpp"
 #include "proto/tls.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::remote {
 
 using detail::Clock;
 using detail::Deadline;
+using shm::throw_error;
 
 /// gRPC cannot be woken while it connects, so a connection is awaited in slices of this length.
 inline constexpr std::chrono::milliseconds connect_slice{50};

@@ -95,17 +95,14 @@ void Leaseholder::finish(const std::string& error) {
 }
 
 void Leaseholder::finish_failed(std::string_view reason) {
-  finish(detail::cut(detail::reason_to_record(reason), max_reason_bytes));
+  finish(shm::cut(detail::reason_to_record(reason), max_reason_bytes));
 }
 
 void Leaseholder::abandon() noexcept {
   if (!lease_) return;
   const shm::NoCancellation uncancelled;
-  try {
-    finish(abandon_reason(lease_->kind));
-  } catch (const std::exception&) {
-    return;  // Nobody is left to tell. The lease has run out or will, and the waiters hear of that.
-  }
+  // If this fails, the lease has run out or will, and the waiters hear of that.
+  shm::ignoring_errors([&] { finish(abandon_reason(lease_->kind)); });
 }
 
 }  // namespace convene::remote

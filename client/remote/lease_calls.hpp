@@ -76,7 +76,7 @@ class LeaseRequest {
   template <class Request>
   [[nodiscard]] Request make() const {
     auto request = once_for<Request>(object_);
-    request.set_label(detail::cut(label_, max_label_bytes));
+    request.set_label(shm::cut(label_, max_label_bytes));
     *request.mutable_ttl() = wire::to_message(session_.ttl());
     if constexpr (requires { request.slots(); }) request.set_slots(slots_);
     return request;

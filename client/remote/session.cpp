@@ -6,7 +6,6 @@
 #include <map>
 #include <thread>
 
-#include "client/remote/errors.hpp"
 #include "client/remote/suspend_detector.hpp"
 #include "proto/wire.hpp"
 #include "shm/base/cancellation.hpp"

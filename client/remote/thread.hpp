@@ -4,7 +4,7 @@
 #include <system_error>
 #include <thread>
 
-#include "client/remote/errors.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::remote {
 
@@ -14,8 +14,9 @@ std::jthread make_thread(std::string_view subject, Body body) {
   try {
     return std::jthread(std::move(body));
   } catch (const std::system_error& error) {
-    throw_error(Errc::limit_reached, subject,
-                "cannot start a thread: " + error.code().message() + "; free memory, or check `ulimit -a`");
+    shm::throw_error(
+        Errc::limit_reached, subject,
+        "cannot start a thread: " + error.code().message() + "; free memory, or check `ulimit -a`");
   }
 }
 

@@ -18,55 +18,26 @@ void require_members_and_limits(Session& session, std::string_view name) {
   if (status.error_code() == grpc::UNIMPLEMENTED) wire::throw_status(status, name);
 }
 
-std::string create_group(Session& session, std::string_view name, std::int64_t count,
-                         const std::vector<std::string>& members, bool exist_ok, const Options& options) {
-  auto request = creation_of<v1::CreateRequest>(name, exist_ok, options);
-  detail::check_members(name, members);
-  if (options.limit) detail::check_size(name, Kind::wait_group, *options.limit);
-  if (options.limit || !members.empty()) require_members_and_limits(session, name);
+}  // namespace
+
+WaitGroup WaitGroup::make(detail::Opening how, std::string_view name, const std::vector<std::string>& members,
+                          std::int64_t count, const Options& options) {
+  const std::shared_ptr<Session> session = Session::get(options);
+  auto request = creation_of<v1::CreateRequest>(name, how != detail::Opening::create, options);
+  shm::check_members(name, members);
+  if (options.limit) shm::check_size(name, Kind::wait_group, *options.limit);
+  if (options.limit || !members.empty()) require_members_and_limits(*session, name);
   request.set_count(count);
   request.mutable_members()->Assign(members.begin(), members.end());
   request.set_limit(options.limit.value_or(0));
-  return create_with_members(session, &GroupStub::Create, request, options);
-}
-
-}  // namespace
-
-WaitGroup WaitGroup::create(std::string_view name, std::int64_t count, const Options& options) {
-  return create(name, std::vector<std::string>(), count, options);
-}
-
-WaitGroup WaitGroup::open_or_create(std::string_view name, std::int64_t count, const Options& options) {
-  return open_or_create(name, std::vector<std::string>(), count, options);
-}
-
-WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
-                            const Options& options) {
-  return create(name, members, 0, options);
-}
-
-WaitGroup WaitGroup::create(std::string_view name, const std::vector<std::string>& members,
-                            std::int64_t count, const Options& options) {
-  const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, count, members, false, options)};
-}
-
-WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                    const Options& options) {
-  return open_or_create(name, members, 0, options);
-}
-
-WaitGroup WaitGroup::open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                    std::int64_t count, const Options& options) {
-  const std::shared_ptr<Session> session = Session::get(options);
-  return {session, create_group(*session, name, count, members, true, options)};
+  return {session, create_with_members(*session, &GroupStub::Create, request, options)};
 }
 
 // Adding nothing checks the name and the kind, and counts as a use.
 WaitGroup WaitGroup::open(std::string_view name, const Options& options) {
   const std::shared_ptr<Session> session = Session::get(options);
   const auto request = request_for<v1::AddRequest>(name);
-  if (options.limit) detail::check_size(name, Kind::wait_group, *options.limit);
+  if (options.limit) shm::check_size(name, Kind::wait_group, *options.limit);
   if (options.limit || options.replace_within)
     await_object(*session, name, Kind::wait_group, options.limit.value_or(0), options);
   await_name(options, [&] { call(*session, &GroupStub::Add, request, name); });
@@ -81,7 +52,7 @@ void WaitGroup::expect(std::string_view member) const {
   Session& daemons = session();
   auto request = once_for<v1::ExpectRequest>(name());
   request.set_label(std::string(member));
-  detail::check_members(name(), {&request.label(), 1});
+  shm::check_members(name(), {&request.label(), 1});
   call(daemons, &GroupStub::Expect, request, name());
 }
 
@@ -97,19 +68,14 @@ void WaitGroup::done() const {
   call(daemons, &GroupStub::Done, once_for<v1::DoneRequest>(name()), name());
 }
 
-std::optional<Task> WaitGroup::start_by(std::string_view label, Deadline deadline,
+std::optional<Task> WaitGroup::begin_by(Source source, std::string_view label, Deadline deadline,
                                         const std::stop_token& stop) const {
-  v1::StartResponse granted;
-  auto lease = LeaseRequest(session(), name(), Kind::wait_group, label)
-                   .wait(&GroupStub::Start, &GroupStub::AsyncStart, granted, deadline, stop);
-  return lease ? std::optional(Task(std::move(lease))) : std::nullopt;
-}
-
-std::optional<Task> WaitGroup::claim_by(std::string_view label, Deadline deadline,
-                                        const std::stop_token& stop) const {
-  v1::ClaimResponse granted;
-  auto lease = LeaseRequest(session(), name(), Kind::wait_group, label)
-                   .wait(&GroupStub::Claim, &GroupStub::AsyncClaim, granted, deadline, stop);
+  LeaseRequest request(session(), name(), Kind::wait_group, label);
+  v1::StartResponse started;
+  v1::ClaimResponse claimed;
+  auto lease = source == Source::start
+                   ? request.wait(&GroupStub::Start, &GroupStub::AsyncStart, started, deadline, stop)
+                   : request.wait(&GroupStub::Claim, &GroupStub::AsyncClaim, claimed, deadline, stop);
   return lease ? std::optional(Task(std::move(lease))) : std::nullopt;
 }
 

@@ -195,8 +195,8 @@ Effect join_line(TxnBuilder& txn, const CallPtr& caller, const CallReceipt& file
   return begin_waiting<RoomWait>(txn, caller, caller->call, ticket);
 }
 
-// Takes another daemon's calls out of the line if the first of them has left its turn unused. One that has
-// too little room cannot show that it is awake, so it stays for as long as its daemon's lease does.
+// Takes another daemon's calls out of the line if the first of them has left its turn unused. A call for
+// which there is too little room has no turn to use, so it stays for as long as its daemon's lease does.
 void pass_over_the_absent(TxnBuilder& txn, const Turn& turn) {
   stored::Group& group = txn.group();
   const Ahead ahead = ahead_elsewhere(group, txn.keys(), turn.ticket != 0 ? turn.ticket : group.version());

@@ -203,7 +203,7 @@ class EtcdBackend final : public Backend {
     api::TxnRequest read;
     add_get(*read.mutable_success(), key);
     const api::TxnResponse response = co_await store_.client.txn(read);
-    // Only then, since an etcd at its quota refuses every request that has a put.
+    // The put goes in a request of its own, since an etcd at its quota refuses every request that has one.
     if (range_at(response, 0).kvs().empty()) {
       api::TxnRequest pick;
       require_revision(pick, key, 0);

@@ -86,8 +86,8 @@ void put_on_record(TxnBuilder& txn, const std::string& path, const stored::Failu
   }
 }
 
-// One that is not listed moves into the gap that a listed one leaves, so that reports go on naming who
-// failed.
+// A retry takes a failure off the group's list. A failure that did not fit in the list then moves up, so that
+// reports go on naming who failed.
 std::optional<Place> place_of_failure(TxnBuilder& txn, const std::string& label) {
   stored::Group& group = txn.group();
   const bool listed = lists_member(group, label);

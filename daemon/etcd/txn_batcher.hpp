@@ -45,7 +45,7 @@ struct Job {
   int keys = 0;  ///< The most that it reads, and the most that it writes, beside the group.
   /// Whether it may be built again after it has committed: it then sees that, and gives the same answer.
   bool repeatable = false;
-  /// May run many times. An Error that it throws is the answer, once etcd has confirmed what it read.
+  /// It may run many times. An Error that it throws is the answer, once etcd has confirmed what it read.
   std::function<Effect(TxnBuilder&)> build{};
 };
 

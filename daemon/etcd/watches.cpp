@@ -10,7 +10,7 @@ constexpr std::chrono::milliseconds pause_between_streams{100};
 }  // namespace
 
 Watches::Watches(EventLoop& loop, Client& client) : loop_(loop), client_(client) {
-  // A member that is cut off sends nothing, just like one with no news.
+  // The stream cannot tell a member that is cut off from one with no news, so it moves when the client does.
   client_.on_next_member = [this] {
     if (const auto stream = stream_.lock()) stream->context.TryCancel();
   };

@@ -243,7 +243,7 @@ bool DirectoryMonitor::plan_next_visit(const std::string& name, const Visit& las
   }
   const bool failed = !last.error.empty();
   set_usage(entry, !failed, last.found.leases);
-  // A visit that fails halfway may itself cause the next event.
+  // A visit that fails halfway may itself cause the next event, so it is followed by a long pause.
   entry.not_before = now + (failed ? 1s : visit_throttle.rest_after(last.cost));
   schedule(*found, last.found.next);
   if (const auto pause = last.found.unused ? std::nullopt : entry.probes.next_pause(least_sweep_interval))

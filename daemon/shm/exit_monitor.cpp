@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// By then a small process is gone and an ordinary loss, and all threads of a large one have stopped.
+// The pause after an alarm. By its end a small process is gone, and all threads of a large one have stopped.
 constexpr auto settling_time = 500us;
 constexpr std::size_t max_tracked = 4096;  // The waiters of further objects look on their own tick.
 constexpr shm::Throttle alarm_throttle{.factor = 10, .most = 1s};
@@ -35,17 +35,13 @@ struct Round {
 };
 
 void look_at(shm::Object& object, bool alarmed, Round& round) {
-  try {
-    if (!alarmed && !object.has_sleepers()) return;
-    const shm::Suspects found = object.recover_suspects(alarmed);
-    round.look_again = std::min(round.look_again, found.look_again);
-    // A waiter may see those whom the daemon cannot, as when that runs under a user of its own.
-    if (!alarmed || found.saw_all) return;
-    object.pass_on_alarm();
-    ++round.passed_on;
-  } catch (const std::exception&) {
-    return;  // The DirectoryMonitor reports a damaged object.
-  }
+  if (!alarmed && !object.has_sleepers()) return;
+  const shm::Suspects found = object.recover_suspects(alarmed);
+  round.look_again = std::min(round.look_again, found.look_again);
+  // A daemon under a user of its own cannot inspect all processes. The waiters may be able to.
+  if (!alarmed || found.saw_all) return;
+  object.pass_on_alarm();
+  ++round.passed_on;
 }
 
 }  // namespace
@@ -75,7 +71,7 @@ void ExitMonitor::track(const std::string& name, std::uint64_t id) {
   } catch (const Error&) {
     return;
   }
-  // Its waiters may have gone to sleep because of a death whose alarm is past.
+  // A holder may have died before the object was tracked, so look as if there had been an alarm.
   has_new_ = true;
   has_objects_.notify_one();
   raise_alarm();
@@ -96,7 +92,8 @@ void ExitMonitor::run(const std::stop_token& stop) {
     }
     const shm::CpuTimer timer;
     Round round;
-    for (const auto& object : objects) look_at(*object, alarmed, round);
+    // The DirectoryMonitor reports a damaged object.
+    for (const auto& object : objects) shm::ignoring_errors([&] { look_at(*object, alarmed, round); });
     const auto cost = timer.elapsed() + round.passed_on * cost_of_waking;
     const Deadline now = Clock::now();
     rested = now + alarm_throttle.rest_after(cost);

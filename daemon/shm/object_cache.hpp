@@ -60,7 +60,7 @@ class ObjectCache {
   /// Gives each lease that a starting daemon finds a full term. It maps the file directly, since the usual
   /// way of opening would end an object that only those overdue leases keep alive.
   void extend_leases_once(const std::string& name) {
-    try {
+    shm::ignoring_errors([&] {  // Whoever looks next reports them.
       shm::File file = shm::File::open(directory_.path_of(name), O_RDONLY);
       if (!file) return;
       const auto reader = shm::map_object(file, shm::Object::Role::reader);
@@ -68,9 +68,7 @@ class ObjectCache {
       extended_.insert(reader->identity().id);
       if (shm::File writable = reader->reopen(O_RDWR))
         shm::map_object(writable, shm::Object::Role::visitor)->extend_leases();
-    } catch (const Error&) {
-      return;  // Whoever looks next reports it.
-    }
+    });
   }
 
  private:

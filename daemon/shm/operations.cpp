@@ -117,22 +117,23 @@ class SegmentOperations::Attempt {
   const Deduplicator::Change change_;
 };
 
-Answer SegmentOperations::apply(const Call& call, const op::Add& add) {
+template <class Change>
+Answer SegmentOperations::change_count(const Call& call, Change change) {
   const Attempt attempt(*this, call, objects_.find(call.name));
   if (const auto first = attempt.repeat()) return {.count = unpack<std::int64_t>(*first)};
-  const std::int64_t count = attempt.group().add(
-      add.delta, attempt.receipt([](const shm::Effect& effect) { return pack(effect.count); }));
+  const std::int64_t count =
+      change(attempt.group(), attempt.receipt([](const shm::Effect& effect) { return pack(effect.count); }));
   attempt.commit();
   return {.count = count};
 }
 
+Answer SegmentOperations::apply(const Call& call, const op::Add& add) {
+  return change_count(call, [&](auto& group, const auto& receipt) { return group.add(add.delta, receipt); });
+}
+
 Answer SegmentOperations::apply(const Call& call, const op::Expect& expect) {
-  const Attempt attempt(*this, call, objects_.find(call.name));
-  if (const auto first = attempt.repeat()) return {.count = unpack<std::int64_t>(*first)};
-  const std::int64_t count = attempt.group().expect(
-      expect.label, attempt.receipt([](const shm::Effect& effect) { return pack(effect.count); }));
-  attempt.commit();
-  return {.count = count};
+  return change_count(call,
+                      [&](auto& group, const auto& receipt) { return group.expect(expect.label, receipt); });
 }
 
 Answer SegmentOperations::apply(const Call& call, const op::Resize& resize) {
@@ -319,7 +320,7 @@ Answer SegmentOperations::apply(const Call& call, const op::Create& create) {
   shm::Blueprint blueprint = blueprint_of(call.name, create);
   blueprint.replace_within = create.replace_within;
   blueprint.identity.id = shm::random_number() | 1;
-  // Again only if others keep making and ending the object between our two looks.
+  // It goes round again only if others make or end the object between our look and our try.
   for (int tries = 0; tries < 100; ++tries) {
     const auto existing = objects_.find(call.name, create.exist_ok ? Use::prolonging : Use::looking);
     if (const auto first = deduplicator_.first_attempt(call, key, id_of(existing))) {
@@ -353,7 +354,7 @@ bool SegmentOperations::try_make(const Call& call, const ReceiptKey& key, const 
                                  std::chrono::nanoseconds linger) {
   const Deduplicator::Change change(deduplicator_, key, call.name);
   change.draft({.object = blueprint.identity.id, .effect = Receipt::Effect::made, .answer = call.name});
-  // The directory afresh, whose permissions the file takes.
+  // The file takes the permissions of the directory, so read those afresh.
   const shm::Directory directory = shm::Directory::find(directory_.path());
   if (!shm::try_create(directory, call.name, blueprint, linger, shm::Patience::brief)) return false;
   change.commit();

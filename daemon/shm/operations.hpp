@@ -47,6 +47,8 @@ class SegmentOperations {
  private:
   class Attempt;
 
+  template <class Change>
+  Answer change_count(const Call& call, Change change);
   // Ends a barrier that an earlier run has left. Returns whether the name is free.
   bool end_if_over(const std::string& name, const op::Create& create);
   bool try_make(const Call& call, const ReceiptKey& key, const shm::Blueprint& blueprint,

@@ -170,11 +170,7 @@ void ReceiptLog::reserve(std::uint64_t end) {
 }
 
 void ReceiptLog::refill_headroom() {
-  try {
-    reserve(end_ + headroom());
-  } catch (const Error&) {
-    return;  // The next draft for new work reports it.
-  }
+  shm::ignoring_errors([&] { reserve(end_ + headroom()); });  // The next draft for new work reports them.
 }
 
 void ReceiptLog::release(std::uint64_t begin, std::uint64_t end) const {

@@ -184,8 +184,8 @@ class ShmBackend final : public Backend {
   ObjectCache objects_{directory_, monitor_};
   SegmentWaits waits_{directory_, deduplicator_};
   SegmentOperations operations_{directory_, objects_, deduplicator_, waits_, monitor_};
-  // The worker's. Sorted, and read no earlier than the first page of any listing under way, so it has all
-  // that lived then.
+  // Only the worker uses this. It is read anew for each first page, so no listing misses an object that
+  // existed when it began.
   std::vector<std::string> listed_names_;
   WorkerThread worker_{scheduler_};
 };

@@ -43,13 +43,12 @@ struct SegmentWaits::Shared : std::enable_shared_from_this<Shared> {
 
   void count_watchers(std::size_t count) {
     watchers = count;
-    try {
-      if (count == 0) return watcher.reset();
+    if (count == 0) return watcher.reset();
+    // Without a watcher the waits poll instead, and notice for themselves if the object is damaged.
+    shm::ignoring_errors([&] {
       if (!watcher) watcher.emplace(*object);
       watcher->set_waiters(count);
-    } catch (const Error&) {
-      return;  // The waits poll instead, and notice for themselves if the object is damaged.
-    }
+    });
   }
 
   SegmentWaits& owner;
@@ -110,11 +109,7 @@ class SegmentWaits::Base : public PendingWait {
 
   // A receipt that cannot be filed must not withhold an answer.
   void try_file(const ReceiptKey& key, std::string_view answer) {
-    try {
-      shared_->owner.deduplicator_.note(key, object().identity().id, answer);
-    } catch (const Error&) {
-      return;
-    }
+    shm::ignoring_errors([&] { shared_->owner.deduplicator_.note(key, object().identity().id, answer); });
   }
 
   const std::shared_ptr<Shared> shared_;
@@ -165,11 +160,8 @@ class SegmentWaits::ForZero final : public Base {
     if (last.key == key) return last;
     const TaskFailed failed = wait_.report();
     last = {key, std::make_exception_ptr(failed), pack(WaitState::failed)};
-    try {
-      last.stored += shared_->owner.deduplicator_.share(pack_failures(failed));
-    } catch (const Error&) {
-      // No room: a repeat learns that it failed, but not who.
-    }
+    // If there is no room, a repeat learns that the wait failed, but not because of whom.
+    shm::ignoring_errors([&] { last.stored += shared_->owner.deduplicator_.share(pack_failures(failed)); });
     return last;
   }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <type_traits>
 
 namespace convene::shm {
 
@@ -16,5 +18,12 @@ struct Bits {
   static constexpr u32 get32(u64 word) { return static_cast<u32>(get(word)); }
   static constexpr u64 put(u64 field) { return (field & max) << shift; }
 };
+
+/// Makes an atomic at least `least`.
+template <class Atomic>
+void raise_to(Atomic&& word, typename std::remove_reference_t<Atomic>::value_type least) {
+  for (auto seen = word.load(); seen < least && !word.compare_exchange_weak(seen, least);) {
+  }
+}
 
 }  // namespace convene::shm

@@ -3,9 +3,6 @@
 #include <cxxabi.h>
 
 #include "shm/base/cancellation.hpp"
-#include "shm/base/directory_location.hpp"
-#include "shm/base/kinds.hpp"
-#include "shm/base/text.hpp"
 
 namespace convene::detail {
 namespace {
@@ -29,25 +26,6 @@ const char* reason_for_exception(const char* otherwise) {
 }
 
 }  // namespace
-
-void check_name(std::string_view name) { shm::check_name(name); }
-
-std::string cut(std::string_view text, std::size_t limit) { return shm::cut(text, limit); }
-
-void check_size(std::string_view name, Kind kind, std::int64_t size) { shm::check_size(name, kind, size); }
-
-void check_members(std::string_view name, std::span<const std::string> members) {
-  shm::check_members(name, members);
-}
-
-void check_shape(const Status& found, Kind kind, std::int64_t size, std::chrono::nanoseconds replace_within) {
-  shm::check_replace_within(found.name, kind, replace_within);
-  shm::check_shape(found.name,
-                   {.kind = found.kind, .size = found.size, .replace_within = found.replace_within},
-                   {.kind = kind, .size = size, .replace_within = replace_within});
-}
-
-std::filesystem::path default_directory() { return shm::locate_directory({}).path; }
 
 std::optional<std::string> run_task(const std::function<void()>& fn) {
   try {

@@ -4,32 +4,18 @@
 
 #include <convene/error.hpp>
 #include <convene/export.hpp>
-#include <convene/status.hpp>
-#include <cstddef>
-#include <filesystem>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
+#include "shm/base/kinds.hpp"
+#include "shm/base/text.hpp"
+
 namespace convene::detail {
-
-/// As in shm/base/text.hpp.
-CONVENE_API void check_name(std::string_view name);
-CONVENE_API std::string cut(std::string_view text, std::size_t limit);
-
-/// As in shm/base/kinds.hpp.
-CONVENE_API void check_size(std::string_view name, Kind kind, std::int64_t size);
-CONVENE_API void check_members(std::string_view name, std::span<const std::string> members);
-CONVENE_API void check_shape(const Status& found, Kind kind, std::int64_t size,
-                             std::chrono::nanoseconds replace_within);
 
 /// How long ago this process started, rounded up. `forever` if /proc does not say.
 CONVENE_API std::chrono::nanoseconds process_age();
-
-/// $CONVENE_DIR, else the user's default. Throws if it may not be used.
-CONVENE_API std::filesystem::path default_directory();
 
 /// Why `fn` failed, if it did.
 CONVENE_API std::optional<std::string> run_task(const std::function<void()>& fn);
@@ -50,11 +36,7 @@ CONVENE_API const char* member_abandon_reason() noexcept;
 /// For tasks that have no caller to tell: if their group or lease is gone, its waiters have been told.
 template <class Task>
 void end_quietly(Task& task, const std::optional<std::string>& failure) noexcept {
-  try {
-    failure ? task.fail(*failure) : task.done();
-  } catch (const std::exception&) {
-    return;
-  }
+  shm::ignoring_errors([&] { failure ? task.fail(*failure) : task.done(); });
 }
 
 }  // namespace convene::detail

@@ -1,5 +1,4 @@
 #include <array>
-#include <cerrno>
 #include <convene/error.hpp>
 
 #include "shm/base/reports.hpp"
@@ -91,44 +90,6 @@ std::string TaskFailed::reason() const {
   if (failures().empty()) return what();
   const Failure& first = failures().front();
   return shm::is_second_hand(first) ? first.reason : std::string(shm::second_hand_prefix) + to_string(first);
-}
-
-void shm::throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure) {
-  throw Error(code, quote(subject) + ": " + std::string(cause_and_cure));
-}
-
-void shm::throw_errno(std::string_view subject, std::string_view action) {
-  const int error = errno;
-  const auto with = [&](std::string_view cure) {
-    return "cannot " + std::string(action) + ": " + std::generic_category().message(error) + "; " +
-           std::string(cure);
-  };
-  switch (error) {
-    case EACCES:
-    case EPERM:
-    case EROFS:
-      throw_error(Errc::permission_denied, subject, with("use a directory that you own, or join its group"));
-    case ENOSPC:
-    case EDQUOT:
-      throw_error(Errc::no_space, subject, with("free space on the tmpfs, for example with `convene gc`"));
-    case EMFILE:
-    case ENFILE:
-      throw_error(Errc::limit_reached, subject, with("close some files or raise `ulimit -n`"));
-    case ENOMEM:
-    case ENOLCK:
-    case EAGAIN:
-    case EFBIG:
-      throw_error(Errc::limit_reached, subject,
-                  with("free memory, or check `ulimit -a` and vm.max_map_count"));
-    case ENOTDIR:
-    case ELOOP:
-    case ENAMETOOLONG:
-      throw_error(Errc::invalid_argument, subject, with("check the directory's path"));
-    case ENOENT:
-      throw_error(Errc::not_found, subject, with("check the directory's path, and that /proc is mounted"));
-    default:
-      throw_error(Errc::unavailable, subject, with("convene needs Linux 5.14 or later and a tmpfs"));
-  }
 }
 
 }  // namespace convene

@@ -8,7 +8,7 @@ namespace convene::shm {
 /// meanwhile. A blocked thread calls this, unless it is null, whenever it wakes and the wait is not over:
 /// after a signal, and at every tick. Throwing a `std::exception` cancels the wait. Set it before the first
 /// wait.
-inline void (*between_naps)() = nullptr;
+inline void (*between_sleeps)() = nullptr;
 
 /// How `spawn` forks. An interpreter has to prepare for that, and cannot in a fork handler: taking its lock
 /// there deadlocks with the handlers of other libraries.

@@ -95,11 +95,15 @@ void check_shape(std::string_view name, const Shape& found, const Shape& wanted)
                        : "; open it as what it is, or use another name"));
 }
 
+void check_range(std::string_view name, std::string_view what, i64 value, i64 most) {
+  if (value >= 1 && value <= most) return;
+  throw_error(value < 1 ? Errc::invalid_argument : Errc::limit_reached, name,
+              "its " + std::string(what) + " cannot be " + std::to_string(value) + "; give 1 to " +
+                  std::to_string(most));
+}
+
 void check_size(std::string_view name, Kind kind, i64 size) {
-  if (size >= 1 && size <= max_size) return;
-  throw_error(size < 1 ? Errc::invalid_argument : Errc::limit_reached, name,
-              "its " + std::string(info_of(kind).size_name) + " cannot be " + std::to_string(size) +
-                  "; give 1 to " + std::to_string(max_size));
+  check_range(name, info_of(kind).size_name, size, max_size);
 }
 
 void check_replace_within(std::string_view name, Kind kind, std::chrono::nanoseconds time) {

@@ -41,7 +41,9 @@ struct Shape {
 /// Throws `wrong_kind`, with both shapes, unless an object that was `found` is what was `wanted`.
 void check_shape(std::string_view name, const Shape& found, const Shape& wanted);
 
-/// Throws unless `size` is from 1 to `max_size`.
+/// Throws unless `value`, which messages call `what`, is from 1 to `most`.
+void check_range(std::string_view name, std::string_view what, i64 value, i64 most);
+/// The same for a size, up to `max_size`.
 void check_size(std::string_view name, Kind kind, i64 size);
 /// The same, and throws `wrong_kind` unless the object that was `found` has a limit or slots to resize.
 void check_resize(std::string_view name, const Shape& found, i64 size);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <boost/nowide/utf/utf.hpp>
+#include <cerrno>
 #include <cinttypes>
 #include <convene/status.hpp>
 #include <cstdio>
@@ -147,5 +148,43 @@ std::string shm::cut(std::string_view text, std::size_t limit) {
 }
 
 std::string shm::quote(std::string_view text) { return '"' + printable(text) + '"'; }
+
+void shm::throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure) {
+  throw Error(code, (subject.empty() ? "" : quote(subject) + ": ") + std::string(cause_and_cure));
+}
+
+void shm::throw_errno(std::string_view subject, std::string_view action) {
+  const int error = errno;
+  const auto with = [&](std::string_view cure) {
+    return "cannot " + std::string(action) + ": " + std::generic_category().message(error) + "; " +
+           std::string(cure);
+  };
+  switch (error) {
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      throw_error(Errc::permission_denied, subject, with("use a directory that you own, or join its group"));
+    case ENOSPC:
+    case EDQUOT:
+      throw_error(Errc::no_space, subject, with("free space on the tmpfs, for example with `convene gc`"));
+    case EMFILE:
+    case ENFILE:
+      throw_error(Errc::limit_reached, subject, with("close some files or raise `ulimit -n`"));
+    case ENOMEM:
+    case ENOLCK:
+    case EAGAIN:
+    case EFBIG:
+      throw_error(Errc::limit_reached, subject,
+                  with("free memory, or check `ulimit -a` and vm.max_map_count"));
+    case ENOTDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+      throw_error(Errc::invalid_argument, subject, with("check the directory's path"));
+    case ENOENT:
+      throw_error(Errc::not_found, subject, with("check the directory's path, and that /proc is mounted"));
+    default:
+      throw_error(Errc::unavailable, subject, with("convene needs Linux 5.14 or later and a tmpfs"));
+  }
+}
 
 }  // namespace convene

@@ -33,10 +33,21 @@ std::string quote(std::string_view text);
 /// "exited with status 3" or "killed by SIGTERM", for a status from `waitpid`.
 std::string describe_exit(int status);
 
-/// Throws an Error that reads `"subject": cause_and_cure`.
+/// Throws an Error that reads `"subject": cause_and_cure`, or only the latter if there is no subject.
 [[noreturn]] void throw_error(Errc code, std::string_view subject, std::string_view cause_and_cure);
 
 /// Throws the Error that fits `errno` after `action` (such as "open it") failed on `subject`.
 [[noreturn]] void throw_errno(std::string_view subject, std::string_view action);
+
+/// For a clean-up, or for work that only saves time. An object that is damaged or removed makes the next call
+/// throw anyway.
+template <class Work>
+void ignoring_errors(Work work) {
+  try {
+    work();
+  } catch (const std::exception&) {
+    return;
+  }
+}
 
 }  // namespace convene::shm

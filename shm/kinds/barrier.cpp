@@ -24,15 +24,12 @@ bool Barrier::is_join(Op op) {
 }
 
 std::optional<Effect> Barrier::try_begin(const NewTask& task, const BeforeSwap& before_swap, u64 place) {
-  // Only those who have yet to open the barrier need this, and it must be there before the member can die.
+  // Tells a late party of this run from one of the next (see runs.hpp). Noted before the member can die.
   const u64 state = header().word.value();
   const i64 unclaimed = counts_of(state).unclaimed;
   if (Broken::get(state) == 0 && unclaimed + expected() > 1 &&
-      (unclaimed > 0 || find_member(*this, task.label).open != 0)) {
-    const u64 now = Moment::now();
-    for (u64 last = header().last_join; last < now && !header().last_join.compare_exchange_weak(last, now);) {
-    }
-  }
+      (unclaimed > 0 || find_member(*this, task.label).open != 0))
+    raise_to(header().last_join, Moment::now());
   return Tasks::try_begin(task, before_swap, place);
 }
 
@@ -60,11 +57,10 @@ Barrier::Progress Barrier::progress() const {
   }
 }
 
-// Called before every arrival. Only the last phase of all can complete without one.
+// Keeps the header's `phases` within 32 of the word. Every arrival calls it, and only a barrier's very last
+// phase can complete without an arrival.
 void Barrier::note_phase(u64 phase) const {
-  if (phase % ((Phase::max + 1) / 2) != 0) return;
-  for (u64 base = header().phases; base < phase && !header().phases.compare_exchange_weak(base, phase);) {
-  }
+  if (phase % ((Phase::max + 1) / 2) == 0) raise_to(header().phases, phase);
 }
 
 // Leaves the bits beyond the state alone.

@@ -25,8 +25,7 @@ class Barrier final : public Tasks {
   [[nodiscard]] u64 phases() const { return progress().phases; }
   /// The first phase of the member that has just joined in that slot.
   [[nodiscard]] u64 first_phase(u32 number) const { return slot(number).links.value(); }
-  /// How many vacancies had been filled when the phase before this one completed. Right until this one
-  /// completes.
+  /// How many vacancies had been filled when `phase` began. Valid until that phase completes.
   [[nodiscard]] i64 replacements_before(u64 phase) const;
   [[nodiscard]] std::optional<Run> run() const override;
 

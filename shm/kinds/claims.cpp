@@ -7,8 +7,7 @@
 
 namespace convene::shm {
 
-// Only a Barrier has vacancies that are not found by name. A joiner with the same label has the first right
-// to one.
+// Only a Barrier has vacancies that are not found by name. It prefers one that had the joiner's label.
 u32 Tasks::unnamed_vacancy(std::string_view label, bool any_label) const {
   u32 other = 0;
   for (u32 number = 1; vacancies() != 0 && number <= capacity(); ++number) {
@@ -38,8 +37,7 @@ Tasks::Target Tasks::find_target_past_the_dead(const NewTask& task) {
     const Cell found = cell(target.member);
     if (!found.is_vacancy() || Clock::now() < end_of_vacancy(found)) return target;
   } else if (!target.held && (size_means_ != Size::parties || unclaimed > 1)) {
-    return target;  // No phase completes before the last place is taken, and whoever takes that looks for
-                    // all.
+    return target;  // Whoever takes a Barrier's last place looks for the dead, before any phase completes.
   }
   recover(Search::blockers);
   recover_suspects();

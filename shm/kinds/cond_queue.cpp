@@ -15,8 +15,7 @@ enum class CondOp : u32 {
   broadcast,
 };
 
-// A slot's `links` while it is in line. The first's `Before` and the last's `After` are stale, and never
-// used.
+// A slot's `links` while it is in line. The first's `Before` and the last's `After` are stale and unused.
 using Before = Bits<0, 16>;
 using After = Bits<16, 16>;
 

@@ -1,13 +1,6 @@
 #include "shm/kinds/cond_wait.hpp"
 
 namespace convene::shm {
-namespace {
-
-// A thread sleeps on one semaphore, so the group cannot ring it. With the group's own pause between probes,
-// this tells of a death within 100 ms.
-constexpr std::chrono::milliseconds peers_interval{35};
-
-}  // namespace
 
 CondWait::CondWait(CondQueue& queue, Group* peers) : Wait(queue), queue_(queue), peers_(peers) {
   borrow_slot();

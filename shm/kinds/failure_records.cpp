@@ -78,7 +78,7 @@ i64 count_failures(const FailureSpan& span) {
 std::vector<Failure> read_failures(const Object& object, const FailureSpan& span) {
   std::vector<Record> records = records_between(object, span.after.stamp, span.through.stamp);
   std::stable_partition(records.begin(), records.end(),
-                        [&](const Record& record) { return !is_second_hand(object.slot(record.slot)); });
+                        [&](const Record& record) { return !holds_second_hand(object.slot(record.slot)); });
   records.resize(std::min<std::size_t>(records.size(), max_records));
   std::size_t spare = max_records - records.size();
   std::vector<Failure> failures;
@@ -102,7 +102,7 @@ std::vector<Failure> read_vacancies(const Object& object) {
   return vacancies;
 }
 
-bool is_second_hand(const Slot& slot) { return slot.reason.starts_with(second_hand_prefix); }
+bool holds_second_hand(const Slot& slot) { return slot.reason.starts_with(second_hand_prefix); }
 
 Failure coming_loss(const Object& object, u32 slot) {
   const Holder who = object.holder_of(slot);

@@ -56,7 +56,7 @@ struct Totals {
 void free_old_records(const Object& object);
 
 /// Whether the slot's task has failed only because it was told of another's failure.
-[[nodiscard]] bool is_second_hand(const Slot& slot);
+[[nodiscard]] bool holds_second_hand(const Slot& slot);
 
 /// Notes the pid of the child that holds `slot` by `seat`, unless the slot has another occupant by now.
 void note_child(const Object& object, u32 slot, u64 seat, pid_t pid);

@@ -34,7 +34,7 @@ void Group::settle_state(const Word& word) {
   if (!state.waited) return;
   const FailureSpan uncleared{header().cleared.load(), header().failures.load()};
   if (uncleared.through.stamp > word.version) return;  // We are late: this version was settled long ago.
-  // If all since the clear were retried, the last that counts is the last that was cleared.
+  // Failures that were retried do not count. If that is all since the clear, go by the last cleared one.
   const u64 last_failure = (uncleared.is_empty() ? uncleared.after : uncleared.through).stamp;
   if (state.total() == 0) {
     header().released.advance_to({last_failure, word.version});

@@ -78,6 +78,10 @@ class Group final : public Tasks {
   std::atomic<i64> probed_at_{0};              // When `failed` last thought of looking for the dead.
 };
 
+/// How often a wait on another object looks at its `peers`, since a group cannot ring it. With the group's
+/// own pause between probes, this tells of a death within 100 ms.
+inline constexpr std::chrono::milliseconds peers_interval{35};
+
 /// All that a wait needs to remember, so that another process can resume it.
 struct Ticket {
   u64 version = 0;
@@ -98,6 +102,7 @@ class GroupWait final : public Wait {
   [[nodiscard]] bool poll_a_last_time() override;
   [[nodiscard]] Deadline poll_by() const override { return give_up_at_; }
   [[nodiscard]] u64 ticket() const override { return ticket_.version; }
+  [[nodiscard]] bool may_follow() const override { return true; }
   void after_sleep() override { help_ring(group_, ticket_.version + 1); }
   [[nodiscard]] bool ends_at_first_death() const override { return fail_fast_; }
 
@@ -128,16 +133,20 @@ class GroupWait final : public Wait {
 };
 
 inline bool Group::try_add(i64 delta) {
-  check_file_lately();
+  const std::time_t now = std::time(nullptr);
+  AtomicPair& word = header().word;
+  if (!is_checked(now)) [[unlikely]]
+    return false;
   // While the added units stay below this, no limit is near. A count that would be negative has the bit too.
   constexpr i64 large = i64{1} << 30;
   if (delta <= -large || delta >= large) return false;
-  const u64 seen = header().word.value();
+  const u64 seen = word.value();
   const u64 next = seen + static_cast<u64>(delta);
   if (((seen | next) & State::Unclaimed::put(large)) != 0) return false;
-  const State state = State::from(seen);
-  if (state.waited && (state.total() == 0 || state.total() + delta == 0)) return false;
-  return header().word.replace_value(seen, next);
+  if (const State state = State::from(seen); state.waited) [[unlikely]] {  // Waiters care about a zero.
+    if (state.total() == 0 || state.total() + delta == 0) return false;
+  }
+  return word.replace_value(seen, next);
 }
 
 // Reads in the same order as a GroupWait. Only a failure that is the word's last change can be unsettled.
@@ -155,8 +164,7 @@ template <int change, bool claims>
   // The first start in each second takes the long way, which notes the time and looks for the file.
   if (change > 0 && std::time(nullptr) != counter_since_.load(std::memory_order_relaxed)) return false;
   Header& cells = header();
-  const Pair seen{cells.word.value(),
-                  cells.word.stamp()};  // If these do not belong together, the swap fails.
+  const Pair seen{cells.word.value(), cells.word.stamp()};  // If the halves do not match, the swap fails.
   if (!Word::names(seen, u32(from), counter) || is_removed()) return false;
   const State state = State::from(seen.value);
   // Waiters care about the end of the only running task, if it makes a zero or a failure is to be reported.

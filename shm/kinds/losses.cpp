@@ -19,7 +19,7 @@ bool Tasks::leaves_vacancy(const Slot& failed) const {
   return replaces() && (size_means_ == Size::parties || is_named_member(failed));
 }
 
-// What it means, in that state, that the tasks of a slot `fail` or that we `lose` them.
+// The change for a slot whose tasks have failed (`op` is `fail`) or are lost (`lose`).
 Tasks::Change Tasks::failure_of(u32 number, Op op, u64 state) const {
   const Counts all_end{0, -i64{cell(number).count}};
   if (!records_failure(state)) return {Op::finish, number, all_end};
@@ -45,16 +45,14 @@ std::optional<Word> Tasks::lose_if(u32 number, const std::function<bool(Cell)>& 
 // would not be recorded.
 void Tasks::recover_before_break() {
   if (size_means_ != Size::parties || replaces() || !records_failure(header().word.value())) return;
-  try {
+  ignoring_errors([&] {  // Its own failure must count even so.
     recover(Search::blockers);
     recover_suspects();
-  } catch (const Error&) {
-    return;  // Its own failure must count even so.
-  }
+  });
 }
 
-// Returns whom that concerns. Nobody is replaced at a broken Barrier, so there the first lapse ends all
-// vacancies.
+// Turns the vacancies that are due into failures, and returns the version for `ring_all`. The first of them
+// breaks a Barrier, where nobody can then be replaced, so a second pass ends the rest.
 u64 Tasks::lapse_vacancies(Deadline now, Recoveries& done) {
   u64 concerned = 0;
   for (const Deadline due : {now, never}) {

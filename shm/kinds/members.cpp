@@ -79,9 +79,7 @@ u32 take_member_slot(Object& object, std::string_view name, u64 seat) {
     number = first_in_extra_window(hash, tried - 1U, max_slots, try_take);
     if (number == 0) continue;
     object.extend_format(third_format);
-    auto& extra = object.header().extra_windows;
-    for (std::uint16_t seen = extra; seen < tried && !extra.compare_exchange_weak(seen, tried);) {
-    }
+    raise_to(object.header().extra_windows, tried);
   }
   object.slot(number).name_hash = hash;
   object.slot(number).label.store(name);

@@ -21,11 +21,7 @@ std::optional<bool> MutexLock::repair(const std::function<void()>& mend, Deadlin
     u64 word;
     u32 process = this_process();
     ~Holding() {
-      try {
-        if (process == this_process()) mutex.release(word);
-      } catch (const Error&) {
-        return;  // The segment is damaged, which the next call reports.
-      }
+      if (process == this_process()) ignoring_errors([&] { mutex.release(word); });
     }
   } holding{*this, found};
   if (holding.word == clean) return false;

@@ -77,8 +77,7 @@ u64 RoomQueue::first() const {
 
 // The new stamp fails the swap of anybody who looked for this place before it was shown.
 void RoomQueue::show(u64 place) const {
-  // Those of this process that were passed over behind it come back too, since a Poller polls only its
-  // oldest.
+  // A Poller polls only its oldest wait, so this process's later waits that were passed over return with it.
   if (object_.slot(slot_of(place)).place.exchange(place) == ticket_only(place)) {
     for_each_waiter_of(object_.cell(slot_of(place)).seat, [&](u32 number) {
       std::atomic<u64>& shown = object_.slot(number).place;
@@ -109,8 +108,7 @@ u64 RoomQueue::join(u32 slot, u32 units) const {
   if (units > 1) {
     object_.extend_format(third_format);
     object_.set_use(slot, Use::waiting, units);
-    for (u64 seen = last_large(); seen < place && !last_large().compare_exchange_weak(seen, place);) {
-    }
+    raise_to(last_large(), place);
   }
   if (last != 0) object_.slot(slot_of(last)).next_place.store(place, std::memory_order_relaxed);  // A hint.
   hold(place);
@@ -122,7 +120,8 @@ void RoomQueue::hold(u64 place) const {
   if (first() != place) return;
   if (header_.lapses != 0) header_.lapses = 0;
   if (object_.cell(slot_of(place)).units() == 1) return stop_hurrying();
-  // It may not fit. If it cleared the offer, those behind it would make the next and ring it again at once.
+  // A large request may not fit yet. So it answers the offer and leaves it standing: after clearing it, those
+  // behind would at once make another, and ring it again.
   if (u64 offer = header_.offer; offer - OfferEnd::get(offer) == offer_to(place))
     header_.offer.compare_exchange_strong(offer, offer ^ offer_answered);
 }

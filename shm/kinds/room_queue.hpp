@@ -25,8 +25,7 @@ class RoomQueue {
     return last == 0 || header_.first_place.value() > last;
   }
 
-  /// At least the room that those before `place` want. A caller that does not wait gives 0, and stands behind
-  /// all.
+  /// At least the room that those before `place` want. A caller that is not in the queue gives 0.
   [[nodiscard]] i64 wanted_ahead(u64 place) const;
 
   /// Puts the slot of a waiter that wants `units` of room at the end, and returns its place.

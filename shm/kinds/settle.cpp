@@ -67,8 +67,8 @@ void Tasks::settle_slot(const Word& word) {
   }
 }
 
-// In the next two, the named slot is settled last. So while its stamp is old, it still holds what the change
-// found there.
+// The next two functions settle the named slot last. So while its stamp is old, it still holds what the
+// change found there.
 
 void Tasks::settle_member(const Word& word) {
   Header& cells = header();
@@ -83,7 +83,7 @@ void Tasks::settle_member(const Word& word) {
       cells.retaken.advance(word.version, one_more);
     } else if (replaced.is_record()) {
       cells.failures.advance(word.version, [&](u64 totals) {
-        return Totals::withdraw(totals, cells.cleared.value(), !is_second_hand(slot(member)));
+        return Totals::withdraw(totals, cells.cleared.value(), !holds_second_hand(slot(member)));
       });
     } else {
       cells.expected.advance(word.version, one_fewer);
@@ -115,12 +115,11 @@ void Tasks::settle_failure(const Word& word) {
   }
   if (lapses) cells.vacancies.advance(word.version, one_fewer);
 
-  // A slow waiter must still learn that its round ended well, once the zero of this one has replaced that
-  // zero.
+  // Keep the last successful zero, so that a slow waiter of that round is not told of this failure.
   if (const Pair zero = cells.released.load(); zero.value <= cells.cleared.stamp())
     cells.good_zero.advance_to(zero);
   const u32 tasks = op == Op::lose && !lapses ? found.count : 1;
-  const bool uses_up_a_record = op != Op::fail_unrecorded && !is_second_hand(named);
+  const bool uses_up_a_record = op != Op::fail_unrecorded && !holds_second_hand(named);
   cells.failures.advance(word.version, [&](u64 totals) {
     return Totals::add(totals, cells.cleared.value(), tasks, uses_up_a_record);
   });
@@ -135,8 +134,8 @@ void Tasks::settle_failure(const Word& word) {
 bool Tasks::keeps_record(const Slot& failed) const {
   const FailureSpan span{header().cleared.load(), header().failures.load()};
   if (is_named_member(failed) && count_failures(span) <= max_members) return true;
-  return is_second_hand(failed) ? count_failures(span) <= max_records
-                                : Totals::keeps_last(span.through.value, span.after.value);
+  return holds_second_hand(failed) ? count_failures(span) <= max_records
+                                   : Totals::keeps_last(span.through.value, span.after.value);
 }
 
 }  // namespace convene::shm

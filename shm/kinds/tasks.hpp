@@ -104,8 +104,8 @@ class Tasks : public Object {
   /// Fails the task if there is a `reason`. False, with nothing changed, if the lease has run out or ended.
   [[nodiscard]] bool finish(Lease lease, std::optional<std::string_view> reason,
                             const BeforeSwap& before_swap = {});
-  /// Counts the lease off if it has run out. Do so before its holder hears that, or a restart could extend
-  /// it.
+  /// Counts the lease off if it has run out. Do so before its holder is told, or a daemon that restarts would
+  /// extend a lease that its holder has given up.
   void recover_lease(Lease lease);
   /// For a caller whose place may be held by the lease of a dead owner: a time since which all such leases
   /// have been granted or renewed. `never` if there are none.
@@ -274,7 +274,6 @@ class Tasks : public Object {
 
   // In losses.cpp.
   void recover_held(Probe& probe, Search search, Recoveries& done) final;
-  [[nodiscard]] bool has_dead_holder(Probe& /*probe*/) const final { return false; }
   bool note_dying(u32 number, u64 seat, int status, Recoveries& done) final;
   std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done,
                               std::optional<u64> as_of_state = {});

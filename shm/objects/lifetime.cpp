@@ -1,6 +1,7 @@
 #include "shm/objects/lifetime.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <map>
@@ -57,8 +58,8 @@ bool update_lifetime(Object& object, const File& file) {
   }
 }
 
-// The same for one who asks for the name. What an earlier run has left is missing to it, and ends if it would
-// make another.
+// The same for a caller who asks for the name. A Barrier that an earlier run has left counts as missing, and
+// is ended if the caller is about to make a new one.
 bool lives_for(Object& object, const File& file, const Opener& opener) {
   while (update_lifetime(object, file)) {
     u64 life = object.header().life;
@@ -74,10 +75,10 @@ bool lives_for(Object& object, const File& file, const Opener& opener) {
 bool try_unlink(const File& file) {
   const ForkGuard guard;
   if (!file.try_lock(unlink_byte, F_WRLCK)) return false;
-  const bool refused =
-      is_at(file.path(), Inode::of(file.status())) && unlink(file.path().c_str()) != 0 && errno != ENOENT;
-  if (refused) throw_errno(file.path(), "delete the ended object");
-  if (static_cast<std::size_t>(file.status().st_blocks) * 512 > crowd_slots * sizeof(Slot))
+  const struct stat status = file.current_status();
+  if (is_at(file.path(), Inode::of(status)) && unlink(file.path().c_str()) != 0 && errno != ENOENT)
+    throw_errno(file.path(), "delete the ended object");
+  if (static_cast<std::size_t>(status.st_blocks) * 512 > crowd_slots * sizeof(Slot))
     prune_index(std::filesystem::path(file.path()).parent_path());
   return file.try_lock(unlink_byte, F_UNLCK);
 }
@@ -109,11 +110,16 @@ std::map<Object*, u32>& orphans() {
   return all;
 }
 
-// Starts the linger or ends the object, if this user was the last. Others do the same for one that dies
-// instead.
+// Starts the linger or ends the object, if this user was the last. If it dies, others do the same for it.
 void leave_as_user(Object& object) {
   note_leaving(object);
   object.leave();
+  // Unless a fork shares the lock, dropping it by hand spares opening and mapping the file again.
+  if (const File* own = object.unshared_file(); own != nullptr && own->try_lock(open_byte, F_UNLCK)) {
+    if (!update_lifetime(object, *own)) discard(*own);
+    return;
+  }
+  object.unmap();
   File file = object.reopen(O_RDWR);
   if (!file || file.is_locked(open_byte)) return;
   if (!update_lifetime(*map_object(file, Role::visitor), file)) discard(file);
@@ -125,11 +131,8 @@ void destroy(Object* raw, Role role) noexcept {
   orphans().erase(raw);
   const auto entry = users().find(object->inode());
   if (entry != users().end() && entry->second.expired()) users().erase(entry);
-  try {
-    if (!object->is_removed()) role == Role::user ? leave_as_user(*object) : object->leave();
-  } catch (const std::exception&) {
-    return;  // The segment is damaged or out of reach, which whoever looks next reports.
-  }
+  if (!object->is_removed())
+    ignoring_errors([&] { role == Role::user ? leave_as_user(*object) : object->leave(); });
 }
 
 // A handle that leaves the object when its last copy goes.
@@ -143,19 +146,39 @@ std::shared_ptr<Object> share(std::unique_ptr<Object> mapped, Role role) {
   return shared;
 }
 
-// Null if the name is taken. All that can be refused comes before the name, so a refusal leaves no object.
+// Only the close of a description that was opened by name tells the daemon which object was left.
+File by_name_if_possible(File built) {
+  try {
+    File named = File::open(built.path(), O_RDWR);
+    const bool same = named && Inode::of(named.status()) == Inode::of(built.status());
+    return same && named.try_lock(open_byte, F_RDLCK) ? std::move(named) : std::move(built);
+  } catch (const Error&) {
+    return built;
+  }
+}
+
+bool has_address_space_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+// Null if the name is taken. The mapping comes after the name, so if it fails, the object is left as by a
+// death. Where that is likely or would last, a trial mapping comes first.
 std::shared_ptr<Object> build_and_join(const Directory& directory, const std::string& path,
                                        const Blueprint& blueprint) {
   const ForkGuard guard;
-  File built = Segment::build(directory, path, blueprint, Life::in_use);
-  if (!blueprint.members.empty())
-    Tasks::of(*map_object(built, Role::visitor))->expect_first(blueprint.members);
-  lock_open_byte(built);
-  std::unique_ptr<Object> object = map_object(built, Role::user);
-  if (!Directory::link(built)) return nullptr;
+  File file = Segment::build(directory, path, blueprint, Life::in_use);
+  if (!blueprint.members.empty()) {
+    Tasks::of(*map_object(file, Role::visitor))->expect_first(blueprint.members);
+  } else if (blueprint.identity.linger_ns != 0 || has_address_space_limit()) {
+    map_object(file, Role::visitor).reset();
+  }
+  lock_open_byte(file);
+  if (!Directory::link(file)) return nullptr;
+  File named = by_name_if_possible(std::move(file));
+  std::unique_ptr<Object> object = map_object(named, Role::user);
   object->note_made_here();
-  File named = object->remap_by_name();
-  object->keep(std::move(named ? named : built));
+  object->keep(std::move(named));
   return share(std::move(object), Role::user);
 }
 
@@ -228,9 +251,7 @@ std::shared_ptr<Object> try_open(const Directory& directory, std::string_view na
   if (const auto entry = users().find(Inode::of(file.status()));
       role == Role::user && entry != users().end()) {
     std::shared_ptr<Object> user = entry->second.lock();
-    if (user && user->path() == path && !user->is_removed() && user->is_intact()) {
-      return user;
-    }
+    if (user && user->path() == path && !user->is_removed() && user->is_intact()) return user;
   }
   std::unique_ptr<Object> object = map_object(file, role);
   // Before our own lock, which would make an expired object look alive to the next opener.

@@ -16,21 +16,17 @@ constexpr std::size_t files_per_process = 16;
 template <class Filter>
 std::size_t sweep_if(const Directory& directory, Filter wanted) {
   std::size_t deleted = 0;
-  try {
+  ignoring_errors([&] {  // One may be allowed to create objects, but not to list them.
     directory.delete_abandoned_files();
     for (const std::string& name : directory.names()) {
-      try {
-        if (!wanted(name)) continue;
+      if (!wanted(name)) continue;
+      ignoring_errors([&] {  // The file may not be ours to use.
         // Leaves the dead of an object in use to its users.
         const File file = File::open(directory.path_of(name), O_RDONLY);
         if (file && !file.is_locked(open_byte) && maintain(directory, name).deleted) ++deleted;
-      } catch (const Error&) {
-        continue;  // The file is not ours to use.
-      }
+      });
     }
-  } catch (const Error&) {
-    return 0;  // One may be allowed to create objects, but not to list them.
-  }
+  });
   return deleted;
 }
 

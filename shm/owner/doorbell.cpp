@@ -16,8 +16,15 @@
 namespace convene::shm {
 namespace {
 
-// A slot's `asleep` is 0, or 1 plus its sleeper's ticket, or this for a watcher, plus a daemon's seat.
-constexpr u64 watcher = u64{1} << 63;
+// A slot's `asleep` is 0, or 1 plus its sleeper's ticket, or one of these.
+constexpr u64 watcher = u64{1} << 63;  // Plus the seat, for a daemon.
+constexpr u64 follower = u64{1} << 62;
+
+// The header's `relay`, which is 0 while there is none.
+using RelaySlot = Bits<0, 16>;
+using Followers = Bits<16, 16>;
+// One call wakes them one after another. In a larger crowd it is quicker that those who wake post semaphores.
+constexpr u32 most_followers = 24;
 
 // glibc aborts on a semaphore whose sharing mode was overwritten. The mode follows the 8-byte counter.
 bool is_intact(const sem_t& bell) {
@@ -45,6 +52,17 @@ void ring_common_bell(const Segment& segment, u32 bits) {
   syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
 }
 
+void wake_followers(const Segment& segment) {
+  std::atomic<u32>& relay = segment.header().relay;
+  if (relay.load() != 0 && Followers::get(relay.exchange(0)) != 0)
+    ring_common_bell(segment, FUTEX_BITSET_MATCH_ANY);
+}
+
+void arm(const SeatedSegment& segment, u32 slot, u64 asleep) {
+  ++segment.header().sleepers;
+  segment.slot(slot).asleep = asleep;
+}
+
 // Rings at most `limit` sleepers behind `slot` whose tickets are below `version`, and not below `least`. One
 // touch serves all watchers.
 void ring_from(const SeatedSegment& segment, u32 slot, u64 version, u32 limit, u64 least = 0) {
@@ -57,7 +75,7 @@ void ring_from(const SeatedSegment& segment, u32 slot, u64 version, u32 limit, u
       touch_file(segment);
       touched = true;
     }
-    if (armed - 1 >= version || armed - 1 < least || (armed & watcher) != 0) continue;
+    if (armed - 1 >= version || armed - 1 < least || (armed & (watcher | follower)) != 0) continue;
     header.last_woken.store(slot, std::memory_order_relaxed);  // A hint.
     if (dismiss(segment, slot, armed)) --limit;
   }
@@ -71,16 +89,49 @@ void install_doorbell(const SeatedSegment& segment, u32 slot) {
   sem_init(&segment.slot(slot).bell, 1, 0);
 }
 
-u32 arm(const SeatedSegment& segment, u32 slot, u64 ticket) {
-  const u32 rings = segment.header().common_bell;
-  ++segment.header().sleepers;
-  segment.slot(slot).asleep = ticket + 1;
-  return rings;
+Doorbell::Doorbell(const SeatedSegment& segment, u32 slot, u64 ticket, bool may_follow)
+    : segment_(segment), slot_(slot), rings_(segment.header().common_bell) {
+  arm(segment, slot, ticket + 1);  // First, so that nobody follows a relay that cannot be rung yet.
+  if (may_follow) part_ = join_relay(ticket + 1);
+}
+
+// One that is rung before it can mark itself as a follower stays alone, and finds its semaphore posted.
+Doorbell::Part Doorbell::join_relay(u64 armed) const {
+  std::atomic<u32>& relay = segment_.header().relay;
+  for (u32 seen = relay; Followers::get(seen) < most_followers;) {
+    if (!relay.compare_exchange_weak(seen, seen == 0 ? slot_ : seen + u32{Followers::put(1)})) continue;
+    if (seen == 0) return Part::relay;
+    return segment_.slot(slot_).asleep.compare_exchange_strong(armed, follower) ? Part::follower
+                                                                                : Part::alone;
+  }
+  return Part::alone;
+}
+
+void Doorbell::sleep(Deadline until) const {
+  const timespec time = to_timespec(until.time_since_epoch());
+  if (part_ == Part::follower || has_common_bell(segment_)) {
+    pthread_testcancel();  // A bare system call is no cancellation point.
+    syscall(SYS_futex, &segment_.header().common_bell, FUTEX_WAIT_BITSET, rings_, &time, nullptr,
+            bell_bit(slot_));
+    return;
+  }
+  sem_t& bell = segment_.slot(slot_).bell;
+  if (!is_intact(bell)) segment_.throw_corrupt("a semaphore was overwritten");
+  sem_clockwait(&bell, CLOCK_MONOTONIC, &time);
+}
+
+// A follower that nobody has woken dismisses the relay, which may be dead.
+Doorbell::~Doorbell() {
+  disarm(segment_, slot_);
+  const Header& header = segment_.header();
+  if (part_ == Part::relay ? RelaySlot::get(header.relay) == slot_
+                           : part_ == Part::follower && header.common_bell == rings_)
+    wake_followers(segment_);
 }
 
 void arm_watcher(SeatedSegment& segment, u32 slot, Watching who) {
   segment.header().ever_watched = 1;
-  arm(segment, slot, (watcher | (who == Watching::daemon ? segment.seat() : 0)) - 1);
+  arm(segment, slot, watcher | (who == Watching::daemon ? segment.seat() : 0));
 }
 
 bool disarm(const SeatedSegment& segment, u32 slot) {
@@ -88,19 +139,6 @@ bool disarm(const SeatedSegment& segment, u32 slot) {
   if (asleep.load() == 0 || asleep.exchange(0) == 0) return false;
   --segment.header().sleepers;
   return true;
-}
-
-void sleep_on(const SeatedSegment& segment, u32 slot, u32 armed_at, Deadline until) {
-  const timespec time = to_timespec(until.time_since_epoch());
-  if (has_common_bell(segment)) {
-    pthread_testcancel();  // A bare system call is no cancellation point.
-    syscall(SYS_futex, &segment.header().common_bell, FUTEX_WAIT_BITSET, armed_at, &time, nullptr,
-            bell_bit(slot));
-    return;
-  }
-  sem_t& bell = segment.slot(slot).bell;
-  if (!is_intact(bell)) segment.throw_corrupt("a semaphore was overwritten");
-  sem_clockwait(&bell, CLOCK_MONOTONIC, &time);
 }
 
 bool ring(const SeatedSegment& segment, u32 slot) {
@@ -114,7 +152,7 @@ bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed) {
   Slot& sleeper = segment.slot(slot);
   if (armed == 0 || !sleeper.asleep.compare_exchange_strong(armed, 0)) return false;
   --segment.header().sleepers;
-  if (has_common_bell(segment)) {
+  if (armed == follower || has_common_bell(segment)) {
     ring_common_bell(segment, bell_bit(slot));
   } else if (is_intact(sleeper.bell)) {
     sem_post(&sleeper.bell);
@@ -124,7 +162,11 @@ bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed) {
 
 void ring_all(const SeatedSegment& segment, u64 version) {
   if (segment.header().sleepers == 0) return;
-  if (!has_common_bell(segment)) return ring_from(segment, 0, version, max_slots);
+  if (!has_common_bell(segment)) {
+    // The relay comes first. If it takes this core, it wakes the followers itself.
+    ring_from(segment, 0, version, max_slots);
+    return wake_followers(segment);
+  }
   ring_common_bell(segment, FUTEX_BITSET_MATCH_ANY);
   // For the watchers alone, since no ticket is below 0.
   if (segment.header().ever_watched != 0) ring_from(segment, 0, 0, max_slots);

@@ -3,8 +3,10 @@
 // Each slot has a process-shared semaphore as its doorbell. A ring only makes the sleeper look at the state,
 // so a spare ring is harmless. If a process dies before it rings, the sleeper notices at its next tick.
 //
-// In a kind that `wakes_together`, all sleep on one futex in the header instead, which one system call rings.
-// On busy cores, posting a semaphore for each takes twice as long.
+// Posting a semaphore for each of many sleepers is slow, so the header also has one futex, the *common bell*,
+// which one system call rings. In a kind that `wakes_together`, all sleep on that. On a group, older programs
+// ring only semaphores. So the first to sleep there, the *relay*, uses its semaphore, and rings the common
+// bell when it wakes. Those who come after it are its *followers*.
 
 #include "shm/owner/seat.hpp"
 
@@ -13,9 +15,28 @@ namespace convene::shm {
 /// Gives a slot that was just taken a fresh doorbell.
 void install_doorbell(const SeatedSegment& segment, u32 slot);
 
-/// Asks for rings, and returns what `sleep_on` needs. The caller then looks at the state once more: either it
-/// sees a change, or the changer sees this.
-u32 arm(const SeatedSegment& segment, u32 slot, u64 ticket);
+/// Asks for rings, for one sleep. The caller then looks at the state once more: either it sees a change, or
+/// the changer sees this.
+class Doorbell {
+ public:
+  /// With `may_follow`, the sleep must be short: after the relay's death, an older program's ring is lost.
+  Doorbell(const SeatedSegment& segment, u32 slot, u64 ticket, bool may_follow);
+  Doorbell(const Doorbell&) = delete;
+  Doorbell& operator=(const Doorbell&) = delete;
+  ~Doorbell();
+
+  /// Returns at a ring, at `until`, or after a signal handler.
+  void sleep(Deadline until) const;
+
+ private:
+  enum class Part { alone, relay, follower };
+  [[nodiscard]] Part join_relay(u64 armed) const;
+
+  const SeatedSegment& segment_;
+  u32 slot_;
+  u32 rings_;  // Of the common bell, before anything else was read.
+  Part part_ = Part::alone;
+};
 
 /// Who watches a file through inotify in place of sleeping.
 enum class Watching {
@@ -29,13 +50,10 @@ void arm_watcher(SeatedSegment& segment, u32 slot, Watching who);
 /// Whether the slot was armed.
 bool disarm(const SeatedSegment& segment, u32 slot);
 
-/// Returns at a ring, at `until`, or after a signal handler.
-void sleep_on(const SeatedSegment& segment, u32 slot, u32 armed_at, Deadline until);
-
 /// Whether that woke a sleeper. A watcher may take its time, so it does not count. Never blocks.
 bool ring(const SeatedSegment& segment, u32 slot);
 
-/// Disarms the slot and posts its semaphore, unless its `asleep` has changed since it was seen `armed`.
+/// Disarms the slot and wakes its sleeper, unless its `asleep` has changed since it was seen `armed`.
 bool dismiss(const SeatedSegment& segment, u32 slot, u64 armed);
 
 /// Rings everyone whose ticket is below `version`.

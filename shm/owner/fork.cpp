@@ -11,6 +11,7 @@ namespace {
 // A recursive mutex would remember a thread id, which changes in the child.
 constinit std::mutex fork_mutex;
 thread_local int fork_mutex_depth = 0;
+constinit u64 forks = 0;
 
 // One for each thread that is inside `spawn`.
 struct InheritedFd {
@@ -37,7 +38,11 @@ void allow_forks() {
 
 // Runs before the program's own static initializers, which may already open objects and fork.
 [[gnu::constructor(101)]] void watch_forks() {
-  pthread_atfork(hold_forks, allow_forks, [] {
+  const auto before = [] {
+    hold_forks();
+    ++forks;
+  };
+  pthread_atfork(before, allow_forks, [] {
     ++fork_generation;
     close_others_inherited_fds();
     allow_forks();
@@ -47,6 +52,8 @@ void allow_forks() {
 }  // namespace
 
 constinit std::atomic<u32> fork_generation{1};
+
+u64 forks_so_far() { return forks; }
 
 ForkGuard::ForkGuard() { hold_forks(); }
 ForkGuard::~ForkGuard() { allow_forks(); }

@@ -13,6 +13,9 @@ namespace convene::shm {
 /// Relaxed, since it changes only while the child has one thread.
 inline u32 this_process() { return fork_generation.load(std::memory_order_relaxed); }
 
+/// Rises at each fork, in both parent and child. Needs a ForkGuard.
+[[nodiscard]] u64 forks_so_far();
+
 /// Keeps other threads from forking, and from holding a ForkGuard. Held while a locked descriptor is open,
 /// since a child that inherited it would keep the lock alive, and around all of the library's global state.
 /// Also puts off a cancellation. May be nested. Never fork while holding one: other fork handlers may wait

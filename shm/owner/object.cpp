@@ -16,14 +16,14 @@ void Object::leave() {
   }
   let_go();
   give_up_seat();
-  unmap();
 }
 
 // Searches in laps. Between laps `make_room` leaves a quarter of the table free, so the cost of a lap is
 // shared by that many takers.
 u32 Object::take_slot(u64 seat) {
   if (seat == 0) seat = this->seat();
-  u32 number = std::min(header().last_taken.load(), capacity());
+  // Begins with the slot that was taken last. It is often free again, and still in the cache.
+  u32 number = std::clamp(header().last_taken.load(), 1U, std::max(capacity(), 1U)) - 1;
   // A further lap is needed only when others took all the room that the last one made.
   for (u32 lap = 0; lap < max_slots; ++lap, number = 0) {
     while (++number <= capacity()) {

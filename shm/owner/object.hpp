@@ -58,8 +58,8 @@ struct Run {
   u64 last_join;        // A `Moment`, or 0 if only released programs have joined.
 };
 
-/// A segment as this process uses it: with its slots, and recovery after the dead. Each kind derives from it,
-/// and its pure virtual functions are what a kind must supply. Get one from objects/lifetime.hpp.
+/// A segment as this process uses it: with its slots, and recovery after the dead. Each kind derives from it.
+/// Get one from objects/lifetime.hpp.
 class Object : public SeatedSegment {
  public:
   enum class Role {
@@ -72,11 +72,20 @@ class Object : public SeatedSegment {
       : SeatedSegment(file, identity, role != Role::reader) {}
   virtual ~Object() = default;
 
-  /// Frees the idle slots that this process keeps, and lets go of its seat and the mapping. That is a
-  /// courtesy: others do the same for a process that dies instead.
+  /// Frees the idle slots that this process keeps, and lets go of its seat. That is a courtesy:
+  /// others do the same for a process that dies instead.
   void leave();
 
   [[nodiscard]] Loan& loan() { return loan_; }
+  /// For a user: takes over the file that is mapped.
+  void keep(File file) {
+    Segment::keep(std::move(file));
+    forks_before_ = forks_so_far();
+  }
+  /// The `kept_file`, unless a fork has given another process the same description. Needs a ForkGuard.
+  [[nodiscard]] const File* unshared_file() const {
+    return forks_before_ == forks_so_far() ? kept_file() : nullptr;
+  }
   void note_made_here() { made_here_ = true; }
   /// Whether this process has made the object, held something of it or waited on it.
   [[nodiscard]] bool has_taken_part() const { return made_here_ || is_seated(); }
@@ -87,8 +96,7 @@ class Object : public SeatedSegment {
   [[nodiscard]] u32 take_slot(u64 seat = 0);
   /// The same for one slot, if it is free.
   [[nodiscard]] bool try_take(u32 number, u64 seat) const;
-  /// Makes a slot of this process, or of a child that is yet to be forked, look as if `seat` had just taken
-  /// it.
+  /// Hands a slot of this process, or of a child that is yet to be forked, over to `seat`.
   void assign_slot(u32 number, u64 seat) const;
   /// `cause` is `limit_reached` or `no_space`.
   [[noreturn]] void throw_no_slot(Errc cause) const;
@@ -133,15 +141,15 @@ class Object : public SeatedSegment {
   /// True for only one of the waiters.
   [[nodiscard]] bool take_alarm() const { return has_alarm() && header().alarm.exchange(0) != 0; }
 
-  // What every kind supplies.
+  // What a kind supplies.
 
   [[nodiscard]] virtual Shape shape() const = 0;
   /// Brings the side cells up to date with the word.
-  virtual void settle() = 0;
+  virtual void settle() {}
   /// Works for a reader.
-  [[nodiscard]] virtual LeaseSummary leases() const = 0;
+  [[nodiscard]] virtual LeaseSummary leases() const { return {}; }
   /// Gives a full term to every lease that nobody has recovered yet. For a daemon that starts.
-  virtual void extend_leases() = 0;
+  virtual void extend_leases() {}
   /// Only for a Barrier that somebody has joined. Works for a reader.
   [[nodiscard]] virtual std::optional<Run> run() const { return std::nullopt; }
 
@@ -149,7 +157,7 @@ class Object : public SeatedSegment {
   /// Takes from the dead whatever others depend on. Their idle and waiting slots are freed afterwards.
   virtual void recover_held(Probe& probe, Search search, Recoveries& done) = 0;
   /// Whether a dead process holds something that no slot stands for. Works for a reader.
-  [[nodiscard]] virtual bool has_dead_holder(Probe& probe) const = 0;
+  [[nodiscard]] virtual bool has_dead_holder(Probe& /*probe*/) const { return false; }
   /// Adds the kind's counts, holders and failures.
   virtual void describe(Status& status) = 0;
 
@@ -177,6 +185,7 @@ class Object : public SeatedSegment {
   KeptSlot spare_;
   Loan loan_;
   bool made_here_ = false;
+  u64 forks_before_ = 0;
   std::atomic<Deadline> suspects_due_{};  // When `recover_suspects` has rested enough,
   std::atomic<Deadline> alarm_ends_{};    // and until when it asks for further calls.
   std::atomic<u32> last_dump_check_{0};   // The slot at which `check_for_core_dumps` left off.

@@ -87,8 +87,8 @@ std::optional<robust_list_head*> robust_list_of(pid_t pid) {
 }
 
 // A thread that has let go of its memory never runs again, and starts no other. A listing may miss threads,
-// so they are counted afterwards: those that were seen before the count and are still there after it were in
-// it.
+// so the kernel's count is read afterwards. If that many of the listed ones are then still there, none was
+// missed.
 std::optional<int> exit_under_way(pid_t pid) {
   const NoCancellation no_cancellation;
   if (!is_our_proc()) return std::nullopt;

@@ -50,19 +50,14 @@ void SeatedSegment::take_seat() {
 
 void SeatedSegment::sit(const LooseSeat& seat) {
   anchor_.emplace(seat.file, fingerprint(seat.number));
-  if (capacity() > crowd_slots) enter_index(seat.number);
+  ignoring_errors([&] {  // Without the index, probing this seat is only slower.
+    if (const File index = capacity() > crowd_slots ? lock_in_index(*this, seat.number) : File())
+      index_anchor_.emplace(index, 0);
+  });
   if (info_of(kind()).records_failures) exit_alarm_.set(directory());
   seat_ = seat.number;
   pid_ = getpid();
   seated_ = this_process();
-}
-
-void SeatedSegment::enter_index(u64 seat) {
-  try {
-    if (const File index = lock_in_index(*this, seat)) index_anchor_.emplace(index, 0);
-  } catch (const Error&) {
-    return;  // Probing this seat is only slower.
-  }
 }
 
 bool Probe::is_dead(u64 seat) {

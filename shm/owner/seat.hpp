@@ -65,7 +65,6 @@ class SeatedSegment : public Segment {
 
  private:
   void take_seat();
-  void enter_index(u64 seat);
 
   std::atomic<u32> seated_{0};  // The process for which the rest is valid.
   u64 seat_ = 0;

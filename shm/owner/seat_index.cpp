@@ -26,11 +26,9 @@ std::string index_path(const std::string& directory, std::size_t file) {
 // Runs `use(file)` if the file can be had. Without it, probes are only slower.
 template <class Use>
 void with_index_file(const std::string& path, Use use) {
-  try {
+  ignoring_errors([&] {
     if (const File file = File::open(path, O_RDONLY)) use(file);
-  } catch (const Error&) {
-    return;
-  }
+  });
 }
 
 }  // namespace

@@ -24,11 +24,8 @@ constexpr u32 dump_checks_per_tick = 32;
 
 void Object::want_early_notice() {
   if (header().wants_early_notice != 0 || header().wants_early_notice.exchange(1) != 0) return;
-  try {
-    static_cast<void>(reopen(O_RDWR));  // The daemon visits a file that a writer has closed.
-  } catch (const Error&) {
-    return;  // It will on its next sweep.
-  }
+  // The daemon visits a file that a writer has closed, and otherwise at its next sweep.
+  ignoring_errors([&] { static_cast<void>(reopen(O_RDWR)); });
 }
 
 void Object::pass_on_alarm() {

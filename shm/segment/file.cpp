@@ -70,8 +70,10 @@ File::~File() {
   close(descriptor_);
 }
 
-void File::refresh() {
-  if (fstat(descriptor_, &status_) != 0) throw_errno(path_, "look at it");
+struct stat File::current_status() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) throw_errno(path_, "look at it");
+  return status;
 }
 
 bool File::try_lock(i64 byte, short type) const {

@@ -51,7 +51,8 @@ class File {
 
   /// As of `open` or the last `refresh`.
   [[nodiscard]] const struct stat& status() const { return status_; }
-  void refresh();
+  void refresh() { status_ = current_status(); }
+  [[nodiscard]] struct stat current_status() const;
 
   /// `type` is F_RDLCK, F_WRLCK or F_UNLCK. False if another description is in the way.
   [[nodiscard]] bool try_lock(i64 byte, short type) const;

@@ -70,6 +70,7 @@ struct Header {
 
   // The word of every kind but the locks (see commit.hpp), and the cells that its changes are settled into.
   alignas(64) AtomicPair word;
+  // A cell's stamp is the version of the change that it describes.
   AtomicPair released;   // The last zero that was waited for, or the last broadcast. Value: `failures.stamp`.
   AtomicPair failures;   // The last failure. Value: running totals, see failure_records.hpp.
   AtomicPair cleared;    // `failures` as it stood at the last clear.
@@ -81,7 +82,7 @@ struct Header {
 
   // A Mutex or Shared: see lock.hpp.
   alignas(64) std::atomic<u64> lock;
-  std::atomic<u64> reservation;  // Hint: who may take the lock next. A RoomQueue has another use for it.
+  std::atomic<u64> reservation;  // Hint: whose turn is next. See lock.cpp, room_queue.hpp and queue/put.cpp.
   std::atomic<u32> wake_wanted;  // Hint: the next unlock should wake a sleeper.
   std::atomic<u32> last_woken;   // Hint: where the search for a sleeper starts.
 
@@ -108,13 +109,13 @@ struct Header {
   AtomicPair good_zero;     // The last successful zero, so that a slow waiter is not told of a later failure.
   std::atomic<u64> phases;  // A Barrier's completed phases, rounded down: see barrier.hpp.
   u32 size;                 // A group's limit, a Semaphore's slots or a Barrier's parties, as made.
-  std::atomic<u32> common_bell;  // A futex that counts the rings of a Barrier: see doorbell.hpp.
+  std::atomic<u32> common_bell;  // A futex that wakes many sleepers at once: see doorbell.hpp.
 
   // Who waits for room under a limit: see room_queue.hpp.
   alignas(64) AtomicPair first_place;  // The stamp counts its changes.
   std::atomic<u64> last_place;
-  std::atomic<u64> offer;   // Hint: until when the first may leave room unused.
-  std::atomic<u32> lapses;  // Hint: how many in a row have done so for too long.
+  std::atomic<u64> offer;   // Hint: by when the first waiter must take the free room, or be passed over.
+  std::atomic<u32> lapses;  // Hint: how many in a row have been passed over.
 
   std::atomic<u32> ever_watched;  // Until this is set, ringing a Barrier needs no search for watchers.
   std::atomic<u64> dying;  // The seat and slot of a group's task that is sure to be lost: see losses.cpp.
@@ -123,7 +124,7 @@ struct Header {
 
   std::atomic<std::uint16_t> extra_windows;  // How far the search for a member goes: see members.hpp.
   std::atomic<std::uint16_t> exits_noted;    // Hint: changes when a failure's cause may have become known.
-  // Four bytes are free.
+  std::atomic<u32> relay;  // Who wakes those of a group's waiters that sleep on `common_bell`.
 };
 
 enum class Use : u32 {
@@ -175,8 +176,7 @@ struct Process {
   using Pid = Bits<0, 22>;
   using Ending = Bits<22, 10>;  // 0 if unknown, else `exited` plus the status or `killed` plus the signal.
   using Seat = Bits<32, 32>;
-  static constexpr u32 watched =
-      1;  // An ending too: the pid is a program that the seat's process has started.
+  static constexpr u32 watched = 1;  // In place of an ending: the pid is a program that the owner started.
   static constexpr u32 exited = 256;
   static constexpr u32 killed = 512;
 };
@@ -222,17 +222,15 @@ class Text {
 /// and the doorbell, only its occupant writes it, and before the change that makes others read it.
 struct Slot {
   AtomicPair cell;
-  // A Cond waiter's neighbours, a permit's range, a Barrier member's arrivals, or a failure's Unix time in
-  // nanoseconds.
+  // A Cond waiter's neighbours, a permit's range, a Barrier member's arrivals, or a failure's Unix time (ns).
   AtomicPair links;
   std::atomic<u64> asleep;    // 0, or who wants a ring: see doorbell.cpp.
   std::atomic<u64> process;   // See Process.
   std::atomic<i64> since;     // Unix seconds, for display.
   std::atomic<i64> deadline;  // Monotonic nanoseconds: a lease's end, or when a locker began to wait.
   sem_t bell;
-  std::atomic<i64> ttl;  // A lease's length, or a local occupant's `process_tag`.
-  std::atomic<u32>
-      counter;  // The slot that counted a failed task, or that stood for a member before it came.
+  std::atomic<i64> ttl;         // A lease's length, or a local occupant's `process_tag`.
+  std::atomic<u32> counter;     // The slot that counted this failed task, or that kept this member's place.
   std::atomic<u32> name_hash;   // Of a member's label.
   std::atomic<u64> place;       // Where it waits for room, or 0,
   std::atomic<u64> next_place;  // and a hint at who came next.

@@ -159,37 +159,21 @@ Segment::Segment(File& file, const Identity& identity, bool writable)
       inode_(Inode::of(file.status())),
       path_(file.path()),
       name_(path_.substr(path_.rfind('/') + 1)),
-      writable_(writable) {
+      mapping_(new Mapping{file.descriptor()}) {
   check_address_space_limit(path_, offsets_.end_of(max_slots));
-  map(file, offsets_.fill_page(1));
-}
-
-Segment::~Segment() { unmap(); }
-
-void Segment::map(const File& file, u32 slots) {
-  auto mapping = std::make_unique<Mapping>(Mapping{file.descriptor()});
+  const u32 slots = offsets_.fill_page(1);
   try {
-    mapping->region =
-        ipc::mapped_region(*mapping, writable_ ? ipc::read_write : ipc::read_only, 0, offsets_.end_of(slots));
+    mapping_->region =
+        ipc::mapped_region(*mapping_, writable ? ipc::read_write : ipc::read_only, 0, offsets_.end_of(slots));
   } catch (const ipc::interprocess_exception& error) {
     errno = error.get_native_error();
     throw_errno(path_, "map it");
   }
-  mapping_ = std::move(mapping);
   base_ = static_cast<std::byte*>(mapping_->region.get_address());
   first_view_ = {reinterpret_cast<Slot*>(base_ + offsets_.slots), slots};
 }
 
-File Segment::remap_by_name() {
-  try {
-    File named = reopen(O_RDWR);
-    if (!named || !named.try_lock(open_byte, F_RDLCK)) return {};
-    map(named, first_view_.mapped);
-    return named;
-  } catch (const Error&) {
-    return {};
-  }
-}
+Segment::~Segment() { unmap(); }
 
 std::byte* Segment::start_of(const View& view) const {
   return reinterpret_cast<std::byte*>(view.slots) - offsets_.slots;
@@ -235,9 +219,7 @@ void Segment::check_intact() const {
 // A program of version 0.2 that has the object open never reads the format again. It does notice a changed
 // checksum, but only on a tick, at a timeout or in a status. It then stops using the object.
 void Segment::extend_format(u32 format) const {
-  const std::atomic_ref stored(header().identity.format);
-  for (u32 seen = stored; seen < format && !stored.compare_exchange_weak(seen, format);) {
-  }
+  raise_to(std::atomic_ref(header().identity.format), format);
   if (format == third_format) std::atomic_ref(header().identity.checksum) = ~checksum_of(identity_);
 }
 
@@ -249,7 +231,7 @@ void Segment::check_file() {
 
 bool Segment::grow(u32 wanted) const {
   wanted = offsets_.fill_page(std::min(wanted, max_slots));
-  u32 had = capacity();
+  const u32 had = capacity();
   if (had >= wanted) return true;
   // Unlike a plain touch, this reports a full tmpfs as an error; unlike fallocate, it needs no descriptor.
   const auto page = static_cast<std::size_t>(getpagesize());
@@ -259,8 +241,7 @@ bool Segment::grow(u32 wanted) const {
     if (errno != EFAULT) throw_errno(path_, "grow it");
     return false;
   }
-  for (had = header().capacity; had < wanted && !header().capacity.compare_exchange_weak(had, wanted);) {
-  }
+  raise_to(header().capacity, wanted);
   return true;
 }
 
@@ -287,8 +268,7 @@ bool Segment::has_name() const {
     if (error.errc() != Errc::permission_denied) throw;
   }
   const File* kept = kept_file();
-  struct stat status {};
-  return kept == nullptr || fstat(kept->descriptor(), &status) != 0 || status.st_nlink > 0;
+  return kept == nullptr || kept->current_status().st_nlink > 0;
 }
 
 File Segment::open_again(int flags) {

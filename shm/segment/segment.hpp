@@ -62,15 +62,21 @@ class Segment {
 
   [[nodiscard]] bool is_removed() const { return header().life.load() == life_ended || nameless_.load(); }
   void check_not_removed() const {
-    if (is_removed()) throw_removed();
+    if (is_removed()) [[unlikely]]
+      throw_removed();
   }
   /// Also notices a file that was deleted or overwritten behind our backs. One system call.
   void check_file();
   /// For fast paths: like `check_not_removed`, but a user also looks for the file once in each second. `now`
   /// is `std::time`, the cheapest clock there is.
   void check_file_lately(std::time_t now = std::time(nullptr)) {
-    if (now != checked_at_.load(std::memory_order_relaxed)) look_for_file(now);
+    if (now != checked_at_.load(std::memory_order_relaxed)) [[unlikely]]
+      look_for_file(now);
     check_not_removed();
+  }
+  /// Whether that would do nothing.
+  [[nodiscard]] bool is_checked(std::time_t now) const {
+    return __builtin_expect(now == checked_at_.load(std::memory_order_relaxed) && !is_removed(), true);
   }
 
   [[nodiscard]] Header& header() const { return *reinterpret_cast<Header*>(base_); }
@@ -95,14 +101,6 @@ class Segment {
   /// The same, but throws `removed`.
   [[nodiscard]] File open_again(int flags);
 
-  /// For a user's new segment, before it is used: moves the mapping to a description that was opened by
-  /// name, since only closing such a one tells the daemon which object was left. Empty if that could not be
-  /// done.
-  [[nodiscard]] File remap_by_name();
-
-  /// For a user. Prepares for a process that will lose the path, by `setuid` or `chroot`. `file` is the
-  /// mapped one.
-  void keep(File file);
   /// The descriptor that was kept, if there still is one.
   [[nodiscard]] const File* kept_file() const { return kept_.get(); }
   /// False if the file was deleted or renamed. A path that this process can no longer follow is not that.
@@ -110,9 +108,12 @@ class Segment {
 
   [[noreturn]] void throw_corrupt(std::string_view symptom) const;
 
- protected:
   /// Lets go of the mappings and the descriptor, and so of the locks of their description.
   void unmap();
+
+ protected:
+  /// Keeps the mapped `file` open, in case the process loses the path by `setuid` or `chroot`.
+  void keep(File file);
 
  private:
   struct Mapping;
@@ -128,7 +129,6 @@ class Segment {
     const View* narrower = nullptr;
   };
 
-  void map(const File& file, u32 slots);
   [[nodiscard]] const View* widen(u32 slots) const;
   [[nodiscard]] std::byte* start_of(const View& view) const;
 
@@ -142,7 +142,6 @@ class Segment {
   Inode inode_;
   std::string path_;
   std::string name_;
-  bool writable_;
   std::unique_ptr<Mapping> mapping_;
   KeptFile kept_;
   std::optional<Inode> root_;  // The process's root directory, as of `keep`.

@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds slow_tick{1500};
 // a crowd, which together wakes this often.
 constexpr std::chrono::microseconds crowd_interval{1500};
 // Waking an idle core costs more than a tick does, so a crowd wakes in batches.
-constexpr std::chrono::milliseconds crowd_beat{100};
+constexpr std::chrono::milliseconds crowd_batch{100};
 
 // Looks for the dead and for a deleted file, and returns when this sleeper should do so again.
 Deadline tick(Object& object, u32 slot, Deadline now, u32 sleepers) {
@@ -26,23 +26,21 @@ Deadline tick(Object& object, u32 slot, Deadline now, u32 sleepers) {
       lookout == slot ? quick_tick
                       : std::clamp<Clock::duration>(crowd_interval * sleepers, quick_tick, slow_tick);
   const Deadline next = now + rest;
-  return rest > 2 * crowd_beat ? next - next.time_since_epoch() % crowd_beat : next;
+  return rest > 2 * crowd_batch ? next - next.time_since_epoch() % crowd_batch : next;
 }
 
-// Sleeps at most once, unless the wait turns out to be over after the doorbell is armed.
-bool nap(Wait& wait, Deadline until, const std::stop_token& stop) {
+// Sleeps once. Returns true instead if the wait turns out to be over after the doorbell is armed.
+bool sleep_once(Wait& wait, Deadline until, const std::stop_token& stop, bool first) {
   Object& object = wait.object();
-  const u32 armed_at = arm(object, wait.slot(), wait.ticket());
-  const bool over = wait.poll();
-  if (!over && !object.is_removed() && !object.has_alarm() && !stop.stop_requested()) {
-    sleep_on(object, wait.slot(), armed_at, std::min(until, wait.poll_by()));
-  }
-  disarm(object, wait.slot());
-  return over || wait.glance();
+  const Doorbell doorbell(object, wait.slot(), wait.ticket(), first && wait.may_follow());
+  if (wait.poll()) return true;
+  if (!object.is_removed() && !object.has_alarm() && !stop.stop_requested())
+    doorbell.sleep(std::min(until, wait.poll_by()));
+  return false;
 }
 
 // Nobody can ring a wait that has no slot, so it looks again each time it has lasted twice as long.
-bool nap_unrung(Wait& wait, Deadline until, Deadline began) {
+bool sleep_and_poll(Wait& wait, Deadline until, Deadline began) {
   const Deadline now = Clock::now();
   std::this_thread::sleep_until(std::min({until, wait.poll_by(), now + (now - began)}));
   return wait.poll();
@@ -61,8 +59,10 @@ bool sleep_through(Wait& wait, Deadline deadline, const std::stop_token& stop) {
   });
   for (Deadline next_tick = now + quick_tick, next_look = never;;) {
     const Deadline until = std::min({deadline, next_tick, next_look});
-    if (parked ? nap(wait, until, stop) : nap_unrung(wait, until, began)) break;
-    if (between_naps != nullptr) between_naps();
+    if (parked ? sleep_once(wait, until, stop, now == began) || wait.glance()
+               : sleep_and_poll(wait, until, began))
+      break;
+    if (between_sleeps != nullptr) between_sleeps();
     object.check_not_removed();
     if (stop.stop_requested()) return false;
     now = Clock::now();

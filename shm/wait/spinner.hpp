@@ -6,7 +6,7 @@
 namespace convene::shm {
 
 /// Decides how long a waiter stays awake. Spinning pays while the awaited process runs on another core.
-/// Yielding pays while it is runnable on this one, unless busy strangers get the core instead. Neither pays
+/// Yielding pays while it is runnable on this one, unless an unrelated process gets the core. Neither pays
 /// in a long wait. A spinner lives for the whole wait, sleep included, to learn from it.
 class Spinner {
  public:

@@ -26,6 +26,8 @@ class Wait {
   [[nodiscard]] virtual Deadline poll_by() const { return never; }
   /// `ring_all` passes this wait over unless its version is above this.
   [[nodiscard]] virtual u64 ticket() const { return 0; }
+  /// Whether only `ring_all` ends it, so that it may share a relay with others of its sort.
+  [[nodiscard]] virtual bool may_follow() const { return false; }
   /// Called when a sleep has ended the wait. A wait that many share helps to wake the rest.
   virtual void after_sleep() {}
   /// Whether it should hear of a death while the process is still being freed.
@@ -53,11 +55,7 @@ class Wait {
   /// Runs a destructor's work on a parked wait, unless this is a forked child's copy.
   template <class Cancel>
   void cancel_with(Cancel cancel) noexcept {
-    try {
-      if (slot_ != 0 && process_ == this_process()) cancel();
-    } catch (const Error&) {
-      return;  // The segment is damaged, which the next call reports.
-    }
+    if (slot_ != 0 && process_ == this_process()) ignoring_errors(cancel);
   }
 
  private:

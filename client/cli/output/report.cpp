@@ -18,8 +18,6 @@ namespace {
 using std::chrono::seconds;
 using std::chrono::sys_seconds;
 
-std::string quoted_name(const std::string& name) { return '"' + printable(name) + '"'; }
-
 std::string section(const char* heading, const std::string& lines, const Colours& colours) {
   return lines.empty() ? "" : '\n' + colours.heading(std::string(heading) + ":") + lines;
 }
@@ -56,7 +54,7 @@ std::string vacancy_lines(const Status& status, const Colours& colours) {
 
 std::string missing_lines(const std::vector<std::string>& names, const Colours& colours) {
   std::string text;
-  for (const std::string& name : names) text += "\n  " + colours.warning(quoted_name(name));
+  for (const std::string& name : names) text += "\n  " + colours.warning(shm::quote(name));
   return text;
 }
 
@@ -64,10 +62,10 @@ std::string waiter_lines(const Status& status) {
   std::string text;
   for (const Waiter& waiter : status.waiting) {
     const std::string pid = "pid " + std::to_string(waiter.pid);
-    std::string who = waiter.label.empty() ? pid : quoted_name(waiter.label) + " (" + pid + ")";
+    std::string who = waiter.label.empty() ? pid : shm::quote(waiter.label) + " (" + pid + ")";
     if (waiter.daemon)
-      who = (waiter.label.empty() ? "a remote caller" : quoted_name(waiter.label)) +
-            ", through the daemon (" + pid + ")";
+      who = (waiter.label.empty() ? "a remote caller" : shm::quote(waiter.label)) + ", through the daemon (" +
+            pid + ")";
     text += "\n  " + with_age(who, waiter.since);
   }
   const std::int64_t unlisted = status.waiters - std::ssize(status.waiting);
@@ -223,7 +221,7 @@ std::string describe_deadlock(const Survey& survey, const Colours& colours) {
   for (const CircularWait& wait : survey.circular_waits) {
     std::string line = "pid " + std::to_string(wait.waiter);
     if (wait.held_up != wait.waiter) line += ", under pid " + std::to_string(wait.held_up) + ",";
-    line += " waits for " + quoted_name(wait.name) + ", which ";
+    line += " waits for " + shm::quote(wait.name) + ", which ";
     line += wait.holder == wait.waiter ? "it holds itself" : "pid " + std::to_string(wait.holder) + " holds";
     lines += "\n  " + colours.error(line);
   }
@@ -262,7 +260,7 @@ std::string describe_one(const Status& status, const Survey& survey, const Colou
 }
 
 std::string describe_failure(const Request& request, const TaskFailed& failed) {
-  std::string text = quoted_name(request.name) + ": " +
+  std::string text = shm::quote(request.name) + ": " +
                      counted(failed.failure_count(), failed.kind() == Kind::queue ? "item" : "task") +
                      " did not succeed:" +
                      failure_lines(failed.failures(), failed.failure_count(),
@@ -277,8 +275,7 @@ std::string describe_failure(const Request& request, const TaskFailed& failed) {
 }
 
 std::string describe_timeout(const Request& request, const std::optional<Status>& status) {
-  const std::string text =
-      quoted_name(request.name) + ": timed out after " + format_duration(request.timeout);
+  const std::string text = shm::quote(request.name) + ": timed out after " + format_duration(request.timeout);
   if (!status) return text + ", and cannot see who is outstanding";
   return text +
          (status->kind == Kind::wait_group || status->kind == Kind::queue ? " with " + tally(*status) : "") +

@@ -67,7 +67,7 @@ _convene() {
     _convene_offer_paths file "$typed"
   elif [[ $option == --leftovers ]]; then
     _convene_offer "$typed" leave wait kill
-  elif [[ $option == --then ]]; then
+  elif [[ $option == --then || $option == --peers ]]; then
     _convene_offer_names "$typed" "$directory"
   elif [[ $option ]]; then
     return

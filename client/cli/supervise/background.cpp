@@ -78,7 +78,7 @@ Background::Background(const Request& request, const ProcEntry& self)
     throw Error(Errc::invalid_argument,
                 "`go` is PID 1 here, so the kernel would kill CMD as soon as `go` returns; use `run`");
   }
-  // Ours are closed on exec.
+  // Those without FD_CLOEXEC came from the caller, since we set it on all of ours.
   detail::for_each_numbered_entry(self.directory(), "fd", [&](int descriptor) {
     if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0) inherited_.push_back(descriptor);
   });
@@ -88,8 +88,8 @@ Background::Background(const Request& request, const ProcEntry& self)
 std::optional<int> Background::fork_supervisor() {
   std::optional<int> exit_code = fork_child();
   if (exit_code || !stays_with_caller_) return exit_code;
-  // This process leaves in the supervisor's place. Its session sets all below it apart from a job around
-  // `go`.
+  // The supervisor stays in the caller's session, so this process makes a new one in its place. That keeps a
+  // `convene run` around `go` from taking the supervisor for a part of its own job.
   exit_code = fork_child();
   if (exit_code == 0) {
     leave_caller();

@@ -149,7 +149,7 @@ bool Supervisor::pause_for_restart() {
   sigemptyset(&broken_pipe);
   sigaddset(&broken_pipe, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &broken_pipe, nullptr);
-  complain('"' + printable(label_of(request_)) + "\": " + printable(*failure_of(ending)) + "; restart " +
+  complain(shm::quote(label_of(request_)) + ": " + printable(*failure_of(ending)) + "; restart " +
            std::to_string(restarts_.attempt()) + " of " + std::to_string(request_.restarts));
   return true;
 }
@@ -275,11 +275,11 @@ void Supervisor::stop_job(int signal, Reach reach) {
   if (!has_reached(Stage::over)) keeper_->job().ask_to_stop(signal, reach, attempt_.told);
 }
 
-// The rest of the job gets what ended CMD, or SIGTERM if CMD crashed or was shot.
+// The rest of the job gets what ended CMD, or SIGTERM if CMD crashed or was killed.
 void Supervisor::stop_job_after_death_by(int signal) {
   handle_signals();
-  if (attempt_.stop)
-    return stop_job(attempt_.stop->signal, attempt_.stop->reach);  // For a child that was just being forked.
+  // A stop is repeated, since it may have missed a child that was just being forked.
+  if (attempt_.stop) return stop_job(attempt_.stop->signal, attempt_.stop->reach);
   if (!asks_to_end(signal)) return stop_job(SIGTERM, Reach::nobody);
   const bool group_got_it = attempt_.sent_to_group.contains(signal) || keeper_->witness_got(signal);
   stop_job(signal, group_got_it ? Reach::process_group : Reach::nobody);
@@ -325,7 +325,7 @@ int Supervisor::conclude(const Ending& ending) {
   }
   if (saw_ctrl_c_ && WIFSIGNALED(ending.status) && WTERMSIG(ending.status) == SIGINT) die_of(SIGINT);
   if (ending.status != 0 && !hand_over_failure_) return exit_code_of(ending.status);
-  if (failure) complain('"' + printable(label_of(request_)) + "\": " + *failure);
+  if (failure) complain(shm::quote(label_of(request_)) + ": " + *failure);
   return failure ? exit_task_failed : 0;
 }
 

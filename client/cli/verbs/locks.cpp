@@ -57,10 +57,10 @@ std::unique_ptr<Holding> lock_mutex(const Request& request, const Mutex& mutex) 
   } catch (const Error& error) {
     if (error.errc() != Errc::owner_died) throw;
     const std::vector<Failure> deaths = mutex.status().failures;
-    throw Error(Errc::owner_died,
-                '"' + printable(request.name) + "\": its holder" +
-                    (deaths.empty() ? "" : ", pid " + std::to_string(deaths.front().pid) + ",") +
-                    " died; mend what it guards with: " + command_line(request, "repair") + " -- CMD");
+    shm::throw_error(Errc::owner_died, request.name,
+                     "its holder" +
+                         (deaths.empty() ? "" : ", pid " + std::to_string(deaths.front().pid) + ",") +
+                         " died; mend what it guards with: " + command_line(request, "repair") + " -- CMD");
   }
 }
 
@@ -71,10 +71,9 @@ std::unique_ptr<Holding> take_lock(const Request& request, ObjectClient& client,
     client.open_semaphore();
   } catch (const Error& error) {
     if (error.errc() == Errc::not_found && request.take > request.slots.value_or(1)) {
-      throw Error(Errc::invalid_argument, '"' + printable(request.name) + "\": it would be made with " +
-                                              counted(request.slots.value_or(1), "slot") +
-                                              ", too few for --take " + std::to_string(request.take) +
-                                              "; give more --slots");
+      shm::throw_error(Errc::invalid_argument, request.name,
+                       "it would be made with " + counted(request.slots.value_or(1), "slot") +
+                           ", too few for --take " + std::to_string(request.take) + "; give more --slots");
     }
     if (error.errc() != Errc::wrong_kind || request.slots.value_or(1) != 1 || request.take != 1) throw;
     if (client.status().kind != Kind::mutex) throw;
@@ -104,10 +103,10 @@ int repair_mutex(const Request& request, const SharedClient& client) {
       if (exit_code != 0) throw CommandFailed{exit_code};
     });
     if (!repaired) return report_timeout(request, *client);
-    if (!*repaired) complain('"' + printable(request.name) + "\" needs no repair");
+    if (!*repaired) complain(shm::quote(request.name) + " needs no repair");
     return 0;
   } catch (const CommandFailed& failed) {
-    complain('"' + printable(request.name) + "\" still needs repair, since the command failed");
+    complain(shm::quote(request.name) + " still needs repair, since the command failed");
     return failed.exit_code;
   }
 }

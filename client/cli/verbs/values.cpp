@@ -38,7 +38,7 @@ int get_text(const Request& request, const SharedClient& client) {
     return 0;
   } catch (const Error& error) {
     if (!request.wait || error.errc() != Errc::not_found) throw;
-    throw Error(Errc::timed_out, '"' + printable(request.name) + "\": nobody had set it by the timeout");
+    shm::throw_error(Errc::timed_out, request.name, "nobody had set it by the timeout");
   }
 }
 

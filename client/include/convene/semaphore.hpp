@@ -1,7 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <concepts>
+#include <convene/calls.hpp>
 #include <convene/objects.hpp>
 #include <cstdint>
 #include <memory>
@@ -61,7 +61,7 @@ class CONVENE_API Permit {
 ///
 /// Waiters are served in order of arrival, and a dead or stopped one delays the others only briefly. One that
 /// times out, is cancelled or dies takes no slot.
-class CONVENE_API Semaphore : public detail::Handle {
+class CONVENE_API Semaphore : public detail::Handle, public detail::SemaphoreCalls<Semaphore, Permit> {
  public:
   /// `slots` is from 1 to `max_size`. Opening a semaphore is `wrong_kind` unless it has that number, or was
   /// made with it.
@@ -69,50 +69,9 @@ class CONVENE_API Semaphore : public detail::Handle {
   static Semaphore open_or_create(std::string_view name, std::int64_t slots, const Options& options = {});
   static Semaphore open(std::string_view name, const Options& options = {});
 
-  /// Takes that many `slots`, together or not at all. More than the semaphore has is `invalid_argument`, also
-  /// if it shrinks during the wait. `label` names the holder in statuses. A stop request throws `cancelled`.
-  [[nodiscard]] Permit acquire(std::integral auto slots, std::string_view label = {},
-                               const std::stop_token& stop = {}) const {
-    return *acquire_by(static_cast<std::int64_t>(slots), label, detail::never, stop);
-  }
-
-  /// Takes them only if they are free, and no earlier waiter is owed them.
-  [[nodiscard]] std::optional<Permit> try_acquire(std::integral auto slots,
-                                                  std::string_view label = {}) const {
-    return acquire_by(static_cast<std::int64_t>(slots), label, {}, {});
-  }
-
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
-                                                      std::integral auto slots, std::string_view label = {},
-                                                      const std::stop_token& stop = {}) const {
-    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_after(timeout), stop);
-  }
-
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
-                                                        std::integral auto slots, std::string_view label = {},
-                                                        const std::stop_token& stop = {}) const {
-    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_at(time), stop);
-  }
-
-  /// The same for one slot.
+  /// Takes one slot. The other forms are in convene/calls.hpp.
   [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const;
-  [[nodiscard]] std::optional<Permit> try_acquire(std::string_view label = {}) const {
-    return try_acquire(1, label);
-  }
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
-                                                      std::string_view label = {},
-                                                      const std::stop_token& stop = {}) const {
-    return try_acquire_for(timeout, 1, label, stop);
-  }
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
-                                                        std::string_view label = {},
-                                                        const std::stop_token& stop = {}) const {
-    return try_acquire_until(time, 1, label, stop);
-  }
+  using SemaphoreCalls::acquire;
 
   [[nodiscard]] std::int64_t slots() const;
   /// Changes that number. No holder is disturbed: after shrinking, nobody enters until there is room. If the
@@ -121,6 +80,7 @@ class CONVENE_API Semaphore : public detail::Handle {
 
  private:
   using Handle::Handle;
+  friend SemaphoreCalls;
   [[nodiscard]] std::optional<Permit> acquire_by(std::int64_t slots, std::string_view label,
                                                  detail::Deadline deadline,
                                                  const std::stop_token& stop) const;

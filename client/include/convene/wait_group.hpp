@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <convene/calls.hpp>
 #include <convene/objects.hpp>
 #include <cstdint>
 #include <functional>
@@ -90,26 +91,13 @@ inline constexpr std::chrono::seconds default_grace{10};
 ///
 /// On a group with `Options::limit`, whatever would begin a task first waits until fewer than that many run.
 /// Those who wait are served in order of arrival. A stop request ends such a wait with `cancelled`.
-class CONVENE_API WaitGroup : public detail::Handle {
+///
+/// `create`, `open_or_create`, `claim`, `wait` and the timed forms are in calls.hpp.
+class CONVENE_API WaitGroup : public detail::Handle, public detail::GroupCalls<WaitGroup, Task, Options> {
  public:
-  /// The first `count` is there before the name appears.
-  static WaitGroup create(std::string_view name = {}, std::int64_t count = 0, const Options& options = {});
-  static WaitGroup open_or_create(std::string_view name, std::int64_t count = 0, const Options& options = {});
   static WaitGroup open(std::string_view name, const Options& options = {});
 
-  /// Each of the `members` is one unclaimed unit, which only a task with that label can take.
-  static WaitGroup create(std::string_view name, const std::vector<std::string>& members,
-                          const Options& options = {});
-  static WaitGroup open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                  const Options& options = {});
-
-  /// The same with `count` anonymous units beside the members.
-  static WaitGroup create(std::string_view name, const std::vector<std::string>& members, std::int64_t count,
-                          const Options& options);
-  static WaitGroup open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                  std::int64_t count, const Options& options);
-
-  /// Adds one such member. A task that begins under its name takes it, by whichever call it begins; `done`
+  /// Adds one member. A task that begins under its name takes it, by whichever call it begins; `done`
   /// and a negative `add` never do. A name that is empty, too long for a label or still expected is
   /// `invalid_argument`. If the caller dies inside, the member is expected or not.
   void expect(std::string_view member) const;
@@ -124,45 +112,6 @@ class CONVENE_API WaitGroup : public detail::Handle {
   [[nodiscard]] Task start(std::string_view label = {}) const;
   [[nodiscard]] Task start(std::string_view label, const std::stop_token& stop) const {
     return *begin_by(Source::start, label, detail::never, stop);
-  }
-
-  /// Takes over the member of that name or else one added unit, or throws `nothing_to_claim`. If that member
-  /// has failed or died, this is a retry, and withdraws its failure. If the caller dies inside, the unit is
-  /// still unclaimed or is a lost task.
-  [[nodiscard]] Task claim(std::string_view label = {}, const std::stop_token& stop = {}) const {
-    return *begin_by(Source::claim, label, detail::never, stop);
-  }
-
-  /// These return nothing, and change nothing, if there is no room under the limit at once or in time.
-  [[nodiscard]] std::optional<Task> try_start(std::string_view label = {}) const {
-    return begin_by(Source::start, label, {}, {});
-  }
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Task> try_start_for(std::chrono::duration<Rep, Period> timeout,
-                                                  std::string_view label = {},
-                                                  const std::stop_token& stop = {}) const {
-    return begin_by(Source::start, label, detail::deadline_after(timeout), stop);
-  }
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Task> try_start_until(std::chrono::time_point<Clock, Duration> time,
-                                                    std::string_view label = {},
-                                                    const std::stop_token& stop = {}) const {
-    return begin_by(Source::start, label, detail::deadline_at(time), stop);
-  }
-  [[nodiscard]] std::optional<Task> try_claim(std::string_view label = {}) const {
-    return begin_by(Source::claim, label, {}, {});
-  }
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Task> try_claim_for(std::chrono::duration<Rep, Period> timeout,
-                                                  std::string_view label = {},
-                                                  const std::stop_token& stop = {}) const {
-    return begin_by(Source::claim, label, detail::deadline_after(timeout), stop);
-  }
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Task> try_claim_until(std::chrono::time_point<Clock, Duration> time,
-                                                    std::string_view label = {},
-                                                    const std::stop_token& stop = {}) const {
-    return begin_by(Source::claim, label, detail::deadline_at(time), stop);
   }
 
   /// Changes the limit of a group that was made with one, or throws `wrong_kind`. No task is disturbed: after
@@ -204,23 +153,6 @@ class CONVENE_API WaitGroup : public detail::Handle {
   /// wait or a Poller.
   [[nodiscard]] WaitGroup begin_terminate(std::chrono::nanoseconds grace = detail::default_grace) const;
 
-  /// Blocks until the count is zero, even if the group is reused at once. With a failure on record it throws
-  /// `TaskFailed` then; or sooner, if only unclaimed units are left and no task has run for 2 s. A waiter
-  /// that dies affects nobody.
-  void wait(const WaitOptions& how = {}) const { static_cast<void>(wait_by(detail::never, how)); }
-
-  /// False is a timeout.
-  template <class Rep, class Period>
-  [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout, const WaitOptions& how = {}) const {
-    return wait_by(detail::deadline_after(timeout), how);
-  }
-
-  template <class Clock, class Duration>
-  [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time,
-                                const WaitOptions& how = {}) const {
-    return wait_by(detail::deadline_at(time), how);
-  }
-
   /// Whether a failure is on record. Cheap enough to poll.
   [[nodiscard]] bool failed() const;
 
@@ -231,7 +163,9 @@ class CONVENE_API WaitGroup : public detail::Handle {
 
  private:
   using Handle::Handle;
-  enum class Source { start, claim };
+  friend GroupCalls;
+  static WaitGroup make(detail::Opening how, std::string_view name, const std::vector<std::string>& members,
+                        std::int64_t count, const Options& options);
   [[nodiscard]] std::optional<Task> begin_by(Source source, std::string_view label, detail::Deadline deadline,
                                              const std::stop_token& stop) const;
   void go_erased(std::function<void()> fn, std::string_view label, const RoomOptions& room) const;

@@ -17,11 +17,12 @@ from convene._wait_group import WaitGroup
 Bytes = bytes | bytearray | memoryview
 
 
-class Item(_api.Holding):
+class Item(_api.Task):
     """An item that this process has taken. If the process dies first, it goes back to the front.
 
     A `with` block ends it: as a success, or as a failure with the exception's text. One that is dropped
-    without an end fails, unless its data was never read: then it goes back. Only its first end counts.
+    without an end fails, unless its data was never read: then it goes back. Only its first end counts, and
+    a failure is final.
     """
 
     _held: _core.Item
@@ -40,16 +41,6 @@ class Item(_api.Holding):
     def attempt(self) -> int:
         """From 1: how often it has been taken."""
         return self._held.attempt
-
-    @uninterruptible
-    def done(self) -> None:
-        """End it as a success."""
-        self._end(None)
-
-    @uninterruptible
-    def fail(self, reason: str) -> None:
-        """End it as a failure, for good."""
-        self._fail(reason)
 
     @uninterruptible
     def retry(self) -> None:

@@ -154,10 +154,6 @@ nb::object to_python(const Error& error) {
   return call(error_factory, code, message, details);
 }
 
-void throw_about(const std::string& name, Errc code, const char* cause_and_cure) {
-  throw Error(code, '"' + printable(name) + "\": " + cause_and_cure);
-}
-
 void throw_timed_out(const detail::Handle& handle) {
   throw timeout_error(without_gil([&] { return handle.status(); }));
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/python/src/interpreter.hpp"
+#include "shm/base/text.hpp"
 
 namespace convene::python {
 
@@ -71,7 +72,6 @@ nb::class_<Object> bind_handle(nb::module_& module, const char* name) {
            [](const Object& object) { return to_python(without_gil([&] { return object.status(); })); });
 }
 
-[[noreturn]] void throw_about(const std::string& name, Errc code, const char* cause_and_cure);
 /// Throws `timed_out`, with who is missing.
 [[noreturn]] void throw_timed_out(const detail::Handle& handle);
 

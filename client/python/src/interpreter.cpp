@@ -57,7 +57,7 @@ void BlockingScope::restore_gil() {
   });
 }
 
-void BlockingScope::watch_signals() { shm::between_naps = run_signal_handlers; }
+void BlockingScope::watch_signals() { shm::between_sleeps = run_signal_handlers; }
 
 void BlockingScope::run_signal_handlers() {
   BlockingScope* const scope = blocking;

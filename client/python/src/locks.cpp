@@ -290,7 +290,8 @@ Guard::~Guard() {
 
 bool Guard::try_acquire() {
   if (owns_lock())
-    throw_about(shared_.name(), Errc::invalid_argument, "this guard already holds the lock; unlock it first");
+    shm::throw_error(Errc::invalid_argument, shared_.name(),
+                     "this guard already holds the lock; unlock it first");
   return adopt(shared_.try_lock());
 }
 
@@ -338,7 +339,7 @@ nb::object Guard::copy() {
 
 SharedBytes::Guard& Guard::locked() {
   if (!locked_)
-    throw_about(shared_.name(), Errc::not_owner, "this guard does not hold the lock; call lock() first");
+    shm::throw_error(Errc::not_owner, shared_.name(), "this guard does not hold the lock; call lock() first");
   return *locked_;
 }
 

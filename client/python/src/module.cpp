@@ -83,7 +83,7 @@ void bind_helpers(nb::module_& module) {
   module.def(
       "seconds", [](nb::handle duration) { return to_seconds(duration_of(duration)); }, "duration"_a.none());
   module.def(
-      "check_name", [](nb::handle name) { detail::check_name(text_of(name, "a name")); }, "name"_a.none());
+      "check_name", [](nb::handle name) { shm::check_name(text_of(name, "a name")); }, "name"_a.none());
   module.def("printable", [](nb::handle text) { return to_python(printable(text_of(text, "a text"))); });
   module.def("describe_failure",
              [](const nb::tuple& fields) { return to_python(to_string(failure_of(fields))); });

@@ -92,8 +92,8 @@ auto choose_permit(std::int64_t semaphore) {
 nb::object remove_permit(nb::handle semaphore) {
   const auto chosen = choose_permit(identity_of(semaphore));
   if (chosen == permits().end()) {
-    throw_about(text_of(semaphore.attr("name"), "a name"), Errc::not_owner,
-                "this process has no permit to release; acquire one first");
+    shm::throw_error(Errc::not_owner, text_of(semaphore.attr("name"), "a name"),
+                     "this process has no permit to release; acquire one first");
   }
   return std::move(permits().extract(chosen).mapped());
 }

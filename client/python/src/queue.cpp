@@ -67,11 +67,7 @@ bool wait_for_items(nb::pointer_and_handle<Queue> queue, nb::handle timeout, boo
 }  // namespace
 
 HeldItem::~HeldItem() {
-  try {
-    if (!was_read_) item_.retry();
-  } catch (const Error&) {
-    return;  // The queue is removed or damaged.
-  }
+  if (!was_read_) shm::ignoring_errors([&] { item_.retry(); });
 }
 
 nb::object HeldItem::data() {

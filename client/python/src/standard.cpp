@@ -113,13 +113,8 @@ void end_with(pid_t owner, const std::vector<std::string>& names, const Options&
     pollfd end{process, POLLIN, 0};
     if (process >= 0) TEMP_FAILURE_RETRY(poll(&end, 1, -1));
     if ((end.revents & POLLNVAL) != 0) return;  // A job has closed the descriptor.
-    for (const std::string& name : names) {
-      try {
-        remove(name, options);
-      } catch (const Error&) {
-        continue;  // Another worker was first.
-      }
-    }
+    for (const std::string& name : names)
+      shm::ignoring_errors([&] { remove(name, options); });  // Or another did.
     _exit(1);
   });
 }

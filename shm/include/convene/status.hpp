@@ -70,9 +70,8 @@ struct Holder {
   /// Tells whether `pid` means this holder where you are, or belongs to another host or PID namespace: the
   /// holder's /proc/PID/maps has a mapping with this file offset. For `exec`, its parent's has. 0 if remote.
   std::uint64_t fingerprint = 0;
-  std::vector<std::int64_t>
-      slots{};                ///< All of a permit's slots, in rising order. Each is one of its `tasks`.
-  std::uint64_t item_id = 0;  ///< For a Queue, as in a Failure.
+  std::vector<std::int64_t> slots{};  ///< A permit's, in rising order. Each is one of its `tasks`.
+  std::uint64_t item_id = 0;          ///< For a Queue, as in a Failure.
   std::string item{};
 };
 

@@ -13,13 +13,6 @@ constexpr i64 default_attempts = 3;
 constexpr std::size_t items_shown = 8;
 constexpr std::size_t summary_bytes = 64;
 
-u64 checked(std::string_view name, const char* what, i64 value, i64 most) {
-  if (value >= 1 && value <= most) return static_cast<u64>(value);
-  throw_error(value < 1 ? Errc::invalid_argument : Errc::limit_reached, name,
-              "its " + std::string(what) + " cannot be " + std::to_string(value) + "; give 1 to " +
-                  std::to_string(most));
-}
-
 // Reads only the two ends of a long item.
 std::string summary_at(const HeapReader& reader, Position position) {
   const u64 length = reader.word(position.address());
@@ -32,11 +25,12 @@ std::string summary_at(const HeapReader& reader, Position position) {
 }  // namespace
 
 Blueprint Queue::blueprint(std::string_view name, const Options& options) {
-  const u64 bytes = checked(name, "capacity", options.capacity.value_or(default_capacity), max_capacity);
-  const u64 tries =
-      checked(name, "number of attempts", options.attempts.value_or(default_attempts), max_attempts);
+  const i64 bytes = options.capacity.value_or(default_capacity);
+  const i64 tries = options.attempts.value_or(default_attempts);
+  check_range(name, "capacity", bytes, max_capacity);
+  check_range(name, "number of attempts", tries, max_attempts);
   return {.identity = {.format = third_format, .kind = own_kind, .value_size = sizeof(Control)},
-          .word = Capacity::put(bytes) | Attempts::put(tries),
+          .word = Capacity::put(static_cast<u64>(bytes)) | Attempts::put(static_cast<u64>(tries)),
           .slots = first_slots};
 }
 

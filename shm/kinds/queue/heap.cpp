@@ -24,9 +24,8 @@ const File& file_of(Segment& segment, int flags, File& opened) {
 }  // namespace
 
 u64 Heap::length_in(const File& file) const {
-  struct stat status {};
-  if (fstat(file.descriptor(), &status) != 0) throw_errno(segment_.path(), "look at it");
-  return std::max(static_cast<u64>(status.st_size), heap_start(segment_)) - heap_start(segment_);
+  return std::max(static_cast<u64>(file.current_status().st_size), heap_start(segment_)) -
+         heap_start(segment_);
 }
 
 const Heap::View* Heap::widen(u64 address, u64 length) {

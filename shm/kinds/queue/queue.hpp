@@ -98,9 +98,6 @@ class Queue final : public Store {
   [[nodiscard]] std::vector<Failure> failures() const;
 
   [[nodiscard]] Shape shape() const override { return {own_kind, static_cast<i64>(capacity_in_bytes())}; }
-  void settle() override {}
-  [[nodiscard]] LeaseSummary leases() const override { return {}; }
-  void extend_leases() override {}
 
  private:
   // Enough to outlast a holder that is running: about 10 µs.
@@ -214,11 +211,7 @@ class Queue::BorrowedSlot {
   BorrowedSlot(const BorrowedSlot&) = delete;
   BorrowedSlot& operator=(const BorrowedSlot&) = delete;
   ~BorrowedSlot() {
-    try {
-      if (fresh_ != 0) queue_.free_slot(fresh_);
-    } catch (const Error&) {
-      return;  // The segment is damaged, which the next call reports.
-    }
+    if (fresh_ != 0) ignoring_errors([&] { queue_.free_slot(fresh_); });
   }
 
   /// These need the lock. The number is 0 if another thread has used the kept slot, or if a consumer has

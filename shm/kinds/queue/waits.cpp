@@ -18,9 +18,6 @@ constexpr auto put_patience = 2ms;
 constexpr auto reservation_length = 128ms;
 constexpr auto longest_turn = 8s;
 
-// As for a Cond.
-constexpr auto queue_peers_interval = 35ms;
-
 }  // namespace
 
 void QueueWait::park() {
@@ -55,11 +52,7 @@ bool QueueWait::run(Deadline deadline, const std::stop_token& stop) {
 
 PutWait::~PutWait() {
   cancel_with([&] { queue_.end_reservation(slot()); });
-  try {
-    if (filling_ != 0 && process_ == this_process()) queue_.abandon(filling_);
-  } catch (const Error&) {
-    return;  // The segment is damaged, which the next call reports.
-  }
+  if (filling_ != 0 && process_ == this_process()) ignoring_errors([&] { queue_.abandon(filling_); });
 }
 
 void PutWait::park() {
@@ -122,7 +115,7 @@ bool TakeWait::poll() {
 }
 
 Deadline TakeWait::poll_by() const {
-  return std::min(QueueWait::poll_by(), peers_ != nullptr ? Clock::now() + queue_peers_interval : never);
+  return std::min(QueueWait::poll_by(), peers_ != nullptr ? Clock::now() + peers_interval : never);
 }
 
 Taken TakeWait::result() const {

@@ -47,12 +47,12 @@ _LAZY_FLAGS = 0x20 | 0x80 | 0x200
 _LAZY_CURE = "pass a plain function that runs it, such as `lambda: asyncio.run(job())`"
 
 
-def check_callable(function: object) -> None:
+def check_callable(function: object, may_be_lazy: bool = False) -> None:
     """Refuse what a call would not run, before a task is begun or a lock is taken for it."""
     if not callable(function):
         raise TypeError(f"{type(function).__name__!r} object is not callable")
     code = getattr(function.func if isinstance(function, partial) else function, "__code__", None)
-    if isinstance(code, CodeType) and code.co_flags & _LAZY_FLAGS:
+    if isinstance(code, CodeType) and code.co_flags & _LAZY_FLAGS and not may_be_lazy:
         raise TypeError(f"calling {code.co_name!r} only makes a coroutine or a generator; {_LAZY_CURE}")
 
 

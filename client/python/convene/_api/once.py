@@ -6,7 +6,7 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from convene._api.arguments import Duration, check_finished, run_to_end
+from convene._api.arguments import Duration, check_callable, check_finished, run_to_end
 from convene._api.wait_group import WaitGroup
 from convene._errors import NothingToClaim
 
@@ -15,8 +15,7 @@ _MEMBER = "once"
 
 def open_once(kind: Any, name: str, function: object, **options: object) -> WaitGroup[Any]:
     """Open or make the group, with the local or remote class."""
-    if not callable(function):
-        raise TypeError(f"{type(function).__name__!r} object is not callable")
+    check_callable(function, may_be_lazy=True)
     group: WaitGroup[Any] = kind.open_or_create(
         name, [_MEMBER], limit=1, replace_within=math.inf, linger=math.inf, **options
     )

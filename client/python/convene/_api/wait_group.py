@@ -25,12 +25,12 @@ class Task(Holding):
 
     @uninterruptible
     def done(self) -> None:
-        """End the task as a success. Later calls do nothing."""
+        """End it as a success. Later calls do nothing."""
         self._end(None)
 
     @uninterruptible
     def fail(self, reason: str) -> None:
-        """End the task as a failure. Later calls do nothing."""
+        """End it as a failure. Later calls do nothing."""
         self._fail(reason)
 
 

@@ -53,9 +53,8 @@ class MadeOfHandles:
 class Queue(MadeOfHandles, queues.Queue):  # type: ignore[type-arg]
     """Whatever `put` has returned for is delivered, whoever is killed."""
 
-    _attempts = (
-        2  # An item is held while it is unpickled. If that kills its reader, it must not kill them all.
-    )
+    # An item is held while it is unpickled. If that kills its reader, it must not kill them all.
+    _attempts = 2
     _closed_error: type[Exception] = ValueError
     _own_closer = 0  # The process that has closed this handle.
 

@@ -13,10 +13,11 @@ from queue import Empty, SimpleQueue
 from time import sleep
 
 from convene._errors import Error, LeaseExpired
+from convene.remote._call import Call
 from convene.remote._rules import ATTEMPT_LIMIT, RENEW_PAUSE, TIMEOUT_GRACE, boot_time
 from convene.remote._session import Session, Unanswered, in_forked_child
 from convene.remote._standby import Standby
-from convene.remote._steps import Pause, Steps, exiting, run
+from convene.remote._steps import Steps, await_end, exiting, run
 from convene.remote._wire import duration_of
 from convene.v1.object_pb2 import MAX_LEASES_PER_RENEW
 from convene.v1.wait_group_pb2 import AttachRequest, FinishRequest, RenewRequest
@@ -45,7 +46,6 @@ class Lease:
         self.ending = False  # Its holder is ending it, so its disappearance is no loss.
         self.doubted = False  # A renewal has failed since `confirmed`.
         self.holder: _Holder | None = None
-        self.attaching = False  # Its first Attach has neither taken effect nor failed.
         self.released = False  # It is no longer renewed.
         self.on_release: Callable[[], object] = lambda: None
 
@@ -100,14 +100,13 @@ class Renewer:
         """
         if (within := self._session.settings.reconnect_within) is not None:
             request = AttachRequest(lease=lease.token, reconnect_within=duration_of(within))
-            lease.attaching, give_up_at = True, boot_time() + TIMEOUT_GRACE
+            settled = Call()  # Ends when the first attempt has taken effect or failed.
             threading.Thread(
-                target=self._stay_attached, args=(lease, request), name="convene attach", daemon=True
+                target=self._stay_attached, args=(lease, request, settled), name="convene attach", daemon=True
             ).start()
-            while lease.attaching and boot_time() < give_up_at:
-                yield Pause(0.0005)
+            yield from await_end(settled, TIMEOUT_GRACE)
 
-    def _stay_attached(self, lease: Lease, request: AttachRequest) -> None:
+    def _stay_attached(self, lease: Lease, request: AttachRequest, settled: Call) -> None:
         wakes: SimpleQueue[None] = SimpleQueue()
         lease.on_release = wake = partial(wakes.put, None)
         while not lease.released:
@@ -119,7 +118,8 @@ class Renewer:
                     for seconds, call in steps:
                         if call is not None:
                             call.on_end = wake
-                            lease.attaching &= not call.has_headers
+                            if call.has_headers and settled.outcome is None:
+                                settled.end(True)
                         if not lease.released and (call is None or call.outcome is None):
                             with suppress(Empty):
                                 wakes.get(timeout=seconds)

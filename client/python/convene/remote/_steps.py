@@ -72,7 +72,12 @@ def shielded(steps: Steps[object]) -> Steps[None]:
         call.end(True)
 
     threading.Thread(target=work, name="convene clean-up", daemon=False).start()
-    deadline = boot_time() + TIMEOUT_GRACE
+    yield from await_end(call, TIMEOUT_GRACE)
+
+
+def await_end(call: Call, seconds: float) -> Steps[None]:
+    """Wait until the call has ended, or for so long."""
+    deadline = boot_time() + seconds
     while call.outcome is None and (left := deadline - boot_time()) > 0:
         yield Pause(left, call)
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <concepts>
+#include <convene/calls.hpp>
 #include <convene/remote/leaseholder.hpp>
 #include <convene/remote/objects.hpp>
 #include <cstdint>
@@ -51,7 +51,7 @@ class CONVENE_API Permit : public Leaseholder {
 ///   auto gpus = convene::remote::Semaphore::open_or_create("gpus", 2, head);
 ///   convene::remote::Permit permit = gpus.acquire("train");
 ///   use_gpu(permit.slot(), permit.lost());
-class CONVENE_API Semaphore : public Handle {
+class CONVENE_API Semaphore : public Handle, public detail::SemaphoreCalls<Semaphore, Permit> {
  public:
   /// `slots` is from 1 to `max_size`. Opening a semaphore is `wrong_kind` unless it has that number, or was
   /// made with it.
@@ -59,52 +59,11 @@ class CONVENE_API Semaphore : public Handle {
   static Semaphore open_or_create(std::string_view name, std::int64_t slots, const Options& options = {});
   static Semaphore open(std::string_view name, const Options& options = {});
 
-  /// Takes that many `slots`, together or not at all. More than the semaphore has is `invalid_argument`, also
-  /// if it shrinks during the wait. `label` names the holder in statuses. A stop request throws `cancelled`.
-  [[nodiscard]] Permit acquire(std::integral auto slots, std::string_view label = {},
-                               const std::stop_token& stop = {}) const {
-    return *acquire_by(static_cast<std::int64_t>(slots), label, detail::never, stop);
-  }
-
-  /// Takes them only if they are free, and no earlier waiter is owed them.
-  [[nodiscard]] std::optional<Permit> try_acquire(std::integral auto slots,
-                                                  std::string_view label = {}) const {
-    return acquire_by(static_cast<std::int64_t>(slots), label, {}, {});
-  }
-
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
-                                                      std::integral auto slots, std::string_view label = {},
-                                                      const std::stop_token& stop = {}) const {
-    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_after(timeout), stop);
-  }
-
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
-                                                        std::integral auto slots, std::string_view label = {},
-                                                        const std::stop_token& stop = {}) const {
-    return acquire_by(static_cast<std::int64_t>(slots), label, detail::deadline_at(time), stop);
-  }
-
-  /// The same for one slot.
+  /// Takes one slot. The other forms are in convene/calls.hpp.
   [[nodiscard]] Permit acquire(std::string_view label = {}, const std::stop_token& stop = {}) const {
     return acquire(1, label, stop);
   }
-  [[nodiscard]] std::optional<Permit> try_acquire(std::string_view label = {}) const {
-    return try_acquire(1, label);
-  }
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Permit> try_acquire_for(std::chrono::duration<Rep, Period> timeout,
-                                                      std::string_view label = {},
-                                                      const std::stop_token& stop = {}) const {
-    return try_acquire_for(timeout, 1, label, stop);
-  }
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Permit> try_acquire_until(std::chrono::time_point<Clock, Duration> time,
-                                                        std::string_view label = {},
-                                                        const std::stop_token& stop = {}) const {
-    return try_acquire_until(time, 1, label, stop);
-  }
+  using SemaphoreCalls::acquire;
 
   /// Asks the daemon, since anybody may have resized it.
   [[nodiscard]] std::int64_t slots() const { return status().size; }
@@ -113,6 +72,7 @@ class CONVENE_API Semaphore : public Handle {
 
  private:
   using Handle::Handle;
+  friend SemaphoreCalls;
   static Semaphore make(std::string_view name, std::int64_t slots, bool exist_ok, const Options& options);
   [[nodiscard]] std::optional<Permit> acquire_by(std::int64_t slots, std::string_view label,
                                                  detail::Deadline deadline,

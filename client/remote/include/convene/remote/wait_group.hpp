@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <convene/calls.hpp>
 #include <convene/remote/leaseholder.hpp>
 #include <convene/remote/objects.hpp>
 #include <cstdint>
@@ -42,26 +43,13 @@ class CONVENE_API Task : public Leaseholder {
 ///
 /// On a group with `Options::limit`, whatever would begin a task first waits until fewer than that many run.
 /// A stop request ends such a wait with `cancelled`.
-class CONVENE_API WaitGroup : public Handle {
+///
+/// `create`, `open_or_create`, `claim`, `wait` and the timed forms are in convene/calls.hpp.
+class CONVENE_API WaitGroup : public Handle, public detail::GroupCalls<WaitGroup, Task, Options> {
  public:
-  /// The first `count` is there before the name appears.
-  static WaitGroup create(std::string_view name = {}, std::int64_t count = 0, const Options& options = {});
-  static WaitGroup open_or_create(std::string_view name, std::int64_t count = 0, const Options& options = {});
   static WaitGroup open(std::string_view name, const Options& options = {});
 
-  /// Each of the `members` is one unclaimed unit, which only a task with that label can take.
-  static WaitGroup create(std::string_view name, const std::vector<std::string>& members,
-                          const Options& options = {});
-  static WaitGroup open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                  const Options& options = {});
-
-  /// The same with `count` anonymous units beside the members.
-  static WaitGroup create(std::string_view name, const std::vector<std::string>& members, std::int64_t count,
-                          const Options& options);
-  static WaitGroup open_or_create(std::string_view name, const std::vector<std::string>& members,
-                                  std::int64_t count, const Options& options);
-
-  /// Adds one such member. A name that is empty, too long for a label or still expected is
+  /// Adds one member. A name that is empty, too long for a label or still expected is
   /// `invalid_argument`.
   void expect(std::string_view member) const;
 
@@ -72,45 +60,7 @@ class CONVENE_API WaitGroup : public Handle {
 
   /// Adds one unit that this process owns. If the caller dies inside, there is no task or a lost one.
   [[nodiscard]] Task start(std::string_view label = {}, const std::stop_token& stop = {}) const {
-    return *start_by(label, detail::never, stop);
-  }
-
-  /// Takes over the member of that name or else one added unit, or throws `nothing_to_claim`. If the caller
-  /// dies inside, the unit is still unclaimed or is a lost task.
-  [[nodiscard]] Task claim(std::string_view label = {}, const std::stop_token& stop = {}) const {
-    return *claim_by(label, detail::never, stop);
-  }
-
-  /// These return nothing, and change nothing, if there is no room under the limit at once or in time.
-  [[nodiscard]] std::optional<Task> try_start(std::string_view label = {}) const {
-    return start_by(label, {}, {});
-  }
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Task> try_start_for(std::chrono::duration<Rep, Period> timeout,
-                                                  std::string_view label = {},
-                                                  const std::stop_token& stop = {}) const {
-    return start_by(label, detail::deadline_after(timeout), stop);
-  }
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Task> try_start_until(std::chrono::time_point<Clock, Duration> time,
-                                                    std::string_view label = {},
-                                                    const std::stop_token& stop = {}) const {
-    return start_by(label, detail::deadline_at(time), stop);
-  }
-  [[nodiscard]] std::optional<Task> try_claim(std::string_view label = {}) const {
-    return claim_by(label, {}, {});
-  }
-  template <class Rep, class Period>
-  [[nodiscard]] std::optional<Task> try_claim_for(std::chrono::duration<Rep, Period> timeout,
-                                                  std::string_view label = {},
-                                                  const std::stop_token& stop = {}) const {
-    return claim_by(label, detail::deadline_after(timeout), stop);
-  }
-  template <class Clock, class Duration>
-  [[nodiscard]] std::optional<Task> try_claim_until(std::chrono::time_point<Clock, Duration> time,
-                                                    std::string_view label = {},
-                                                    const std::stop_token& stop = {}) const {
-    return claim_by(label, detail::deadline_at(time), stop);
+    return *begin_by(Source::start, label, detail::never, stop);
   }
 
   /// Changes the limit of a group that was made with one, or throws `wrong_kind`.
@@ -131,22 +81,6 @@ class CONVENE_API WaitGroup : public Handle {
         label, room);
   }
 
-  /// Blocks until the count is zero, even if the group is reused at once or the connection breaks meanwhile.
-  /// With a failure on record it throws `TaskFailed` instead, and gives up on unclaimed units as `how` says.
-  void wait(const WaitOptions& how = {}) const { static_cast<void>(wait_by(detail::never, how)); }
-
-  /// False is a timeout. It comes at most 2 s late if the daemon is stuck or out of reach.
-  template <class Rep, class Period>
-  [[nodiscard]] bool wait_for(std::chrono::duration<Rep, Period> timeout, const WaitOptions& how = {}) const {
-    return wait_by(detail::deadline_after(timeout), how);
-  }
-
-  template <class Clock, class Duration>
-  [[nodiscard]] bool wait_until(std::chrono::time_point<Clock, Duration> time,
-                                const WaitOptions& how = {}) const {
-    return wait_by(detail::deadline_at(time), how);
-  }
-
   /// Whether a failure is on record. Costs as much as `status`.
   [[nodiscard]] bool failed() const { return status().failure_count > 0; }
 
@@ -155,9 +89,10 @@ class CONVENE_API WaitGroup : public Handle {
 
  private:
   using Handle::Handle;
-  [[nodiscard]] std::optional<Task> start_by(std::string_view label, detail::Deadline deadline,
-                                             const std::stop_token& stop) const;
-  [[nodiscard]] std::optional<Task> claim_by(std::string_view label, detail::Deadline deadline,
+  friend GroupCalls;
+  static WaitGroup make(detail::Opening how, std::string_view name, const std::vector<std::string>& members,
+                        std::int64_t count, const Options& options);
+  [[nodiscard]] std::optional<Task> begin_by(Source source, std::string_view label, detail::Deadline deadline,
                                              const std::stop_token& stop) const;
   void go_erased(std::function<void(const std::stop_token&)> fn, std::string_view label,
                  const RoomOptions& room) const;
