@@ -42,6 +42,7 @@ const std::map<std::string, std::function<void(Name)>> verbs {
       {"open", [](Name name) { WaitGroup::open(name); }},
       {"claim", [](Name name) { keep(WaitGroup::open(name).claim("old")); }},
       {"fail", [](Name name) { WaitGroup::open(name).start("bad").fail("no disk"); }},
+      {"done", [](Name name) { WaitGroup::open(name).done(); }},
       {"wait", [](Name name) { WaitGroup::open(name).wait(); }},
       {"lock", [](Name name) { keep(Mutex::open_or_create(name)).lock(); }},
       {"change", [](Name name) { *keep(keep(Shared<int>::open_or_create(name, 7)).lock()) = 8; }},

@@ -68,6 +68,16 @@ TEST_P(Upgrade, EachSideNamesTheOthersDeadWorker) {
   EXPECT_THAT(waiter.out(), AllOf(HasSubstr("task_failed"), HasSubstr("\"new\"")));
 }
 
+TEST_P(Upgrade, ItsDoneReleasesACrowdWhoseFirstSleeperWasKilled) {
+  const auto group = WaitGroup::create("group", 1);
+  Child first = blocked(group, [&] { group.wait(); });
+  std::vector<Child> crowd = children(30, [&](int) { group.wait(); });
+  ASSERT_TRUE(eventually([&] { return group.status().waiters == 31; }));
+  first.kill();
+  EXPECT_EQ(old("done", "group"), "ok\n");
+  expect_success(crowd);
+}
+
 TEST_P(Upgrade, ARemoteCallerTakesTurnsWithItAndConflictsWithIt) {
   const Daemon daemon(dir().path());
   const remote::Options options{.address = daemon.address(), .retry_for = patience};
