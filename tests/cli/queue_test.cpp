@@ -50,6 +50,26 @@ TEST_F(Cli, PutSaysWhichLineItCannotPut) {
   EXPECT_EQ(look("q")["count"], 1);
 }
 
+TEST_F(Cli, WorkFinishesWhatADeadProducerPutAndNamesIt) {
+  for (const std::string jobs : {"1", "3"}) {
+    const Outcome outcome = shell(R"(
+      convene put q </dev/null; convene create finders --fresh >/dev/null
+      convene go finders --label find -- sh -c 'seq 5 | convene put q; kill -KILL $$'
+      convene work q --peers finders -j )" +
+                                  jobs + R"( -- echo)");
+    EXPECT_EQ(outcome.status, 1) << outcome.err;
+    EXPECT_EQ(std::ranges::count(outcome.out, '\n'), 5);
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr("\"finders\""), HasSubstr("\"find\"")));
+  }
+}
+
+TEST_F(Cli, WorkGivesUpOnAnOpenQueueAtItsTimeout) {
+  const Outcome outcome = shell("echo a | convene put q; convene work q -j 2 --timeout 20ms -- echo");
+  EXPECT_EQ(outcome.status, 124) << outcome.err;
+  EXPECT_EQ(outcome.out, "a\n");
+  EXPECT_TRUE(exits(3, {"work", "q", "--peers", "none", "--", "true"}, {"none"}));
+}
+
 TEST_F(Cli, WorkRunsEachItemOnceAndNamesThoseThatFail) {
   const Outcome outcome = shell(R"(
     job='case $1 in bad) exit 3;; poison) echo $CONVENE_ATTEMPT >>attempts; kill -KILL $$;; *) cat; echo "$1";; esac'

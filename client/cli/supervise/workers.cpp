@@ -37,11 +37,7 @@ class HeldItem final : public Holding {
 
   // An error of this program is no fault of the item.
   ~HeldItem() override {
-    try {
-      item_.retry();
-    } catch (const Error&) {
-      return;
-    }
+    shm::ignoring_errors([&] { item_.retry(); });
   }
 
   void check() override { static_cast<void>(queue_.finished()); }
@@ -71,14 +67,24 @@ void exit_if_asked(const Inbox& inbox, std::optional<Item>& item) {
   }
 }
 
-int work(const Request& request, const Queue& queue) {
+// Returns `exit_task_failed` for a failure of the `peers`, and `exit_timeout`, without a word: the other
+// workers are about to meet the same.
+int work(const Request& request, const Queue& queue, const WaitGroup* peers) {
   const Inbox inbox;
   const std::string label = label_of(request);
   for (Request job = request;; job.command = request.command) {
-    std::optional<Item> item = queue.try_take_for(idle_look, label);
-    exit_if_asked(inbox, item);
-    if (!item && queue.finished()) return 0;
-    if (!item) continue;
+    std::optional<Item> item;
+    for (const detail::Deadline deadline = detail::deadline_after(request.timeout); !item;) {
+      try {
+        item = queue.try_take_for(std::min<std::chrono::nanoseconds>(idle_look, request.timeout), label,
+                                  {peers});
+      } catch (const TaskFailed&) {
+        return exit_task_failed;
+      }
+      exit_if_asked(inbox, item);
+      if (!item && queue.finished()) return 0;
+      if (!item && detail::Clock::now() >= deadline) return exit_timeout;
+    }
     if (item->data().find('\0') != std::string_view::npos) {
       item->fail("it has a NUL byte, which no argument can");
       continue;
@@ -124,12 +130,12 @@ int await_workers(std::set<pid_t> workers, const sigset_t& awaited) {
 
 }  // namespace
 
-int run_workers(const Request& request, const Queue& queue) {
+int run_workers(const Request& request, const Queue& queue, const WaitGroup* peers) {
   // As under xargs, jobs do not share the input.
   close(STDIN_FILENO);
   if (open("/dev/null", O_RDONLY) != STDIN_FILENO)
     throw std::system_error(errno, std::generic_category(), "cannot open /dev/null");
-  if (request.jobs == 1) return work(request, queue);
+  if (request.jobs == 1) return work(request, queue, peers);
 
   sigset_t awaited;
   sigset_t before;
@@ -146,7 +152,8 @@ int run_workers(const Request& request, const Queue& queue) {
     if (worker != 0) continue;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    _exit(getppid() == parent ? report_errors([&] { return work(request, queue); }) : exit_other_error);
+    _exit(getppid() == parent ? report_errors([&] { return work(request, queue, peers); })
+                              : exit_other_error);
   }
   return await_workers(std::move(workers), awaited);
 }

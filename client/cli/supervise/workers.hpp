@@ -8,8 +8,8 @@
 
 namespace convene::cli {
 
-/// Runs `request.jobs` workers. Returns 0 once the queue is finished, or the exit code of what has stopped
-/// them.
-int run_workers(const Request& request, const Queue& queue);
+/// Runs `request.jobs` workers. Returns 0 once the queue is finished, or else the exit code of what has
+/// stopped them. `peers` may be null.
+int run_workers(const Request& request, const Queue& queue, const WaitGroup* peers);
 
 }  // namespace convene::cli

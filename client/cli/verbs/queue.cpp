@@ -10,10 +10,13 @@
 #include "client/cli/output/report.hpp"
 #include "client/cli/quantities.hpp"
 #include "client/cli/supervise/workers.hpp"
+#include "client/cli/timeout.hpp"
 #include "client/cli/verbs/verbs.hpp"
 
 namespace convene::cli {
 namespace {
+
+using namespace std::chrono_literals;
 
 std::int64_t parse_jobs(std::string_view option, std::string_view text) {
   const std::int64_t jobs = parse_at_least(option, text, 1);
@@ -29,10 +32,13 @@ constexpr Option attempts_option = valued<&Request::attempts, at_least<1>>(
     "attempts", "N", "An item fails once this many of its workers have died (3)");
 constexpr Option jobs_option =
     valued<&Request::jobs, parse_jobs>("jobs", "N", "Run this many at once (1)", 'j');
+constexpr Option peers_option = valued<&Request::peers, not_empty>(
+    "peers", "NAME", "The producers' group. If one fails, end once no item waits");
 
 constexpr std::array put_options{&close_option,    &null_option,    &capacity_option,
                                  &attempts_option, &timeout_option, &linger_option};
-constexpr std::array work_options{&jobs_option, &label_option, &grace_option, &leftovers_option};
+constexpr std::array work_options{&jobs_option,  &peers_option, &timeout_option,
+                                  &label_option, &grace_option, &leftovers_option};
 
 int put_lines(const Request& request, const SharedClient& /*client*/) {
   Options options = shared_memory_options(request, Kind::queue);
@@ -50,14 +56,21 @@ int put_lines(const Request& request, const SharedClient& /*client*/) {
   return 0;
 }
 
-int work_on_items(const Request& request, const SharedClient& /*client*/) {
-  const Queue queue = Queue::open(request.name, shared_memory_options(request, Kind::queue));
-  if (const int exit_code = run_workers(request, queue)) return exit_code;
+int work_on_items(const Request& request, const SharedClient& client) {
+  const Options options = shared_memory_options(request, Kind::queue);
+  const Queue queue = Queue::open(request.name, options);
+  const auto peers =
+      request.peers.empty() ? std::nullopt : std::optional(WaitGroup::open(request.peers, options));
+  const int exit_code = run_workers(request, queue, peers ? &*peers : nullptr);
+  if (exit_code == exit_timeout && request.timeout != forever) return report_timeout(request, *client);
   try {
-    queue.wait();
-    return 0;
+    if (exit_code == 0) queue.wait();
+    if (exit_code == exit_task_failed && peers) static_cast<void>(peers->wait_for(0ns, {.fail_fast = true}));
+    return exit_code;
   } catch (const TaskFailed& failed) {
-    complain(describe_failure(request, failed));
+    Request about = request;
+    if (failed.kind() != Kind::queue) about.name = request.peers;
+    complain(describe_failure(about, failed));
     return exit_task_failed;
   }
 }
@@ -87,10 +100,12 @@ constexpr Verb work_verb{
     .summary = "Run CMD for each item of a queue",
     .details = R"(The item is CMD's last argument, and fails if CMD exits with other than 0. If CMD or
 `work` is killed, the item is run again. Ends when the queue is closed and every item
-has ended, and exits with 1 if one has failed.
+has ended, and exits with 1 if one has failed. A producer that dies closes nothing, so
+name its group with --peers, or bound each wait for an item with --timeout.
 
-Example:
-  convene work images -j 4 -- optipng)",
+Examples:
+  convene work images -j 4 -- optipng
+  convene work images --peers finders -- optipng)",
     .run = work_on_items};
 
 constexpr Verb close_verb{.name = "close",
