@@ -60,6 +60,12 @@ TEST_P(CliEveryRoute, AnArriveThatIsKilledInAScriptLeavesItsArrivalToTheNext) {
   EXPECT_EQ(other.process().wait(), 0);
 }
 
+TEST_F(Cli, AMembersScriptCanArriveAtABarrierOfTheSameNameInAnotherDirectory) {
+  // Through the member, this would wait for the second party.
+  EXPECT_TRUE(exits(0, {"arrive", "b", "--parties", "2", "--", "sh", "-ec",
+                        "mkdir other; convene arrive b --dir other --parties 1"}));
+}
+
 TEST_F(Cli, APartyThatIsKilledWhileItWaitsBreaksTheMeeting) {
   Program victim(convene({"arrive", "b", "--parties", "3", "--label", "victim"}));
   Program other(convene({"arrive", "b", "--parties", "3"}));

@@ -8,6 +8,9 @@
 #include <array>
 #include <convene/error.hpp>
 #include <cstdlib>
+#include <cstring>
+
+#include "shm/base/directory_location.hpp"
 
 namespace convene::cli {
 namespace {
@@ -19,7 +22,8 @@ struct Answer {
   std::array<char, 8192> message{};  // Empty unless there was an error.
 };
 
-// One for each barrier, since a script may be a member of several.
+// One for each barrier, since a script may be a member of several. It has the socket's name, a colon, and the
+// barrier's directory if that is local.
 std::string variable_for(const std::string& barrier) {
   return "CONVENE_MEMBER_" + std::to_string(std::hash<std::string>()(barrier));
 }
@@ -29,7 +33,7 @@ int new_socket() { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0); }
 }  // namespace
 
 // Bound to no name, the socket gets an abstract one from the kernel, which leaves nothing behind.
-PhaseServer::PhaseServer(const std::string& barrier) : listener_(new_socket()) {
+PhaseServer::PhaseServer(const Request& request) : listener_(new_socket()) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);
@@ -37,7 +41,8 @@ PhaseServer::PhaseServer(const std::string& barrier) : listener_(new_socket()) {
       getsockname(listener_, generic, &size) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make a socket for CMD");
   }
-  setenv(variable_for(barrier).c_str(), &address.sun_path[1], 1);
+  const std::string place = request.server.empty() ? shm::locate_directory(request.directory).path : "";
+  setenv(variable_for(request.name).c_str(), (std::string(&address.sun_path[1]) + ':' + place).c_str(), 1);
 }
 
 PhaseServer::~PhaseServer() {
@@ -89,11 +94,18 @@ void PhaseServer::finish(const Result& result) {
   member_->finish(result);
 }
 
-std::optional<bool> arrive_through_supervisor(const std::string& barrier, std::chrono::nanoseconds timeout) {
-  const char* name = std::getenv(variable_for(barrier).c_str());
-  if (name == nullptr) return std::nullopt;
+std::optional<bool> arrive_through_supervisor(const Request& request) {
+  const char* value = std::getenv(variable_for(request.name).c_str());
+  if (value == nullptr) return std::nullopt;
+  const std::string_view name(value, std::strcspn(value, ":"));
+  const std::string_view place = value + std::min(name.size() + 1, std::strlen(value));
+  std::error_code missing;
+  if (!place.empty() && !request.directory.empty() &&
+      !std::filesystem::equivalent(place, request.directory, missing))
+    return std::nullopt;
+  const std::chrono::nanoseconds timeout = request.timeout;
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  const std::size_t length = std::string_view(name).copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  const std::size_t length = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
   const int connection = new_socket();
   Answer answer;
@@ -102,8 +114,8 @@ std::optional<bool> arrive_through_supervisor(const std::string& barrier, std::c
                         recv(connection, &answer, sizeof answer, 0) == sizeof answer;
   close(connection);
   if (!answered) {
-    throw Error(Errc::not_owner, '"' + printable(barrier) +
-                                     "\": the member that this runs under has ended, or is another user's");
+    shm::throw_error(Errc::not_owner, request.name,
+                     "the member that this runs under has ended, or is another user's");
   }
   if (answer.message.front() != 0) throw Error(answer.error, answer.message.data());
   return answer.passed;

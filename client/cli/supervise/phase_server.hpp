@@ -13,7 +13,7 @@ namespace convene::cli {
 class PhaseServer final : public Holding {
  public:
   /// Puts the socket into this process's environment, so make it before the Supervisor.
-  explicit PhaseServer(const std::string& barrier);
+  explicit PhaseServer(const Request& request);
   ~PhaseServer() override;
 
   /// Arrives as `member` whenever it is asked to, until `finish`.
@@ -35,6 +35,6 @@ class PhaseServer final : public Holding {
 
 /// As `Holding::arrive`, for the member that this process runs under. Unset if it runs under none of that
 /// barrier.
-std::optional<bool> arrive_through_supervisor(const std::string& barrier, std::chrono::nanoseconds timeout);
+std::optional<bool> arrive_through_supervisor(const Request& request);
 
 }  // namespace convene::cli

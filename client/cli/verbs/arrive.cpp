@@ -35,7 +35,7 @@ std::unique_ptr<Holding> join(const Request& request, ObjectClient& client, deta
 }
 
 int run_as_member(const Request& request, ObjectClient& client) {
-  auto server = std::make_unique<PhaseServer>(request.name);
+  auto server = std::make_unique<PhaseServer>(request);
   Supervisor supervisor(request);
   std::unique_ptr<Holding> member = join(request, client, detail::deadline_after(request.timeout));
   if (!member) return report_timeout(request, client);
@@ -62,7 +62,7 @@ int arrive(const Request& request, const SharedClient& client) {
   if (!request.members.empty() && std::ranges::count(request.members, request.label) == 0)
     throw Error(Errc::invalid_argument, "say with --label which --member this is");
   if (!request.command.empty()) return run_as_member(request, *client);
-  const std::optional<bool> passed = arrive_through_supervisor(request.name, request.timeout);
+  const std::optional<bool> passed = arrive_through_supervisor(request);
   if (!passed) return meet_once(request, *client);
   return *passed ? 0 : report_timeout(request, *client);
 }
