@@ -49,7 +49,7 @@ bool Tasks::finish(Lease lease, std::optional<std::string_view> reason, const Be
     if (!renew(lease)) return false;
     slot(lease.slot).reason.store(*reason);
     log_failure(lease.slot, *reason);
-    recover_before_break();
+    recover_before_break(false);
   }
   const auto plan = [&](const Word& word) -> std::optional<Change> {
     if (!is_live(lease)) return std::nullopt;

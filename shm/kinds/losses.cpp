@@ -1,6 +1,9 @@
 // Counts off the tasks of dead processes and of leases that have run out, and the vacancies that nobody has
 // filled in time.
 
+#include <thread>
+
+#include "shm/base/cancellation.hpp"
 #include "shm/kinds/members.hpp"
 #include "shm/kinds/tasks.hpp"
 #include "shm/owner/daemon_log.hpp"
@@ -12,6 +15,9 @@ namespace {
 // The header's `dying`. It means nothing once the slot has moved on.
 using DyingSlot = Bits<0, 16>;
 using DyingSeat = Bits<16, 40>;
+
+constexpr std::chrono::milliseconds first_pause{4};
+constexpr std::chrono::milliseconds last_pause{256};
 
 }  // namespace
 
@@ -43,10 +49,21 @@ std::optional<Word> Tasks::lose_if(u32 number, const std::function<bool(Cell)>& 
 
 // A member may fail because another has died, as when their connection breaks. After the break, that death
 // would not be recorded.
-void Tasks::recover_before_break() {
-  if (size_means_ != Size::parties || replaces() || !records_failure(header().word.value())) return;
+void Tasks::recover_before_break(bool may_sleep) {
+  if (size_means_ != Size::parties || replaces()) return;
   ignoring_errors([&] {  // Its own failure must count even so.
-    recover(Search::blockers);
+    // If a whole crowd fails at once, each member would probe all. So they take turns, and most wake to find
+    // the barrier broken. A stopped member delays them by these pauses at most.
+    const NoCancellation no_cancellation;
+    for (auto pause = first_pause;; pause *= 2) {
+      if (!records_failure(header().word.value())) return;
+      if (!may_sleep || capacity() <= crowd_slots || pause > last_pause) {
+        recover(Search::blockers);
+        break;
+      }
+      if (recover_throttled(Urgency::last_chance)) break;
+      std::this_thread::sleep_for(pause);
+    }
     recover_suspects();
   });
 }

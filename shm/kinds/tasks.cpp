@@ -81,7 +81,7 @@ void Tasks::fail(u32 number, std::string_view reason) {
   log_failure(number, reason);
   if (number != kept_.get()) {
     slot(number).reason.store(reason);
-    recover_before_break();
+    recover_before_break(true);
     commit([&](const Word& word) { return failure_of(number, Op::fail, word.state); });
     return;
   }

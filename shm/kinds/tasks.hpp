@@ -277,7 +277,7 @@ class Tasks : public Object {
   bool note_dying(u32 number, u64 seat, int status, Recoveries& done) final;
   std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done,
                               std::optional<u64> as_of_state = {});
-  void recover_before_break();
+  void recover_before_break(bool may_sleep);
   [[nodiscard]] u64 lapse_vacancies(Deadline now, Recoveries& done);
   [[nodiscard]] bool leaves_vacancy(const Slot& failed) const;
   [[nodiscard]] Change failure_of(u32 number, Op op, u64 state) const;

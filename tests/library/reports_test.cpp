@@ -57,6 +57,25 @@ TEST_F(Reports, AMemberThatFailsOverADeathThatNobodyHasNoticedDoesNotHideIt) {
   EXPECT_THAT(step.status().failures, ElementsAre(lost(peer.pid(), "peer")));
 }
 
+TEST_F(Reports, NorDoesACrowdThatFailsAtOnce) {
+  constexpr int crowd = 100;
+  const auto step = Barrier::create("step", crowd + 1);
+  const Handshake joined;
+  const Handshake reset;
+  std::vector<Child> members = children(crowd, [&](int) {
+    Member me = step.join();
+    joined.post();
+    reset.wait();
+    me.fail("the connection was reset");
+  });
+  Child peer = keeping([&] { return step.join("peer"); });
+  joined.wait(crowd);
+  peer.kill();
+  reset.post(crowd);
+  expect_success(members);
+  EXPECT_THAT(step.status().failures, ElementsAre(lost(peer.pid(), "peer")));
+}
+
 TEST_F(Reports, ATaskThatAReportDestroysNamesTheCauseAndNothingNests) {
   const auto first = WaitGroup::create("first");
   const auto second = WaitGroup::create("second");

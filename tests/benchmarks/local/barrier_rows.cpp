@@ -67,6 +67,7 @@ Cost phases(int members) {
       watch.start();
     }
     for (; phase <= *last; ++phase) me.arrive_and_wait();
+    if constexpr (requires { me.arrive_and_drop(); }) me.arrive_and_drop();
   });
 }
 
