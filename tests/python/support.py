@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 PATIENCE = 60.0
 
@@ -127,3 +127,12 @@ async def _async_generator() -> AsyncIterator[None]:
 
 # Calling one of these runs none of its body.
 LAZY_FUNCTIONS: list[Callable[[], object]] = [_coroutine, _generator, _async_generator, partial(_coroutine)]
+
+
+def die() -> None:
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Unreadable:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, ("no number",)
