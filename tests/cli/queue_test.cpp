@@ -70,6 +70,16 @@ TEST_F(Cli, WorkGivesUpOnAnOpenQueueAtItsTimeout) {
   EXPECT_TRUE(exits(3, {"work", "q", "--peers", "none", "--", "true"}, {"none"}));
 }
 
+TEST_F(Cli, AnIdleWorkersTimeoutDoesNotFailABatchThatEndsWell) {
+  // The job ends only once the other worker has.
+  write_file("job",
+             "until [ $(wc -w </proc/$(cat main)/task/$(cat main)/children) = 1 ]; do sleep 0.01; done");
+  const Outcome outcome = shell(R"(
+    echo a | convene put q --close
+    echo $$ >main; exec convene work q -j 2 --timeout 20ms -- timeout 60 sh job)");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
 TEST_F(Cli, WorkRunsEachItemOnceAndNamesThoseThatFail) {
   const Outcome outcome = shell(R"(
     job='case $1 in bad) exit 3;; poison) echo $CONVENE_ATTEMPT >>attempts; kill -KILL $$;; *) cat; echo "$1";; esac'

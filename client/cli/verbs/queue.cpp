@@ -61,8 +61,11 @@ int work_on_items(const Request& request, const SharedClient& client) {
   const Queue queue = Queue::open(request.name, options);
   const auto peers =
       request.peers.empty() ? std::nullopt : std::optional(WaitGroup::open(request.peers, options));
-  const int exit_code = run_workers(request, queue, peers ? &*peers : nullptr);
-  if (exit_code == exit_timeout && request.timeout != forever) return report_timeout(request, *client);
+  int exit_code = run_workers(request, queue, peers ? &*peers : nullptr);
+  if (exit_code == exit_timeout && request.timeout != forever) {
+    if (!queue.finished()) return report_timeout(request, *client);
+    exit_code = 0;  // An idle worker gave up while another ran the last item.
+  }
   try {
     if (exit_code == 0) queue.wait();
     if (exit_code == exit_task_failed && peers) static_cast<void>(peers->wait_for(0ns, {.fail_fast = true}));
