@@ -58,10 +58,10 @@ struct Access {
 
 /// Ends what `target` holds as its destructor would, and moves `source` into it.
 template <class Owner>
-Owner& move_assign(Owner& target, Owner& source) noexcept {
-  if (&target == &source) return target;
+void move_assign(Owner& target, Owner& source) noexcept {
+  if (&target == &source) return;
   std::destroy_at(&target);
-  return *std::construct_at(&target, std::move(source));
+  std::construct_at(&target, std::move(source));
 }
 
 /// A handle's object. Its kind was checked when it was opened.

@@ -23,7 +23,10 @@ void Member::begin_phase(std::uint64_t phase) {
   if (barrier_) replacements_ = static_cast<shm::Barrier&>(*barrier_).replacements_before(phase);
 }
 
-Member& Member::operator=(Member&& other) noexcept { return detail::move_assign(*this, other); }
+Member& Member::operator=(Member&& other) noexcept {
+  detail::move_assign(*this, other);
+  return *this;
+}
 
 const std::shared_ptr<shm::Object>& Member::barrier() const {
   if (!barrier_)

@@ -151,7 +151,10 @@ Job lock_job(const detail::Handle& handle, const PollOptions& how, Conclude conc
 
 }  // namespace
 
-Pending& Pending::operator=(Pending&& other) noexcept { return detail::move_assign(*this, other); }
+Pending& Pending::operator=(Pending&& other) noexcept {
+  detail::move_assign(*this, other);
+  return *this;
+}
 
 void Pending::cancel() noexcept {
   if (const auto waits = std::exchange(waits_, {}).lock()) waits->cancel(id_);

@@ -27,7 +27,10 @@ void end_item(detail::ObjectPtr& of_item, shm::u32 process, shm::u32 slot, ItemS
 
 }  // namespace
 
-Item& Item::operator=(Item&& other) noexcept { return detail::move_assign(*this, other); }
+Item& Item::operator=(Item&& other) noexcept {
+  detail::move_assign(*this, other);
+  return *this;
+}
 
 void Item::done() { end_item(queue_, process_, slot_, ItemStage::done, {}); }
 void Item::fail(std::string_view reason) { end_item(queue_, process_, slot_, ItemStage::failed, reason); }

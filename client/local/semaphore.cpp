@@ -33,7 +33,10 @@ Permit::Permit(std::shared_ptr<shm::Object> semaphore, std::uint32_t table_slot,
       number_(number),
       token_(token) {}
 
-Permit& Permit::operator=(Permit&& other) noexcept { return detail::move_assign(*this, other); }
+Permit& Permit::operator=(Permit&& other) noexcept {
+  detail::move_assign(*this, other);
+  return *this;
+}
 
 [[gnu::flatten]] void Permit::give_back() noexcept {
   const std::shared_ptr<shm::Object> semaphore = std::move(semaphore_);

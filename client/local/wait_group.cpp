@@ -58,7 +58,10 @@ void outlast_dying_task(Group& group) {
 
 }  // namespace
 
-Task& Task::operator=(Task&& other) noexcept { return detail::move_assign(*this, other); }
+Task& Task::operator=(Task&& other) noexcept {
+  detail::move_assign(*this, other);
+  return *this;
+}
 
 [[gnu::flatten]] void Task::done() {
   bool ended = false;

@@ -122,7 +122,7 @@ void Doorbell::sleep(Deadline until) const {
 
 // A follower that nobody has woken dismisses the relay, which may be dead.
 Doorbell::~Doorbell() {
-  disarm(segment_, slot_);
+  ignoring_errors([&] { disarm(segment_, slot_); });
   const Header& header = segment_.header();
   if (part_ == Part::relay ? RelaySlot::get(header.relay) == slot_
                            : part_ == Part::follower && header.common_bell == rings_)
