@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(convene VERSION 0.3.0 DESCRIPTION "Crash-safe WaitGroup, Barrier, Semaphore, Queue and locks for Linux processes" LANGUAGES CXX)
 
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 OLD)  # FindBoost also finds a Boost that is only a folder of headers.
+endif()
+
 include(GNUInstallDirs)
 
 # As another project's dependency, convene builds the library alone, which needs only Boost's headers.
