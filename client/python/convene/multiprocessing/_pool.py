@@ -16,6 +16,7 @@ from convene.multiprocessing._worker import Plan
 
 _AHEAD_JOBS = 64  # How many small jobs wait in shared memory.
 _AHEAD_BYTES = 64 << 10  # About how far an iterable is read ahead of those.
+_FEEDER_GRACE = 1.0  # It may be blocked in a caller's iterable.
 _TERMINATED = RuntimeError()  # As in the standard Pool, results that are outstanding then never arrive.
 
 
@@ -56,10 +57,13 @@ def _feed(batches: SimpleQueue[Any], results: dict[int, Any], manager: Manager) 
     manager.close()
 
 
-def _terminate(manager: Manager, batches: SimpleQueue[Any]) -> None:
+def _terminate(manager: Manager, feeder: threading.Thread, batches: SimpleQueue[Any]) -> None:
     manager.close(_TERMINATED)
     batches.put(None)
     manager.await_end()
+    # If it outlived the interpreter, it would keep a job's globals, and so the objects among them.
+    if feeder.ident not in (None, threading.get_ident()):
+        feeder.join(_FEEDER_GRACE)
 
 
 class Pool(pool.Pool):
@@ -92,11 +96,13 @@ class Pool(pool.Pool):
         self._processes, plan.window = manager.size, manager.size + _AHEAD_JOBS
         self._taskqueue: SimpleQueue[Any] = SimpleQueue()
         self._cache: dict[int, Any] = {}
-        self._terminate = util.Finalize(self, _terminate, (manager, self._taskqueue), exitpriority=15)
-        manager.start()
         self._feeder = threading.Thread(
             target=_feed, args=(self._taskqueue, self._cache, manager), daemon=True
         )
+        self._terminate = util.Finalize(
+            self, _terminate, (manager, self._feeder, self._taskqueue), exitpriority=15
+        )
+        manager.start()
         self._feeder.start()
         self._state = pool.RUN
 
