@@ -133,20 +133,16 @@ class GroupWait final : public Wait {
 };
 
 inline bool Group::try_add(i64 delta) {
-  const std::time_t now = std::time(nullptr);
-  AtomicPair& word = header().word;
-  if (!is_checked(now)) [[unlikely]]
-    return false;
+  check_file_lately();
   // While the added units stay below this, no limit is near. A count that would be negative has the bit too.
   constexpr i64 large = i64{1} << 30;
   if (delta <= -large || delta >= large) return false;
-  const u64 seen = word.value();
+  const u64 seen = header().word.value();
   const u64 next = seen + static_cast<u64>(delta);
   if (((seen | next) & State::Unclaimed::put(large)) != 0) return false;
-  if (const State state = State::from(seen); state.waited) [[unlikely]] {  // Waiters care about a zero.
-    if (state.total() == 0 || state.total() + delta == 0) return false;
-  }
-  return word.replace_value(seen, next);
+  const State state = State::from(seen);
+  if (state.waited && (state.total() == 0 || state.total() + delta == 0)) return false;
+  return header().word.replace_value(seen, next);
 }
 
 // Reads in the same order as a GroupWait. Only a failure that is the word's last change can be unsettled.

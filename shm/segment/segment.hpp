@@ -62,21 +62,15 @@ class Segment {
 
   [[nodiscard]] bool is_removed() const { return header().life.load() == life_ended || nameless_.load(); }
   void check_not_removed() const {
-    if (is_removed()) [[unlikely]]
-      throw_removed();
+    if (is_removed()) throw_removed();
   }
   /// Also notices a file that was deleted or overwritten behind our backs. One system call.
   void check_file();
   /// For fast paths: like `check_not_removed`, but a user also looks for the file once in each second. `now`
   /// is `std::time`, the cheapest clock there is.
   void check_file_lately(std::time_t now = std::time(nullptr)) {
-    if (now != checked_at_.load(std::memory_order_relaxed)) [[unlikely]]
-      look_for_file(now);
+    if (now != checked_at_.load(std::memory_order_relaxed)) look_for_file(now);
     check_not_removed();
-  }
-  /// Whether that would do nothing.
-  [[nodiscard]] bool is_checked(std::time_t now) const {
-    return __builtin_expect(now == checked_at_.load(std::memory_order_relaxed) && !is_removed(), true);
   }
 
   [[nodiscard]] Header& header() const { return *reinterpret_cast<Header*>(base_); }
