@@ -1,7 +1,6 @@
 // Makes the man page at build time: copies its input, and fills in @COMMANDS@ and @OPTIONS@ from the verbs.
 
 #include <iostream>
-#include <map>
 #include <sstream>
 
 #include "client/cli/help.hpp"
@@ -13,9 +12,24 @@ namespace {
 // One line of text in roff.
 std::string roff(std::string_view text) {
   std::string line = "\\&";
-  const std::map<char, std::string> escapes{{'\\', "\\e"}, {'-', "\\-"}, {'\'', "\\(aq"}, {'`', "\\(ga"}};
-  for (const char letter : text)
-    line += escapes.contains(letter) ? escapes.at(letter) : std::string(1, letter);
+  for (const char letter : text) {
+    switch (letter) {
+      case '\\':
+        line += "\\e";
+        break;
+      case '-':
+        line += "\\-";
+        break;
+      case '\'':
+        line += "\\(aq";
+        break;
+      case '`':
+        line += "\\(ga";
+        break;
+      default:
+        line += letter;
+    }
+  }
   return line + '\n';
 }
 

@@ -36,11 +36,14 @@ class CondQueue final : public Object {
 
   [[nodiscard]] Shape shape() const override { return {own_kind}; }
   void settle() override { settle(Word::from(header().word.load())); }
+  [[nodiscard]] LeaseSummary leases() const override { return {}; }
+  void extend_leases() override {}
 
  private:
   struct Ends;
 
   void recover_held(Probe& probe, Search search, Recoveries& done) override;
+  [[nodiscard]] bool has_dead_holder(Probe& /*probe*/) const override { return false; }
   void describe(Status& status) override;
 
   template <class Plan>

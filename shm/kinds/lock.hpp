@@ -21,6 +21,10 @@ class Lock : public Object {
 
   using Object::Object;
 
+  void settle() final {}
+  [[nodiscard]] LeaseSummary leases() const final { return {}; }
+  void extend_leases() final {}
+
  protected:
   using Dirty = Bits<0, 1>;  // What it guards may be half written. Outlives a dead holder, with its pid.
   using Pid = Bits<1, 22>;

@@ -10,6 +10,8 @@
 
 namespace convene::shm {
 
+// A kind that is missing here fails to compile, as does a class that lacks any of Object's pure virtual
+// functions.
 std::unique_ptr<Object> map_object(File& file, Object::Role role) {
   const Identity identity = Segment::read_identity(file);
   switch (identity.kind) {

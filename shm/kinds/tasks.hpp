@@ -274,6 +274,7 @@ class Tasks : public Object {
 
   // In losses.cpp.
   void recover_held(Probe& probe, Search search, Recoveries& done) final;
+  [[nodiscard]] bool has_dead_holder(Probe& /*probe*/) const final { return false; }
   bool note_dying(u32 number, u64 seat, int status, Recoveries& done) final;
   std::optional<Word> lose_if(u32 number, const std::function<bool(Cell)>& is_gone, Recoveries& done,
                               std::optional<u64> as_of_state = {});

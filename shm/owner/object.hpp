@@ -58,8 +58,8 @@ struct Run {
   u64 last_join;        // A `Moment`, or 0 if only released programs have joined.
 };
 
-/// A segment as this process uses it: with its slots, and recovery after the dead. Each kind derives from it.
-/// Get one from objects/lifetime.hpp.
+/// A segment as this process uses it: with its slots, and recovery after the dead. Each kind derives from it,
+/// and its pure virtual functions are what a kind must supply. Get one from objects/lifetime.hpp.
 class Object : public SeatedSegment {
  public:
   enum class Role {
@@ -141,15 +141,15 @@ class Object : public SeatedSegment {
   /// True for only one of the waiters.
   [[nodiscard]] bool take_alarm() const { return has_alarm() && header().alarm.exchange(0) != 0; }
 
-  // What a kind supplies.
+  // What every kind supplies.
 
   [[nodiscard]] virtual Shape shape() const = 0;
   /// Brings the side cells up to date with the word.
-  virtual void settle() {}
+  virtual void settle() = 0;
   /// Works for a reader.
-  [[nodiscard]] virtual LeaseSummary leases() const { return {}; }
+  [[nodiscard]] virtual LeaseSummary leases() const = 0;
   /// Gives a full term to every lease that nobody has recovered yet. For a daemon that starts.
-  virtual void extend_leases() {}
+  virtual void extend_leases() = 0;
   /// Only for a Barrier that somebody has joined. Works for a reader.
   [[nodiscard]] virtual std::optional<Run> run() const { return std::nullopt; }
 
@@ -157,7 +157,7 @@ class Object : public SeatedSegment {
   /// Takes from the dead whatever others depend on. Their idle and waiting slots are freed afterwards.
   virtual void recover_held(Probe& probe, Search search, Recoveries& done) = 0;
   /// Whether a dead process holds something that no slot stands for. Works for a reader.
-  [[nodiscard]] virtual bool has_dead_holder(Probe& /*probe*/) const { return false; }
+  [[nodiscard]] virtual bool has_dead_holder(Probe& probe) const = 0;
   /// Adds the kind's counts, holders and failures.
   virtual void describe(Status& status) = 0;
 

@@ -12,8 +12,19 @@ struct BlockedWait {
 
 // How many may hold it at once. 0 for a kind whose waiters do not wait to hold it.
 std::int64_t capacity_of(const Status& status) {
-  if (status.kind == Kind::semaphore) return status.size;
-  return status.kind == Kind::mutex || status.kind == Kind::shared ? 1 : 0;
+  switch (status.kind) {
+    case Kind::mutex:
+    case Kind::shared:
+      return 1;
+    case Kind::semaphore:
+      return status.size;
+    case Kind::wait_group:
+    case Kind::cond:
+    case Kind::barrier:
+    case Kind::queue:
+      return 0;
+  }
+  return 0;
 }
 
 std::set<const Status*> locks_of(const std::vector<BlockedWait>& waits) {

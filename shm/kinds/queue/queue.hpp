@@ -98,6 +98,9 @@ class Queue final : public Store {
   [[nodiscard]] std::vector<Failure> failures() const;
 
   [[nodiscard]] Shape shape() const override { return {own_kind, static_cast<i64>(capacity_in_bytes())}; }
+  void settle() override {}
+  [[nodiscard]] LeaseSummary leases() const override { return {}; }
+  void extend_leases() override {}
 
  private:
   // Enough to outlast a holder that is running: about 10 µs.
