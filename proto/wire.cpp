@@ -311,7 +311,7 @@ grpc::Status to_status(const Error& error, std::size_t bytes) {
 }
 
 grpc::Status to_timeout(const Status& status, std::size_t bytes) {
-  std::string message = '"' + printable(status.name) + "\": timed out " + describe_outstanding(status);
+  std::string message = shm::quote(status.name) + ": timed out " + describe_outstanding(status);
   for (const Failure& vacancy : status.vacancies) {
     if (message.size() > bytes / 12) break;
     message += "; " + to_string(vacancy) + ", and has no replacement yet";
@@ -364,8 +364,7 @@ void throw_status(const grpc::Status& status, std::string_view subject) {
   if (const auto errc = errc_of(status)) throw Error(*errc, message);
   const auto* row = std::find_if(codes.begin(), codes.end(),
                                  [&](const auto& each) { return each.second == status.error_code(); });
-  throw Error(row == codes.end() ? Errc::unavailable : row->first,
-              '"' + printable(subject) + "\": " + message);
+  throw Error(row == codes.end() ? Errc::unavailable : row->first, shm::quote(subject) + ": " + message);
 }
 
 }  // namespace convene::wire

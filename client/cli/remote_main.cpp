@@ -25,10 +25,9 @@ class RemoteHolding : public Holding {
  protected:
   // The daemon only says that a lease is gone. If its time was not up, then most likely its object is gone.
   [[noreturn]] void throw_loss(detail::Deadline lease_end) const {
-    const std::string subject = shm::quote(name_) + ": ";
     if (detail::Clock::now() < lease_end && was_removed())
-      throw Error(Errc::removed, subject + "it was removed while in use; create it again");
-    throw Error(Errc::lease_expired, subject + "the lease was lost; check the daemon, or raise --ttl");
+      shm::throw_error(Errc::removed, name_, "it was removed while in use; create it again");
+    shm::throw_error(Errc::lease_expired, name_, "the lease was lost; check the daemon, or raise --ttl");
   }
 
   Leaseholder holder_;
