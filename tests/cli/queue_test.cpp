@@ -72,8 +72,9 @@ TEST_F(Cli, WorkGivesUpOnAnOpenQueueAtItsTimeout) {
 
 TEST_F(Cli, AnIdleWorkersTimeoutDoesNotFailABatchThatEndsWell) {
   // The job ends only once the other worker has.
-  write_file("job",
-             "until [ $(wc -w </proc/$(cat main)/task/$(cat main)/children) = 1 ]; do sleep 0.01; done");
+  write_file(
+      "job",
+      R"sh(until [ $(grep -lsx "PPid:.$(cat main)" /proc/[0-9]*/status | wc -l) = 1 ]; do sleep 0.01; done)sh");
   const Outcome outcome = shell(R"(
     echo a | convene put q --close
     echo $$ >main; exec convene work q -j 2 --timeout 20ms -- timeout 60 sh job)");

@@ -57,7 +57,7 @@ TEST_F(Reports, AMemberThatFailsOverADeathThatNobodyHasNoticedDoesNotHideIt) {
   EXPECT_THAT(step.status().failures, ElementsAre(lost(peer.pid(), "peer")));
 }
 
-TEST_F(Reports, NorDoesACrowdThatFailsAtOnce) {
+TEST_F(Reports, ACrowdThatFailsAtOnceOverADeathDoesNotHideIt) {
   constexpr int crowd = 100;
   const auto step = Barrier::create("step", crowd + 1);
   const Handshake joined;
