@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
+from functools import cached_property
+from hashlib import blake2b
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from convene import _api
@@ -323,9 +325,13 @@ class Semaphore(Handle, _api.Semaphore[Permit]):
         request = semaphore_pb2.CreateSemaphoreRequest(slots=_wire.integer_of(slots))
         return cls._make(request, name, True, linger, request.slots, options)
 
-    @property
+    @cached_property
     def _identity(self) -> int:
-        return hash((self._settings.addresses, self.name))
+        # Cached, or Ctrl-C could land here and stop `release` before it has found its permit. The cache is
+        # pickled with the handle, so it must be the same in every process, which `hash` is not.
+        return int.from_bytes(
+            blake2b(repr((self._settings.addresses, self.name)).encode(), digest_size=7).digest()
+        )
 
     async def _give_back_async(self, grant: Grant) -> None:
         await grant._end_async(None)
